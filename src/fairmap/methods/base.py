@@ -1,0 +1,212 @@
+"""What all maps share: roles, reading and writing cells, seeding, partial repair and saving."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from os import PathLike
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import threadpool_limits
+
+from fairmap.arrays import Floats, Ints
+from fairmap.messages import FairmapError, listed, quoted, tracked
+from fairmap.methods.mapfile import SavedMap, write_map
+from fairmap.methods.partial import PARTIALS, in_part
+from fairmap.schema.draws import Draws, value_keys
+from fairmap.schema.drift import count_outside
+from fairmap.schema.frames import to_pandas
+from fairmap.schema.roles import Roles
+from fairmap.schema.schema import Parsed, Schema
+from fairmap.schema.table import Table
+from fairmap.schema.variables import Sample
+
+Model = TypeVar("Model")
+Name = str | int
+Names = Name | Sequence[Name] | None
+
+_BLOCK = 16_384  # rows moved at a time, which bounds the working memory
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class BaseMap(TransformerMixin, BaseEstimator, Generic[Model]):
+    """The keywords of every map. Columns are named inside the table, or numbered in an array.
+
+    Parameters
+    ----------
+    sensitive : the column, or columns, that make the groups.
+    privileged : the target group's value in each sensitive column.
+    cut : ``{"age": [25, 60]}`` makes bands from a sensitive number.
+    group : ``{"race": {"White": ["White"]}}`` merges values or bands; the rest form the group "other".
+    label, favourable : the outcome's column, carried unchanged, and its good value.
+    map_label : map the label too.
+    id : a column that is carried, and that alone keys each row's random draws.
+    keep : columns that are carried and not read.
+    fixed : columns that stay as they are, and that the others are mapped given.
+    drop : columns to leave out.
+    categorical, numeric : columns to read as categories, or as continuous amounts.
+    decimal, date_order : settle text such as ``1,234`` (``","`` or ``"."``) and ``01/02/2024``
+        (``"day-first"`` or ``"month-first"``).
+    amount, partial : how much to repair, from 0 to 1: that share of the rows (``"random"``), or every row
+        that part of the way (``"geometric"``). Both may be changed after fitting.
+    keep_sensitive : leave the sensitive columns in the output.
+    allow_drift : map a table even if most of a column lies outside what was fitted.
+    store_rows : allow `save` for a method that needs training rows.
+    random_state : the seed. By default one is drawn from the system and kept in the map.
+    """
+
+    sensitive: Names = None
+    privileged: Any = None
+    cut: Mapping[Name, float | Sequence[float]] | None = None
+    group: Mapping[Name, Mapping[str, Any]] | None = None
+    label: Name | None = None
+    favourable: Any = None
+    map_label: bool = False
+    id: Name | None = None
+    keep: Names = None
+    fixed: Names = None
+    drop: Names = None
+    categorical: Names = None
+    numeric: Names = None
+    decimal: str | None = None
+    date_order: str | None = None
+    amount: float = 1.0
+    partial: str = "random"
+    keep_sensitive: bool = False
+    allow_drift: bool = False
+    store_rows: bool = False
+    random_state: int | np.random.RandomState | None = None
+
+    needs_groups: ClassVar[bool] = True
+    holds_rows: ClassVar[bool] = False
+    #: The settings that take one of a few words.
+    choices: ClassVar[dict[str, Sequence[str]]] = {"partial": PARTIALS}
+
+    def _fit(self, sample: Sample, rng: np.random.Generator) -> Model:
+        """Learn a `stored` record that holds all that `_move` needs."""
+        raise NotImplementedError
+
+    def _move(self, values: Floats, groups: Ints, draws: Draws) -> Floats:
+        """The rows' images under a full repair. `groups` is all zeros unless the method needs it."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the map from a table. `y` is ignored: a label is named by `label`."""
+        self._check_settings()
+        table = Table(to_pandas(X)[0], self.decimal, self.date_order)
+        seed = self._new_seed()
+        # The matrices are small, so more threads only add waiting, and would make sums vary by machine.
+        with threadpool_limits(1, "blas"):
+            schema, sample = Schema.learn(table, Roles.resolve(table.header, self.get_params()))
+            model = self._fit(sample, np.random.default_rng(seed))
+        return self._adopt(schema, model, seed)
+
+    def transform(self, X: Any) -> Any:
+        """Map a pandas, polars or Arrow table, an array, or one record as a dict, and return the same kind."""
+        check_is_fitted(self)
+        self._check_settings()
+        frame, rebuild = to_pandas(X, self.schema_.names)
+        self._check_width(X, frame)
+        table = Table(frame, self.decimal, self.date_order)
+        parsed = self.schema_.parse(table)
+        groups = self._members(table)
+        count_outside(self.schema_.columns, parsed.values, allow_drift=self.allow_drift or not self.amount)
+        draws = self._draws(parsed, lone=isinstance(X, Mapping))
+        after = self.mapped_values(parsed.values, groups, draws) if self.amount else None
+        return rebuild(self.schema_.write(parsed, after, keep_sensitive=self.keep_sensitive))
+
+    def mapped_values(self, before: Floats, groups: Ints, draws: Draws) -> Floats:
+        """`transform` on the schema's own arrays."""
+        after, schema = before.copy(), self.schema_
+        for start in tracked("Mapping", range(0, len(before), _BLOCK)):
+            rows = slice(start, start + _BLOCK)
+            values = schema.fold(before[rows])
+            images = self._move(values, groups[rows], draws[rows])
+            images = in_part(schema.variables, values, images, self.amount, self.partial, draws[rows])
+            after[rows] = schema.unfold(before[rows], images, draws[rows])
+        return after
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the map to a file, whole or not at all. `fairmap.load` reads it."""
+        check_is_fitted(self)
+        if self.holds_rows and not self.store_rows:
+            raise FairmapError(
+                "This method needs training rows to map new ones, so its file would hold people's data. "
+                "Pass --store-rows to save it anyway, or use the sequential method, which stores no rows."
+            )
+        # The seed is stored once, and a later `apply` says for itself what to keep and allow.
+        unsaved = {*Roles.__annotations__, "random_state", "keep_sensitive", "allow_drift", "decimal", "date_order"}
+        settings = {name: value for name, value in self.get_params().items() if name not in unsaved}
+        write_map(path, SavedMap(type(self).__name__, settings, str(self.seed_), self.schema_, self.model_))
+
+    def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Any:
+        check_is_fitted(self)
+        names = self.schema_.names
+        given = list(names if input_features is None else input_features)
+        if len(given) != len(names):
+            raise FairmapError(f"input_features should have length equal to the {len(names)} fitted columns.")
+        if hasattr(self, "feature_names_in_") and given != names:
+            raise FairmapError("input_features is not equal to feature_names_in_.")
+        written = self.schema_.output_names(keep_sensitive=self.keep_sensitive)
+        return np.array([given[names.index(name)] for name in written], object)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _adopt(self, schema: Schema, model: Model, seed: int) -> Self:
+        self.schema_, self.model_, self.seed_ = schema, model, seed
+        self.groups_ = schema.groups.keys
+        self.n_features_in_ = len(schema.names)
+        if schema.names != [str(k) for k in range(len(schema.names))]:
+            self.feature_names_in_ = np.array(schema.names, object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+        return self
+
+    def _check_settings(self) -> None:
+        if not isinstance(self.amount, Real) or not 0 <= self.amount <= 1:
+            raise FairmapError(f"--amount is a number from 0 to 1, not {quoted(self.amount)}.")
+        for name, words in self.choices.items():
+            if getattr(self, name) not in words:
+                raise FairmapError(f"{name} is one of {listed(words)}, not {quoted(getattr(self, name))}.")
+
+    def _check_width(self, X: Any, frame: pd.DataFrame) -> None:
+        if isinstance(X, np.ndarray | list) and frame.shape[1] != self.n_features_in_:
+            raise FairmapError(
+                f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input. An array's columns are matched by position."
+            )
+
+    def _new_seed(self) -> int:
+        if self.random_state is None:
+            return secrets.randbits(64)
+        if isinstance(self.random_state, np.random.RandomState):
+            return int(self.random_state.randint(2**31))
+        if not isinstance(self.random_state, Integral) or self.random_state < 0:
+            raise FairmapError(f"--seed is a whole number from 0 up, not {quoted(self.random_state)}.")
+        return int(self.random_state)
+
+    def _members(self, table: Table) -> Ints:
+        if not self.needs_groups:
+            return np.zeros(len(table), np.int64)
+        if absent := [name for name in self.schema_.roles.sensitive if table.header.find(name) is None]:
+            raise FairmapError(
+                f"This map needs each row's group, and the table has no column {listed(absent)}. Add it, or "
+                "fit with --method blind (BlindMap), which needs no sensitive column when it is applied."
+            )
+        return self.schema_.members(table)
+
+    def _draws(self, parsed: Parsed, *, lone: bool) -> Draws:
+        roles = self.schema_.roles
+        if roles.id is not None:
+            return Draws.keyed(self.seed_, parsed.table.id_keys(roles.id))
+        features = [j for j, column in enumerate(self.schema_.columns) if column.name != roles.label]
+        place = [] if lone else [parsed.table.index_keys()]
+        return Draws.keyed(self.seed_, value_keys(parsed.values[:, features]), *place)

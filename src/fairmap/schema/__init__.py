@@ -1,0 +1,1 @@
+"""Roles, groups and column kinds: frames to arrays and back."""

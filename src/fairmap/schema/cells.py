@@ -1,0 +1,164 @@
+"""A pandas column of any type as text, and new cells put back in that type."""
+
+import datetime as dt
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from fairmap.arrays import Floats, Ints, Mask
+from fairmap.messages import FairmapError, quoted
+
+
+def as_text(value: object) -> str:
+    """One spelling for a value of any type, so that 1, 1.0 and "1" are the same category."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, float | np.floating):
+        return np.format_float_positional(value, trim="-")
+    if isinstance(value, dt.date):
+        return value.isoformat()
+    if isinstance(value, Decimal):
+        return format(value, "f")
+    return str(value)
+
+
+def holds_numbers(series: pd.Series) -> bool:
+    return types.is_integer_dtype(series.dtype) or types.is_float_dtype(series.dtype)
+
+
+def as_floats(series: pd.Series) -> Floats:
+    if types.is_float_dtype(series.dtype) and series.dtype.itemsize < 8:
+        # Through text, or 0.1 in single precision would gain nine decimals.
+        return series.to_numpy(np.float32, na_value=np.nan).astype(str).astype(float)
+    return series.to_numpy(float, na_value=np.nan)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A column's distinct cells, so that each is parsed and spelled once."""
+
+    series: pd.Series
+
+    @cached_property
+    def _factors(self) -> tuple[Ints, list[Any]]:
+        try:
+            index, distinct = pd.factorize(self.series)
+        except (TypeError, NotImplementedError):
+            raise FairmapError(
+                f"Column {quoted(self.series.name)} holds lists or records, which cannot be mapped. "
+                "Flatten it, carry it with --keep or leave it out with --drop."
+            ) from None
+        if (index < 0).any():
+            return np.where(index < 0, len(distinct), index), [*distinct.tolist(), None]
+        return index, distinct.tolist()
+
+    @property
+    def index(self) -> Ints:
+        """Each row's place among the distinct cells."""
+        return self._factors[0]
+
+    @property
+    def objects(self) -> list[Any]:
+        return self._factors[1]
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """The distinct cells with no space around them. A null is the empty text."""
+        return ["" if cell is None else as_text(cell).strip() for cell in self.objects]
+
+    @cached_property
+    def counts(self) -> Ints:
+        return np.bincount(self.index, minlength=len(self.objects))
+
+    @cached_property
+    def is_text(self) -> bool:
+        filled = [cell for cell in self.objects if cell is not None]
+        if not filled:
+            return self.series.dtype == object or types.is_string_dtype(self.series.dtype)
+        return all(isinstance(cell, str) for cell in filled)
+
+    def where(self, text: str) -> str:
+        """Name a cell for a message."""
+        row = int(np.argmax(self.index == self.texts.index(text))) + 1
+        return f"{quoted(text)} in column {quoted(self.series.name)}, data row {row:,}"
+
+    def typed(self, texts: Sequence[str | None]) -> list[Any]:
+        """Texts as values of the type that this column holds."""
+        own = dict(zip(self.texts, self.objects, strict=True))
+        samples = [cell for cell in self.objects if cell is not None]
+        if not samples or any(isinstance(cell, str) for cell in samples):
+            return [None if text is None else own.get(text, text) for text in texts]
+        convert = _converter(samples[0])
+        return [None if text is None else own[text] if text in own else convert(text) for text in texts]
+
+
+def _converter(sample: object) -> Callable[[str], Any]:
+    if isinstance(sample, bool | np.bool_):
+        return lambda text: text.casefold() in ("true", "yes", "1")
+    if isinstance(sample, dt.datetime):
+        zone = sample.tzinfo
+        return lambda text: pd.to_datetime(text, utc=True).tz_convert(zone)
+    if isinstance(sample, dt.date):
+        return lambda text: pd.Timestamp(text).date()
+    if isinstance(sample, dt.time):
+        return dt.time.fromisoformat
+    if isinstance(sample, dt.timedelta):
+        return pd.Timedelta
+    if isinstance(sample, pd.Period):
+        return lambda text: pd.Period(text, sample.freq)
+    if isinstance(sample, Decimal):
+        return Decimal
+    if isinstance(sample, int | float | np.number):
+        return lambda text: _number_like(sample, text)
+    return str
+
+
+def _number_like(sample: object, text: str) -> object:
+    try:
+        number = float(text)
+    except ValueError:  # a category that mixed numbers and words, in a batch with no words
+        return text
+    return int(number) if isinstance(sample, int | np.integer) and number.is_integer() else number
+
+
+def patched(series: pd.Series, rows: Mask, cells: Sequence[Any] | Floats) -> pd.Series:
+    """A copy with new cells in some rows. The type widens only where it cannot hold them."""
+    if not rows.any():
+        return series
+    new = pd.Series(cells, dtype=None if isinstance(cells, np.ndarray) else object)
+    dtype = _holding(series, new)
+    if dtype == object:
+        blanks = series[series.isna()]
+        new = new.astype(object).where(new.notna(), blanks.iloc[0] if len(blanks) else None)
+    elif not isinstance(dtype, np.dtype):
+        new = new.astype(object).where(new.notna(), None)
+    array = series.astype(dtype).array.copy()
+    array[rows] = pd.array(new.tolist() if new.dtype == object else new, dtype=dtype)
+    return pd.Series(array, index=series.index, name=series.name, dtype=dtype)
+
+
+def _holding(series: pd.Series, new: pd.Series) -> Any:
+    dtype, filled = series.dtype, new.dropna()
+    if isinstance(dtype, pd.CategoricalDtype):
+        extra = [cell for cell in filled.unique() if cell not in dtype.categories]
+        return series.cat.add_categories(extra).dtype if extra else dtype
+    nullable = not isinstance(dtype, np.dtype) or len(filled) == len(new)
+    if types.is_bool_dtype(dtype):
+        return dtype if nullable else pd.BooleanDtype()
+    if not holds_numbers(series):
+        return dtype
+    if any(isinstance(cell, str) for cell in filled.unique()):
+        return np.dtype(object)
+    if types.is_integer_dtype(dtype):
+        numbers, limits = filled.to_numpy(float), np.iinfo(getattr(dtype, "numpy_dtype", dtype))
+        if (numbers % 1).any():
+            return np.dtype(float)
+        if not nullable or ((numbers < limits.min) | (numbers > limits.max)).any():
+            return pd.Int64Dtype()
+    return dtype

@@ -1,0 +1,63 @@
+"""Random numbers keyed by seed, stream and row, so that batches and workers change nothing."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from hashlib import blake2b
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairmap.arrays import Floats, Ints, Mask
+
+Keys = NDArray[np.uint64]
+
+
+def text_keys(texts: Iterable[str]) -> Keys:
+    digests = (blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
+    return np.frombuffer(b"".join(digests), dtype="<u8")
+
+
+def value_keys(values: Floats) -> Keys:
+    """One key for each row of a matrix."""
+    # NaN and zero each have several bit patterns.
+    bits = np.where(np.isnan(values), np.inf, values + 0.0).astype(np.float64).view(np.uint64)
+    keys = np.zeros(len(values), np.uint64)
+    for column in bits.T:
+        keys = _mix(keys ^ column)
+    return keys
+
+
+def _mix(keys: Keys) -> Keys:
+    """The SplitMix64 step (Steele, Lea and Flood, 2014)."""
+    keys = keys + np.uint64(0x9E3779B97F4A7C15)
+    keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return keys ^ (keys >> np.uint64(31))
+
+
+@dataclass(frozen=True)
+class Draws:
+    """A source of random numbers for each row. The same stream gives the same numbers again."""
+
+    keys: Keys
+
+    @classmethod
+    def keyed(cls, seed: int, *row_keys: Keys) -> "Draws":
+        keys = text_keys([str(seed)])
+        for part in row_keys:
+            keys = _mix(keys ^ part)
+        return cls(keys)
+
+    @classmethod
+    def numbered(cls, seed: int, rows: int) -> "Draws":
+        return cls.keyed(seed, np.arange(rows, dtype=np.uint64))
+
+    def __getitem__(self, rows: Ints | Mask | slice) -> "Draws":
+        return Draws(self.keys[rows])
+
+    def fork(self, *stream: str | int) -> "Draws":
+        return Draws(_mix(self.keys ^ text_keys(["/".join(map(str, stream))])))
+
+    def uniform(self, *stream: str | int) -> Floats:
+        """One number for each row, strictly between 0 and 1."""
+        return ((self.fork(*stream).keys >> np.uint64(12)) + 0.5) / 2.0**52

@@ -1,0 +1,69 @@
+"""The boundary: pandas, polars, Arrow, NumPy or one record in, and the same kind of thing out."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from fairmap.messages import FairmapError
+
+Rebuild = Callable[[pd.DataFrame], Any]
+
+
+def from_arrow(table: pa.Table) -> pd.DataFrame:
+    """Each column keeps its Arrow type, except that a dictionary becomes a categorical."""
+    return table.to_pandas(
+        ignore_metadata=True,
+        types_mapper=lambda kind: None if pa.types.is_dictionary(kind) else pd.ArrowDtype(_editable(kind)),
+    )
+
+
+def _editable(kind: pa.DataType) -> pa.DataType:
+    return pa.large_string() if pa.types.is_string_view(kind) else kind
+
+
+def to_pandas(data: Any, names: Sequence[str] | None = None) -> tuple[pd.DataFrame, Rebuild]:
+    """`data` as a frame, and the way back. An array's columns take `names`, if there are as many."""
+    if isinstance(data, pd.DataFrame):
+        return data, lambda frame: frame
+    if isinstance(data, Mapping):
+        if any(np.ndim(value) for value in data.values()):
+            raise FairmapError("A dict is one record, with one value a column. Make several rows a DataFrame.")
+        return pd.DataFrame([list(data.values())], columns=list(data), dtype=object), _record
+    native = nw.from_native(data, eager_only=True, pass_through=True)
+    if isinstance(native, nw.DataFrame):
+        return from_arrow(native.to_arrow()), lambda frame: _like(native, frame)
+    array = _matrix(data)
+    frame = pd.DataFrame(array, columns=names if names and len(names) == array.shape[1] else None)
+    return frame, lambda frame: frame.to_numpy(object if array.dtype.kind in "OSU" else None)
+
+
+def _record(frame: pd.DataFrame) -> dict[Any, Any]:
+    return dict(zip(frame.columns, frame.to_numpy(object)[0], strict=True))
+
+
+def _like(native: nw.DataFrame[Any], frame: pd.DataFrame) -> Any:
+    table = pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
+    result = nw.from_arrow(table, backend=native.implementation)
+    for name in result.columns:
+        wanted = native.schema[name]
+        if isinstance(wanted, nw.Enum) and set(frame[name].dropna()) <= set(wanted.categories):
+            result = result.with_columns(nw.col(name).cast(nw.String).cast(wanted))
+    return result.to_native()
+
+
+def _matrix(data: Any) -> Any:
+    if hasattr(data, "toarray"):
+        raise TypeError("A sparse matrix cannot be mapped. Pass a dense array or a data frame.")
+    array = np.array(data, dtype=object) if isinstance(data, list | tuple) else np.asarray(data)
+    if array.ndim != 2:
+        raise FairmapError(
+            f"Expected a table, but got {type(data).__name__} with {array.ndim} dimension(s). "
+            "Reshape your data to rows by columns, or pass a pandas or polars DataFrame."
+        )
+    if array.dtype.kind == "c":
+        raise FairmapError("Complex data not supported. Split it into real columns.")
+    return array

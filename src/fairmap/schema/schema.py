@@ -1,0 +1,162 @@
+"""A fitted table's shape: which columns are read, how, and what becomes of each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fairmap.arrays import Floats, Ints, Mask
+from fairmap.messages import FairmapError, listed, notice, quoted
+from fairmap.schema.columns import CategoryColumn, Column, RangedColumn, Reading
+from fairmap.schema.draws import Draws
+from fairmap.schema.groups import Groups, rows_equal_to
+from fairmap.schema.kinds import is_free_text, is_row_counter, learn_column
+from fairmap.schema.ladder import Ladder
+from fairmap.schema.levels import Levels
+from fairmap.schema.roles import Roles
+from fairmap.schema.table import Table
+from fairmap.schema.ties import Evidence, Tie, find_ties, restore
+from fairmap.schema.variables import Sample, Variable
+from fairmap.stored import stored
+
+_OPTIONS = "Carry one with --id or --keep, or map it with --categorical or --numeric."
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """A table's cells as floats: one column for each of the schema's."""
+
+    table: Table
+    readings: list[Reading | None]  # None for a mapped label that the table lacks
+    values: Floats
+
+
+@stored
+class Schema:
+    names: list[str]  # every column of the training table
+    roles: Roles
+    groups: Groups
+    columns: list[Column]  # the fixed and the mapped ones
+    left_out: dict[str, str]  # with the reason
+    ties: list[Tie]
+    variables: list[Variable]
+
+    @classmethod
+    def learn(cls, table: Table, roles: Roles) -> tuple["Schema", Sample]:
+        if len(table) < 2:
+            raise FairmapError(f"The table has {len(table)} data row(s), and a map needs rows of two groups.")
+        groups = learn_groups(table, roles)
+        members = groups.assign([table.cells(name) for name in roles.sensitive], table.conventions)
+        columns, values, left_out = learn_columns(table, roles)
+        fixed = {j for j, column in enumerate(columns) if column.name in roles.fixed}
+        if len(fixed) == len(columns):
+            raise FairmapError(
+                "No column is left to map: each has a role or was left out. "
+                "Free one, or name a left-out one with --categorical or --numeric."
+            )
+        ladders = {
+            j: Ladder.learn(values[:, j], column.places, continuous=column.name in roles.numeric)
+            for j, column in enumerate(columns)
+            if isinstance(column, RangedColumn) and not np.isnan(values[:, j]).all()
+        }
+        free = [j for j, column in enumerate(columns) if column.name != roles.label]
+        evidence = Evidence(values, columns, ladders, fixed, free)
+        ties = find_ties(evidence)
+        folded = _folded(ties, values)
+        variables = [
+            Variable(c.name, j, _coder(evidence, j, folded[:, j], members), j in fixed, c.name == roles.label)
+            for j, c in enumerate(columns)
+            if j not in evidence.derived
+        ]
+        schema = cls(list(table.header.labels), roles, groups, columns, left_out, ties, variables)
+        return schema, Sample(variables, schema.fold(values), members, groups.shares)
+
+    def parse(self, table: Table) -> Parsed:
+        readings = [
+            None
+            if column.name == self.roles.label and table.header.find(column.name) is None
+            else column.read(table.cells(column.name), table.conventions)
+            for column in self.columns
+        ]
+        values = [np.full(len(table), np.nan) if r is None else r.values for r in readings]
+        return Parsed(table, readings, np.column_stack(values))
+
+    def members(self, table: Table) -> Ints:
+        """Each row's group."""
+        cells = [table.cells(name, "a sensitive column") for name in self.roles.sensitive]
+        return self.groups.assign(cells, table.conventions)
+
+    def fold(self, values: Floats) -> Floats:
+        """Columns to variables."""
+        return _folded(self.ties, values)[:, [variable.column for variable in self.variables]]
+
+    def unfold(self, before: Floats, moved: Floats, draws: Draws) -> Floats:
+        """Moved variables to columns, given the columns as they were."""
+        after = before.copy()
+        after[:, [variable.column for variable in self.variables]] = moved
+        restore(self.ties, before, after, draws.fork("ties"))
+        return after
+
+    def output_names(self, *, keep_sensitive: bool) -> list[str]:
+        written = {*self.roles.carried, *(column.name for column in self.columns)}
+        written |= set(self.roles.sensitive if keep_sensitive else ())
+        return [name for name in self.names if name in written]
+
+    def write(self, parsed: Parsed, after: Floats | None, *, keep_sensitive: bool) -> pd.DataFrame:
+        """The table with `after` in its mapped columns. With None, every cell's text is copied."""
+        header, frame = parsed.table.header, parsed.table.frame
+        written = {header.find(name) for name in self.output_names(keep_sensitive=keep_sensitive)}
+        known = {header.find(name) for name in self.names}
+        if unknown := [name for name in header.labels if name not in known]:
+            notice(f"Left out {listed(unknown)}, unknown to the map. To keep one, fit again. {_OPTIONS}")
+        result = frame[[label for name, label in header.labels.items() if name in written]].copy()
+        for j, (column, reading) in enumerate(zip(self.columns, parsed.readings, strict=True)):
+            if after is not None and reading is not None and column.name not in self.roles.fixed:
+                result[reading.cells.series.name] = reading.written(after[:, j])
+        return result
+
+
+def favourable_rows(table: Table, roles: Roles) -> Mask | None:
+    if roles.label is None or roles.favourable is None:
+        return None
+    return rows_equal_to(roles.favourable, table.cells(roles.label), "--favourable")
+
+
+def learn_groups(table: Table, roles: Roles) -> Groups:
+    cells = [table.cells(name) for name in roles.sensitive]
+    return Groups.learn(cells, roles, table.conventions, favourable_rows(table, roles))
+
+
+def learn_columns(table: Table, roles: Roles) -> tuple[list[Column], Floats, dict[str, str]]:
+    """The columns that a map reads, their values, and those that it leaves out, with the reason."""
+    columns, values, left_out = [], [], {}
+    unread = {*roles.sensitive, *roles.carried, *roles.drop}
+    for name in (name for name in table.header.labels if name not in unread):
+        column = learn_column(name, table.cells(name), table.conventions, roles.declared(name))
+        cells = column.read(table.cells(name), table.conventions).values
+        asked_for = roles.declared(name) or name in roles.fixed or name == roles.label
+        if not asked_for and (is_free_text(column) or is_row_counter(column, cells)):
+            left_out[name] = "mostly rare text" if is_free_text(column) else "a row counter"
+        else:
+            columns.append(column)
+            values.append(cells)
+    if left_out:
+        notice(f"Left out {', '.join(f'{quoted(name)} ({why})' for name, why in left_out.items())}. {_OPTIONS}")
+    return columns, np.array(values).reshape(-1, len(table)).T, left_out
+
+
+def _folded(ties: Sequence[Tie], values: Floats) -> Floats:
+    folded = values.copy()
+    for tie in ties:
+        tie.fold(values, folded)
+    return folded
+
+
+def _coder(evidence: Evidence, j: int, values: Floats, groups: Ints) -> Ladder | Levels:
+    if j in evidence.unordered:
+        return Levels.learn(values, groups)
+    if j in evidence.ladders:
+        return evidence.ladders[j]
+    column = evidence.columns[j]
+    return Levels.learn(values, groups, column.rare if isinstance(column, CategoryColumn) else None)
