@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -10,6 +11,7 @@ T = TypeVar("T")
 logger = logging.getLogger("fairmap")
 #: Called with a task's name, its finished steps and its total. The command line draws bars from it.
 progress_listener: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("progress", default=None)
+_muted = ContextVar("muted", default=False)
 
 
 class FairmapError(ValueError):
@@ -18,7 +20,24 @@ class FairmapError(ValueError):
 
 def notice(message: str) -> None:
     """Tell the user of a choice made for them."""
-    logger.warning(message)
+    if not _muted.get():
+        logger.warning(message)
+
+
+@contextmanager
+def quietly(*, notices: bool = True) -> Iterator[None]:
+    """For work on the side, whose progress and notices would only repeat or confuse."""
+    muted, listener = _muted.set(notices or _muted.get()), progress_listener.set(None)
+    try:
+        yield
+    finally:
+        _muted.reset(muted)
+        progress_listener.reset(listener)
+
+
+def printable(text: str) -> str:
+    """With control characters escaped, so that they do nothing to a terminal or a page."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def tracked(task: str, steps: Sequence[T]) -> Iterator[T]:

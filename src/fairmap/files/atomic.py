@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -33,9 +34,40 @@ def check_output(path: Path, inputs: Iterable[Path], *, force: bool) -> None:
         if not path.is_file():
             raise FairmapError(f"The output {name} is not a regular file. Give a file's name with -o.")
         if not force:
-            raise FairmapError(f"{name} already exists. Pass --force to replace it, or choose another with -o.")
+            raise FairmapError(
+                f"{name} already exists. Pass --force to replace it, or choose another with -o."
+            )
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     try:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise FairmapError(f"Cannot write {name}: {error.strerror}. Choose another place with -o.") from error
+
+
+@contextmanager
+def replacing_folder(path: Path) -> Iterator[Path]:
+    """The same for a folder. An earlier one is set aside first, and removed once the new one stands."""
+    draft, old = (
+        path.absolute().with_name(f".{role}-{secrets.token_hex(4)}-{path.name}") for role in ("draft", "old")
+    )
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        if path.exists():
+            path.rename(old)
+        draft.rename(path)
+        shutil.rmtree(old, ignore_errors=True)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def check_folder(path: Path, source: Path, *, force: bool) -> None:
+    """`check_output` for a folder of Parquet files, which replaces nothing but another such."""
+    name, own, other = quoted(path, 200), path.resolve(), source.resolve()
+    if own.is_relative_to(other) or other.is_relative_to(own):
+        raise FairmapError(f"The output {name} overlaps the input. Choose another folder with -o.")
+    files = [file for file in path.rglob("*") if not file.is_dir()]
+    if path.is_file() or any(file.suffix != ".parquet" for file in files):
+        raise FairmapError(f"{name} is not a folder of only Parquet files. Choose another with -o.")
+    if files and not force:
+        raise FairmapError(f"{name} already exists. Pass --force to replace it, or choose another with -o.")

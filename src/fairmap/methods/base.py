@@ -1,8 +1,9 @@
 """What all maps share: roles, reading and writing cells, seeding, partial repair and saving."""
 
+import copy
 import secrets
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from os import PathLike
 from typing import Any, ClassVar, Generic, Self, TypeVar
@@ -16,11 +17,11 @@ from threadpoolctl import threadpool_limits
 from fairmap.arrays import Floats, Ints
 from fairmap.messages import FairmapError, listed, quoted, tracked
 from fairmap.methods.mapfile import SavedMap, write_map
-from fairmap.methods.partial import PARTIALS, in_part
 from fairmap.schema.draws import Draws, value_keys
-from fairmap.schema.drift import count_outside
+from fairmap.schema.drift import Outside
 from fairmap.schema.frames import to_pandas
-from fairmap.schema.roles import Roles
+from fairmap.schema.partial import PARTIALS, in_part
+from fairmap.schema.roles import Header, Roles
 from fairmap.schema.schema import Parsed, Schema
 from fairmap.schema.table import Table
 from fairmap.schema.variables import Sample
@@ -29,6 +30,7 @@ Model = TypeVar("Model")
 Name = str | int
 Names = Name | Sequence[Name] | None
 
+TARGETS = ("privileged", "barycenter")
 _BLOCK = 16_384  # rows moved at a time, which bounds the working memory
 
 
@@ -85,6 +87,14 @@ class BaseMap(TransformerMixin, BaseEstimator, Generic[Model]):
     holds_rows: ClassVar[bool] = False
     #: The settings that take one of a few words.
     choices: ClassVar[dict[str, Sequence[str]]] = {"partial": PARTIALS}
+    adjustable: ClassVar[tuple[str, ...]] = (
+        "amount",
+        "partial",
+        "keep_sensitive",
+        "allow_drift",
+        "decimal",
+        "date_order",
+    )
 
     def _fit(self, sample: Sample, rng: np.random.Generator) -> Model:
         """Learn a `stored` record that holds all that `_move` needs."""
@@ -106,18 +116,49 @@ class BaseMap(TransformerMixin, BaseEstimator, Generic[Model]):
         return self._adopt(schema, model, seed)
 
     def transform(self, X: Any) -> Any:
-        """Map a pandas, polars or Arrow table, an array, or one record as a dict, and return the same kind."""
+        """Map a pandas, polars, Arrow or Dask table, an array, or one record as a dict, and return the same kind."""
         check_is_fitted(self)
-        self._check_settings()
+        if hasattr(X, "map_partitions"):
+            written = self.schema_.written_labels(Header(X), keep_sensitive=self.keep_sensitive)
+            return X.map_partitions(self.transform, meta=X._meta[written], enforce_metadata=False)
         frame, rebuild = to_pandas(X, self.schema_.names)
         self._check_width(X, frame)
+        (mapped,) = self.transform_chunks([frame], lone=isinstance(X, Mapping))
+        return rebuild(mapped)
+
+    def transform_chunks(
+        self, frames: Iterable[pd.DataFrame], *, lone: bool = False
+    ) -> Iterator[pd.DataFrame]:
+        """Map the pieces of a table too large to hold. No two should have the same index labels."""
+        outside = Outside(self.schema_.columns)
+        for frame in frames:
+            mapped, counted = self.transform_chunk(frame, lone=lone)
+            outside.add(counted)
+            if not self.allow_drift and self.amount:
+                outside.refuse_drift()
+            yield mapped
+        outside.report()
+
+    def transform_chunk(self, frame: pd.DataFrame, *, lone: bool = False) -> tuple[pd.DataFrame, Outside]:
+        """One piece mapped, with its count of cells outside the fitted values. `lone` ignores the index."""
+        self._check_settings()
         table = Table(frame, self.decimal, self.date_order)
-        parsed = self.schema_.parse(table)
-        groups = self._members(table)
-        count_outside(self.schema_.columns, parsed.values, allow_drift=self.allow_drift or not self.amount)
-        draws = self._draws(parsed, lone=isinstance(X, Mapping))
-        after = self.mapped_values(parsed.values, groups, draws) if self.amount else None
-        return rebuild(self.schema_.write(parsed, after, keep_sensitive=self.keep_sensitive))
+        parsed, groups = self.schema_.parse(table), self._members(table)
+        after = (
+            self.mapped_values(parsed.values, groups, self._draws(parsed, lone=lone)) if self.amount else None
+        )
+        mapped = self.schema_.write(parsed, after, keep_sensitive=self.keep_sensitive)
+        return mapped, Outside(self.schema_.columns, parsed.values)
+
+    def adjusted(self, **settings: Any) -> Self:
+        """The same fitted map, with other values for settings that need no new fit."""
+        if fitted_in := [name for name in settings if name not in self.adjustable]:
+            raise FairmapError(
+                f"{listed(fitted_in)} cannot be set on a fitted map. These can: {listed(self.adjustable)}."
+            )
+        other = copy.copy(self).set_params(**settings)
+        other._check_settings()
+        return other
 
     def mapped_values(self, before: Floats, groups: Ints, draws: Draws) -> Floats:
         """`transform` on the schema's own arrays."""
@@ -130,18 +171,37 @@ class BaseMap(TransformerMixin, BaseEstimator, Generic[Model]):
             after[rows] = schema.unfold(before[rows], images, draws[rows])
         return after
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the map to a file, whole or not at all. `fairmap.load` reads it."""
-        check_is_fitted(self)
+    def check_saveable(self) -> None:
         if self.holds_rows and not self.store_rows:
             raise FairmapError(
                 "This method needs training rows to map new ones, so its file would hold people's data. "
                 "Pass --store-rows to save it anyway, or use the sequential method, which stores no rows."
             )
-        # The seed is stored once, and a later `apply` says for itself what to keep and allow.
-        unsaved = {*Roles.__annotations__, "random_state", "keep_sensitive", "allow_drift", "decimal", "date_order"}
-        settings = {name: value for name, value in self.get_params().items() if name not in unsaved}
-        write_map(path, SavedMap(type(self).__name__, settings, str(self.seed_), self.schema_, self.model_))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the map to a file, whole or not at all. `fairmap.load` reads it."""
+        check_is_fitted(self)
+        self.check_saveable()
+        write_map(
+            path, SavedMap(type(self).__name__, self.settings(), str(self.seed_), self.schema_, self.model_)
+        )
+
+    def settings(self) -> dict[str, Any]:
+        """The keywords that make this map what it is, apart from the roles and the seed."""
+        # Each later `apply` says for itself how to read its table, and what to keep and allow.
+        others = {
+            *Roles.__annotations__,
+            "random_state",
+            "keep_sensitive",
+            "allow_drift",
+            "decimal",
+            "date_order",
+        }
+        return {name: value for name, value in self.get_params().items() if name not in others}
+
+    def facts(self) -> dict[str, Any]:
+        """What a reader of the report should know of this fit."""
+        return {}
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Any:
         check_is_fitted(self)
@@ -173,6 +233,14 @@ class BaseMap(TransformerMixin, BaseEstimator, Generic[Model]):
     def _check_settings(self) -> None:
         if not isinstance(self.amount, Real) or not 0 <= self.amount <= 1:
             raise FairmapError(f"--amount is a number from 0 to 1, not {quoted(self.amount)}.")
+        for field in fields(self):
+            value, kind = getattr(self, field.name), type(field.default)
+            if kind is bool and not isinstance(value, bool | np.bool_):
+                raise FairmapError(f"{field.name} is true or false, not {quoted(value)}.")
+            if kind is int and not (isinstance(value, Integral) and int(value) > 0):
+                raise FairmapError(f"{field.name} is a whole number from 1 up, not {quoted(value)}.")
+            if kind is float and not (isinstance(value, Real) and 0 <= float(value) < np.inf):
+                raise FairmapError(f"{field.name} is a number from 0 up, not {quoted(value)}.")
         for name, words in self.choices.items():
             if getattr(self, name) not in words:
                 raise FairmapError(f"{name} is one of {listed(words)}, not {quoted(getattr(self, name))}.")

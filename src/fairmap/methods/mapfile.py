@@ -13,12 +13,12 @@ from safetensors import SafetensorError, safe_open
 
 from fairmap import __version__
 from fairmap.files.atomic import replacing
+from fairmap.limits import MOST_HEADER_BYTES
 from fairmap.messages import FairmapError, quoted
 from fairmap.schema.schema import Schema
 from fairmap.stored import RECORDS, stored
 
 FORMAT_VERSION = 1
-MOST_HEADER_BYTES = 50_000_000
 Arrays = dict[str, np.ndarray[Any, Any]]
 
 
@@ -34,11 +34,23 @@ class SavedMap:
 def write_map(path: str | PathLike[str], saved: SavedMap) -> None:
     arrays: Arrays = {}
     body = _encode(saved, arrays)
-    header = {"version": FORMAT_VERSION, "written_by": __version__, "sha256": _digest(body, arrays), "map": body}
+    header = {
+        "version": FORMAT_VERSION,
+        "written_by": __version__,
+        "sha256": _digest(body, arrays),
+        "map": body,
+    }
     # One entry, because safetensors writes several in no fixed order.
     data = safetensors.numpy.save(arrays, metadata={"fairmap": json.dumps(header, allow_nan=False)})
     with replacing(Path(path)) as draft:
         draft.write_bytes(data)
+
+
+def looks_like_map(path: Path) -> bool:
+    if path.suffix == ".fairmap" or not path.is_file():
+        return path.suffix == ".fairmap"
+    with path.open("rb") as file:
+        return file.read(23)[8:] == b'{"__metadata__"'
 
 
 def read_map(path: str | PathLike[str]) -> SavedMap:
@@ -74,7 +86,9 @@ def read_map(path: str | PathLike[str]) -> SavedMap:
 
 
 def damaged(path: str | PathLike[str], why: str) -> FairmapError:
-    return FairmapError(f"The map file {quoted(path, 200)} is damaged: {why}. Copy it again, or fit a new map.")
+    return FairmapError(
+        f"The map file {quoted(path, 200)} is damaged: {why}. Copy it again, or fit a new map."
+    )
 
 
 def _digest(body: Any, arrays: Arrays) -> str:

@@ -28,15 +28,18 @@ def make_map(method: str, **settings: Any) -> BaseMap[Any]:
         raise FairmapError(
             f"The method {quoted(method)} has no setting {listed(unknown)}. Its own are: {listed(own) or 'none'}."
         )
-    return cls(**implied | settings)
+    made = cls(**implied | settings)
+    made._check_settings()
+    return made
 
 
-def method_name(fitted: BaseMap[Any]) -> str:
-    return next(
-        name
-        for name, (cls, implied) in METHODS.items()
-        if isinstance(fitted, cls) and all(getattr(fitted, key) == value for key, value in implied.items())
+def describe(fitted: BaseMap[Any]) -> dict[str, Any]:
+    """The method's name, its settings and what it says of its fit. Never the seed."""
+    names = [name for name, (cls, _) in METHODS.items() if isinstance(fitted, cls)]
+    name = max(
+        names, key=lambda name: [getattr(fitted, k) == v for k, v in METHODS[name][1].items()].count(True)
     )
+    return {"method": name} | {k: v for k, v in fitted.settings().items() if v is not None} | fitted.facts()
 
 
 def load(path: str | PathLike[str]) -> BaseMap[Any]:

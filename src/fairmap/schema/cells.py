@@ -12,20 +12,8 @@ import pandas as pd
 from pandas.api import types
 
 from fairmap.arrays import Floats, Ints, Mask
+from fairmap.files.values import as_text
 from fairmap.messages import FairmapError, quoted
-
-
-def as_text(value: object) -> str:
-    """One spelling for a value of any type, so that 1, 1.0 and "1" are the same category."""
-    if isinstance(value, str):
-        return value
-    if isinstance(value, float | np.floating):
-        return np.format_float_positional(value, trim="-")
-    if isinstance(value, dt.date):
-        return value.isoformat()
-    if isinstance(value, Decimal):
-        return format(value, "f")
-    return str(value)
 
 
 def holds_numbers(series: pd.Series) -> bool:

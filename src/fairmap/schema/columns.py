@@ -96,6 +96,9 @@ class CategoryColumn:
     def _places(self) -> dict[str, int]:
         return {word_key(level, exact_case=self.exact_case): k for k, level in enumerate(self.levels)}
 
+    def label(self, value: float) -> str:
+        return "(rare)" if value == self.rare else self.levels[int(value)]
+
     def value_of(self, text: str) -> float:
         if word_key(text) in self.blank_keys:
             return np.nan
@@ -127,7 +130,9 @@ class RangedColumn:
     def outside(self, values: Floats) -> Mask:
         return (values < self.low) | (values > self.high)
 
-    def _refuse(self, cells: Cells, texts: Sequence[str], fits: Callable[[str], object], what: str) -> Exception:
+    def _refuse(
+        self, cells: Cells, texts: Sequence[str], fits: Callable[[str], object], what: str
+    ) -> Exception:
         stray = next((text for text in texts if not fits(text)), texts[0])
         return FairmapError(
             f"{cells.where(stray)}, is not a {what} like the others. Correct the cell or make it blank, "
@@ -142,6 +147,9 @@ class NumberColumn(RangedColumn):
     @property
     def kind(self) -> str:
         return "decimal" if self.places else "integer"
+
+    def label(self, value: float) -> str:
+        return np.format_float_positional(value, 6, trim="-") if abs(value) >= 1e-3 else f"{value:.3g}"
 
     def read(self, cells: Cells, conventions: Conventions) -> Reading:
         if holds_numbers(cells.series):
@@ -166,7 +174,11 @@ class NumberColumn(RangedColumn):
         if mark == self.style.mark and self.style.writes(texts, numerals):
             return self.style
         own = NumberStyle.learn(texts, numerals, mark)
-        other_marks = (mark, own.prefix, own.suffix) != (self.style.mark, self.style.prefix, self.style.suffix)
+        other_marks = (mark, own.prefix, own.suffix) != (
+            self.style.mark,
+            self.style.prefix,
+            self.style.suffix,
+        )
         return own if other_marks or self.style.template or own.writes(texts, numerals) else self.style
 
 
@@ -201,6 +213,9 @@ class DateColumn(RangedColumn):
     @property
     def kind(self) -> str:
         return "date"
+
+    def label(self, value: float) -> str:
+        return iso_text(round(value) * self.tick).removesuffix("T00:00:00")
 
     def read(self, cells: Cells, conventions: Conventions) -> Reading:
         texts = filled_texts(cells, self.blank_word)

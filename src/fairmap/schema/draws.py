@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from hashlib import blake2b
 
 import numpy as np
@@ -15,6 +16,11 @@ Keys = NDArray[np.uint64]
 def text_keys(texts: Iterable[str]) -> Keys:
     digests = (blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
     return np.frombuffer(b"".join(digests), dtype="<u8")
+
+
+@cache
+def _stream_key(stream: tuple[str | int, ...]) -> Keys:
+    return text_keys(["/".join(map(str, stream))])
 
 
 def value_keys(values: Floats) -> Keys:
@@ -40,23 +46,29 @@ class Draws:
     """A source of random numbers for each row. The same stream gives the same numbers again."""
 
     keys: Keys
+    root: Keys  # one key, the same for all rows
 
     @classmethod
     def keyed(cls, seed: int, *row_keys: Keys) -> "Draws":
-        keys = text_keys([str(seed)])
+        keys = root = text_keys([str(seed)])
         for part in row_keys:
             keys = _mix(keys ^ part)
-        return cls(keys)
+        return cls(keys, root)
 
     @classmethod
     def numbered(cls, seed: int, rows: int) -> "Draws":
         return cls.keyed(seed, np.arange(rows, dtype=np.uint64))
 
     def __getitem__(self, rows: Ints | Mask | slice) -> "Draws":
-        return Draws(self.keys[rows])
+        return Draws(self.keys[rows], self.root)
 
     def fork(self, *stream: str | int) -> "Draws":
-        return Draws(_mix(self.keys ^ text_keys(["/".join(map(str, stream))])))
+        key = _stream_key(stream)
+        return Draws(_mix(self.keys ^ key), self.root * np.uint64(31) + key)
+
+    def for_values(self, values: Floats) -> "Draws":
+        """Draws that are the same for equal values, whatever their rows."""
+        return Draws(_mix(self.root ^ value_keys(values[:, None])), self.root)
 
     def uniform(self, *stream: str | int) -> Floats:
         """One number for each row, strictly between 0 and 1."""

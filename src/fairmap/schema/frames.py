@@ -8,21 +8,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from fairmap.files.parquet import from_arrow
 from fairmap.messages import FairmapError
 
 Rebuild = Callable[[pd.DataFrame], Any]
-
-
-def from_arrow(table: pa.Table) -> pd.DataFrame:
-    """Each column keeps its Arrow type, except that a dictionary becomes a categorical."""
-    return table.to_pandas(
-        ignore_metadata=True,
-        types_mapper=lambda kind: None if pa.types.is_dictionary(kind) else pd.ArrowDtype(_editable(kind)),
-    )
-
-
-def _editable(kind: pa.DataType) -> pa.DataType:
-    return pa.large_string() if pa.types.is_string_view(kind) else kind
 
 
 def to_pandas(data: Any, names: Sequence[str] | None = None) -> tuple[pd.DataFrame, Rebuild]:
@@ -31,7 +20,9 @@ def to_pandas(data: Any, names: Sequence[str] | None = None) -> tuple[pd.DataFra
         return data, lambda frame: frame
     if isinstance(data, Mapping):
         if any(np.ndim(value) for value in data.values()):
-            raise FairmapError("A dict is one record, with one value a column. Make several rows a DataFrame.")
+            raise FairmapError(
+                "A dict is one record, with one value a column. Make several rows a DataFrame."
+            )
         return pd.DataFrame([list(data.values())], columns=list(data), dtype=object), _record
     native = nw.from_native(data, eager_only=True, pass_through=True)
     if isinstance(native, nw.DataFrame):

@@ -8,8 +8,10 @@ from itertools import pairwise
 import numpy as np
 
 from fairmap.arrays import Floats, Ints, Mask
+from fairmap.files.values import as_text
+from fairmap.limits import MOST_GROUPS
 from fairmap.messages import FairmapError, listed, notice, quoted
-from fairmap.schema.cells import Cells, as_text
+from fairmap.schema.cells import Cells
 from fairmap.schema.draws import text_keys
 from fairmap.schema.roles import Roles
 from fairmap.schema.text.conventions import Conventions, filled_texts
@@ -18,7 +20,6 @@ from fairmap.schema.text.words import blank_words, word_key
 from fairmap.stored import stored
 
 BLANK, REST, POOLED = "(blank)", "other", "(pooled)"
-MOST_GROUPS = 100
 _SMALL_ROWS, _SMALL_SHARE = 20, 0.05  # a group under both is too small to learn
 _MOST_NUMBERS = 20  # past this many, a sensitive number is an amount and not a code
 
@@ -122,7 +123,9 @@ class Groups:
     pooled: list[str]  # digests of the last group's members, whose names are too rare to store
 
     @classmethod
-    def learn(cls, cells: Sequence[Cells], roles: Roles, conventions: Conventions, good: Mask | None) -> "Groups":
+    def learn(
+        cls, cells: Sequence[Cells], roles: Roles, conventions: Conventions, good: Mask | None
+    ) -> "Groups":
         """`good` marks the rows with the favourable label."""
         columns = [
             SensitiveColumn.learn(name, own, roles, conventions)
@@ -172,7 +175,9 @@ class Groups:
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
-        return dict.fromkeys(self.pooled, len(self) - 1) | {_digest(key): k for k, key in enumerate(self.keys)}
+        return dict.fromkeys(self.pooled, len(self) - 1) | {
+            _digest(key): k for k, key in enumerate(self.keys)
+        }
 
     def assign(self, cells: Sequence[Cells], conventions: Conventions) -> Ints:
         index, keys = _combinations(self.columns, cells, conventions)

@@ -24,7 +24,9 @@ def learn_column(name: str, cells: Cells, conventions: Conventions, declared: st
         return _category(name, cells, exact_case=True)
     if holds_numbers(cells.series):
         return _number(name, finite(cells, as_floats(cells.series)), NumberStyle(), None, "")
-    if column := _ranged(name, cells, conventions, "") or _ranged(name, cells, conventions, _own_blank(cells)):
+    if column := _ranged(name, cells, conventions, "") or _ranged(
+        name, cells, conventions, _own_blank(cells)
+    ):
         return column
     category = _category(name, cells, exact_case=False)
     if declared or is_free_text(category):
@@ -78,7 +80,9 @@ def _own_blank(cells: Cells) -> str:
     if len(words) != 1 or len(cells.texts) <= 20:
         return ""
     (word,) = words
-    rows = sum(count for text, count in zip(cells.texts, cells.counts, strict=True) if text.casefold() == word)
+    rows = sum(
+        count for text, count in zip(cells.texts, cells.counts, strict=True) if text.casefold() == word
+    )
     return word if rows >= RARE_BELOW else ""
 
 
@@ -120,7 +124,9 @@ def _category(name: str, cells: Cells, *, exact_case: bool) -> CategoryColumn:
     common = sorted(key for key, count in counts.items() if count >= fewest)
     if mixed := next((spellings[key] for key in common if len(spellings[key]) > 1), None):
         remedy = "" if exact_case else " If case matters there, name the column with --categorical."
-        notice(f"Column {quoted(name)} has several spellings, such as {listed(mixed, 4)}; one is used.{remedy}")
+        notice(
+            f"Column {quoted(name)} has several spellings, such as {listed(mixed, 4)}; one is used.{remedy}"
+        )
     return CategoryColumn(
         name,
         levels=[spellings[key].most_common(1)[0][0] for key in common],

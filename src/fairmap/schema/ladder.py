@@ -6,11 +6,12 @@ import numpy as np
 
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.schema.draws import Draws
+from fairmap.schema.recurrence import expected_counts
 from fairmap.stored import stored
 
 FEW_VALUES = 32
 _MOST_SPIKES = 16
-_NEIGHBOURS = 64  # distinct values over which the share of new values is estimated
+_TIER_COUNTS = (6, 25)
 _COARSER = 8  # powers of ten, above a column's precision, that round numbers are looked for at
 
 
@@ -19,26 +20,26 @@ def rounded(values: Floats, places: Ints | int) -> Floats:
     scale = 10.0 ** np.clip(np.abs(places), 0, 22)
     fine = np.rint(values * scale) / scale
     exact = (np.abs(values) * scale >= 2.0**53) | (np.asarray(places) > 22)
-    return np.where(np.asarray(places) >= 0, np.where(exact, values, fine), np.rint(values / scale) * scale) + 0.0
+    return (
+        np.where(np.asarray(places) >= 0, np.where(exact, values, fine), np.rint(values / scale) * scale)
+        + 0.0
+    )
 
 
 @stored
 class Ladder:
-    """A quantile function with a step at each value that recurs, and slopes for values yet to be seen.
-
-    Values drawn from the training column alone would recur more often than real ones, and interpolated
-    values less often. So, after Good and Turing, each stretch of the column gives new values the share
-    that its once-seen values had.
-    """
+    """A quantile function with a step at each value that recurs, and slopes for values yet to be seen."""
 
     knots: Floats
     below: Floats  # the rank just under each knot
     above: Floats  # and just over it
+    tiers: Ints  # of each knot: how many of _TIER_COUNTS its count reaches
     voids: Mask  # the gaps between knots where no value may lie
     amounts: Floats  # the lowest and highest values that are no sentinels
     edges: Floats  # the bins' bounds, as ranks
     roundness: Floats  # by bin: the share of new values rounded to 1, 2, ... fewer places or beyond
     places: int
+    grain: int  # every value is a multiple of this many units of the last place
 
     @classmethod
     def learn(cls, values: Floats, places: int, *, continuous: bool = False) -> "Ladder":
@@ -51,20 +52,31 @@ class Ladder:
         stretch = np.r_[0, np.cumsum(sentinels)]
         amounts = knots[stretch == np.bincount(stretch).argmax()][[0, -1]]
 
-        novelty = np.where(spikes, 0, _novelty(counts))
-        steps = counts - novelty
-        slopes = np.where(voids | spikes[:-1] | spikes[1:], 0, (novelty[:-1] + novelty[1:]) / 2)
-        steps = np.where(np.r_[0, slopes] + np.r_[slopes, 0] > 0, steps, counts)
-        above = np.cumsum(steps + np.r_[0, slopes])
-        below, above = np.r_[0, above[:-1] + slopes] / above[-1], above / above[-1]
+        grain = 1 if continuous else _grain(knots, places)
+        room = np.maximum(np.diff(knots) * 10.0 ** min(places, 30) / grain - 1, 0).round()
+        steps, slopes = expected_counts(counts, np.where(voids | few, 0, room))
+        steps = np.where(spikes | (steps + np.r_[0, slopes] + np.r_[slopes, 0] == 0), counts, steps)
+        slopes[spikes[:-1] | spikes[1:]] = 0
 
-        edges = _edges(below, above, spikes, bins=int(np.clip(rows**0.5 / 1.5, 2, 32)))
-        bins = np.searchsorted(edges[1:-1], (below + above) / 2)
+        # Smoothing shifts weight only within a bin, so the bins keep their true shares.
+        bins = _bins(counts, spikes, most=int(np.clip(rows**0.5 / 1.5, 2, 32)))
+        halves = np.r_[0, slopes] / 2, np.r_[slopes, 0] / 2
+        totals = np.bincount(bins, steps + halves[0] + halves[1])
+        steps = np.where(totals[bins] > 0, steps, counts)
+        scale = (np.bincount(bins, counts) / np.bincount(bins, steps + halves[0] + halves[1]))[bins] / rows
+        pieces = np.column_stack([halves[0], steps, halves[1]]) * scale[:, None]
+        below, above, ends = (np.cumsum(pieces) / np.cumsum(pieces)[-1]).reshape(-1, 3).T
+        edges = np.r_[0, ends[np.r_[np.diff(bins) > 0, True]]]
+
         roundness = _roundness(knots[counts == 1], bins[counts == 1], len(edges) - 1, places)
         # Most values that will never recur need not be stored.
         borders = np.r_[True, slopes == 0] | np.r_[slopes == 0, True]
         kept = (steps > 0) | borders | (np.arange(len(knots)) % int(np.clip(rows // 300, 1, 50)) == 0)
-        return cls(knots[kept], below[kept], above[kept], voids[kept[:-1]], amounts, edges, roundness, places)
+        gaps = voids[kept[:-1]]
+        tiers = np.searchsorted(_TIER_COUNTS, counts[kept], "right").astype(np.int8)
+        return cls(
+            knots[kept], below[kept], above[kept], tiers, gaps, amounts, edges, roundness, places, grain
+        )
 
     @property
     def bins(self) -> int:
@@ -78,9 +90,20 @@ class Ladder:
     @cached_property
     def spikes(self) -> Mask:
         """The bins that hold a single value."""
-        return np.isin(self.edges[:-1], self.below[self.above > self.below]) & np.isin(
-            self.edges[1:], self.above[np.searchsorted(self.above, self.edges[:-1], "right")]
-        )
+        steps = self.above - self.below
+        largest = np.zeros(self.bins)
+        np.maximum.at(largest, self.code(self.knots), steps)
+        return largest > 0.999999 * np.diff(self.edges)
+
+    def items(self) -> tuple[Floats, Ints, Floats, Floats]:
+        """The values that recur, their codes, their weights, and the weight of new values around each."""
+        recurs = self.above > self.below
+        codes, steps = self.code(self.knots[recurs]), (self.above - self.below)[recurs]
+        spare = np.diff(self.edges) - np.bincount(codes, steps, self.bins)
+        fresh = (np.where(spare > 1e-9, spare, 0) / np.maximum(np.bincount(codes, minlength=self.bins), 1))[
+            codes
+        ]
+        return self.knots[recurs], codes, steps, fresh
 
     def rank(self, values: Floats, tie: Floats | float = 0.5) -> Floats:
         """Ranks from 0 to 1. `tie` places a value within the ranks that it shares with its equals."""
@@ -101,11 +124,23 @@ class Ladder:
         new = np.flatnonzero(ranks < self.below[right])
         ranks, right = ranks[new], right[new]
         past = (ranks - self.above[right - 1]) / (self.below[right] - self.above[right - 1])
-        exact = self.knots[right - 1] + past * (self.knots[right] - self.knots[right - 1])
+        exact = self._between(right, past)
         shares = self.roundness[np.searchsorted(self.edges[1:-1], ranks)]
         coarse = rounded(exact, self.places - (draws[new].uniform("round")[:, None] < shares).sum(axis=1))
         values[new] = np.where(self.snap(coarse) == coarse, coarse, self.snap(exact))
         return values
+
+    def new_value_near(self, values: Floats, draws: Draws) -> Floats:
+        """A value from the gap above each one, or below it at the top."""
+        right = np.clip(np.searchsorted(self.knots, values, "right"), 1, len(self.knots) - 1)
+        return self.snap(self._between(right, draws.uniform("gap")))
+
+    def _between(self, right: Ints, past: Floats) -> Floats:
+        """A point in the gap under each `right` knot that rounds to neither end."""
+        margin = self.grain * 10.0**-self.places / 2
+        return (
+            self.knots[right - 1] + margin + past * (self.knots[right] - self.knots[right - 1] - 2 * margin)
+        )
 
     def is_amount(self, values: Floats) -> Mask:
         """Which values can be averaged: neither blanks nor sentinels."""
@@ -114,6 +149,9 @@ class Ladder:
 
     def snap(self, values: Floats) -> Floats:
         """The nearest values that the column could hold."""
+        if self.grain > 1:
+            unit = self.grain * 10.0**-self.places
+            values = np.rint(values / unit) * unit
         values = np.clip(rounded(values, self.places), self.knots[0], self.knots[-1])
         if not self.voids.any():
             return values
@@ -122,15 +160,44 @@ class Ladder:
         nearest = np.where(values - low <= high - values, low, high)
         return np.where(self.voids[left] & ~np.isnan(values), nearest, values)
 
+    @cached_property
+    def _tiers(self) -> tuple[Floats, Floats]:
+        """The ranks at which each step and slope ends, and each tier's running weight there."""
+        ends = np.r_[0, np.column_stack([self.below, self.above]).ravel()]
+        tiers = np.column_stack([np.zeros_like(self.tiers), self.tiers]).ravel()
+        pieces = np.diff(ends) * (tiers == np.arange(len(_TIER_COUNTS) + 1)[:, None])
+        return ends, np.pad(np.cumsum(pieces, axis=1), ((0, 0), (1, 0)))
+
     def recode(self, values: Floats, codes: Ints, draws: Draws) -> Floats:
-        """Move values to other codes. Each keeps its place within the bin, so close values stay close."""
-        own, tie = self.code(values), draws.uniform("tie")
-        widths = np.r_[np.diff(self.edges), 1]
-        place = np.where(np.isnan(values), tie, (self.rank(values, tie) - self.edges[own]) / widths[own])
+        """Move values to other codes.
+
+        As far as the new bin allows, a value that recurs often goes to another such, and a one-off to a
+        one-off. Among those it keeps its place, so values that were close stay close.
+        """
+        own = self.code(values)
         moved = np.where(codes == self.bins, np.nan, values)
         rows = np.flatnonzero((codes != own) & (codes < self.bins))
-        ranks = self.edges[codes[rows]] + np.clip(place[rows], 1e-6, 1 - 1e-6) * widths[codes[rows]]
-        moved[rows] = self.value_at(ranks, draws[rows])
+        if not len(rows):
+            return moved
+        draws, new, was_blank = draws[rows], codes[rows], own[rows] == self.bins
+        old, tie = np.where(was_blank, new, own[rows]), draws.uniform("tie")
+        widths = np.diff(self.edges)
+        ranks = np.where(was_blank, self.edges[new] + tie * widths[new], self.rank(values[rows], tie))
+        ends, running = self._tiers
+        starts = np.array([np.interp(self.edges, ends, tier) for tier in running])
+        masses = np.diff(starts, axis=1)
+        shares = np.pad(np.cumsum(masses, axis=0) / widths, ((1, 0), (0, 0)))
+
+        knot = np.minimum(np.searchsorted(self.knots, values[rows]), len(self.knots) - 1)
+        tier = np.where(self.knots[knot] == values[rows], self.tiers[knot], 0)
+        reached = np.choose(tier, [np.interp(ranks, ends, total) for total in running])
+        place = np.where(was_blank, tie, (reached - starts[tier, old]) / np.maximum(masses[tier, old], 1e-15))
+        level = draws.uniform("tier")
+        level = np.where(was_blank, level, shares[tier, old] + level * masses[tier, old] / widths[old])
+        tier = (shares[1:-1, new] < np.clip(level, 1e-6, 1 - 1e-6)).sum(axis=0)
+        reached = starts[tier, new] + np.clip(place, 1e-6, 1 - 1e-6) * masses[tier, new]
+        ranks = np.choose(tier, [np.interp(reached, total, ends) for total in running])
+        moved[rows] = self.value_at(ranks, draws)
         return moved
 
 
@@ -156,24 +223,20 @@ def _sentinel_gaps(knots: Floats, counts: Ints) -> Mask:
     return voids
 
 
-def _novelty(counts: Ints) -> Floats:
-    """For each distinct value, the weight that it hands to unseen values near it."""
-    stretch = np.arange(len(counts)) * max(len(counts) // _NEIGHBOURS, 1) // len(counts)
-    once = np.bincount(stretch, counts == 1) / np.bincount(stretch)
-    return np.where(once >= 0.95, 1, once)[stretch]
+def _grain(knots: Floats, places: int) -> int:
+    units = np.abs(knots) * 10.0 ** min(places, 30)
+    return (
+        int(np.gcd.reduce(np.rint(units).astype(np.int64))) if len(knots) >= 10 and units.max() < 1e15 else 1
+    )
 
 
-def _edges(below: Floats, above: Floats, spikes: Mask, bins: int) -> Floats:
-    """A bin for each spike, and for the rest bins of equal weight, but narrower in the tails."""
-    steps = np.where(spikes, above - below, 0)
-    rest = above - np.cumsum(steps)
-    even = np.linspace(0, 1, max(round(bins * rest[-1] ** 0.5), 1) + 1)[1:-1] if rest[-1] > 1e-9 else np.zeros(0)
-    shares = 0.4 * even + 0.6 * np.sin(np.pi * even / 2) ** 2
-    ends = np.searchsorted(rest, shares * rest[-1])
-    # A cut lies midway along the slope after its knot, so that no knot sits on one.
-    cuts = (above + np.r_[below[1:], 1])[ends] / 2
-    inner = np.unique(np.r_[cuts, below[spikes], above[spikes]])
-    return np.r_[0, inner[(inner > 1e-9) & (inner < 1 - 1e-9)], 1]
+def _bins(counts: Ints, spikes: Mask, most: int) -> Ints:
+    """Each value's bin: one for each spike, and for the rest bins of like weight, narrower in the tails."""
+    rest = np.where(spikes, 0, counts)
+    even = np.linspace(0, 1, max(round(most * (rest.sum() / counts.sum()) ** 0.5), 1) + 1)[1:-1]
+    cuts = (0.4 * even + 0.6 * np.sin(np.pi * even / 2) ** 2) * rest.sum()
+    stretch = np.searchsorted(cuts, np.cumsum(rest) - rest / 2)
+    return np.r_[0, np.cumsum((np.diff(stretch) > 0) | spikes[1:] | spikes[:-1])]
 
 
 def _roundness(once_seen: Floats, bins: Ints, size: int, places: int) -> Floats:

@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
+from fairmap.files.values import as_text
+from fairmap.limits import MOST_COLUMNS
 from fairmap.messages import FairmapError, listed, quoted
-from fairmap.schema.cells import as_text
 from fairmap.schema.text.words import word_key
 from fairmap.stored import stored
 
-MOST_COLUMNS = 2000
 _EXCLUSIVE = ("sensitive", "label", "id", "keep", "fixed", "drop")
 
 
@@ -27,7 +27,7 @@ class Header:
 
     def __init__(self, frame: pd.DataFrame) -> None:
         self.labels: dict[str, Hashable] = {str(label): label for label in frame.columns}
-        if len(self.labels) < frame.shape[1]:
+        if len(self.labels) < len(frame.columns):
             twice = [name for name, count in Counter(map(str, frame.columns)).items() if count > 1]
             raise FairmapError(f"More than one column is named {listed(twice)}. Give each its own name.")
         if len(self.labels) > MOST_COLUMNS:
@@ -70,7 +70,9 @@ class Roles:
     @classmethod
     def resolve(cls, header: Header, options: Mapping[str, Any]) -> "Roles":
         names = {
-            role: list(dict.fromkeys(header.require(name, f"--{role}") for name in as_list(options.get(role))))
+            role: list(
+                dict.fromkeys(header.require(name, f"--{role}") for name in as_list(options.get(role)))
+            )
             for role in (*_EXCLUSIVE, "categorical", "numeric")
         }
         _refuse_overlap(names, _EXCLUSIVE)
@@ -101,16 +103,16 @@ class Roles:
         return roles
 
     def _check(self) -> None:
-        if not self.sensitive:
-            raise FairmapError("Name the column that holds the groups with --sensitive.")
-        if self.privileged and len(self.privileged) != len(self.sensitive):
+        if self.sensitive and self.privileged and len(self.privileged) != len(self.sensitive):
             raise FairmapError(
                 f"Give one --privileged value for each sensitive column, in order: {listed(self.sensitive)}."
             )
         if stray := [name for name in [*self.cut, *self.group] if name not in self.sensitive]:
             raise FairmapError(f"--cut and --group make groups, so add --sensitive {quoted(stray[0])}.")
         if self.label is None and (self.map_label or self.favourable is not None):
-            raise FairmapError("--favourable and --map-label need the outcome's column: name it with --label.")
+            raise FairmapError(
+                "--favourable and --map-label need the outcome's column: name it with --label."
+            )
 
     @property
     def carried(self) -> list[str]:

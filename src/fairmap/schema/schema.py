@@ -1,6 +1,6 @@
 """A fitted table's shape: which columns are read, how, and what becomes of each."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +9,14 @@ import pandas as pd
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.messages import FairmapError, listed, notice, quoted
 from fairmap.schema.columns import CategoryColumn, Column, RangedColumn, Reading
+from fairmap.schema.detail import learn_detail
 from fairmap.schema.draws import Draws
 from fairmap.schema.groups import Groups, rows_equal_to
 from fairmap.schema.kinds import is_free_text, is_row_counter, learn_column
 from fairmap.schema.ladder import Ladder
 from fairmap.schema.levels import Levels
-from fairmap.schema.roles import Roles
+from fairmap.schema.mingling import learn_mingling
+from fairmap.schema.roles import Header, Roles
 from fairmap.schema.table import Table
 from fairmap.schema.ties import Evidence, Tie, find_ties, restore
 from fairmap.schema.variables import Sample, Variable
@@ -44,8 +46,6 @@ class Schema:
 
     @classmethod
     def learn(cls, table: Table, roles: Roles) -> tuple["Schema", Sample]:
-        if len(table) < 2:
-            raise FairmapError(f"The table has {len(table)} data row(s), and a map needs rows of two groups.")
         groups = learn_groups(table, roles)
         members = groups.assign([table.cells(name) for name in roles.sensitive], table.conventions)
         columns, values, left_out = learn_columns(table, roles)
@@ -61,14 +61,9 @@ class Schema:
             if isinstance(column, RangedColumn) and not np.isnan(values[:, j]).all()
         }
         free = [j for j, column in enumerate(columns) if column.name != roles.label]
-        evidence = Evidence(values, columns, ladders, fixed, free)
+        evidence = Evidence(values, columns, ladders, dict(ladders), fixed, free)
         ties = find_ties(evidence)
-        folded = _folded(ties, values)
-        variables = [
-            Variable(c.name, j, _coder(evidence, j, folded[:, j], members), j in fixed, c.name == roles.label)
-            for j, c in enumerate(columns)
-            if j not in evidence.derived
-        ]
+        variables = _variables(evidence, _folded(ties, values), members, roles.label)
         schema = cls(list(table.header.labels), roles, groups, columns, left_out, ties, variables)
         return schema, Sample(variables, schema.fold(values), members, groups.shares)
 
@@ -103,14 +98,19 @@ class Schema:
         written |= set(self.roles.sensitive if keep_sensitive else ())
         return [name for name in self.names if name in written]
 
-    def write(self, parsed: Parsed, after: Floats | None, *, keep_sensitive: bool) -> pd.DataFrame:
-        """The table with `after` in its mapped columns. With None, every cell's text is copied."""
-        header, frame = parsed.table.header, parsed.table.frame
+    def written_labels(self, header: Header, *, keep_sensitive: bool) -> list[Hashable]:
+        """A table's columns that reach the output, in its own order."""
         written = {header.find(name) for name in self.output_names(keep_sensitive=keep_sensitive)}
         known = {header.find(name) for name in self.names}
         if unknown := [name for name in header.labels if name not in known]:
             notice(f"Left out {listed(unknown)}, unknown to the map. To keep one, fit again. {_OPTIONS}")
-        result = frame[[label for name, label in header.labels.items() if name in written]].copy()
+        return [label for name, label in header.labels.items() if name in written]
+
+    def write(self, parsed: Parsed, after: Floats | None, *, keep_sensitive: bool) -> pd.DataFrame:
+        """The table with `after` in its mapped columns. With None, every cell's text is copied."""
+        result = parsed.table.frame[
+            self.written_labels(parsed.table.header, keep_sensitive=keep_sensitive)
+        ].copy()
         for j, (column, reading) in enumerate(zip(self.columns, parsed.readings, strict=True)):
             if after is not None and reading is not None and column.name not in self.roles.fixed:
                 result[reading.cells.series.name] = reading.written(after[:, j])
@@ -124,6 +124,12 @@ def favourable_rows(table: Table, roles: Roles) -> Mask | None:
 
 
 def learn_groups(table: Table, roles: Roles) -> Groups:
+    if not roles.sensitive:
+        raise FairmapError(
+            f"Name the column that holds the groups with --sensitive: one of {listed(table.header.labels)}."
+        )
+    if len(table) < 2:
+        raise FairmapError(f"The table has {len(table)} data row(s), and rows of two groups are needed.")
     cells = [table.cells(name) for name in roles.sensitive]
     return Groups.learn(cells, roles, table.conventions, favourable_rows(table, roles))
 
@@ -142,8 +148,10 @@ def learn_columns(table: Table, roles: Roles) -> tuple[list[Column], Floats, dic
             columns.append(column)
             values.append(cells)
     if left_out:
-        notice(f"Left out {', '.join(f'{quoted(name)} ({why})' for name, why in left_out.items())}. {_OPTIONS}")
-    return columns, np.array(values).reshape(-1, len(table)).T, left_out
+        notice(
+            f"Left out {', '.join(f'{quoted(name)} ({why})' for name, why in left_out.items())}. {_OPTIONS}"
+        )
+    return columns, np.array(values).reshape(len(values), len(table)).T, left_out
 
 
 def _folded(ties: Sequence[Tie], values: Floats) -> Floats:
@@ -153,10 +161,30 @@ def _folded(ties: Sequence[Tie], values: Floats) -> Floats:
     return folded
 
 
-def _coder(evidence: Evidence, j: int, values: Floats, groups: Ints) -> Ladder | Levels:
+def _variables(evidence: Evidence, folded: Floats, groups: Ints, label: str | None) -> list[Variable]:
+    places = [j for j in range(len(evidence.columns)) if j not in evidence.derived]
+    coders = [_coder(evidence, j, folded[:, j]) for j in places]
+    partners = {
+        k: (coder.code(folded[:, j]), coder.size)
+        for k, (j, coder) in enumerate(zip(places, coders, strict=True))
+        if evidence.columns[j].name != label
+    }
+    variables = []
+    for k, (j, coder) in enumerate(zip(places, coders, strict=True)):
+        name, fixed = evidence.columns[j].name, j in evidence.fixed
+        others = {i: partner for i, partner in partners.items() if i != k}
+        mingling = (
+            learn_mingling(coder, folded[:, j], groups) if isinstance(coder, Ladder) and not fixed else None
+        )
+        detail = None if fixed or mingling else learn_detail(coder, folded[:, j], groups, others)
+        variables.append(Variable(name, j, coder, detail, mingling, fixed, name == label))
+    return variables
+
+
+def _coder(evidence: Evidence, j: int, values: Floats) -> Ladder | Levels:
     if j in evidence.unordered:
-        return Levels.learn(values, groups)
+        return Levels.learn(values)
     if j in evidence.ladders:
         return evidence.ladders[j]
     column = evidence.columns[j]
-    return Levels.learn(values, groups, column.rare if isinstance(column, CategoryColumn) else None)
+    return Levels.learn(values, column.rare if isinstance(column, CategoryColumn) else None)

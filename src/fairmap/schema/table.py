@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from fairmap.files.values import as_text
 from fairmap.messages import FairmapError, quoted
-from fairmap.schema.cells import Cells, as_text
+from fairmap.schema.cells import Cells
 from fairmap.schema.draws import Keys, text_keys
 from fairmap.schema.roles import Header
 from fairmap.schema.text.conventions import Conventions
@@ -14,7 +15,9 @@ from fairmap.schema.text.words import word_key
 
 
 class Table:
-    def __init__(self, frame: pd.DataFrame, decimal: str | None = None, date_order: str | None = None) -> None:
+    def __init__(
+        self, frame: pd.DataFrame, decimal: str | None = None, date_order: str | None = None
+    ) -> None:
         if decimal not in (None, ".", ","):
             raise FairmapError(f"--decimal is '.' or ',', not {quoted(decimal)}.")
         if date_order not in (None, *DATE_ORDERS):
@@ -25,6 +28,10 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.frame)
+
+    def like(self, frame: pd.DataFrame) -> "Table":
+        """Another frame, read with the same word from the user."""
+        return Table(frame, self.conventions.decimal, self.conventions.date_order)
 
     def cells(self, name: str, purpose: str = "needed by the map") -> Cells:
         return self._cells[self.header.require(name, purpose)]
@@ -37,5 +44,7 @@ class Table:
     def id_keys(self, name: str) -> Keys:
         cells = self.cells(name, "the --id that keys each row's random draws")
         if "" in cells.texts:
-            raise FairmapError(f"Every row needs an --id, but found {cells.where('')}. Fill in the blank ones.")
+            raise FairmapError(
+                f"Every row needs an --id, but found {cells.where('')}. Fill in the blank ones."
+            )
         return text_keys(word_key(text, exact_case=True) for text in cells.texts)[cells.index]

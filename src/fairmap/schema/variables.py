@@ -5,9 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairmap.arrays import Floats, Ints
+from fairmap.arrays import Floats, Ints, differs
+from fairmap.schema.detail import Detail
+from fairmap.schema.draws import Draws
 from fairmap.schema.ladder import Ladder
 from fairmap.schema.levels import Levels
+from fairmap.schema.mingling import Mingling
 from fairmap.stored import stored
 
 
@@ -16,6 +19,8 @@ class Variable:
     name: str
     column: int
     coder: Ladder | Levels
+    detail: Detail | None
+    mingling: Mingling | None
     fixed: bool
     is_label: bool  # a mapped label may be absent when applying, so nothing else may depend on it
 
@@ -42,3 +47,38 @@ class Sample:
 
 def encode(variables: Sequence[Variable], values: Floats) -> Ints:
     return np.column_stack([variable.coder.code(values[:, j]) for j, variable in enumerate(variables)])
+
+
+def decode(
+    variables: Sequence[Variable],
+    values: Floats,
+    new: Ints,
+    draws: Draws,
+    groups: Ints | None = None,
+    target: Floats | None = None,
+) -> Floats:
+    """The values for rows moved to `new` codes.
+
+    Given `groups`, the exact values within each code also become those of the groups mixed by `target`.
+    """
+    old, images = encode(variables, values), values.copy()
+    for j, variable in enumerate(variables):
+        own = draws.fork("value", j)
+        images[:, j] = variable.coder.recode(values[:, j], new[:, j], own)
+        if variable.detail:
+            images[:, j] = variable.detail.carried(
+                variable.coder, images[:, j], old, new, j, own, groups, target
+            )
+        if variable.mingling and groups is not None and isinstance(variable.coder, Ladder):
+            images[:, j] = variable.mingling.mingled(variable.coder, images[:, j], groups, own)
+    return images
+
+
+def distances(variables: Sequence[Variable], before: Floats, after: Floats) -> Floats:
+    """For each cell: 1 for another category or a blank, the share of rows passed for an ordered value."""
+    moved = differs(before, after).astype(float)
+    for j, variable in enumerate(variables):
+        if isinstance(ladder := variable.coder, Ladder):
+            gaps = np.abs(ladder.rank(before[:, j]) - ladder.rank(after[:, j]))
+            moved[:, j] = np.where(np.isnan(gaps), moved[:, j], gaps)
+    return moved

@@ -1,6 +1,6 @@
-"""The table's law as a chain of conditionals, and the walk that carries a row along it."""
+"""The table's law as a chain of conditionals, and the walks that carry a row along it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -11,8 +11,10 @@ from fairmap.methods.sequential.coupling import couple_categories, couple_ordere
 from fairmap.schema.draws import Draws
 from fairmap.schema.ladder import Ladder
 from fairmap.schema.levels import Levels
-from fairmap.schema.variables import Variable, encode
+from fairmap.schema.variables import Variable
 from fairmap.stored import stored
+
+MOST_STEPS = 40
 
 
 @stored
@@ -20,38 +22,85 @@ class Chain:
     bases: list[Floats]  # each variable's input features
     links: list[Conditional]  # in walking order; a variable that can never move has none
 
-    def carry(
-        self, variables: Sequence[Variable], values: Floats, groups: Ints, target: Floats, draws: Draws
-    ) -> Floats:
-        """Send each row from its group's law to the law of the groups weighted by `target`."""
-        codes = encode(variables, values)
-        images, image_codes = values.copy(), codes.copy()
-        aims = np.flatnonzero(target)
-        weights = np.repeat(target[aims, None], len(values), axis=1)
+    def onto_first(self, variables: Sequence[Variable], codes: Ints, groups: Ints, draws: Draws) -> Ints:
+        """The Knothe-Rosenblatt map from each row's group to group 0."""
+        images, moved = codes.copy(), np.zeros(codes.shape, bool)
+        for link in self.links:
+            j = link.variable
+            # Where the two laws are the same, the cell stays.
+            rows = np.flatnonzero(link.differs[groups] | moved[:, link.sources].any(axis=1))
+            p = link.law(self.bases, codes[rows], groups[rows])
+            q = link.law(self.bases, images[rows], np.zeros_like(rows))
+            images[rows, j] = step(link, variables[j].coder, codes[rows, j], p, q, draws[rows])
+            moved[:, j] = images[:, j] != codes[:, j]
+        return images
+
+    def onto_middle(
+        self, variables: Sequence[Variable], codes: Ints, groups: Ints, shares: Floats, draws: Draws
+    ) -> Ints:
+        """The same map, to the average of the groups' quantile functions, and their mixture for categories."""
+        images, weights = codes.copy(), np.repeat(shares[:, None], len(codes), axis=1)
         for link in self.links:
             j, coder = link.variable, variables[link.variable].coder
-            laws = np.stack([link.law(self.bases, image_codes, np.full_like(groups, aim)) for aim in aims])
-            if isinstance(coder, Ladder) and len(aims) > 1:
+            laws = np.stack(
+                [link.law(self.bases, images, np.full_like(groups, g)) for g in range(len(shares))]
+            )
+            if isinstance(coder, Ladder):
                 q = middle_law(laws, weights, middles(coder))
             else:
                 q = np.einsum("gr,grc->rc", weights, laws)
-            couple = couple_ordered if isinstance(coder, Ladder) else couple_categories
-            own = draws.fork("column", j)
-            new = couple(codes[:, j], link.law(self.bases, codes, groups), q, own)
-            # Nothing is known of a code that training never showed, so its cell stays.
-            image_codes[:, j] = new = np.where(link.seen[codes[:, j]], new, codes[:, j])
-            if isinstance(coder, Ladder):
-                images[:, j] = coder.recode(values[:, j], new, own)
-                continue
-            images[:, j] = coder.recode(values[:, j], new, own, target)
-            if len(aims) > 1:
+            images[:, j] = step(link, coder, codes[:, j], link.law(self.bases, codes, groups), q, draws)
+            if isinstance(coder, Levels):
                 # A category that only some groups have calls for those groups' later cells.
-                weights = weights * (laws[:, np.arange(len(new)), new] + 1e-12)
+                weights = weights * (laws[:, np.arange(len(codes)), images[:, j]] + 1e-12)
                 weights /= weights.sum(axis=0)
-        for j, variable in enumerate(variables):
-            if isinstance(levels := variable.coder, Levels) and not variable.fixed and levels.tail_laws.size:
-                for group in np.unique(groups):
-                    rows = (groups == group) & (image_codes[:, j] == codes[:, j])
-                    source = np.eye(len(target))[group]
-                    images[rows, j] = levels.shift_tail(values[rows, j], source, target, draws[rows].fork("tail", j))
         return images
+
+    def log_ratio(self, codes: Ints, groups: Ints, skipped: int | None = None) -> Floats:
+        """How much likelier each row is in its group than in group 0, given its fixed cells."""
+        total, rows = np.zeros(len(codes)), np.arange(len(codes))
+        for link in self.links:
+            if link.differs.any() and link.variable != skipped:
+                own = codes[:, link.variable]
+                p, q = (link.law(self.bases, codes, read)[rows, own] for read in (groups, 0 * groups))
+                total += np.where(link.seen[own], np.log(p / q), 0)
+        return total
+
+    def fill(
+        self,
+        variables: Sequence[Variable],
+        codes: Ints,
+        groups: Ints,
+        log_ratio: Callable[[Ints, Ints], Floats],
+        draws: Draws,
+    ) -> Ints:
+        """Apply `onto_first` again and again, stopping with probability 1 - r, where r is the ratio.
+
+        This filling scheme carries a group's surplus over group 0 exactly onto its deficit. A row that
+        is still walking after `MOST_STEPS` ends at the place where group 0 was likeliest.
+        """
+        codes, best, lowest = codes.copy(), codes.copy(), np.full(len(codes), np.inf)
+        rows = np.arange(len(codes))
+        for k in range(MOST_STEPS):
+            if not len(rows):
+                break
+            own = draws[rows].fork("step", k)
+            codes[rows] = self.onto_first(variables, codes[rows], groups[rows], own)
+            ratio = log_ratio(codes[rows], groups[rows])
+            stops = np.log(own.uniform("stop")) > ratio
+            better = stops | (ratio < lowest[rows])
+            best[rows[better]], lowest[rows[better]] = codes[rows[better]], ratio[better]
+            rows = rows[~stops]
+        return best
+
+    def sparingly(self, variables: Sequence[Variable], codes: Ints, groups: Ints, draws: Draws) -> Ints:
+        """Reach the law of `onto_first` by moving as few rows as any map can: only the surplus."""
+        images, rows = codes.copy(), -np.log(draws.uniform("start")) < self.log_ratio(codes, groups)
+        images[rows] = self.fill(variables, codes[rows], groups[rows], self.log_ratio, draws[rows])
+        return images
+
+
+def step(link: Conditional, coder: Ladder | Levels, codes: Ints, p: Floats, q: Floats, draws: Draws) -> Ints:
+    couple = couple_ordered if isinstance(coder, Ladder) else couple_categories
+    # Nothing is known of a code that training never showed, so its cell stays.
+    return np.where(link.seen[codes], couple(codes, p, q, draws.fork("code", link.variable)), codes)

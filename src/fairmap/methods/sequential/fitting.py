@@ -1,13 +1,14 @@
 """Fit the chain of conditionals, keeping only the differences between groups that the rows support."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from fairmap.arrays import Floats, Ints
+from fairmap.arrays import Floats, Ints, Mask
 from fairmap.messages import tracked
 from fairmap.methods.sequential.bases import input_basis, normal_scores, output_basis, shift_bases
+from fairmap.methods.sequential.calibration import calibrated
 from fairmap.methods.sequential.chain import Chain
 from fairmap.methods.sequential.conditional import NEVER, Conditional, Trend, exclusions, features
 from fairmap.methods.sequential.network import Examples, Network, log_likelihoods, train
@@ -22,6 +23,7 @@ _FOLDS = 6
 _ENSEMBLE_ROWS = 24_000  # a shorter table affords more networks, each stopped on another fold
 _MOST_SLOPES = 150
 _LEAST_Z = 2.0
+_LEAST_GAIN = 2.0  # nats a fold; early stopping alone gains about one
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,9 @@ def fit_chain(sample: Sample, rng: np.random.Generator) -> Chain:
     evidence = np.array([nats[1:] for _, nats in fitted]).ravel()
     if np.logaddexp(np.log(0.85), np.log(0.15) + evidence - 1).sum() < 2:
         return Chain(bases, [])
+    chain = calibrated(Chain(bases, [link for link, _ in fitted]), variables, codes, groups, rng)
     links: list[Conditional] = []
-    for link, _ in fitted:
+    for link in chain.links:
         if link.differs.any() or {other.variable for other in links} & set(link.sources):
             links.append(link)
     return Chain(bases, links)
@@ -75,7 +78,9 @@ def _fit_link(
     absent = NEVER * never_together(groups, codes, (rows.size, coder.size))
     tables = {i: never_together(rows.codes[:, i], codes, (len(rows.bases[i]), coder.size)) for i in parents}
     excluded = {i: table for i, table in tables.items() if table[:, counts > 0].any()}
-    trend, centres = _fit_trend(rows, j, coder, earlier, parents) if isinstance(coder, Ladder) else (None, None)
+    trend, centres = (
+        _fit_trend(rows, j, coder, earlier, parents) if isinstance(coder, Ladder) else (None, None)
+    )
     centres = np.zeros(len(codes)) if centres is None else centres
     prior = (overall + absent[groups] + exclusions(excluded, rows.codes)).astype(np.float32)
 
@@ -92,33 +97,50 @@ def _fit_link(
         network, held = _cross_fit(views, logits, rows.folds, output_basis(coder), rng)
 
     # The group always shifts the logits. It also reaches the network only if held-out rows gain by that.
-    shifts = {aware: fit_offsets(logits[aware], codes, groups, output_basis(coder), shift_bases(coder)) for aware in views}
-    scores = {aware: log_likelihoods(logits[aware] + shifts[aware][0][groups], codes)[held] for aware in views}
+    shifts = {
+        aware: fit_offsets(logits[aware], codes, groups, output_basis(coder), shift_bases(coder))
+        for aware in views
+    }
+    scores = {
+        aware: log_likelihoods(logits[aware] + shifts[aware][0][groups], codes)[held] for aware in views
+    }
     gains = scores[True] - scores[False]
     z = gains.sum() / np.sqrt((gains**2).sum() + 1e-9)
     reads_group = bool(z > _LEAST_Z and gains.sum() > 2)
     offsets, evidence = shifts[reads_group][0], shifts[False][1]
     offsets = offsets + overall + np.where(counts > 0, absent, 0)
-    evidence = np.maximum(evidence, z**2 / 2 - 2 if reads_group else 0) + (absent != absent[0])[:, counts > 0].any(axis=1) * 8
+    evidence = (
+        np.maximum(evidence, z**2 / 2 - 2 if reads_group else 0)
+        + (absent != absent[0])[:, counts > 0].any(axis=1) * 8
+    )
     return Conditional(j, parents, trend, network, reads_group, offsets, excluded, counts > 0), evidence
 
 
 def _cross_fit(
-    views: dict[bool, Examples], logits: dict[bool, Floats], folds: Ints, basis: Floats, rng: np.random.Generator
-) -> tuple[Network, np.ndarray]:
+    views: dict[bool, Examples],
+    logits: dict[bool, Floats],
+    folds: Ints,
+    basis: Floats,
+    rng: np.random.Generator,
+) -> tuple[Network | None, Mask]:
     """Train on each of a few folds' complements, and put their held-out logits in `logits`."""
-    members = int(np.clip(_ENSEMBLE_ROWS // len(folds), 1, _FOLDS))
-    parts = [np.flatnonzero(folds == fold) for fold in range(members)]
-    networks = [
-        train(views[True][np.flatnonzero(folds != fold)], views[True][part], basis, rng)
-        for fold, part in enumerate(parts)
+    parts = [
+        np.flatnonzero(folds == fold) for fold in range(np.clip(_ENSEMBLE_ROWS // len(folds), 1, _FOLDS))
     ]
+    networks, gain, rows = [], 0.0, views[True]
+    for fold, part in enumerate(parts):
+        networks.append(train(rows[np.flatnonzero(folds != fold)], rows[part], basis, rng))
+        plain = log_likelihoods(logits[True][part], rows.codes[part])
+        gain += (log_likelihoods(rows[part].logits(networks[-1]), rows.codes[part]) - plain).sum()
+        # A network that adds nothing to the trend would only move cells by its own noise.
+        if fold >= min(1, len(parts) - 1) and gain < _LEAST_GAIN * (fold + 1):
+            return None, np.full(len(folds), True)
     network = Network.mean(networks)
     for aware, view in views.items():
         logits[aware] = view.logits(network)
         for member, part in zip(networks, parts, strict=True):
             logits[aware][part] = view[part].logits(member)
-    return network, folds < members
+    return network, folds < len(parts)
 
 
 def _fit_trend(
@@ -137,7 +159,9 @@ def _fit_trend(
     blocks |= {i: rows.bases[i] for i in parents if not isinstance(rows.variables[i].coder, Ladder)}
     if not blocks:
         return None, None
-    weights, intercepts, left_out = ridge(np.hstack([b[codes[:, i]] for i, b in blocks.items()]), marks, scores)
+    weights, intercepts, left_out = ridge(
+        np.hstack([b[codes[:, i]] for i, b in blocks.items()]), marks, scores
+    )
     unexplained = scores - marks @ (marks.T @ scores / np.maximum(marks.sum(axis=0), 1))
     if ((scores - left_out) ** 2).sum() > 0.98 * (unexplained**2).sum():
         return None, None

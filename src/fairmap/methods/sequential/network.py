@@ -23,7 +23,9 @@ _SHARPEN = 0.2  # slows the output that scales the trend's law
 
 
 def softmax(logits: Floats) -> Floats:
-    weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    # The floor keeps single precision clear of subnormal numbers, which are very slow.
+    floor = -20 if logits.dtype == np.float32 else -300
+    weights = np.exp(np.maximum(logits - logits.max(axis=-1, keepdims=True), floor))
     return weights / weights.sum(axis=-1, keepdims=True)
 
 

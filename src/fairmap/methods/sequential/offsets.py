@@ -13,6 +13,8 @@ from fairmap.methods.sequential.network import softmax
 
 _SCALES = np.geomspace(0.01, 10, 22)
 _COMMON_SCALE = 0.5
+_USUAL_SCALE = 0.3
+_RULED_OUT = 1.5  # in nats
 _LEAST_EVIDENCE = 0.5  # in nats
 
 
@@ -26,7 +28,7 @@ def fit_offsets(
     offsets = _most_likely(parts, _COMMON_SCALE * common, [none] * len(parts))
     slopes = [_slope(*part, offset) for part, offset in zip(parts, offsets, strict=True)]
     priors = [(0.0, none), *(_best_prior(slopes[0], slope, shapes) for slope in slopes[1:])]
-    bases = [basis if evidence > _LEAST_EVIDENCE else none for evidence, basis in priors]
+    bases = [basis for _, basis in priors]
     if any(basis.size for basis in bases):
         offsets = _most_likely(parts, _COMMON_SCALE * common, bases)
     return offsets, np.array([evidence for evidence, _ in priors])
@@ -50,9 +52,16 @@ def _best_prior(
     for shape in shapes:
         sizes, axes = np.linalg.eigh(shape.T @ information @ shape)
         spread = 1 + np.outer(_SCALES**2, np.maximum(sizes, 0))
-        evidence = (np.outer(_SCALES**2, (score @ shape @ axes) ** 2) / spread - np.log(spread)).sum(axis=1) / 2
-        options.append((float(evidence.max()), _SCALES[evidence.argmax()] * shape))
-    return max(options, key=lambda option: option[0])
+        evidence = (np.outer(_SCALES**2, (score @ shape @ axes) ** 2) / spread - np.log(spread)).sum(
+            axis=1
+        ) / 2
+        options.append((float(evidence.max()), evidence, shape))
+    best, evidence, shape = max(options, key=lambda option: option[0])
+    # A small group can neither show nor rule out a difference of the usual size. Then it is allowed for.
+    usual = int(np.searchsorted(_SCALES, _USUAL_SCALE))
+    if evidence[usual] > best - _RULED_OUT:
+        return best, _SCALES[max(usual, int(evidence.argmax()))] * shape
+    return best, _SCALES[evidence.argmax()] * shape if best > _LEAST_EVIDENCE else shape[:, :0]
 
 
 def _most_likely(parts: Sequence[tuple[Floats, Ints]], common: Floats, bases: Sequence[Floats]) -> Floats:
@@ -70,7 +79,9 @@ def _most_likely(parts: Sequence[tuple[Floats, Ints]], common: Floats, bases: Se
             solved.append((inverse @ pull, inverse @ link))
         step = np.linalg.solve(curvature, gradient)
         steps = [alone - linked @ step for alone, linked in solved]
-        change = np.array([common @ step + basis @ own_step for basis, own_step in zip(bases, steps, strict=True)])
+        change = np.array(
+            [common @ step + basis @ own_step for basis, own_step in zip(bases, steps, strict=True)]
+        )
         length = min(1, 1.5 / max(np.abs(change).max(), 1e-12))
         shared, offsets = shared + length * step, offsets + length * change
         own = [weights + length * own_step for weights, own_step in zip(own, steps, strict=True)]

@@ -37,7 +37,9 @@ def walking_order(variables: Sequence[Variable], codes: Ints, groups: Ints) -> l
             by_group = np.abs(gaps).sum(axis=1) / 2
         return float(by_group @ counts.sum(axis=1))
 
-    return sorted(range(len(variables)), key=lambda j: (not variables[j].fixed, variables[j].is_label, distance(j)))
+    return sorted(
+        range(len(variables)), key=lambda j: (not variables[j].fixed, variables[j].is_label, distance(j))
+    )
 
 
 def coarse_codes(variables: Sequence[Variable], codes: Ints) -> Ints:
@@ -45,7 +47,9 @@ def coarse_codes(variables: Sequence[Variable], codes: Ints) -> Ints:
     coarse = codes.copy()
     for j, variable in enumerate(variables):
         if isinstance(ladder := variable.coder, Ladder) and ladder.bins > _COARSE_BINS:
-            coarse[:, j] = np.r_[np.arange(ladder.bins) * _COARSE_BINS // ladder.bins, _COARSE_BINS][codes[:, j]]
+            coarse[:, j] = np.r_[np.arange(ladder.bins) * _COARSE_BINS // ladder.bins, _COARSE_BINS][
+                codes[:, j]
+            ]
     return coarse
 
 
@@ -60,7 +64,8 @@ def choose_parents(j: int, earlier: Sequence[int], coarse: Ints, groups: Ints) -
         expected = rows * columns / rows.sum(axis=1, keepdims=True)
         statistic = 2 * xlogy(counts, counts / np.maximum(expected, 1e-12)).sum()
         freedom = min(
-            (((rows > 0).sum(axis=1) - 1) * ((columns > 0).sum(axis=2) - 1)).sum(), np.minimum(expected, 1).sum()
+            (((rows > 0).sum(axis=1) - 1) * ((columns > 0).sum(axis=2) - 1)).sum(),
+            np.minimum(expected, 1).sum(),
         )
         if statistic - freedom > 2.5 * np.sqrt(2 * freedom) + 1:
             surplus[i] = statistic - freedom
@@ -73,6 +78,8 @@ def never_together(given: Ints, codes: Ints, shape: tuple[int, int]) -> Mask:
     rows, shares = counts.sum(axis=1, keepdims=True), counts.sum(axis=0) / len(codes)
     absent = (counts == 0) & (rows * shares >= _SURE)
     # Where a code leaves room for only a few others, even rare ones are ruled out.
-    certain = (rows >= 5 * (counts > 0).sum(axis=1, keepdims=True)) & ~(counts == 1).any(axis=1, keepdims=True)
+    certain = (rows >= 5 * (counts > 0).sum(axis=1, keepdims=True)) & ~(counts == 1).any(
+        axis=1, keepdims=True
+    )
     lacking = (rows * (counts == 0) * shares).sum(axis=1, keepdims=True) >= 2 * _SURE
     return absent | ((counts == 0) & certain & lacking)

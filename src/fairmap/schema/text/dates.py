@@ -95,7 +95,9 @@ class DateStyle:
         layouts = [tuple(_layout(moment.found)) for moment in moments]
         counts = Counter(layouts)
         # The fullest clock wins over the commonest, so that no cell loses its time of day.
-        layout = max(counts, key=lambda layout: (len({"hour", "second", "fraction"} & {*layout}), counts[layout]))
+        layout = max(
+            counts, key=lambda layout: (len({"hour", "second", "fraction"} & {*layout}), counts[layout])
+        )
         matches = [moment.found for moment, own in zip(moments, layouts, strict=True) if own == layout]
         widths = {
             field: (max if field in ("name", "fraction", "year") else min)(len(m[field]) for m in matches)

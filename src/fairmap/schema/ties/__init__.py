@@ -5,14 +5,13 @@ Methods never see a tied column: it is folded away before they run and worked ou
 
 from collections.abc import Sequence
 
+from fairmap.arrays import Floats, differs
 from fairmap.schema.draws import Draws
 from fairmap.schema.ties.base import Evidence, Tie
 from fairmap.schema.ties.dummies import find_dummies
 from fairmap.schema.ties.formulas import find_formulas
 from fairmap.schema.ties.lookups import find_lookups
 from fairmap.schema.ties.orderings import find_orderings
-
-from fairmap.arrays import Floats, differs
 
 
 def find_ties(evidence: Evidence) -> list[Tie]:

@@ -40,7 +40,8 @@ class Evidence:
 
     values: Floats
     columns: Sequence[Column]
-    ladders: dict[int, Ladder]
+    shapes: dict[int, Ladder]  # of the columns
+    ladders: dict[int, Ladder]  # of their variables
     fixed: set[int]
     free: list[int]  # the columns that may still join a tie
     derived: set[int] = field(default_factory=set)  # need no variable

@@ -32,14 +32,18 @@ class Dummies(Tie):
     def _variable(self, values: Floats) -> Floats:
         on = values[:, self.members] == self.on
         variable = np.where(on.any(axis=1), on.argmax(axis=1), -1.0)
-        return np.where((on.sum(axis=1) > 1) | np.isnan(values[:, self.members]).any(axis=1), np.nan, variable)
+        return np.where(
+            (on.sum(axis=1) > 1) | np.isnan(values[:, self.members]).any(axis=1), np.nan, variable
+        )
 
     def fold(self, values: Floats, folded: Floats) -> None:
         folded[:, self.members[0]] = self._variable(values)
 
     def restore(self, before: Floats, after: Floats, draws: Draws) -> None:
         old, new = self._variable(before)[:, None], after[:, self.members[:1]]
-        cells = np.where(np.isnan(new), np.nan, np.where(new == np.arange(len(self.members)), self.on, self.off))
+        cells = np.where(
+            np.isnan(new), np.nan, np.where(new == np.arange(len(self.members)), self.on, self.off)
+        )
         stays = (old == new) | (np.isnan(old) & np.isnan(new))
         after[:, self.members] = np.where(stays, before[:, self.members], cells)
 
@@ -47,7 +51,9 @@ class Dummies(Tie):
 def find_dummies(evidence: Evidence) -> Iterator[Dummies]:
     truths = {j: pair for j in evidence.free if j not in evidence.fixed and (pair := _truth(evidence, j))}
     columns = list(truths)
-    on = np.array([evidence.values[:, j] == truths[j][1] for j in columns], float).reshape(-1, len(evidence.values))
+    on = np.array([evidence.values[:, j] == truths[j][1] for j in columns], float).reshape(
+        -1, len(evidence.values)
+    )
     blank = np.isnan(evidence.values[:, columns]).T
     counts, filled = on.sum(axis=1), (~blank).sum(axis=1)
     same_blanks = blank.astype(float) @ (~blank).T.astype(float) == 0

@@ -61,7 +61,9 @@ def find_formulas(evidence: Evidence) -> Iterator[Formula]:
     values = evidence.values[:: len(evidence.values) // _MOST_ROWS + 1]
     for in_logs in (False, True):
         for pool in _pools(evidence, values, in_logs):
-            while formula := _best_formula(evidence, values, [j for j in pool if j in evidence.free], in_logs):
+            while formula := _best_formula(
+                evidence, values, [j for j in pool if j in evidence.free], in_logs
+            ):
                 evidence.take(formula.target, derived=not formula.own_blanks)
                 yield formula
 
@@ -119,9 +121,18 @@ def _fitted(
     others = _needed(terms[rows], others, k, noise)
     weights, constant, _ = _regress(terms, others, k, rows)
     target, sources = pool[k], [pool[i] for i in others]
-    blank, blank_source = np.isnan(evidence.values[:, target]), np.isnan(evidence.values[:, sources]).any(axis=1)
+    blank, blank_source = (
+        np.isnan(evidence.values[:, target]),
+        np.isnan(evidence.values[:, sources]).any(axis=1),
+    )
     found = Formula(
-        target, sources, weights, constant, in_logs, bool((blank != blank_source).any()), evidence.ladders[target]
+        target,
+        sources,
+        weights,
+        constant,
+        in_logs,
+        bool((blank != blank_source).any()),
+        evidence.ladders[target],
     )
     # People's weights are short, and the short ones hold exactly where fitted ones only come close.
     candidates = []
@@ -129,7 +140,9 @@ def _fitted(
         short = np.round(weights, digits)
         rest = terms[rows, k] - terms[rows][:, others] @ short
         middle = float(np.median(rest) if in_logs else (rest.min() + rest.max()) / 2)
-        plain = np.log(float(f"{np.exp(middle):.2g}")) if in_logs and abs(middle) < 700 else round(middle, digits)
+        plain = (
+            np.log(float(f"{np.exp(middle):.2g}")) if in_logs and abs(middle) < 700 else round(middle, digits)
+        )
         candidates += [replace(found, weights=short, constant=c) for c in (0.0, plain, middle)]
     best = max([*candidates, found], key=lambda formula: formula.holds(complete).mean())
     checked = evidence.values[~blank & ~blank_source]

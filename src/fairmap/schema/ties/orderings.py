@@ -59,7 +59,7 @@ class Ordering(Tie):
 
 
 def find_orderings(evidence: Evidence) -> Iterator[Ordering]:
-    values, ladders = evidence.values, evidence.ladders
+    values, shapes, ladders = evidence.values, evidence.shapes, evidence.ladders
     columns = [j for j in evidence.ranged() if j not in evidence.unordered and j in ladders]
     columns.sort(key=lambda j: np.nanmean(values[:, j]))
     glance = values[:: len(values) // 200 + 1]
@@ -68,7 +68,6 @@ def find_orderings(evidence: Evidence) -> Iterator[Ordering]:
         for low, high in combinations(columns, 2)
         if not (glance[:, low] > glance[:, high]).any() and _is_ordered(values[:, low], values[:, high])
     ]
-    shapes = dict(ladders)
     used: set[int] = set()
     # Lowest first, each against its nearest bound first, so that no mend undoes an earlier one.
     for low, high in sorted(pairs, key=lambda pair: (columns.index(pair[1]), -columns.index(pair[0]))):

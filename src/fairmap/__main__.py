@@ -1,0 +1,4 @@
+from fairmap.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The public calls, which join files, maps, audits and reports."""

@@ -1,0 +1,1 @@
+"""Guess the group from arrays, out of sample."""

@@ -1,0 +1,61 @@
+"""A table's values in the forms that different models need."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from fairmap.arrays import Floats, Mask
+
+_MOST_LEVELS = 100
+_MOST_DUMMIES = 2000
+
+
+@dataclass(frozen=True)
+class Space:
+    """Learned from one table, so that another can be put on the same scales."""
+
+    categorical: Mask
+    known: list[Floats]  # a category's commonest values; a number's values, sorted
+
+    @classmethod
+    def learn(cls, values: Floats, categorical: Mask) -> "Space":
+        most = min(_MOST_LEVELS, max(_MOST_DUMMIES // max(categorical.sum(), 1), 4))
+        known = []
+        for column, is_category in zip(values.T, categorical, strict=True):
+            filled = np.sort(column[~np.isnan(column)])
+            distinct, counts = np.unique(filled, return_counts=True)
+            own = np.sort(distinct[np.argsort(-counts, kind="stable")[:most]]) if is_category else filled
+            known.append(own if len(own) else np.zeros(1))
+        return cls(categorical, known)
+
+    def coded(self, values: Floats) -> Floats:
+        """For trees: numbers as they are, categories numbered from 0."""
+        coded = values.copy()
+        for j in np.flatnonzero(self.categorical):
+            known, column = self.known[j], values[:, j]
+            coded[:, j] = np.where(np.isin(column, known), np.searchsorted(known, column), len(known))
+            coded[np.isnan(column), j] = len(known) + 1
+        return coded
+
+    def boxed(self, values: Floats) -> Floats:
+        """The paper's space: numbers from 0 to 1, categories one-hot. A blank number is -1."""
+        blocks = [np.zeros((len(values), 0))]
+        for column, known, is_category in zip(values.T, self.known, self.categorical, strict=True):
+            if is_category:
+                blocks.append(column[:, None] == known)
+            else:
+                blocks.append(np.nan_to_num((column - known[0]) / (np.ptp(known) or 1), nan=-1))
+        return np.column_stack(blocks).astype(np.float32)
+
+    def smooth(self, values: Floats) -> Floats:
+        """For linear models and networks: numbers as normal scores with a mark for blanks, categories one-hot."""
+        blocks = [np.zeros((len(values), 0))]
+        for column, known, is_category in zip(values.T, self.known, self.categorical, strict=True):
+            if is_category:
+                blocks.append(column[:, None] == known)
+            else:
+                ranks = np.searchsorted(known, column) + np.searchsorted(known, column, "right") + 1
+                blank = np.isnan(column)
+                blocks += [np.where(blank, 0, ndtri(ranks / (2 * len(known) + 2))), blank]
+        return np.column_stack(blocks).astype(np.float32)

@@ -1,0 +1,1 @@
+"""The evidence: arrays in, plain results out."""

@@ -1,0 +1,58 @@
+"""Figures with their intervals. A figure that cannot be worked out is None."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairmap.arrays import Floats, Ints
+
+Z95 = 1.959964
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The interval is at 95% unless its maker says otherwise."""
+
+    value: float
+    low: float | None
+    high: float | None
+
+    @classmethod
+    def around(cls, value: float, margin: float, least: float = 0, most: float = 1) -> "Estimate":
+        return cls(float(value), float(max(value - margin, least)), float(min(value + margin, most)))
+
+
+def ratio(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None
+
+
+def variance_of_share(hits: float, rows: float) -> float:
+    """After Agresti and Coull, so that none of a few rows is not taken for certainty."""
+    share = (hits + 2) / (rows + 4)
+    return share * (1 - share) / (rows + 4)
+
+
+def share(hits: float, rows: float) -> Estimate | None:
+    return Estimate.around(hits / rows, Z95 * variance_of_share(hits, rows) ** 0.5) if rows else None
+
+
+def gap(hits: Floats | Ints, rows: Floats | Ints) -> Estimate | None:
+    """The highest group's rate less the lowest's. It needs a rate for every group."""
+    if not rows.all():
+        return None
+    ends = np.argsort(hits / rows)[[0, -1]]
+    margin = Z95 * sum(variance_of_share(hits[g], rows[g]) for g in ends) ** 0.5
+    return Estimate.around(np.ptp(hits / rows), margin)
+
+
+def disparate_impact(
+    favoured: int, rows: int, privileged_favoured: int, privileged_rows: int
+) -> Estimate | None:
+    """A group's favourable rate over the privileged group's, with the interval of Besse et al. (2018)."""
+    if not rows or not privileged_favoured:
+        return None
+    if not favoured:
+        return Estimate(0.0, None, None)
+    impact = (favoured / rows) / (privileged_favoured / privileged_rows)
+    spread = 1 / favoured - 1 / rows + 1 / privileged_favoured - 1 / privileged_rows
+    return Estimate.around(impact, Z95 * impact * spread**0.5, most=np.inf)

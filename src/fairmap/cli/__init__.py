@@ -1,0 +1,34 @@
+"""The `fairmap` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import typer
+
+from fairmap import __version__
+from fairmap.cli import apply, audit, demo, fit, fliptest, inspect, run
+from fairmap.cli.console import guarded
+from fairmap.cli.options import flattened
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (demo.demo, run.run, fit.fit, apply.apply, audit.audit, fliptest.fliptest, inspect.inspect):
+    app.command()(guarded(flattened(command)))
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"fairmap {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _fairmap(
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, is_eager=True, help="Show the version."
+    ),
+) -> None:
+    """Map a table about people so that nobody can infer the sensitive attribute, and show the evidence.
+
+    Start with `fairmap demo`.
+    """
+
+
+def main() -> None:
+    app()

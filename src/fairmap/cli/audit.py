@@ -1,0 +1,75 @@
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fairmap.cli.console import show, wrote
+from fairmap.cli.options import AuditOptions, FileOptions, Folder, Force, RoleOptions, TableFile, auditing
+
+if TYPE_CHECKING:
+    from fairmap.report.result import Result
+
+
+def audit(
+    original: TableFile,
+    output: Folder,
+    roles: RoleOptions,
+    options: AuditOptions,
+    files: FileOptions,
+    mapped: Annotated[
+        Path | None, typer.Argument(help="Any tool's repair of it. Rows pair by --id or position.")
+    ] = None,
+    map_file: Annotated[
+        Path | None, auditing("MAP", "The map that made it, which supplies the roles.", "--map")
+    ] = None,
+    force: Force = False,
+) -> None:
+    """Measure what a table gives away, or what any tool's repair of it gained and cost.
+
+    Example: fairmap audit people.csv fair.csv --sensitive sex --label hired --favourable yes -o out
+    """
+    from fairmap.api import audit as api
+    from fairmap.api.run import file_digest
+    from fairmap.files.formats import open_table
+    from fairmap.methods.registry import load
+
+    inputs = {
+        name: path
+        for name, path in (("original", original), ("mapped table", mapped), ("map", map_file))
+        if path
+    }
+    paths = report_paths(output, "report", list(inputs.values()), force=force)
+    reading, checked = files.reading(), api.AuditOptions(**options.settings())
+    first = open_table(original, reading).chunks()
+    # Where the names stand in the original says nothing of the file that a tool wrote.
+    second = (
+        open_table(mapped, replace(reading, names=None, header_line=None, sheet=None)).chunks()
+        if mapped
+        else None
+    )
+    hashes, fitted = (
+        {name: file_digest(path) for name, path in inputs.items()},
+        load(map_file) if map_file else None,
+    )
+    report = api.audit_chunks(first, second, roles.settings() | files.settings(), checked, hashes, fitted)
+    publish(report, paths)
+    if any(flag.kind == "requirement" for flag in report.flags):
+        raise typer.Exit(1)
+
+
+def report_paths(folder: Path, name: str, inputs: Sequence[Path], *, force: bool) -> list[Path]:
+    from fairmap.files.atomic import check_output
+
+    paths = [folder / f"{name}.html", folder / f"{name}.json"]
+    for path in paths:
+        check_output(path, inputs, force=force)
+    return paths
+
+
+def publish(result: "Result", paths: Sequence[Path]) -> None:
+    result.to_html(paths[0])
+    result.to_json(paths[1])
+    show(result.to_text())
+    wrote(paths)

@@ -1,0 +1,97 @@
+"""Notices and progress on standard error, and a user's mistake as one message."""
+
+import functools
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from fairmap.messages import FairmapError, logger, printable, progress_listener, quoted
+
+
+def tell(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def show(text: str) -> None:
+    """Print a result, even on a terminal that lacks some of its characters."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "replace").decode(encoding))
+
+
+def wrote(paths: Iterable[Path]) -> None:
+    tell(f"Wrote {', '.join(map(str, paths))}")
+
+
+class _Notices(logging.Handler):
+    """Each is said once, though every chunk of a table may give rise to it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.said: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (message := record.getMessage()) not in self.said:
+            self.said.add(message)
+            tell(f"Note: {message}")
+
+
+@contextmanager
+def _bars() -> Iterator[None]:
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    progress, tasks = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False), {}
+
+    def update(task: str, done: int, total: int) -> None:
+        if task not in tasks:
+            progress.start()
+            tasks[task] = progress.add_task(task)
+        progress.update(tasks[task], completed=done, total=total)
+        if done == total:
+            progress.remove_task(tasks.pop(task))
+        if not tasks:
+            progress.stop()
+
+    token = progress_listener.set(update)
+    try:
+        yield
+    finally:
+        progress.stop()
+        progress_listener.reset(token)
+
+
+def guarded(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def guard(**options: Any) -> None:
+        logger.addHandler(handler := _Notices())
+        # As an exit, a polite kill lets drafts be removed.
+        earlier = signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+        try:
+            with _bars():
+                return command(**options)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise typer.Exit(141) from None
+        except FairmapError as error:
+            tell(f"Error: {error}")
+        except OSError as error:
+            place = f" ({quoted(error.filename, 200)})" if error.filename else ""
+            tell(f"Error: {error.strerror or error}{place}. No file was changed.")
+        except MemoryError:
+            tell("Error: out of memory. No file was changed.")
+        finally:
+            logger.removeHandler(handler)
+            signal.signal(signal.SIGTERM, earlier)
+        raise typer.Exit(2)
+
+    return guard

@@ -1,0 +1,29 @@
+from pathlib import Path
+
+from fairmap.cli.console import tell
+from fairmap.cli.options import Folder, Force
+from fairmap.cli.run import finish
+
+_ROLES = "--sensitive sex --privileged male --sensitive ethnicity --privileged majority --label approved --favourable yes"
+
+
+def demo(output: Folder = Path("fairmap-demo"), force: Force = False) -> None:
+    """Try `run` on a generated table of loan applications. Needs no network."""
+    from fairmap import SequentialMap, run
+    from fairmap.datasets import make_loans
+    from fairmap.files.atomic import check_output, replacing
+
+    table = output / "loans.csv"
+    for name in (table.name, "mapped.csv", "map.fairmap", "report.html", "report.json"):
+        check_output(output / name, [], force=force)
+    with replacing(table) as draft:
+        make_loans(15_000).to_csv(draft, index=False)
+    tell(f"Running: fairmap run {table} {_ROLES} --examples --seed 0 -o {output}")
+    unfitted = SequentialMap(
+        sensitive=["sex", "ethnicity"],
+        privileged=("male", "majority"),
+        label="approved",
+        favourable="yes",
+        random_state=0,
+    )
+    finish(run(table, unfitted, output, force=force, examples=True))

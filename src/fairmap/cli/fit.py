@@ -1,0 +1,34 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fairmap.cli.console import wrote
+from fairmap.cli.options import FileOptions, Force, MethodOptions, RoleOptions, TableFile
+from fairmap.messages import notice
+
+
+def fit(
+    table: TableFile,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="MAP", help="The map file to write.")],
+    roles: RoleOptions,
+    method: MethodOptions,
+    files: FileOptions,
+    force: Force = False,
+) -> None:
+    """Learn a map from a table, and save it.
+
+    Example: fairmap fit people.csv --sensitive sex --privileged Male --label hired -o people.fairmap
+    """
+    from fairmap.api.sampling import draw_sample
+    from fairmap.files.atomic import check_output
+    from fairmap.files.formats import open_table
+
+    unfitted = method.build(roles, files)
+    unfitted.check_saveable()
+    check_output(output, [table], force=force)
+    drawn = draw_sample(open_table(table, files.reading()).chunks(), unfitted.get_params())
+    if len(drawn.frame) < drawn.table_rows:
+        notice(f"Fitting on a sample of {len(drawn.frame):,} of the {drawn.table_rows:,} rows.")
+    unfitted.fit(drawn.frame).save(output)
+    wrote([output])

@@ -1,0 +1,22 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fairmap.cli.console import show
+from fairmap.cli.options import FileOptions, RoleOptions
+
+
+def inspect(
+    file: Annotated[Path, typer.Argument(help="A map file or a table.")],
+    roles: RoleOptions,
+    files: FileOptions,
+) -> None:
+    """Show what a map holds, or how a table is read and what would become of each column."""
+    from fairmap.api.inspection import inspect_map, inspect_table
+    from fairmap.methods.mapfile import looks_like_map
+
+    if looks_like_map(file):
+        show(inspect_map(file))
+    else:
+        show(inspect_table(file, roles.settings() | files.settings(), files.reading()))

@@ -1,0 +1,70 @@
+"""A generated table of loan applications, with the awkward features of a real one."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from fairmap.arrays import Floats, Ints
+
+_EDUCATION = {"school": 10, "college": 13, "bachelor": 16, "master": 18}
+_JOBS = ["care", "clerical", "engineering", "management", "sales", "trades"]
+_REGIONS = ["north", "east", "south", "west", "capital"]
+
+
+def make_loans(rows: int = 6000, *, random_state: int | None = 0) -> pd.DataFrame:
+    """Applications whose columns depend on `sex` and `ethnicity`, and on one another.
+
+    There are categories, a date, spikes at zero and at round amounts, blanks, and a column that another
+    determines. The label is `approved`; "male" and "majority" are privileged. No row is a real person's.
+    """
+    rng = np.random.default_rng(random_state)
+    female, minority = rng.random(rows) < 0.45, rng.random(rows) < 0.25
+
+    def draw(scores: Floats) -> Ints:
+        return (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+
+    age = np.clip(19 + rng.gamma(4, 5.5 - 0.8 * minority), 19, 80).astype(int)
+    level = np.digitize(rng.normal(0.2 * female - 0.5 * minority), [-0.6, 0.3, 1.2])
+    job = draw(
+        np.outer(female, [1.6, 1.1, -1.2, -0.6, 0.2, -2])
+        + np.outer(level - 1.3, [-0.2, 0, 0.8, 0.6, 0, -0.7])
+    )
+    part_time = rng.random(rows) < expit(-2.4 + 1.5 * female + 0.8 * (job == 0))
+    hours = np.where(
+        part_time,
+        rng.integers(12, 33, rows),
+        np.where(rng.random(rows) < 0.6, 40, rng.integers(35, 61, rows)),
+    )
+    pay = 2.7 + 0.15 * level + np.array([-0.2, -0.1, 0.3, 0.45, 0, 0.05])[job] + 0.008 * (age - 40)
+    income = (48 * hours * np.exp(rng.normal(pay - 0.15 * female - 0.1 * minority, 0.25))).round(-1)
+    has_savings = rng.random(rows) < expit(np.log(income / 28_000) - 0.6 * minority + 0.4)
+    savings = np.where(has_savings, income * rng.lognormal(-1.6, 0.9, rows), 0).round(2)
+    asked = income * rng.lognormal(-0.9, 0.5, rows) + 500
+    score = np.clip(
+        rng.normal(640 + 45 * np.log(income / 30_000) + 30 * has_savings - 25 * minority, 50), 300, 850
+    )
+    approved = rng.random(rows) < expit(
+        (score - 655) / 30 + 1.5 * np.log(income / 30_000) - 2 * (asked / income - 0.5)
+    )
+    unscored = rng.random(rows) < 0.04 + 0.1 * minority + 0.1 * (age < 26)
+    return pd.DataFrame(
+        {
+            "sex": np.where(female, "female", "male"),
+            "ethnicity": np.where(minority, "minority", "majority"),
+            "applied": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 366, rows), "D"),
+            "age": age,
+            "region": np.array(_REGIONS)[draw(np.outer(minority, [-0.8, 0, 0.5, -0.5, 1.4]))],
+            "education": np.array(list(_EDUCATION))[level],
+            "years_of_education": np.array(list(_EDUCATION.values()))[level],
+            "job": np.where(rng.random(rows) < 0.03, np.array(None), np.array(_JOBS, object)[job]),
+            "hours": hours,
+            "income": income.astype(int),
+            "savings": savings,
+            "owns_home": rng.random(rows) < expit((age - 40) / 12 + has_savings - 0.8 * minority - 0.5),
+            "credit_score": pd.Series(score.round()).mask(unscored).astype("Int64"),
+            "amount": np.where(
+                rng.random(rows) < 0.5, np.maximum(asked.round(-3), 1000), asked.round()
+            ).astype(int),
+            "approved": np.where(approved, "yes", "no"),
+        }
+    )

@@ -1,0 +1,108 @@
+"""Choose a file's reader or writer by its ending."""
+
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from gzip import BadGzipFile
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from fairmap.files.atomic import replacing
+from fairmap.files.delimited import open_delimited, write_delimited
+from fairmap.files.dialect import Dialect
+from fairmap.files.json_lines import open_json_lines, write_json_lines
+from fairmap.files.parquet import open_parquet, write_parquet
+from fairmap.files.source import ReadOptions, Source
+from fairmap.files.streams import STANDARD_STREAM
+from fairmap.files.values import with_numbers
+from fairmap.files.workbook import open_workbook, write_workbook
+from fairmap.messages import FairmapError, quoted
+
+
+@dataclass(frozen=True)
+class Format:
+    """A format whose cells have types. Any other ending is read as delimited text."""
+
+    endings: tuple[str, ...]  # the first is the one that is written
+    open: Callable[[Path, ReadOptions], Source]
+    write: Callable[[Path, Iterable[pd.DataFrame]], None]
+    packs: bool = False  # may be gzipped
+
+
+FORMATS = (
+    Format((".parquet", ".pq"), open_parquet, write_parquet),
+    Format((".jsonl", ".ndjson", ".json"), open_json_lines, write_json_lines, packs=True),
+    Format((".xlsx", ".xls", ".xlsm", ".xlsb", ".ods"), open_workbook, write_workbook),
+)
+_TEXT_ENDINGS = (".csv", ".tsv", ".tab", ".txt", ".data", ".dat")
+
+
+def _ending(path: Path) -> tuple[str, bool]:
+    if path == STANDARD_STREAM:
+        return ".jsonl", False
+    packed = path.suffix.lower() == ".gz"
+    return Path(path.stem if packed else path.name).suffix.lower(), packed
+
+
+def _format(path: Path) -> Format | None:
+    return next((own for own in FORMATS if _ending(path)[0] in own.endings), None)
+
+
+def open_table(path: Path, options: ReadOptions | None = None) -> Source:
+    if path != STANDARD_STREAM and not (path.is_file() or path.is_dir()):
+        raise FairmapError(f"There is no file {quoted(path, 200)}.")
+    found = _format(path)
+    opener = open_parquet if path.is_dir() else found.open if found else open_delimited
+    with _damage_explained(path):
+        source = opener(path, options or ReadOptions())
+
+    def frames() -> Iterator[pd.DataFrame]:
+        with _damage_explained(path):
+            yield from source.frames()
+
+    return replace(source, frames=frames)
+
+
+@contextmanager
+def _damage_explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, BadGzipFile, EOFError, zlib.error) as error:
+        raise FairmapError(
+            f"{quoted(path, 200)} is damaged, or is not what its ending says: {quoted(error, 200)}."
+        ) from None
+
+
+def output_ending(path: Path) -> str:
+    """The ending for a table written in the format of this input."""
+    (ending, packed), found = _ending(path), FORMATS[0] if path.is_dir() else _format(path)
+    return (found.endings[0] if found else ".tsv" if ending == ".tsv" else ".csv") + ".gz" * packed
+
+
+def check_ending(path: Path) -> None:
+    (ending, packed), found = _ending(path), _format(path)
+    writable = ending in _TEXT_ENDINGS if found is None else ending not in FORMATS[2].endings[1:]
+    if not writable or (packed and found and not found.packs):
+        raise FairmapError(
+            f"Cannot tell how to write {quoted(path, 200)}. End its name with .csv, .tsv or .jsonl "
+            "(each also with .gz), .parquet or .xlsx."
+        )
+
+
+def write_table(path: Path, frames: Iterable[pd.DataFrame], dialect: Dialect | None = None) -> None:
+    """Write whole or not at all. `dialect` is the input's, if that was delimited text."""
+    check_ending(path)
+    with nullcontext(path) if path == STANDARD_STREAM else replacing(path) as draft:
+        if found := _format(path):
+            found.write(draft, with_numbers(frames) if dialect else frames)
+        else:
+            write_delimited(draft, frames, _dialect_for(_ending(path)[0], dialect or Dialect()))
+
+
+def _dialect_for(ending: str, dialect: Dialect) -> Dialect:
+    if ending in (".tsv", ".tab"):
+        return replace(dialect, separator="\t", padded=False)
+    return replace(dialect, separator=",") if ending == ".csv" and dialect.separator in "\t " else dialect

@@ -1,0 +1,105 @@
+"""A file's bytes and lines, unpacked if need be, within stated limits."""
+
+import codecs
+import gzip
+import io
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import charset_normalizer
+
+from fairmap.limits import MOST_LINE_CHARACTERS, MOST_PACKING, MOST_UNPACKED_BYTES
+from fairmap.messages import FairmapError, quoted
+
+STANDARD_STREAM = Path("-")
+_SAMPLE_BYTES = 16_000_000
+
+
+class _Unpacked(io.RawIOBase):
+    def __init__(self, file: gzip.GzipFile, limit: int) -> None:
+        self.file, self.limit = file, limit
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if self.file.tell() > self.limit:
+            raise FairmapError(
+                f"The archive unpacks to over {MOST_PACKING} times its size, which is the limit. "
+                "If it is a real table, unpack it first."
+            )
+        return self.file.readinto(buffer)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[IO[bytes]]:
+    if path == STANDARD_STREAM:
+        yield sys.stdin.buffer
+    elif path.suffix.lower() == ".gz":
+        with gzip.GzipFile(path) as file:
+            limit = max(MOST_UNPACKED_BYTES // 10, MOST_PACKING * path.stat().st_size)
+            yield io.BufferedReader(_Unpacked(file, limit))
+    else:
+        with path.open("rb") as plain:
+            yield plain
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[IO[bytes] | gzip.GzipFile]:
+    if path == STANDARD_STREAM:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    with path.open("wb") as file:
+        if path.suffix.lower() == ".gz":
+            # With no name and no time in it, the same table gives the same bytes.
+            with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
+                yield packed
+        else:
+            yield file
+
+
+def encoding_of(path: Path, given: str | None) -> str:
+    if given:
+        try:
+            "".encode(given)
+        except LookupError:
+            raise FairmapError(f"--encoding {quoted(given)} is unknown. Try utf-8 or cp1252.") from None
+        return codecs.lookup(given).name
+    if path == STANDARD_STREAM:
+        return "utf-8-sig"
+    with reading(path) as file:
+        sample = file.read(_SAMPLE_BYTES) + file.readline(MOST_LINE_CHARACTERS).rstrip(b"\n")
+    found = charset_normalizer.from_bytes(
+        sample, cp_isolation=["utf_8", "cp1252", "utf_16"], threshold=9
+    ).best()
+    if found is None:
+        raise not_text(path)
+    return "utf-8-sig" if found.bom and found.encoding == "utf_8" else codecs.lookup(found.encoding).name
+
+
+def lines(path: Path, encoding: str) -> Iterator[str]:
+    """Each with its own line end."""
+    with reading(path) as file:
+        text = io.TextIOWrapper(file, encoding, newline="")
+        try:
+            for number, line in enumerate(iter(lambda: text.readline(MOST_LINE_CHARACTERS), ""), 1):
+                if "\0" in line:
+                    raise not_text(path)
+                if len(line) == MOST_LINE_CHARACTERS:
+                    raise FairmapError(f"Line {number:,} is over the limit of {len(line):,} characters.")
+                yield line.removeprefix("\ufeff") if number == 1 else line
+        except UnicodeError:
+            raise not_text(path) from None
+        finally:
+            text.detach()
+
+
+def not_text(path: Path) -> FairmapError:
+    return FairmapError(
+        f"{quoted(path, 200)} cannot be read as text. If it is text, name its encoding with --encoding; "
+        "otherwise give it its true ending, such as .parquet, .xlsx or .gz."
+    )

@@ -1,0 +1,117 @@
+"""Excel workbooks: .xlsx and .xls in, .xlsx out."""
+
+import datetime as dt
+import re
+import tempfile
+import zipfile
+from collections.abc import Iterable
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import xlsxwriter
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from xlsxwriter.exceptions import FileCreateError
+from xlsxwriter.utility import xl_cell_to_rowcol
+
+from fairmap.files.heading import HEAD_ROWS, filled, find_heading
+from fairmap.files.source import ReadOptions, Source
+from fairmap.files.values import as_objects, as_text, frame_of
+from fairmap.limits import MOST_SHEET_CELLS, MOST_UNPACKED_BYTES
+from fairmap.messages import FairmapError, listed, quoted
+
+_EXTENT = re.compile(rb'<dimension ref="[A-Z]+\d+:([A-Z]{1,3}\d{1,7})"')
+
+
+def open_workbook(path: Path, options: ReadOptions) -> Source:
+    try:
+        _check_size(path)
+        with CalamineWorkbook.from_path(path) as book:
+            name = _chosen_sheet(book, options.sheet)
+            rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise FairmapError(
+            f"{quoted(path, 200)} cannot be read as a workbook: {quoted(error, 200)}."
+        ) from None
+    margin = next((j for j in range(len(rows[0]) if rows else 0) if filled([row[j] for row in rows])), 0)
+    records = [(line, row[margin:]) for line, row in enumerate(rows, 1) if filled(row)]
+    heading = find_heading([(line, list(map(as_text, row))) for line, row in records[:HEAD_ROWS]], options)
+    body = [list(map(_value, heading.fitted(record))) for record in records if record[0] > heading.line]
+    frame = frame_of(heading.names, body)
+    return Source(f"the sheet {quoted(name)} of a workbook", lambda: iter([frame]))
+
+
+def _check_size(path: Path) -> None:
+    """A sheet is read whole, with room for every cell up to its last."""
+    if not zipfile.is_zipfile(path):
+        return
+    with zipfile.ZipFile(path) as archive:
+        too_large = sum(member.file_size for member in archive.infolist()) > MOST_UNPACKED_BYTES
+        for member in (name for name in archive.namelist() if "worksheets/" in name):
+            with archive.open(member) as sheet:
+                if extent := _EXTENT.search(sheet.read(4096)):
+                    row, column = xl_cell_to_rowcol(extent[1].decode())
+                    too_large |= (row + 1) * (column + 1) > MOST_SHEET_CELLS
+    if too_large:
+        raise FairmapError(
+            f"The workbook is over the limit of {MOST_UNPACKED_BYTES // 10**6} MB unpacked, or of "
+            f"{MOST_SHEET_CELLS:,} cells in a sheet. Save the table as CSV."
+        )
+
+
+def _chosen_sheet(book: CalamineWorkbook, wanted: str | None) -> str:
+    names = book.sheet_names
+    if wanted is not None:
+        alike = [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
+        if not alike:
+            raise FairmapError(f"The workbook has no sheet {quoted(wanted)}. Its sheets are {listed(names)}.")
+        return alike[0]
+    shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+    tables = [name for name in shown if len(shown) == 1 or book.get_sheet_by_name(name).width > 1]
+    if len(tables) > 1:
+        raise FairmapError(f"The workbook has several sheets: {listed(tables)}. Choose one with --sheet.")
+    return (tables or names)[0]
+
+
+def _value(cell: Any) -> Any:
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+        return int(cell)
+    return None if cell == "" else cell
+
+
+def write_workbook(path: Path, frames: Iterable[pd.DataFrame]) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        book = xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": scratch})
+        sheet, line = book.add_worksheet(), 0
+        styles = {dt.date: "yyyy-mm-dd", dt.datetime: "yyyy-mm-dd hh:mm:ss", dt.time: "hh:mm:ss"}
+        formats = {kind: book.add_format({"num_format": style}) for kind, style in styles.items()}
+        try:
+            for frame in frames:
+                names = [] if line else [list(map(str, frame.columns))]
+                for row in [*names, *zip(*(as_objects(frame[name]) for name in frame.columns), strict=True)]:
+                    if any(_write(sheet, line, j, cell, formats) for j, cell in enumerate(row)):
+                        raise FairmapError(
+                            f"Row {line:,} does not fit a sheet, which holds 1,048,576 rows and 32,767 "
+                            "characters a cell. Write a .csv or .parquet file instead."
+                        )
+                    line += 1
+        finally:
+            try:
+                book.close()
+            except FileCreateError as error:
+                raise error.args[0] from None
+
+
+def _write(sheet: Any, line: int, column: int, cell: Any, formats: dict[Any, Any]) -> int:
+    """Each type by its own call: XlsxWriter's general one would turn text into formulas and links."""
+    if cell is None or cell == "":
+        return 0
+    if isinstance(cell, bool):
+        return sheet.write_boolean(line, column, cell)
+    if isinstance(cell, int | float | Decimal) and abs(cell) < 1e15:
+        return sheet.write_number(line, column, float(cell))
+    kind = dt.datetime if isinstance(cell, dt.datetime) else type(cell)
+    if kind in formats and not getattr(cell, "tzinfo", None) and getattr(cell, "year", 1901) > 1900:
+        return sheet.write_datetime(line, column, cell, formats[kind])
+    return sheet.write_string(line, column, as_text(cell))

@@ -1,0 +1,1 @@
+"""One result, as terminal text, JSON or a page."""

@@ -1,0 +1,54 @@
+"""Matplotlib figures as inline SVG, in one style, with no global state left behind."""
+
+import io
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import matplotlib as mpl
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+from fairmap.messages import printable
+
+INK, BEFORE, AFTER, ACCENT = "#1f2933", "#9aa5b1", "#0b6aa2", "#d55e00"
+# Okabe and Ito's colours, which stay apart for colour-blind readers, then four more.
+_COLOURS = (
+    "#0072b2 #d55e00 #009e73 #cc79a7 #e69f00 #56b4e9 #222222 #8c6d31 #7b4fa3 #999999 #b2182b #b5b82a".split()
+)
+_STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+    "text.usetex": False,
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": BEFORE,
+    "xtick.color": BEFORE,
+    "ytick.color": BEFORE,
+    "xtick.labelcolor": INK,
+    "ytick.labelcolor": INK,
+    "legend.frameon": False,
+}
+
+
+def colour(group: int) -> str:
+    return _COLOURS[group % len(_COLOURS)]
+
+
+def short(text: str, longest: int = 22) -> str:
+    text = printable(text)
+    return text if len(text) <= longest else text[: longest - 1] + "…"
+
+
+def drawn(name: str, draw: Callable[[Figure], None], height: float = 2.6, width: float = 5.2) -> Markup:
+    buffer = io.StringIO()
+    with mpl.rc_context(_STYLE | {"svg.hashsalt": name}), warnings.catch_warnings():
+        # The browser draws the text, so it does not matter that Matplotlib's font lacks a script.
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        figure = Figure((width, height), layout="constrained")
+        draw(figure)
+        figure.savefig(buffer, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    svg = buffer.getvalue()
+    return Markup(svg[svg.index("<svg") :])  # Matplotlib has escaped the text in it

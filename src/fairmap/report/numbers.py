@@ -1,0 +1,25 @@
+"""How a figure is written. One that cannot be worked out is called undefined."""
+
+from fairmap.auditing.estimates import Estimate
+
+UNDEFINED = "undefined"
+
+
+def number(figure: Estimate | float | None, places: int = 3) -> str:
+    value = figure.value if isinstance(figure, Estimate) else figure
+    return UNDEFINED if value is None else f"{value:.{places}f}"
+
+
+def percent(figure: Estimate | float | None) -> str:
+    value = figure.value if isinstance(figure, Estimate) else figure
+    return UNDEFINED if value is None else f"{value:.1%}"
+
+
+def with_interval(figure: Estimate | None) -> str:
+    if figure is None or figure.low is None:
+        return number(figure)
+    return f"{number(figure)} ({number(figure.low)} to {number(figure.high)})"
+
+
+def of(part: int, whole: int) -> str:
+    return f"{part:,} of {whole:,}"

@@ -1,0 +1,54 @@
+"""The report as one HTML file that needs no network."""
+
+from functools import partial
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from fairmap.messages import printable
+from fairmap.report import pictures, tables, verdict
+from fairmap.report.drawing import colour, drawn
+from fairmap.report.record import Record
+
+
+def rendered(template: str, **values: Any) -> str:
+    environment = Environment(
+        loader=PackageLoader("fairmap.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    return environment.get_template(template).render(**values)
+
+
+def audit_page(record: Record) -> str:
+    findings, protection = record.findings, record.findings.protection
+    figures = {}
+    if protection.columns:
+        height = 0.9 + 0.25 * min(len(protection.columns), pictures.MOST_LEAKS)
+        figures["leaks"] = drawn("leaks", partial(pictures.leaking_columns, found=protection), height)
+    if record.projection:
+        figures["projection"] = drawn("projection", partial(pictures.projection, found=record.projection))
+    if findings.trade_off:
+        draw = partial(pictures.trade_off, points=findings.trade_off, chance=protection.chance)
+        figures["trade_off"] = drawn("trade-off", draw, 4 if findings.fairness else 2.4)
+    if cases := tables.cases(findings):
+        figures["gaps"] = drawn("gaps", partial(pictures.gaps, cases=cases), 1 + 0.5 * len(cases))
+    return rendered(
+        "audit.html",
+        record=record,
+        title=verdict.title(record),
+        flags=verdict.flags(record),
+        verdict=verdict.verdict(record),
+        groups=[
+            (*group, colour(g)) for g, group in enumerate(zip(findings.groups, findings.rows, strict=True))
+        ],
+        distributions=[
+            (found.column, drawn(f"column {k}", partial(pictures.distribution, found=found), 2.3))
+            for k, found in enumerate(record.distributions)
+        ],
+        figures=figures,
+        tables=tables,
+    )

@@ -1,0 +1,105 @@
+"""The report's pictures."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from fairmap.auditing.decisions import Rates
+from fairmap.auditing.protection import Protection
+from fairmap.auditing.shapes import Distribution, Projection
+from fairmap.auditing.trade_off import Point
+from fairmap.report.drawing import ACCENT, AFTER, BEFORE, INK, colour, short
+
+MOST_LEAKS = 12
+_TIMES = ("Before", "After")
+
+
+def distribution(figure: Figure, found: Distribution) -> None:
+    panels = figure.subplots(1, len(found.shares), sharex=True, sharey=True, squeeze=False)[0]
+    places, labels = np.arange(len(found.labels)), [short(label, 16) for label in found.labels]
+    for axes, time, shares in zip(panels, _TIMES, found.shares, strict=False):
+        axes.set_title(time if len(panels) > 1 else "")
+        for g, own in enumerate(shares):
+            if found.ordered:
+                joined = len(own) - (found.labels[-1] == "(blank)")
+                axes.plot(own[:joined], color=colour(g), linewidth=1.3)
+                axes.plot(own, "o", color=colour(g), markersize=3)
+            else:
+                thickness = 0.8 / len(shares)
+                axes.barh(places - 0.4 + (g + 0.5) * thickness, own, thickness, color=colour(g))
+        if found.ordered:
+            step = len(places) // 5 + 1
+            axes.set_xticks(places[::-step], labels[::-step], rotation=30 * (max(map(len, labels)) > 6))
+        else:
+            axes.set_yticks(places, labels)
+            axes.set_ylim(len(places) - 0.5, -0.5)
+        (axes.yaxis if found.ordered else axes.xaxis).set_major_formatter(PercentFormatter(1, 0))
+    if found.ordered:
+        panels[0].set_ylim(bottom=0)
+
+
+def projection(figure: Figure, found: Projection) -> None:
+    panels = figure.subplots(1, len(found.points), sharex=True, sharey=True, squeeze=False)[0]
+    for axes, time, points in zip(panels, _TIMES, found.points, strict=False):
+        axes.scatter(*points.T, s=7, c=[colour(g) for g in found.groups], alpha=0.6, linewidths=0)
+        axes.set(title=time if len(panels) > 1 else "", xticks=[], yticks=[])
+    figure.supxlabel("The direction that best parts the original groups", fontsize=9)
+
+
+def leaking_columns(figure: Figure, found: Protection) -> None:
+    axes, leaks = figure.subplots(), found.columns[:MOST_LEAKS]
+    series = [
+        ("Before", BEFORE, [leak.before for leak in leaks]),
+        ("After", AFTER, [leak.after for leak in leaks]),
+    ]
+    for k, (name, shade, errors) in enumerate(series[: 1 + bool(found.after)]):
+        edges = [0 if error is None else found.chance - error for error in errors]
+        axes.barh(
+            np.arange(len(leaks)) + (k - 0.5) * 0.4 * bool(found.after), edges, 0.4, color=shade, label=name
+        )
+    axes.set_yticks(range(len(leaks)), [short(leak.column) for leak in leaks])
+    axes.set(xlabel="Right guesses above chance, from one column alone", ylim=(len(leaks) - 0.4, -0.6))
+    axes.set_xlim(0, max(axes.get_xlim()[1], 0.05))
+    axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
+    if found.after:
+        axes.legend(loc="lower right")
+
+
+def trade_off(figure: Figure, points: Sequence[Point], chance: float) -> None:
+    measures = {"ber": "Attacker's balanced error", "moved_protected": "Mean change a protected cell"}
+    if points[0].accuracy is not None:
+        measures |= {"parity_gap": "A model's parity gap", "accuracy": "A model's accuracy"}
+    panels: Any = figure.subplots(len(measures) // 2, 2, sharex=True, squeeze=False)
+    for axes, (measure, name) in zip(panels.flat, measures.items(), strict=True):
+        for partial, shade, line in (("random", AFTER, "o-"), ("geometric", ACCENT, "s--")):
+            own = [(point.amount, getattr(point, measure)) for point in points if point.partial == partial]
+            axes.plot(
+                *zip(*own, strict=True), line, color=shade, markersize=3.5, linewidth=1.3, label=partial
+            )
+        axes.set_title(name)
+    panels[0, 0].axhline(chance, color=INK, linewidth=0.8, linestyle=":", label="chance")
+    for axes in panels[-1]:
+        axes.set_xlabel("Amount")
+    figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
+
+
+def gaps(figure: Figure, cases: dict[str, Rates]) -> None:
+    axes = figure.subplots()
+    kinds = [
+        ("parity_gap", "Parity", AFTER),
+        ("true_positive_gap", "True positives", ACCENT),
+        ("false_positive_gap", "False positives", BEFORE),
+    ]
+    for k, (kind, name, shade) in enumerate(kinds):
+        found = [(place, gap) for place, rates in enumerate(cases.values()) if (gap := getattr(rates, kind))]
+        places = [place + (k - 1) * 0.26 for place, _ in found]
+        axes.barh(places, [gap.value for _, gap in found], 0.26, color=shade, label=name)
+        axes.hlines(places, [gap.low for _, gap in found], [gap.high for _, gap in found], INK, linewidth=0.8)
+    axes.set_yticks(range(len(cases)), list(cases))
+    axes.set(xlabel="Gap between the highest and the lowest group", ylim=(len(cases) - 0.5, -0.5))
+    axes.set_xlim(left=0)
+    axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
+    figure.legend(loc="outside upper center", ncols=3)

@@ -1,0 +1,44 @@
+"""Everything that a report says, before it is put into words."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from fairmap.auditing.findings import Findings
+from fairmap.auditing.shapes import Distribution, Projection
+
+
+@dataclass(frozen=True)
+class Context:
+    """What was audited, and how."""
+
+    sensitive: list[str]
+    label: str | None
+    favourable: str | None
+    table_rows: int
+    offered_rows: int  # the audited rows are a sample of these
+    held_out: bool = False  # the map is known not to have been fitted on the audited rows
+    shuffled: bool = False
+    order_reveals: bool = False
+    labels_changed: float | None = None
+    method: dict[str, Any] = field(default_factory=dict)  # its name, settings, and what it says of itself
+    settings: dict[str, Any] = field(default_factory=dict)
+    sha256: dict[str, str] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+    requirements: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Example:
+    group: str
+    before: list[str]
+    after: list[str]
+
+
+@dataclass(frozen=True)
+class Record:
+    findings: Findings
+    context: Context
+    distributions: list[Distribution]
+    projection: Projection | None
+    example_columns: list[str]
+    examples: list[Example]

@@ -1,0 +1,99 @@
+"""The results that users hold. Each renders as text, as versioned JSON and as a page."""
+
+import html
+import json
+from abc import ABC, abstractmethod
+from dataclasses import asdict, dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from fairmap.auditing.findings import Findings
+from fairmap.files.atomic import replacing
+from fairmap.report import gates, tables, verdict
+from fairmap.report.record import Record
+from fairmap.report.terminal import as_plain_text
+
+REPORT_VERSION = 1
+Destination = str | PathLike[str] | None
+
+
+class Result(ABC):
+    @abstractmethod
+    def to_text(self) -> str: ...
+
+    @abstractmethod
+    def _content(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def _page(self) -> str: ...
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values only. An undefined figure is None."""
+        return {"version": REPORT_VERSION, **self._content()}
+
+    def to_json(self, path: Destination = None) -> str:
+        return _saved(json.dumps(self.to_dict(), indent=1, allow_nan=False) + "\n", path)
+
+    def to_html(self, path: Destination = None) -> str:
+        """One file that needs no network."""
+        return _saved(self._page(), path)
+
+    def __repr__(self) -> str:
+        return self.to_text()
+
+    def _repr_html_(self) -> str:
+        # In a frame, so that the page's style stays out of the notebook's.
+        return f'<iframe sandbox srcdoc="{html.escape(self._page())}" style="width:100%;height:50rem;border:0"></iframe>'
+
+
+def _saved(text: str, path: Destination) -> str:
+    if path is not None:
+        with replacing(Path(path)) as draft:
+            draft.write_text(text, "utf-8")
+    return text
+
+
+@dataclass(frozen=True, repr=False)
+class Report(Result):
+    """An audit's result."""
+
+    record: Record
+
+    @property
+    def findings(self) -> Findings:
+        return self.record.findings
+
+    @property
+    def headline(self) -> dict[str, float | None]:
+        """The figures that a requirement may name."""
+        return gates.headline(self.findings)
+
+    @property
+    def flags(self) -> list[verdict.Flag]:
+        return verdict.flags(self.record)
+
+    @property
+    def failures(self) -> list[str]:
+        """Why the mapped table should not be published: an unmet requirement, or a leak worse than the input's."""
+        return [flag.text for flag in self.flags if flag.kind in ("requirement", "worse")]
+
+    def to_text(self) -> str:
+        warnings = (f"! {flag.text}" for flag in self.flags)
+        title, summary = verdict.title(self.record) + ".", tables.summary(self.findings)
+        return as_plain_text([title, summary, *warnings, *verdict.verdict(self.record)])
+
+    def _content(self) -> dict[str, Any]:
+        return {
+            "title": verdict.title(self.record),
+            "verdict": verdict.verdict(self.record),
+            "flags": list(map(asdict, self.flags)),
+            "headline": self.headline,
+            **asdict(self.findings),
+            "context": asdict(self.record.context),
+        }
+
+    def _page(self) -> str:
+        from fairmap.report.page import audit_page  # Matplotlib is slow to import
+
+        return audit_page(self.record)
