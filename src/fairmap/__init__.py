@@ -9,6 +9,14 @@ if TYPE_CHECKING:
     from fairmap.api.audit import audit as audit
     from fairmap.api.fliptest import fliptest as fliptest
     from fairmap.api.run import run as run
+    from fairmap.api.search import search as search
+    from fairmap.methods.adversarial import WGAN as WGAN
+    from fairmap.methods.adversarial import AttGAN as AttGAN
+    from fairmap.methods.adversarial import FairMapping as FairMapping
+    from fairmap.methods.adversarial import GANSan as GANSan
+    from fairmap.methods.barycenter import BarycenterRepair as BarycenterRepair
+    from fairmap.methods.blind import BlindMap as BlindMap
+    from fairmap.methods.quantile import QuantileRepair as QuantileRepair
     from fairmap.methods.registry import load as load
     from fairmap.methods.sequential import SequentialMap as SequentialMap
 
@@ -16,11 +24,19 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that `fairmap --help` does not wait for pandas and scikit-learn.
 _HOMES = {
+    "AttGAN": "methods.adversarial",
+    "FairMapping": "methods.adversarial",
+    "GANSan": "methods.adversarial",
+    "WGAN": "methods.adversarial",
+    "BarycenterRepair": "methods.barycenter",
+    "BlindMap": "methods.blind",
+    "QuantileRepair": "methods.quantile",
     "SequentialMap": "methods.sequential",
     "audit": "api.audit",
     "fliptest": "api.fliptest",
     "load": "methods.registry",
     "run": "api.run",
+    "search": "api.search",
 }
 __all__ = ["FairmapError"]
 __all__ += list(_HOMES)

@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 import pyarrow.parquet as pq
 
+from fairmap.api.cluster import mapper_over
 from fairmap.files.atomic import check_folder, check_output, replacing_folder
 from fairmap.files.formats import check_ending, open_table, write_table
 from fairmap.files.parquet import parts_of
@@ -19,9 +20,6 @@ from fairmap.files.streams import STANDARD_STREAM
 from fairmap.messages import FairmapError, quietly, quoted, tracked
 from fairmap.methods.base import BaseMap
 from fairmap.schema.drift import Outside
-
-#: Like `map`, with the fitted map passed first.
-Mapper = Callable[[Callable[..., Any], Iterable[Any]], Iterator[Any]]
 
 
 def apply_to_file(
@@ -51,7 +49,7 @@ def apply_to_file(
                 outside.refuse_drift()
             yield result
 
-    with _mapper(fitted, workers, scheduler) as mapper:
+    with mapper_over(fitted, workers, scheduler) as mapper:
         if by_part:
             parts = parts_of(table)
             starts = accumulate((pq.read_metadata(part).num_rows for part in parts), initial=0)
@@ -80,61 +78,3 @@ def _map_part(fitted: BaseMap[Any], job: tuple[Path, int, Path]) -> tuple[None, 
     with quietly(notices=False):
         write_table(output, frames())
     return None, outside
-
-
-@contextmanager
-def _mapper(fitted: BaseMap[Any], workers: int | None, scheduler: str | None) -> Iterator[Mapper]:
-    if not workers and not scheduler:
-        yield lambda work, items: map(partial(work, fitted), items)
-        return
-    with dask_client(workers, scheduler) as client:
-        # A task, and not scattered data, so that it outlives a worker that dies.
-        shared = client.submit(_itself, fitted, pure=False)
-
-        def mapper(work: Callable[..., Any], items: Iterable[Any]) -> Iterator[Any]:
-            pending: deque[Any] = deque()
-            for item in items:
-                pending.append(client.submit(work, shared, item, pure=False))
-                if len(pending) > 2 * sum(client.nthreads().values()):
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
-
-        yield mapper
-
-
-def _itself(value: Any) -> Any:
-    return value
-
-
-@contextmanager
-def dask_client(workers: int | None, scheduler: str | None) -> Iterator[Any]:
-    """A client of the given scheduler, or of new worker processes that listen on 127.0.0.1 only."""
-    if workers and scheduler:
-        raise FairmapError("Pass --workers or --scheduler, not both.")
-    try:
-        import dask
-        from distributed import Client, LocalCluster
-    except ImportError:
-        raise FairmapError(
-            "--workers and --scheduler need Dask. Install fairmap with its extra `dask`."
-        ) from None
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
-        if scheduler:
-            try:
-                client = Client(scheduler, timeout=15)
-            except (OSError, ValueError) as error:
-                raise FairmapError(f"No Dask scheduler answers at {quoted(scheduler)}: {error}") from None
-            with client:
-                yield client
-        else:
-            local = {
-                "host": "127.0.0.1",
-                "dashboard_address": None,
-                "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
-            }
-            with (
-                LocalCluster(n_workers=workers, threads_per_worker=1, silence_logs=50, **local) as cluster,
-                Client(cluster) as client,
-            ):
-                yield client

@@ -94,7 +94,7 @@ def audit(
         # An array has no names, so its columns must not be mistaken for the original's.
         second = second.add_prefix("mapped ")
     hashes = {
-        name: _digest(frame)
+        name: frame_digest(frame)
         for name, frame in (("original", first), ("mapped table", second))
         if frame is not None
     }
@@ -102,7 +102,7 @@ def audit(
     return audit_chunks([first], None if second is None else [second], roles, options, hashes, fitted_map)
 
 
-def _digest(frame: pd.DataFrame) -> str:
+def frame_digest(frame: pd.DataFrame) -> str:
     """Of the names and the cells' text."""
     digest = sha256()
     for name, column in frame.items():

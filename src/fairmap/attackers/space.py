@@ -1,6 +1,7 @@
 """A table's values in the forms that different models need."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
@@ -8,6 +9,7 @@ from scipy.special import ndtri
 from fairmap.arrays import Floats, Mask
 
 _MOST_LEVELS = 100
+_MOST_BINS = 250
 _MOST_DUMMIES = 2000
 
 
@@ -30,13 +32,28 @@ class Space:
         return cls(categorical, known)
 
     def coded(self, values: Floats) -> Floats:
-        """For trees: numbers as they are, categories numbered from 0."""
-        coded = values.copy()
-        for j in np.flatnonzero(self.categorical):
-            known, column = self.known[j], values[:, j]
-            coded[:, j] = np.where(np.isin(column, known), np.searchsorted(known, column), len(known))
-            coded[np.isnan(column), j] = len(known) + 1
+        """For trees: numbers in bins, which spares the trees a slow weighted binning, and categories from 0."""
+        coded = np.empty_like(values)
+        for j, (column, known) in enumerate(zip(values.T, self.known, strict=True)):
+            if self.categorical[j]:
+                codes = np.where(np.isin(column, known), np.searchsorted(known, column), len(known))
+                coded[:, j] = np.where(np.isnan(column), len(known) + 1, codes)
+            else:
+                coded[:, j] = np.where(np.isnan(column), np.nan, np.searchsorted(self._edges[j], column))
         return coded
+
+    @cached_property
+    def _edges(self) -> list[Floats]:
+        edges = []
+        for known in self.known:
+            distinct = np.unique(known)
+            if len(distinct) > _MOST_BINS:
+                places = np.linspace(0, len(known) - 1, _MOST_BINS // 2).astype(int)
+                # Each with the value before it, so that a spike has a bin of its own.
+                starts = np.searchsorted(distinct, known[places])
+                distinct = distinct[np.unique(np.r_[starts, np.maximum(starts - 1, 0)])]
+            edges.append(distinct)
+        return edges
 
     def boxed(self, values: Floats) -> Floats:
         """The paper's space: numbers from 0 to 1, categories one-hot. A blank number is -1."""

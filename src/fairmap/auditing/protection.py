@@ -68,9 +68,9 @@ def measure_protection(subject: Subject, attackers: Sequence[str]) -> Protection
     written, last, whole_file = subject.after or subject.before, after or before, after or before
     if subject.carried.names:
         wider = [name for name in attackers if name != "trees" or "traces" not in attackers]
-        whole_file = min(
-            attack(subject, written.beside(subject.carried), wider)[0], last, key=lambda a: a.ber.value
-        )
+        # Among many idle columns a model can miss what the few carried ones show.
+        seen = ((written.beside(subject.carried), wider), (subject.carried, attackers[:2]))
+        whole_file = min(last, *(attack(subject, *own)[0] for own in seen), key=lambda found: found.ber.value)
     alone = {name: _alone(subject, subject.before, j) for j, name in enumerate(subject.before.names)}
     now = {name: _alone(subject, written, j) for j, name in enumerate(written.names)} if after else {}
     columns = [

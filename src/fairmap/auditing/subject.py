@@ -78,7 +78,9 @@ class Subject:
         for j, (name, column) in enumerate(zip(self.before.names, self.before.values.T, strict=True)):
             unordered = self.before.categorical[j] or np.isnan(column).all()
             coder = Levels.learn(column) if unordered else Ladder.learn(column, _places(column))
-            variables.append(Variable(name, j, coder, None, None, fixed=False, is_label=False))
+            variables.append(
+                Variable(name, j, coder, None, None, has_blanks=True, fixed=False, is_label=False)
+            )
         return variables
 
     @cached_property

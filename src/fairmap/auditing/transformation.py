@@ -12,7 +12,7 @@ from fairmap.auditing.estimates import Estimate, share
 from fairmap.auditing.subject import Subject
 
 _CLOUD_ROWS = 300
-_BLUR = 0.1  # of the mean squared distance
+_BLUR = 0.5  # of the mean squared distance
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Transformation:
     from_original_privileged: float | None
     from_mapped_privileged: float | None
     from_original_protected: float | None
+    between_original_groups: float | None  # the first of those, before mapping
 
 
 def measure_transformation(subject: Subject, after: Floats) -> Transformation:
@@ -50,6 +51,7 @@ def measure_transformation(subject: Subject, after: Floats) -> Transformation:
         [share(c.sum(), len(c)) for c in calls],
         [sinkhorn_divergence(image, o, blur) for o in others],
     )
+    divergences.append(sinkhorn_divergence(others[2], others[0], blur))
     return Transformation(shares[0], shares[1], shares[2], shares[3], *divergences)
 
 

@@ -3,12 +3,12 @@
 import typer
 
 from fairmap import __version__
-from fairmap.cli import apply, audit, demo, fit, fliptest, inspect, run
+from fairmap.cli import apply, audit, demo, fit, fliptest, inspect, run, search
 from fairmap.cli.console import guarded
 from fairmap.cli.options import flattened
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (demo.demo, run.run, fit.fit, apply.apply, audit.audit, fliptest.fliptest, inspect.inspect):
+for command in (demo.demo, run.run, fit.fit, apply.apply, audit.audit, fliptest.fliptest, search.search, inspect.inspect):
     app.command()(guarded(flattened(command)))
 
 

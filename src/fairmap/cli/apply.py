@@ -4,13 +4,7 @@ from typing import Annotated
 import typer
 
 from fairmap.cli.console import wrote
-from fairmap.cli.options import AMOUNT, PARTIAL, FileOptions, Force, Settings, given, parse_settings
-
-Workers = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="Work in N processes (the extra `dask`).")
-]
-Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask cluster.")]
-
+from fairmap.cli.options import AMOUNT, PARTIAL, FileOptions, Force, Scheduler, Settings, Workers, given, parse_settings
 
 def apply(
     map_file: Annotated[Path, typer.Argument(metavar="MAP", help="A file written by `fit` or `run`.")],

@@ -30,6 +30,10 @@ Words = list[str] | None
 TableFile = Annotated[Path, typer.Argument(help="A CSV, TSV, Parquet, JSON Lines or Excel file.")]
 Folder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace an earlier output.")]
+Workers = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Work in N processes (the extra `dask`).")
+]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask cluster.")]
 Settings = Annotated[Words, mapping("NAME=VALUE", "One of the method's own settings.", "--set")]
 AMOUNT = mapping("0..1", "How much to repair. Default: 1.")
 PARTIAL = mapping(
@@ -141,9 +145,9 @@ class MethodOptions:
     amount: Annotated[float | None, AMOUNT] = None
     partial: Annotated[str | None, PARTIAL] = None
     map_label: Annotated[bool, mapping(None, "Map the label too.", "--map-label")] = False
-    seed: Annotated[int | None, mapping("N", "For a repeatable result. By default a secret one is drawn.")] = (
-        None
-    )
+    seed: Annotated[
+        int | None, mapping("N", "For a repeatable result. By default a secret one is drawn.")
+    ] = None
     settings: Settings = None
     store_rows: Annotated[
         bool, mapping(None, "Allow a map file that holds training rows.", "--store-rows")

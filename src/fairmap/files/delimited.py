@@ -129,7 +129,9 @@ def _regular_tables(path: Path, dialect: Dialect, heading: Heading) -> Iterator[
                 skip_rows_after_names=1,
                 encoding="utf8" if dialect.encoding.startswith("utf-8") else dialect.encoding,
             ),
-            pyarrow.csv.ParseOptions(delimiter=dialect.separator, quote_char=dialect.quote, newlines_in_values=True),
+            pyarrow.csv.ParseOptions(
+                delimiter=dialect.separator, quote_char=dialect.quote, newlines_in_values=True
+            ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(heading.names, pa.string())),
         ):
             rows = pc.binary_join_element_wise(*batch.columns, "")

@@ -19,6 +19,7 @@ from fairmap.messages import FairmapError, listed, quoted, tracked
 from fairmap.methods.mapfile import SavedMap, write_map
 from fairmap.schema.draws import Draws, value_keys
 from fairmap.schema.drift import Outside
+from fairmap.schema.embedding import Embedding
 from fairmap.schema.frames import to_pandas
 from fairmap.schema.partial import PARTIALS, in_part
 from fairmap.schema.roles import Header, Roles
@@ -31,6 +32,7 @@ Name = str | int
 Names = Name | Sequence[Name] | None
 
 TARGETS = ("privileged", "barycenter")
+_COSTED_ROWS = 1000
 _BLOCK = 16_384  # rows moved at a time, which bounds the working memory
 
 
@@ -59,6 +61,14 @@ class BaseMap(TransformerMixin, BaseEstimator, Generic[Model]):
     allow_drift : map a table even if most of a column lies outside what was fitted.
     store_rows : allow `save` for a method that needs training rows.
     random_state : the seed. By default one is drawn from the system and kept in the map.
+
+    Attributes
+    ----------
+    groups_ : each group's values of the sensitive columns, the privileged group first.
+    transport_cost_ : the mean squared distance that a full repair moves a row, on up to 1,000 training rows.
+        Numbers count in standard deviations, and another category as two.
+    risk_term_ : its root. The repair adds at most 2 sqrt(2) K times this to the Bayes risk of a label whose
+        probability is K-Lipschitz in those units (Gordaliza et al., 2019).
     """
 
     sensitive: Names = None
@@ -83,7 +93,6 @@ class BaseMap(TransformerMixin, BaseEstimator, Generic[Model]):
     store_rows: bool = False
     random_state: int | np.random.RandomState | None = None
 
-    needs_groups: ClassVar[bool] = True
     holds_rows: ClassVar[bool] = False
     #: The settings that take one of a few words.
     choices: ClassVar[dict[str, Sequence[str]]] = {"partial": PARTIALS}
@@ -95,6 +104,11 @@ class BaseMap(TransformerMixin, BaseEstimator, Generic[Model]):
         "decimal",
         "date_order",
     )
+
+    @property
+    def needs_groups(self) -> bool:
+        """Whether applying needs the sensitive columns."""
+        return True
 
     def _fit(self, sample: Sample, rng: np.random.Generator) -> Model:
         """Learn a `stored` record that holds all that `_move` needs."""
@@ -108,12 +122,13 @@ class BaseMap(TransformerMixin, BaseEstimator, Generic[Model]):
         """Learn the map from a table. `y` is ignored: a label is named by `label`."""
         self._check_settings()
         table = Table(to_pandas(X)[0], self.decimal, self.date_order)
-        seed = self._new_seed()
+        seed = self.new_seed()
         # The matrices are small, so more threads only add waiting, and would make sums vary by machine.
         with threadpool_limits(1, "blas"):
             schema, sample = Schema.learn(table, Roles.resolve(table.header, self.get_params()))
             model = self._fit(sample, np.random.default_rng(seed))
-        return self._adopt(schema, model, seed)
+            self._adopt(schema, model, seed, 0)
+            return self._adopt(schema, model, seed, self._transport_cost(sample))
 
     def transform(self, X: Any) -> Any:
         """Map a pandas, polars, Arrow or Dask table, an array, or one record as a dict, and return the same kind."""
@@ -183,7 +198,15 @@ class BaseMap(TransformerMixin, BaseEstimator, Generic[Model]):
         check_is_fitted(self)
         self.check_saveable()
         write_map(
-            path, SavedMap(type(self).__name__, self.settings(), str(self.seed_), self.schema_, self.model_)
+            path,
+            SavedMap(
+                type(self).__name__,
+                self.settings(),
+                str(self.seed_),
+                self.schema_,
+                self.model_,
+                self.transport_cost_,
+            ),
         )
 
     def settings(self) -> dict[str, Any]:
@@ -201,7 +224,7 @@ class BaseMap(TransformerMixin, BaseEstimator, Generic[Model]):
 
     def facts(self) -> dict[str, Any]:
         """What a reader of the report should know of this fit."""
-        return {}
+        return {"transport_cost": round(self.transport_cost_, 4), "risk_term": round(self.risk_term_, 4)}
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Any:
         check_is_fitted(self)
@@ -220,8 +243,18 @@ class BaseMap(TransformerMixin, BaseEstimator, Generic[Model]):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _adopt(self, schema: Schema, model: Model, seed: int) -> Self:
+    def _transport_cost(self, sample: Sample) -> float:
+        embedding = Embedding.learn(sample.variables, sample.values)
+        sample = sample.at_most(_COSTED_ROWS, np.random.default_rng(0))
+        draws = Draws.numbered(self.seed_, len(sample.groups))
+        images = self._move(sample.values, sample.groups * self.needs_groups, draws)
+        before, after = (embedding.points(sample.variables, values) for values in (sample.values, images))
+        costs = np.bincount(sample.groups, ((before - after) ** 2).sum(axis=1)) / np.bincount(sample.groups)
+        return float(sample.shares @ costs)
+
+    def _adopt(self, schema: Schema, model: Model, seed: int, transport_cost: float) -> Self:
         self.schema_, self.model_, self.seed_ = schema, model, seed
+        self.transport_cost_, self.risk_term_ = transport_cost, transport_cost**0.5
         self.groups_ = schema.groups.keys
         self.n_features_in_ = len(schema.names)
         if schema.names != [str(k) for k in range(len(schema.names))]:
@@ -252,7 +285,7 @@ class BaseMap(TransformerMixin, BaseEstimator, Generic[Model]):
                 f"{self.n_features_in_} features as input. An array's columns are matched by position."
             )
 
-    def _new_seed(self) -> int:
+    def new_seed(self) -> int:
         if self.random_state is None:
             return secrets.randbits(64)
         if isinstance(self.random_state, np.random.RandomState):

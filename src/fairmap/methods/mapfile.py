@@ -29,6 +29,7 @@ class SavedMap:
     seed: str  # as text, since many JSON readers round large integers
     schema: Schema
     model: Any
+    transport_cost: float
 
 
 def write_map(path: str | PathLike[str], saved: SavedMap) -> None:

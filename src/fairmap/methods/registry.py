@@ -7,14 +7,27 @@ from typing import Any
 import numpy as np
 
 from fairmap.messages import FairmapError, listed, quoted
+from fairmap.methods.adversarial import WGAN, AttGAN, FairMapping, GANSan
+from fairmap.methods.barycenter import BarycenterRepair
 from fairmap.methods.base import BaseMap
+from fairmap.methods.blind import BlindMap
 from fairmap.methods.mapfile import damaged, read_map
+from fairmap.methods.quantile import QuantileRepair
 from fairmap.methods.sequential import SequentialMap
 from fairmap.schema.draws import Draws
 
 #: Each `--method`: its class, and the settings that the name implies.
 METHODS: dict[str, tuple[type[BaseMap[Any]], dict[str, Any]]] = {
     "sequential": (SequentialMap, {}),
+    "blind": (BlindMap, {}),
+    "fm": (FairMapping, {}),
+    "wgan": (WGAN, {}),
+    "attgan": (AttGAN, {}),
+    "gansan": (GANSan, {"target": "barycenter"}),
+    "gansan-om": (GANSan, {"target": "privileged"}),
+    "barycenter": (BarycenterRepair, {}),
+    "dirm": (QuantileRepair, {"target": "barycenter"}),
+    "dirm-om": (QuantileRepair, {"target": "privileged"}),
 }
 
 
@@ -33,13 +46,19 @@ def make_map(method: str, **settings: Any) -> BaseMap[Any]:
     return made
 
 
+def method_name(fitted: BaseMap[Any]) -> str:
+    return next(
+        name
+        for name, (cls, implied) in METHODS.items()
+        if isinstance(fitted, cls) and all(getattr(fitted, key) == value for key, value in implied.items())
+    )
+
+
 def describe(fitted: BaseMap[Any]) -> dict[str, Any]:
     """The method's name, its settings and what it says of its fit. Never the seed."""
-    names = [name for name, (cls, _) in METHODS.items() if isinstance(fitted, cls)]
-    name = max(
-        names, key=lambda name: [getattr(fitted, k) == v for k, v in METHODS[name][1].items()].count(True)
-    )
-    return {"method": name} | {k: v for k, v in fitted.settings().items() if v is not None} | fitted.facts()
+    settings = {name: value for name, value in fitted.settings().items() if value is not None}
+    plain = {name: value if isinstance(value, str | int | float) else str(value) for name, value in settings.items()}
+    return {"method": method_name(fitted)} | plain | fitted.facts()
 
 
 def load(path: str | PathLike[str]) -> BaseMap[Any]:
@@ -48,7 +67,7 @@ def load(path: str | PathLike[str]) -> BaseMap[Any]:
     classes = {cls.__name__: cls for cls, _ in METHODS.values()}
     try:
         fitted = classes[saved.estimator](**asdict(saved.schema.roles), **saved.settings)
-        fitted._adopt(saved.schema, saved.model, int(saved.seed))
+        fitted._adopt(saved.schema, saved.model, int(saved.seed), saved.transport_cost)
         fitted._check_settings()
         # A trial row for each group finds arrays of the wrong shape now, and not halfway through a table.
         groups = np.arange(len(saved.schema.groups))

@@ -12,6 +12,7 @@ from fairmap.auditing.protection import Protection
 from fairmap.auditing.shapes import Distribution, Projection
 from fairmap.auditing.trade_off import Point
 from fairmap.report.drawing import ACCENT, AFTER, BEFORE, INK, colour, short
+from fairmap.tuning.fronts import Trial
 
 MOST_LEAKS = 12
 _TIMES = ("Before", "After")
@@ -102,4 +103,15 @@ def gaps(figure: Figure, cases: dict[str, Rates]) -> None:
     axes.set(xlabel="Gap between the highest and the lowest group", ylim=(len(cases) - 0.5, -0.5))
     axes.set_xlim(left=0)
     axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
+    figure.legend(loc="outside upper center", ncols=3)
+
+
+def front(figure: Figure, trials: Sequence[Trial], on_front: Sequence[int], selected: int, across: str, up: str) -> None:
+    axes = figure.subplots()
+    others = [trial.number for trial in trials if trial.figures and trial.number not in on_front]
+    for name, numbers, shade, mark in (("beaten", others, BEFORE, "."), ("front", on_front, AFTER, "o"), ("selected", [selected], ACCENT, "D")):
+        points = [[trials[k].figures[key] for k in numbers] for key in (across, up)]
+        axes.plot(*points, mark, color=shade, label=name)
+    axes.set(xlabel=across, ylabel=up)
+    axes.locator_params(nbins=5)
     figure.legend(loc="outside upper center", ncols=3)

@@ -110,6 +110,7 @@ def transformation(findings: Findings) -> Iterator[Grid]:
             "Original privileged rows": found.from_original_privileged,
             "Mapped privileged rows": found.from_mapped_privileged,
             "Original protected rows": found.from_original_protected,
+            "Original privileged rows, before mapping": found.between_original_groups,
         }
         rows = [[name, number(value)] for name, value in divergences.items()]
         yield Grid("Distance of the mapped protected rows", ["From", "Sinkhorn divergence"], rows)

@@ -13,7 +13,7 @@ _FEW_ROWS = 30
 _COLLAPSE = 0.5  # of the original diversity
 _SLIGHT = 0.03  # in balanced error
 _REMEDIES = {
-    "label": "map it with --map-label, or leave it out with --drop",
+    "label": "map it with --map-label, or name it with --drop instead",
     "kept": "map it, or leave it out with --drop",
     "fixed": "the columns mapped given it share its leak, so free it if it need not stay",
     "id": "give the rows new random ids",
@@ -41,6 +41,12 @@ def title(record: Record) -> str:
     if "worse" in kinds:
         return "The mapped table leaks more than the original"
     if _leaks(protection.after, protection):
+        if (
+            protection.chance - protection.after.ber.value
+            < 2 * _SLIGHT
+            < protection.chance - protection.before.ber.value
+        ):
+            return "The group is mostly hidden; a faint trace remains"
         return "The mapped columns still give the group away"
     if protection.chance - (protection.after.ber.low or 0) > 4 * _SLIGHT:
         return "Too few rows to tell whether the group is hidden"

@@ -46,6 +46,8 @@ class Reading:
         spelled = _objects([blank if text is None else pad + text for text in kept + texts])
         source = self.cells.index.copy()
         source[moved] = len(kept) + index
+        if isinstance(series.dtype, pd.StringDtype):
+            return pd.Series(pd.array(spelled, series.dtype).take(source), series.index, name=series.name)
         rows = moved | (spelled[: len(kept)] != _objects(self.cells.objects))[self.cells.index]
         return patched(series, rows, spelled[source[rows]].tolist())
 
@@ -158,6 +160,10 @@ class NumberColumn(RangedColumn):
         mark = conventions.mark(cells, texts, self.style)
         if mark is None:
             raise self._refuse(cells, texts, lambda text: parse_number(text, self.style.mark), "number")
+        if mark == "." and self.style.writes_plainly(texts):
+            filled = set(texts)
+            values = np.array([float(text) if text in filled else np.nan for text in cells.texts])
+            return Reading(cells, finite(cells, values[cells.index]), self._spell, str, self.blank)
         numerals = read_numerals(cells, texts, mark)
         values = np.array([numerals[t].value if t in numerals else np.nan for t in cells.texts])
         style = self._style_for(texts, list(numerals.values()), mark) if cells.is_text else NumberStyle()
@@ -168,6 +174,11 @@ class NumberColumn(RangedColumn):
             respell=lambda text: style.spell(numerals[text]),
             blank=self.blank,
         )
+
+    def _spell(self, value: float) -> str:
+        if value.is_integer() and not self.style.places and abs(value) < 1e15:
+            return str(int(value))
+        return self.style.spell(Numeral.of(value))
 
     def _style_for(self, texts: Sequence[str], numerals: Sequence[Numeral], mark: str) -> NumberStyle:
         """The fitted style, unless this table plainly has another."""

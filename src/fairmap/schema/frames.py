@@ -18,6 +18,8 @@ def to_pandas(data: Any, names: Sequence[str] | None = None) -> tuple[pd.DataFra
     """`data` as a frame, and the way back. An array's columns take `names`, if there are as many."""
     if isinstance(data, pd.DataFrame):
         return data, lambda frame: frame
+    if hasattr(data, "toarray"):
+        raise TypeError("A sparse matrix cannot be mapped. Pass a dense array or a data frame.")
     if isinstance(data, Mapping):
         if any(np.ndim(value) for value in data.values()):
             raise FairmapError(
@@ -47,9 +49,9 @@ def _like(native: nw.DataFrame[Any], frame: pd.DataFrame) -> Any:
 
 
 def _matrix(data: Any) -> Any:
-    if hasattr(data, "toarray"):
-        raise TypeError("A sparse matrix cannot be mapped. Pass a dense array or a data frame.")
     array = np.array(data, dtype=object) if isinstance(data, list | tuple) else np.asarray(data)
+    if isinstance(data, list | tuple) and all(isinstance(cell, int | float) for cell in array.flat):
+        array = np.array(data)
     if array.ndim != 2:
         raise FairmapError(
             f"Expected a table, but got {type(data).__name__} with {array.ndim} dimension(s). "

@@ -65,7 +65,7 @@ class Schema:
         ties = find_ties(evidence)
         variables = _variables(evidence, _folded(ties, values), members, roles.label)
         schema = cls(list(table.header.labels), roles, groups, columns, left_out, ties, variables)
-        return schema, Sample(variables, schema.fold(values), members, groups.shares)
+        return schema, Sample(variables, schema.fold(values), members, groups.shares, groups.names)
 
     def parse(self, table: Table) -> Parsed:
         readings = [
@@ -177,7 +177,11 @@ def _variables(evidence: Evidence, folded: Floats, groups: Ints, label: str | No
             learn_mingling(coder, folded[:, j], groups) if isinstance(coder, Ladder) and not fixed else None
         )
         detail = None if fixed or mingling else learn_detail(coder, folded[:, j], groups, others)
-        variables.append(Variable(name, j, coder, detail, mingling, fixed, name == label))
+        variables.append(
+            Variable(
+                name, j, coder, detail, mingling, bool(np.isnan(folded[:, j]).any()), fixed, name == label
+            )
+        )
     return variables
 
 

@@ -1,7 +1,7 @@
 """What methods move: a column, or something that stands for several tied ones."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +21,7 @@ class Variable:
     coder: Ladder | Levels
     detail: Detail | None
     mingling: Mingling | None
+    has_blanks: bool
     fixed: bool
     is_label: bool  # a mapped label may be absent when applying, so nothing else may depend on it
 
@@ -33,6 +34,7 @@ class Sample:
     values: Floats  # rows x variables, NaN for a blank
     groups: Ints
     shares: Floats  # of each group in the whole table
+    names: Sequence[str] = ()  # of the groups
 
     def at_most(self, rows: int, rng: np.random.Generator) -> "Sample":
         """A random sample that thins the large groups and spares the small ones."""
@@ -42,7 +44,7 @@ class Sample:
         cap = max(c for c in np.linspace(1, rows, 200).astype(int) if np.minimum(counts, c).sum() <= rows)
         members = (rng.permutation(np.flatnonzero(self.groups == g))[:cap] for g in range(len(counts)))
         kept = np.sort(np.concatenate(list(members)))
-        return Sample(self.variables, self.values[kept], self.groups[kept], self.shares)
+        return replace(self, values=self.values[kept], groups=self.groups[kept])
 
 
 def encode(variables: Sequence[Variable], values: Floats) -> Ints:

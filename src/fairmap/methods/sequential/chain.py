@@ -56,11 +56,11 @@ class Chain:
                 weights /= weights.sum(axis=0)
         return images
 
-    def log_ratio(self, codes: Ints, groups: Ints, skipped: int | None = None) -> Floats:
+    def log_ratio(self, codes: Ints, groups: Ints) -> Floats:
         """How much likelier each row is in its group than in group 0, given its fixed cells."""
         total, rows = np.zeros(len(codes)), np.arange(len(codes))
         for link in self.links:
-            if link.differs.any() and link.variable != skipped:
+            if link.differs.any():
                 own = codes[:, link.variable]
                 p, q = (link.law(self.bases, codes, read)[rows, own] for read in (groups, 0 * groups))
                 total += np.where(link.seen[own], np.log(p / q), 0)

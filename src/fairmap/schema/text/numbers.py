@@ -27,6 +27,8 @@ def _pattern(mark: str, other: str) -> re.Pattern[str]:
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
+_PLAIN_LINES = re.compile(r"(?:-?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:\n|\Z))*+")
+
 
 class Numeral(NamedTuple):
     """A number's exact digits, and the marks that it was written with."""
@@ -73,6 +75,14 @@ def parse_number(text: str, mark: str) -> Numeral | None:
 
 def possible_marks(texts: Sequence[str]) -> list[str]:
     """The decimal marks under which every text is a number."""
+    if len(texts) > 8:
+        lines = "\n".join(texts)
+        if lines.count("\n") == len(texts) - 1 and _PLAIN_LINES.fullmatch(lines):
+            # Only three digits after the point could be thousands.
+            if "." not in lines:
+                return list(_PATTERNS)
+            if re.search(r"\.(?![0-9]{3}$)", lines, re.MULTILINE):
+                return ["."]
     return [mark for mark in _PATTERNS if all(parse_number(text, mark) for text in texts)]
 
 
@@ -122,6 +132,16 @@ class NumberStyle:
                 if replace(style, template=template).writes(texts, numerals):
                     return replace(style, template=template)
         return style
+
+    def writes_plainly(self, texts: Sequence[str]) -> bool:
+        """A quick `writes` for the usual case, in which `float` reads every text and none needs respelling."""
+        if replace(self, places=0, bare_wholes=False).__dict__ != NumberStyle().__dict__:
+            return False
+        fraction = rf"\.[0-9]{{{self.places}}}(?:[0-9]*[1-9])?" if self.places else r"\.[0-9]*[1-9]"
+        if self.bare_wholes or not self.places:
+            fraction = rf"(?:(?!\.0+$){fraction})?"
+        lines = rf"(?:-?(?:0|[1-9][0-9]*+){fraction}(?:\n|\Z))*+"
+        return bool(re.fullmatch(lines, "\n".join(texts), re.MULTILINE))
 
     def writes(self, texts: Sequence[str], numerals: Sequence[Numeral]) -> bool:
         return all(self.spell(numeral) == text for text, numeral in zip(texts, numerals, strict=True))

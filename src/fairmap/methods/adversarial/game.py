@@ -1,0 +1,56 @@
+"""What a method must say to be trained: the two players' losses, on one round of play."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Protocol
+
+from fairmap.methods.adversarial.losses import Array
+
+Weights = dict[str, Any]
+PENALTY = 10  # the weight of the gradient penalty (Gulrajani et al., 2017)
+
+
+class Round(Protocol):
+    """One batch, with as many rows of each group. Results are means for each group.
+
+    `mapped` says which groups' rows are looked at after the generator: "none", "protected" or "all".
+    """
+
+    shares: Array
+
+    def changes(self, *, told_own_group: bool = False) -> Array:
+        """The L1 change that the generator makes."""
+
+    def guesses(self, mapped: str) -> Array:
+        """D's probabilities: groups x groups."""
+
+    def surprise(self, mapped: str, *, of_told_group: bool = False) -> Array:
+        """D's cross-entropy."""
+
+    def scores(self, mapped: str) -> Array:
+        """The critic's."""
+
+    def classified(self) -> Array:
+        """The pre-trained classifier's probabilities on mapped rows: groups x groups."""
+
+    def steepness(self) -> Array:
+        """The gradient penalty, which keeps the critic 1-Lipschitz."""
+
+
+class Game(ABC):
+    """It must be hashable and hold no weights: each distinct game is compiled once."""
+
+    told: str = "nothing"  # what the generator is told of groups: "nothing", "own" or "wanted"
+    gated: bool = False
+    plain: bool = False
+    shared_trunk: bool = True
+    has_classifier: bool = False
+    spares_privileged: bool = False
+
+    @abstractmethod
+    def adversary_loss(self, play: Round, weights: Weights) -> Array: ...
+
+    @abstractmethod
+    def generator_loss(self, play: Round, weights: Weights) -> Array: ...
+
+    def classifier_loss(self, play: Round, weights: Weights) -> Array:
+        return play.shares @ play.surprise("none")

@@ -1,0 +1,1 @@
+"""Search a method's settings: trials, Pareto fronts and selection."""

@@ -1,0 +1,48 @@
+import json
+from pathlib import Path
+
+import pytest
+from sklearn.linear_model import LogisticRegression
+from support import fairmap
+
+from fairmap import FairmapError, SequentialMap, fliptest
+from fairmap.datasets import make_lipton
+
+TABLE = make_lipton()
+ROLES = {"sensitive": "gender", "privileged": "man", "label": "hired", "favourable": "yes"}
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return SequentialMap(**ROLES, random_state=0).fit(TABLE)
+
+
+def test_a_model_that_uses_hair_length_is_caught(fitted):
+    report = fliptest(lambda rows: (rows["hair_length"] < 12) & (rows["work_experience"] > 0), fitted, TABLE)
+    (women,) = report.groups
+    assert len(women.disadvantaged.rows) > 400
+    assert not women.advantaged.rows
+    assert (TABLE["gender"][women.disadvantaged.rows] == "woman").all()
+    assert women.disadvantaged.by_change[0].column == women.disadvantaged.by_sign[0].column == "hair_length"
+    assert women.disadvantaged.by_sign[0].mean_sign == -1
+
+
+def test_mapping_within_the_label_clears_a_model_with_nearly_equal_odds(fitted):
+    model = LogisticRegression().fit(TABLE[["work_experience"]], TABLE["hired"])
+    overall, within = (fliptest(model, fitted, TABLE, within_label=own).groups for own in (False, True))
+    assert [group.label for group in within] == ["no", "yes"]
+    assert sum(len(group.disadvantaged.rows) for group in within) < 60 < 300 < len(overall[0].disadvantaged.rows)
+
+
+def test_the_favourable_decision_is_never_guessed(fitted):
+    with pytest.raises(FairmapError, match="never decides 'yes'"):
+        fliptest(lambda rows: (rows["hair_length"] < 12) * 1, fitted, TABLE)
+
+
+def test_the_command_imports_the_users_model(in_folder):
+    TABLE.to_csv("people.csv", index=False)
+    Path("short_hair.py").write_text("def decide(rows):\n    return rows['hair_length'] < 12\n")
+    words = ["fliptest", "people.csv", "--sensitive", "gender", "--privileged", "man", "--label", "hired", "--favourable", "yes"]
+    assert "hair_length" in fairmap(*words, "--model", "short_hair:decide", "-o", "out").stdout
+    assert json.loads(Path("out/fliptest.json").read_text())["groups"][0]["disadvantaged"]["by_change"][0]["column"] == "hair_length"
+    assert "Cannot import" in fairmap(*words, "--model", "short_hair:absent", "-o", "other", status=2).stderr

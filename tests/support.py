@@ -1,0 +1,59 @@
+"""Tables and measures that several tests share. The attacker here owes nothing to the package."""
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from typer.testing import CliRunner
+
+from fairmap.cli import app
+from fairmap.methods.registry import METHODS, make_map
+
+ADVERSARIAL = ["fm", "wgan", "attgan", "gansan", "gansan-om"]
+CLASSICAL = [name for name in METHODS if name not in ADVERSARIAL]
+ONTO_B = {"sensitive": "group", "privileged": "B", "random_state": 0}
+LOAN_ROLES = {"sensitive": "sex", "privileged": "male", "label": "approved", "favourable": "yes"}
+LOAN_WORDS = [word for name, value in LOAN_ROLES.items() for word in (f"--{name}", value)]
+
+
+def quick_map(method, **settings):
+    brief = {"steps": 12, "hidden": 8} if method in ADVERSARIAL else {}
+    return make_map(method, **{"random_state": 0, "store_rows": True} | brief | settings)
+
+
+def two_groups(a, b):
+    """`a` and `b` are the values of one column, x, or dicts of columns."""
+    parts = [pd.DataFrame(own if isinstance(own, dict) else {"x": own}) for own in (a, b)]
+    return pd.concat([part.assign(group=name) for part, name in zip(parts, "AB", strict=True)], ignore_index=True)
+
+
+def attack(table, groups, *, recurrence=False):
+    """A forest's balanced error in guessing the groups."""
+    dates = table.select_dtypes(["datetime", "datetimetz"])
+    plain = table.assign(**{name: dates[name].astype("int64") for name in dates})
+    features = pd.get_dummies(plain, dummy_na=True).astype(float).fillna(-1e9).to_numpy()
+    if recurrence:
+        counts = [table[name].map(table[name].value_counts()).fillna(0) for name in table]
+        features = np.column_stack([features, *counts])
+    forest = RandomForestClassifier(40, min_samples_leaf=20, max_features=0.4, class_weight="balanced", random_state=0)
+    groups = np.asarray(groups)
+    guesses = cross_val_predict(forest, features, groups, cv=StratifiedKFold(3, shuffle=True, random_state=0))
+    return 1 - balanced_accuracy_score(groups, guesses)
+
+
+def changed(before, after):
+    """Which cells of `after` differ, with blanks equal to blanks."""
+    before = before[after.columns]
+    same = before.astype(object).fillna("\0").to_numpy() == after.astype(object).fillna("\0").to_numpy()
+    return pd.DataFrame(~same, after.index, after.columns)
+
+
+def fairmap(*words, status=0, stdin=None):
+    result = CliRunner().invoke(app, list(map(str, words)), stdin, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def read_text(path, **options):
+    return pd.read_csv(path, dtype=str, keep_default_na=False, **options)
