@@ -25,7 +25,9 @@ def quick_map(method, **settings):
 def two_groups(a, b):
     """`a` and `b` are the values of one column, x, or dicts of columns."""
     parts = [pd.DataFrame(own if isinstance(own, dict) else {"x": own}) for own in (a, b)]
-    return pd.concat([part.assign(group=name) for part, name in zip(parts, "AB", strict=True)], ignore_index=True)
+    return pd.concat(
+        [part.assign(group=name) for part, name in zip(parts, "AB", strict=True)], ignore_index=True
+    )
 
 
 def attack(table, groups, *, recurrence=False):
@@ -36,7 +38,9 @@ def attack(table, groups, *, recurrence=False):
     if recurrence:
         counts = [table[name].map(table[name].value_counts()).fillna(0) for name in table]
         features = np.column_stack([features, *counts])
-    forest = RandomForestClassifier(40, min_samples_leaf=20, max_features=0.4, class_weight="balanced", random_state=0)
+    forest = RandomForestClassifier(
+        40, min_samples_leaf=20, max_features=0.4, class_weight="balanced", random_state=0
+    )
     groups = np.asarray(groups)
     guesses = cross_val_predict(forest, features, groups, cv=StratifiedKFold(3, shuffle=True, random_state=0))
     return 1 - balanced_accuracy_score(groups, guesses)

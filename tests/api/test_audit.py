@@ -34,14 +34,25 @@ def test_a_full_repair(loan_map, new_loans):
     mapped = loan_map.transform(new_loans)
     report = audit(new_loans, mapped, fitted_map=loan_map)
     figures, text = report.headline, " ".join(report.to_text().split())
-    assert figures["ber_before"] < attack(new_loans.drop(columns=["sex", "approved"]), new_loans["sex"]) + 0.02
+    assert (
+        figures["ber_before"] < attack(new_loans.drop(columns=["sex", "approved"]), new_loans["sex"]) + 0.02
+    )
     assert figures["ber_file"] < 0.45 < figures["ber"] == figures["ber_og"]
     assert figures["parity_gap"] < 0.05 < 0.15 < figures["parity_gap_before"]
-    assert figures["cells_changed"] == pytest.approx(changed(new_loans, mapped.drop(columns="approved")).mean(axis=None))
+    assert figures["cells_changed"] == pytest.approx(
+        changed(new_loans, mapped.drop(columns="approved")).mean(axis=None)
+    )
     for words in ("The labels are unchanged", "not anonymisation", "possibly in sample", "--map-label"):
         assert words in text
     privileged, protected = report.findings.fairness.flips
-    assert privileged.better == privileged.worse == privileged.unstable == 0 < protected.unstable < protected.better
+    assert (
+        privileged.better
+        == privileged.worse
+        == privileged.unstable
+        == 0
+        < protected.unstable
+        < protected.better
+    )
     curve = [point.ber for point in report.findings.trade_off if point.partial == "random"]
     assert curve == sorted(curve)
     assert json.loads(report.to_json()) == report.to_dict()
@@ -59,7 +70,9 @@ def test_a_raw_table_names_its_leaks(rows):
 def test_an_extra_decimal_is_caught():
     values = np.random.default_rng(0).normal(size=1200)
     table = two_groups(np.char.mod("%.2f", values[:600]), np.char.mod("%.2f", values[600:]))
-    report = audit(table, table.assign(x=table["x"] + np.where(table["group"] == "A", "0", ""))[["x"]], **GROUPS)
+    report = audit(
+        table, table.assign(x=table["x"] + np.where(table["group"] == "A", "0", ""))[["x"]], **GROUPS
+    )
     assert report.headline["ber"] < 0.01
     assert report.findings.protection.columns[0].through == "decimals"
     assert "worse" in kinds(report)
@@ -79,7 +92,9 @@ def test_a_model_that_gives_one_answer_is_a_collapse(rows):
     assert "undefined" in report.to_html()
 
 
-@pytest.mark.parametrize(("favourable", "ratio", "counts"), [("yes", "0.50", "3 of 10"), ("no", "1.75", "7 of 10")])
+@pytest.mark.parametrize(
+    ("favourable", "ratio", "counts"), [("yes", "0.50", "3 of 10"), ("no", "1.75", "7 of 10")]
+)
 def test_the_direction_of_a_ratio_is_printed(favourable, ratio, counts):
     table = two_groups({"y": ["yes"] * 3 + ["no"] * 7}, {"y": ["yes"] * 6 + ["no"] * 4})
     report = audit(table, **GROUPS, label="y", favourable=favourable)
@@ -100,7 +115,9 @@ def test_twins_explain_an_error_above_chance():
 def test_what_is_carried_is_measured(rows, mapped):
     order = np.argsort(rows["sex"], kind="stable")
     extra = {"key": rows["sex"].str[0] + rows.index.astype(str), "club": rows["sex"].str[:2]}
-    report = audit(rows.assign(**extra), mapped.assign(**extra).iloc[order], **LOAN_ROLES, id="key", keep="club")
+    report = audit(
+        rows.assign(**extra), mapped.assign(**extra).iloc[order], **LOAN_ROLES, id="key", keep="club"
+    )
     assert report.headline["ber_file"] < 0.01 < 0.44 < report.headline["ber"]
     assert report.headline["moved_priv"] == 0
     for remedy in ("new random ids", "kept column 'club'", "shuffle the rows"):

@@ -27,7 +27,9 @@ def parts(loan_map, new_loans, in_folder):
 def test_a_dask_frame(loan_map, new_loans):
     mapped = loan_map.transform(dd.from_pandas(new_loans, npartitions=5))
     assert "sex" not in mapped.columns
-    pd.testing.assert_frame_equal(mapped.compute(scheduler="sync"), loan_map.transform(new_loans), check_dtype=False)
+    pd.testing.assert_frame_equal(
+        mapped.compute(scheduler="sync"), loan_map.transform(new_loans), check_dtype=False
+    )
 
 
 def test_the_size_of_a_chunk_changes_nothing(parts, new_loans, monkeypatch):
@@ -49,7 +51,11 @@ def test_local_workers(parts):
 
 
 def test_a_worker_is_killed_midway(parts, in_folder):
-    local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    local = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    }
     with LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=50, **local) as cluster:
         victim, written_then = cluster.workers[0].pid, []
 

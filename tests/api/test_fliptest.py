@@ -31,7 +31,9 @@ def test_mapping_within_the_label_clears_a_model_with_nearly_equal_odds(fitted):
     model = LogisticRegression().fit(TABLE[["work_experience"]], TABLE["hired"])
     overall, within = (fliptest(model, fitted, TABLE, within_label=own).groups for own in (False, True))
     assert [group.label for group in within] == ["no", "yes"]
-    assert sum(len(group.disadvantaged.rows) for group in within) < 60 < 300 < len(overall[0].disadvantaged.rows)
+    assert (
+        sum(len(group.disadvantaged.rows) for group in within) < 60 < 300 < len(overall[0].disadvantaged.rows)
+    )
 
 
 def test_the_favourable_decision_is_never_guessed(fitted):
@@ -42,7 +44,23 @@ def test_the_favourable_decision_is_never_guessed(fitted):
 def test_the_command_imports_the_users_model(in_folder):
     TABLE.to_csv("people.csv", index=False)
     Path("short_hair.py").write_text("def decide(rows):\n    return rows['hair_length'] < 12\n")
-    words = ["fliptest", "people.csv", "--sensitive", "gender", "--privileged", "man", "--label", "hired", "--favourable", "yes"]
+    words = [
+        "fliptest",
+        "people.csv",
+        "--sensitive",
+        "gender",
+        "--privileged",
+        "man",
+        "--label",
+        "hired",
+        "--favourable",
+        "yes",
+    ]
     assert "hair_length" in fairmap(*words, "--model", "short_hair:decide", "-o", "out").stdout
-    assert json.loads(Path("out/fliptest.json").read_text())["groups"][0]["disadvantaged"]["by_change"][0]["column"] == "hair_length"
+    assert (
+        json.loads(Path("out/fliptest.json").read_text())["groups"][0]["disadvantaged"]["by_change"][0][
+            "column"
+        ]
+        == "hair_length"
+    )
     assert "Cannot import" in fairmap(*words, "--model", "short_hair:absent", "-o", "other", status=2).stderr

@@ -11,7 +11,9 @@ from fairmap.attackers.traces import order_reveals
 def test_an_attacker_nears_the_best_possible_error(model):
     rng = np.random.default_rng(0)
     groups = (rng.random(1800) < 0.2).astype(int)
-    guessed = guesses(model, rng.normal(2 * groups)[:, None], np.array([False]), groups, deal_folds(groups, rng))
+    guessed = guesses(
+        model, rng.normal(2 * groups)[:, None], np.array([False]), groups, deal_folds(groups, rng)
+    )
     assert balanced_error(guessed, groups) == pytest.approx(1 - balanced_accuracy_score(groups, guessed))
     assert balanced_error(guessed, groups) == pytest.approx(0.1587, abs=0.04)  # Phi(-1)
 

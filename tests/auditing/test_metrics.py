@@ -15,12 +15,20 @@ def test_group_metrics_agree_with_fairlearn(size):
     truth = rng.random(900) < 0.6 - 0.1 * groups
     decisions = truth ^ (rng.random(900) < 0.1 + 0.05 * groups)
     found = rates(decisions, truth, groups, list("ABCDE")[:size])
-    measures = {"parity": metrics.selection_rate, "true_positive": metrics.true_positive_rate, "false_positive": metrics.false_positive_rate}
+    measures = {
+        "parity": metrics.selection_rate,
+        "true_positive": metrics.true_positive_rate,
+        "false_positive": metrics.false_positive_rate,
+    }
     frame = metrics.MetricFrame(metrics=measures, y_true=truth, y_pred=decisions, sensitive_features=groups)
     for name, difference in frame.difference().items():
         assert getattr(found, f"{name}_gap").value == pytest.approx(difference)
-    assert np.allclose([[g.rate, g.true_positive_rate, g.false_positive_rate] for g in found.groups], frame.by_group)
-    assert found.disparate_impact.value == pytest.approx(metrics.demographic_parity_ratio(truth, decisions, sensitive_features=groups > 0))
+    assert np.allclose(
+        [[g.rate, g.true_positive_rate, g.false_positive_rate] for g in found.groups], frame.by_group
+    )
+    assert found.disparate_impact.value == pytest.approx(
+        metrics.demographic_parity_ratio(truth, decisions, sensitive_features=groups > 0)
+    )
 
 
 def test_the_interval_of_disparate_impact():

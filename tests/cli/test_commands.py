@@ -61,8 +61,12 @@ def test_run_shuffles_rows_whose_order_reveals_the_group(table, monkeypatch):
 
 def test_exact_transport_is_judged_on_unseen_rows_and_stores_none(in_folder):
     rng = np.random.default_rng(0)
-    two_groups(*(dict(enumerate(rng.normal(mean, 1, (20, 100)))) for mean in (0, 1))).add_prefix("c").to_csv("in.csv", index=False)
-    result = fairmap("run", "in.csv", "--sensitive", "cgroup", "--method", "barycenter", "--seed", 0, "-o", "out")
+    two_groups(*(dict(enumerate(rng.normal(mean, 1, (20, 100)))) for mean in (0, 1))).add_prefix("c").to_csv(
+        "in.csv", index=False
+    )
+    result = fairmap(
+        "run", "in.csv", "--sensitive", "cgroup", "--method", "barycenter", "--seed", 0, "-o", "out"
+    )
     assert "No map file" in result.stderr
     assert sorted(path.name for path in Path("out").iterdir()) == ["mapped.csv", "report.html", "report.json"]
     assert report()["rows"] == [33, 33]
@@ -80,17 +84,26 @@ def test_records_on_standard_streams(table):
     fairmap("fit", "in.csv", *LOAN_WORDS, "--method", "blind", "-o", "map")
     records = table.drop(columns="sex")[:40]
     lines = records.to_json(orient="records", lines=True)
-    mapped = pd.DataFrame(map(json.loads, fairmap("apply", "map", "-", "-o", "-", stdin=lines).stdout.splitlines()))
+    mapped = pd.DataFrame(
+        map(json.loads, fairmap("apply", "map", "-", "-o", "-", stdin=lines).stdout.splitlines())
+    )
     assert mapped.dtypes.equals(records.dtypes)
     assert 0 < (mapped["income"] != records["income"]).sum() < 40
-    assert fairmap("apply", "map", "-", "-o", "-", "--amount", 0, stdin=lines).stdout.replace(" ", "") == lines
+    assert (
+        fairmap("apply", "map", "-", "-o", "-", "--amount", 0, stdin=lines).stdout.replace(" ", "") == lines
+    )
 
 
 def test_inspect(table):
     fairmap("fit", "in.csv", *LOAN_WORDS, "--seed", 123456789, "-o", "map")
     for words in (["map"], ["in.csv", *LOAN_WORDS]):
         text = " ".join(fairmap("inspect", *words).stdout.split())
-        for expected in ("male (privileged)", "job mapped category", "hours mapped integer 12 to 60", "approved label, carried"):
+        for expected in (
+            "male (privileged)",
+            "job mapped category",
+            "hours mapped integer 12 to 60",
+            "approved label, carried",
+        ):
             assert expected in text
         assert "123456789" not in text
 

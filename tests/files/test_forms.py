@@ -16,7 +16,9 @@ from fairmap.schema.table import Table
 
 TYPED = make_loans(240).replace({"north": "Zürich", "trades": "None"})
 TEXT = TYPED.astype(object).where(TYPED.notna(), "").astype(str)
-TEXT = TEXT.assign(applied=TYPED["applied"].dt.strftime("%Y-%m-%d"), savings=TYPED["savings"].map("{:.2f}".format))
+TEXT = TEXT.assign(
+    applied=TYPED["applied"].dt.strftime("%Y-%m-%d"), savings=TYPED["savings"].map("{:.2f}".format)
+)
 CLEAN = TEXT.to_csv(index=False)
 HEADER, BODY = CLEAN.split("\n", 1)
 EUROPEAN = str.maketrans(",.", ".,")
@@ -40,8 +42,12 @@ FORMS = {
     "spaces around": CLEAN.replace(",", " , "),
     "all quoted": TEXT.to_csv(index=False, quoting=1),
     "decimal commas": edited(";", savings=TEXT["savings"].str.replace(".", ",")),
-    "thousands": edited(savings=TYPED["savings"].map("{:,.2f}".format), income=TYPED["income"].map("{:,}".format)),
-    "european": edited(";", savings=TYPED["savings"].map(lambda value: f"{value:,.2f} €".translate(EUROPEAN))),
+    "thousands": edited(
+        savings=TYPED["savings"].map("{:,.2f}".format), income=TYPED["income"].map("{:,}".format)
+    ),
+    "european": edited(
+        ";", savings=TYPED["savings"].map(lambda value: f"{value:,.2f} €".translate(EUROPEAN))
+    ),
     "signs": edited(income="$" + TEXT["income"], hours=TEXT["hours"] + "%"),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": edited("\t").encode("utf-16"),
@@ -56,7 +62,10 @@ FORMS = {
     "empty columns": CLEAN.replace("\n", ",,\n"),
     "cases": edited(sex=some("sex", lambda text: text.upper() + " "), job=some("job", str.upper)),
     "question marks": TEXT.replace("", "?").to_csv(index=False),
-    "mixed blanks": edited(job=some("job", lambda text: text or "NA"), credit_score=some("credit_score", lambda text: text or "n/a")),
+    "mixed blanks": edited(
+        job=some("job", lambda text: text or "NA"),
+        credit_score=some("credit_score", lambda text: text or "n/a"),
+    ),
     "day first": edited(applied=TYPED["applied"].dt.strftime("%d.%m.%Y")),
     "month first": edited(applied=TYPED["applied"].dt.strftime("%m/%d/%Y")),
     "month names": edited(applied=TYPED["applied"].dt.strftime("%d %b %Y")),
@@ -126,8 +135,12 @@ def test_text_gains_number_types_in_a_typed_format(ending, clean, in_folder):
 
 
 def test_the_output_has_the_inputs_dialect(clean, in_folder):
-    table = TEXT.assign(savings=TEXT["savings"].str.replace(".", ","), applied=TYPED["applied"].dt.strftime("%d.%m.%Y"))
-    write("in.csv", table.replace("", "NA").to_csv(index=False, sep=";", lineterminator="\r\n").encode("cp1252"))
+    table = TEXT.assign(
+        savings=TEXT["savings"].str.replace(".", ","), applied=TYPED["applied"].dt.strftime("%d.%m.%Y")
+    )
+    write(
+        "in.csv", table.replace("", "NA").to_csv(index=False, sep=";", lineterminator="\r\n").encode("cp1252")
+    )
     fairmap("apply", clean[0], "in.csv", "-o", "out.csv")
     assert Path("out.csv").read_bytes().count(b"\r\n") == 241
     mapped = read_text("out.csv", sep=";", encoding="cp1252")

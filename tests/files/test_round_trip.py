@@ -26,9 +26,14 @@ def test_amount_zero_returns_every_cells_text(seed, in_folder):
     rng = np.random.default_rng(seed)
     columns = {f"column {k}": rng.choice(POOLS[k], 60) for k in rng.permutation(6)[: rng.integers(2, 7)]}
     table = pd.DataFrame({"group": list("AB") * 30, **columns})
-    dialect = {"sep": rng.choice(list(",;\t|")), "encoding": rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"])}
+    dialect = {
+        "sep": rng.choice(list(",;\t|")),
+        "encoding": rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    }
     quoting = rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
-    table.to_csv("in.txt", index=False, lineterminator=rng.choice(["\n", "\r\n"]), quoting=int(quoting), **dialect)
+    table.to_csv(
+        "in.txt", index=False, lineterminator=rng.choice(["\n", "\r\n"]), quoting=int(quoting), **dialect
+    )
     fairmap("fit", "in.txt", "--sensitive", "group", "--amount", 0, "-o", "map")
     fairmap("apply", "map", "in.txt", "--keep-sensitive", "-o", "out.txt")
     pd.testing.assert_frame_equal(read_text("out.txt", **dialect), read_text("in.txt", **dialect))
@@ -37,7 +42,9 @@ def test_amount_zero_returns_every_cells_text(seed, in_folder):
 def test_text_is_never_a_formula_or_a_link(tmp_path):
     write_table(tmp_path / "out.xlsx", [pd.DataFrame({"=name": [*POOLS[1], "{=1}"]})])
     cells = [row[0] for row in openpyxl.load_workbook(tmp_path / "out.xlsx").active.rows]
-    assert [(cell.value, cell.data_type, cell.hyperlink) for cell in cells] == [(text, "s", None) for text in ["=name", *POOLS[1], "{=1}"]]
+    assert [(cell.value, cell.data_type, cell.hyperlink) for cell in cells] == [
+        (text, "s", None) for text in ["=name", *POOLS[1], "{=1}"]
+    ]
 
 
 @pytest.mark.parametrize("oddity", ["", ",\n", '7,"a\nb"\n'])

@@ -22,7 +22,9 @@ def test_mutual_information():
     expected = sum(p * np.log(p / (s * g)) for p, s, g in zip(joint, SHARES.repeat(2), guessed, strict=True))
     assert losses.mutual_information(GUESSES, SHARES) == pytest.approx(expected, abs=1e-7)
     # Guesses that only permute the groups have no accuracy, and all the information.
-    assert losses.mutual_information(np.roll(np.eye(3), 1, 1), np.full(3, 1 / 3)) == pytest.approx(np.log(3), abs=1e-6)
+    assert losses.mutual_information(np.roll(np.eye(3), 1, 1), np.full(3, 1 / 3)) == pytest.approx(
+        np.log(3), abs=1e-6
+    )
 
 
 def test_the_critics_distance_weighs_protected_groups_by_their_rows():
@@ -55,10 +57,15 @@ class Recorded:
 def test_the_papers_losses(by_accuracy, protection, error):
     game = FairMappingGame(plain=True, by_accuracy=by_accuracy, with_information=True)
     weights = {"rec": 2, "c": 3, "gan": 5, "d": 7, "move": 11, "critic": 13, "d_mi": 17, "g_mi": 19}
-    weights, information = {f"lambda_{k}": v for k, v in weights.items()}, losses.mutual_information(GUESSES, SHARES)
+    weights, information = (
+        {f"lambda_{k}": v for k, v in weights.items()},
+        losses.mutual_information(GUESSES, SHARES),
+    )
     generator = 2 * 0.1 - 3 * 0.7 - 5 * 1.5 + 7 * (protection + 19 * information) + 11 * 0.3
     assert game.generator_loss(Recorded(), weights) == pytest.approx(generator)
-    assert game.adversary_loss(Recorded(), weights) == pytest.approx(error - 17 * information + 13 * (0.1 - 0.5))
+    assert game.adversary_loss(Recorded(), weights) == pytest.approx(
+        error - 17 * information + 13 * (0.1 - 0.5)
+    )
     assert game.classifier_loss(Recorded(), weights) == pytest.approx(0.25)
 
 
@@ -66,7 +73,9 @@ def test_each_protected_group_covers_both_peaks():
     """The trap of the paper's Figure 1: each group lies beside one peak of the target."""
     rng = np.random.default_rng(0)
     centres = np.r_[rng.choice([-2, 2], 1500), np.full(750, -5), np.full(750, 5)]
-    table = pd.DataFrame({"group": np.repeat(list("BAC"), [1500, 750, 750]), "x": rng.normal(centres, 0.4).round(3)})
+    table = pd.DataFrame(
+        {"group": np.repeat(list("BAC"), [1500, 750, 750]), "x": rng.normal(centres, 0.4).round(3)}
+    )
     mapped = FairMapping(**ONTO_B, steps=900, hidden=32).fit_transform(table)["x"]
     for peak in (-2, 2):
         assert ((mapped - peak).abs() < 1.2).groupby(table["group"]).mean().between(0.35, 0.65).all()
@@ -75,7 +84,10 @@ def test_each_protected_group_covers_both_peaks():
 @pytest.fixture(scope="module")
 def shifted():
     rng = np.random.default_rng(0)
-    parts = ({"x": rng.normal(3 * k, 1, 1500).round(2), "c": np.where(rng.random(1500) < 0.2 + 0.6 * k, "u", "v")} for k in (0, 1))
+    parts = (
+        {"x": rng.normal(3 * k, 1, 1500).round(2), "c": np.where(rng.random(1500) < 0.2 + 0.6 * k, "u", "v")}
+        for k in (0, 1)
+    )
     return two_groups(*parts)
 
 
@@ -84,7 +96,9 @@ def test_fair_mapping_hides_the_group_and_spares_privileged_rows(shifted):
     mapped = fitted.transform(shifted.drop(columns="group"))
     assert attack(mapped, shifted["group"]) > 0.42
     assert changed(shifted, mapped)[1500:].any(axis=1).mean() < 0.25
-    assert not changed(shifted, fitted.adjusted(spare_privileged=True).transform(shifted))[1500:].any(axis=None)
+    assert not changed(shifted, fitted.adjusted(spare_privileged=True).transform(shifted))[1500:].any(
+        axis=None
+    )
     assert [entry["step"] for entry in fitted.history_] == list(range(50, 601, 50))
 
 

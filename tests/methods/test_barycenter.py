@@ -14,7 +14,10 @@ def normals(rng, rows, mean, covariance):
 @pytest.mark.parametrize(("weights", "expected"), [(None, [30, 34, 38]), ({"A": 1, "B": 1}, [20, 24, 28])])
 def test_weights_are_the_shares_unless_given(weights, expected):
     table = two_groups([0, 4, 8], [40, 44, 48] * 3)
-    assert BarycenterRepair(**ONTO_B, numeric="x", weights=weights).fit_transform(table)["x"].tolist() == expected * 4
+    assert (
+        BarycenterRepair(**ONTO_B, numeric="x", weights=weights).fit_transform(table)["x"].tolist()
+        == expected * 4
+    )
 
 
 @pytest.mark.parametrize("dtype", ["int64", "float32", "float64"])
@@ -36,8 +39,14 @@ def test_one_dimension_is_the_average_of_quantile_functions(groups):
 
 
 def test_two_gaussians_reach_the_known_barycenter():
-    rng, first, second = np.random.default_rng(0), np.array([[2, 0.9], [0.9, 1]]), np.array([[1, -0.6], [-0.6, 2]])
-    table, new = (two_groups(normals(rng, 1500, [0, 0], first), normals(rng, 1500, [1, -1], second)) for _ in range(2))
+    rng, first, second = (
+        np.random.default_rng(0),
+        np.array([[2, 0.9], [0.9, 1]]),
+        np.array([[1, -0.6], [-0.6, 2]]),
+    )
+    table, new = (
+        two_groups(normals(rng, 1500, [0, 0], first), normals(rng, 1500, [1, -1], second)) for _ in range(2)
+    )
     root = sqrtm(first)
     halfway = (np.eye(2) + np.linalg.inv(root) @ sqrtm(root @ second @ root) @ np.linalg.inv(root)) / 2
     fitted = BarycenterRepair(**ONTO_B).fit(table)
@@ -55,11 +64,17 @@ def test_repair_a_averages_over_a_rows_matches():
 
 @pytest.mark.parametrize("batch_rows", [3000, 200])
 def test_split_rows_give_any_classifier_an_impact_of_one(batch_rows, loans):
-    fitted = BarycenterRepair(sensitive="sex", label="approved", batch_rows=batch_rows, random_state=0).fit(loans[:700])
+    fitted = BarycenterRepair(sensitive="sex", label="approved", batch_rows=batch_rows, random_state=0).fit(
+        loans[:700]
+    )
     rows, weights = fitted.split_rows(loans[:700])
     assert pd.Series(weights).groupby(rows.index.to_numpy()).sum().tolist() == pytest.approx([1] * 700)
     male = (rows["sex"] == "male").to_numpy()
-    for decisions in (rows["income"] > 30_000, (rows["job"] == "care") ^ (rows["age"] % 2 == 0), rows["credit_score"].isna()):
+    for decisions in (
+        rows["income"] > 30_000,
+        (rows["job"] == "care") ^ (rows["age"] % 2 == 0),
+        rows["credit_score"].isna(),
+    ):
         rates = [np.average(decisions[side], weights=weights[side]) for side in (male, ~male)]
         assert rates[0] / rates[1] == pytest.approx(1, abs=1e-9)
 
@@ -69,7 +84,9 @@ def test_random_repair_scales_total_variation(amount):
     table = two_groups(["u"] * 1350 + ["v"] * 150, ["u"] * 300 + ["v"] * 1200)
     many = pd.concat([table] * 8, ignore_index=True)
     mapped = BarycenterRepair(**ONTO_B, amount=amount).fit(table).transform(many)
-    assert np.ptp((mapped["x"] == "u").groupby(many["group"]).mean()) == pytest.approx((1 - amount) * 0.7, abs=0.02)
+    assert np.ptp((mapped["x"] == "u").groupby(many["group"]).mean()) == pytest.approx(
+        (1 - amount) * 0.7, abs=0.02
+    )
 
 
 def test_geometric_repair_leaves_distant_groups_apart_and_random_does_not():
@@ -93,7 +110,10 @@ def test_new_rows_hide_their_group_and_copy_nobody(target, loans, new_loans):
 def test_units_do_not_matter(loans):
     table = loans[["sex", "income", "hours", "job"]][:400]
     tables = (table, table.assign(hours=table["hours"] * 3600))
-    costs = [BarycenterRepair(sensitive="sex", numeric="hours", random_state=0).fit(own).transport_cost_ for own in tables]
+    costs = [
+        BarycenterRepair(sensitive="sex", numeric="hours", random_state=0).fit(own).transport_cost_
+        for own in tables
+    ]
     assert costs[0] == pytest.approx(costs[1], rel=0.1)
 
 

@@ -41,7 +41,8 @@ EXCEPTIONS = {
 
 
 @parametrize_with_checks(
-    [SplitAtTheMedian(sensitive=0, allow_drift=True, random_state=0)], expected_failed_checks=lambda _: EXCEPTIONS
+    [SplitAtTheMedian(sensitive=0, allow_drift=True, random_state=0)],
+    expected_failed_checks=lambda _: EXCEPTIONS,
 )
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
@@ -50,7 +51,9 @@ def test_scikit_learn_conventions(estimator, check):
 def test_grid_search_over_amount(loans):
     table = loans[["sex", "job", "hours", "income"]][:1500]
     encoder = make_column_transformer((OneHotEncoder(), ["job"]), remainder=StandardScaler())
-    pipeline = make_pipeline(SequentialMap(sensitive="sex", privileged="male", random_state=0), encoder, LogisticRegression())
+    pipeline = make_pipeline(
+        SequentialMap(sensitive="sex", privileged="male", random_state=0), encoder, LogisticRegression()
+    )
     found = GridSearchCV(pipeline, {"sequentialmap__amount": [0, 1]}, cv=2, error_score="raise")
     unrepaired, repaired = found.fit(table, table["sex"]).cv_results_["mean_test_score"]
     assert unrepaired > 0.7
@@ -106,7 +109,10 @@ def test_amount_is_the_share_of_rows_repaired(loan_map, new_loans):
 
 def test_without_a_seed_each_map_has_its_own():
     table = two_groups(range(30), range(10, 40))
-    assert QuantileRepair(sensitive="group").fit(table).seed_ != QuantileRepair(sensitive="group").fit(table).seed_
+    assert (
+        QuantileRepair(sensitive="group").fit(table).seed_
+        != QuantileRepair(sensitive="group").fit(table).seed_
+    )
 
 
 @pytest.mark.parametrize(
@@ -130,7 +136,9 @@ def test_an_unknown_column_is_left_out_with_a_notice(loan_map, new_loans, caplog
     assert "'nickname', unknown to the map" in caplog.text
 
 
-@pytest.mark.parametrize("settings", [{"amount": 1.5}, {"partial": "some"}, {"map_label": "no"}, {"random_state": -1}])
+@pytest.mark.parametrize(
+    "settings", [{"amount": 1.5}, {"partial": "some"}, {"map_label": "no"}, {"random_state": -1}]
+)
 def test_a_bad_setting_is_refused(settings, loans):
     with pytest.raises(FairmapError, match="not '"):
         SequentialMap(sensitive="sex", **settings).fit(loans)

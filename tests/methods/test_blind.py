@@ -48,7 +48,11 @@ def test_a_row_at_the_bound_ends_like_any_other(monkeypatch):
 
 
 def test_new_rows_hide_their_group_and_most_privileged_ones_stay(loans, new_loans):
-    mapped = BlindMap(sensitive="sex", privileged="male", random_state=0).fit(loans).transform(new_loans.drop(columns="sex"))
+    mapped = (
+        BlindMap(sensitive="sex", privileged="male", random_state=0)
+        .fit(loans)
+        .transform(new_loans.drop(columns="sex"))
+    )
     assert attack(mapped, new_loans["sex"], recurrence=True) > 0.46
     assert changed(new_loans, mapped)[new_loans["sex"] == "male"].any(axis=1).mean() < 0.3
 

@@ -51,7 +51,10 @@ def test_cut_or_flipped_files_are_refused(saved):
 
 
 def test_a_foreign_or_newer_file_is_named_as_such(tmp_path):
-    for metadata, message in ((None, "safetensors file, but not a map"), ({"fairmap": json.dumps({"version": 2})}, "Upgrade")):
+    for metadata, message in (
+        (None, "safetensors file, but not a map"),
+        ({"fairmap": json.dumps({"version": 2})}, "Upgrade"),
+    ):
         safetensors.numpy.save_file({"weight": np.zeros(2)}, tmp_path / "map", metadata)
         with pytest.raises(FairmapError, match=message):
             load(tmp_path / "map")

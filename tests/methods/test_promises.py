@@ -11,7 +11,9 @@ from fairmap import load
 def awkward_table(seed):
     rng = np.random.default_rng(seed)
     rows, groups = int(rng.choice([40, 150, 500])), int(rng.integers(2, 5))
-    group = np.r_[np.arange(groups).repeat(5), rng.choice(groups, rows - 5 * groups, p=rng.dirichlet([2] * groups))]
+    group = np.r_[
+        np.arange(groups).repeat(5), rng.choice(groups, rows - 5 * groups, p=rng.dirichlet([2] * groups))
+    ]
 
     def score():
         return rng.normal(group * rng.normal(0, 0.8))
@@ -27,7 +29,9 @@ def awkward_table(seed):
             "spike": np.where(score() > 0.3, (500 * np.exp(score())).round(), 0),
             "nullable": with_blanks((5 * score()).round(), "Int64"),
             "code": np.array([1, 2, 7, 30])[np.digitize(score(), [-1, 0, 1])],
-            "word": with_blanks(np.array(["red", "green", "blue"])[np.digitize(score(), [-0.5, 0.5])], object),
+            "word": with_blanks(
+                np.array(["red", "green", "blue"])[np.digitize(score(), [-0.5, 0.5])], object
+            ),
             "level": pd.Categorical(np.where(score() > 0, "high", "low"), ["low", "high"], ordered=True),
             "flag": score() > 0,
             "day": pd.Timestamp("2020-06-01") + pd.to_timedelta((50 * score()).round(), "D"),
@@ -73,7 +77,9 @@ def test_promises(method, seed, tmp_path):
 
     fitted.save(tmp_path / "map")
     loaded = load(tmp_path / "map")
-    pieces = pd.concat([loaded.transform(table.iloc[rows]) for rows in (slice(1), slice(1, 17), slice(17, None))])
+    pieces = pd.concat(
+        [loaded.transform(table.iloc[rows]) for rows in (slice(1), slice(1, 17), slice(17, None))]
+    )
     pd.testing.assert_frame_equal(pieces, mapped)
     pd.testing.assert_frame_equal(loaded.transform(table.iloc[::-1, ::-1]), mapped.iloc[::-1, ::-1])
     pd.testing.assert_frame_equal(loaded.adjusted(amount=0).transform(table), original)
@@ -86,7 +92,13 @@ def test_promises(method, seed, tmp_path):
 
 @pytest.mark.parametrize("method", [*CLASSICAL, "fm"])
 def test_fixed_kept_and_label_columns_stay(method, loans):
-    roles = {"sensitive": "sex", "fixed": ["job", "age"], "keep": "region", "label": "approved", "drop": "applied"}
+    roles = {
+        "sensitive": "sex",
+        "fixed": ["job", "age"],
+        "keep": "region",
+        "label": "approved",
+        "drop": "applied",
+    }
     mapped = quick_map(method, **roles).fit(loans[:1500]).transform(loans[1500:2000])
     moved = changed(loans[1500:2000], mapped).any()
     assert not moved[["job", "age", "region", "approved"]].any()

@@ -18,7 +18,12 @@ def test_a_new_row_alone_in_a_batch_and_after_loading(tmp_path):
 @pytest.mark.parametrize(("amount", "expected"), [(0, [0, 10, 100]), (0.5, [10, 20, 70]), (1, [20, 30, 40])])
 def test_geometric_repair(amount, expected):
     fitted = QuantileRepair(**ONTO_B, target="privileged", numeric="x", amount=amount, partial="geometric")
-    assert fitted.fit_transform(two_groups([0, 10, 100], [20, 30, 40]))["x"].tolist() == [*expected, 20, 30, 40]
+    assert fitted.fit_transform(two_groups([0, 10, 100], [20, 30, 40]))["x"].tolist() == [
+        *expected,
+        20,
+        30,
+        40,
+    ]
 
 
 def test_the_median_of_two_groups_is_their_middle_whatever_their_sizes():

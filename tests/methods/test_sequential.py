@@ -21,7 +21,9 @@ def test_any_group_may_be_the_target(loans, new_loans):
     mapped = fitted.fit(loans).transform(new_loans)
     medians = mapped.groupby([new_loans["sex"], new_loans["ethnicity"]])["income"].median()
     assert fitted.groups_[0] == ("female", "minority")
-    assert np.allclose(medians, new_loans.query("sex == 'female' and ethnicity == 'minority'")["income"].median(), rtol=0.1)
+    assert np.allclose(
+        medians, new_loans.query("sex == 'female' and ethnicity == 'minority'")["income"].median(), rtol=0.1
+    )
 
 
 def test_a_shift_is_undone_in_order():
@@ -44,7 +46,9 @@ def test_the_sparing_walk_moves_only_the_surplus():
 def test_a_link_between_columns_is_repaired_though_the_margins_agree():
     rng = np.random.default_rng(0)
     a, b = (rng.multivariate_normal([0, 0], [[1, r], [r, 1]], 3000) for r in (0.7, -0.7))
-    mapped = SequentialMap(**ONTO_B).fit_transform(two_groups(*({"x": p[:, 0], "y": p[:, 1]} for p in (a, b))))
+    mapped = SequentialMap(**ONTO_B).fit_transform(
+        two_groups(*({"x": p[:, 0], "y": p[:, 1]} for p in (a, b)))
+    )
     assert mapped[:3000].corr().iloc[0, 1] == pytest.approx(-0.7, abs=0.07)
 
 
@@ -64,12 +68,19 @@ def test_fixed_columns_give_conditional_parity():
     senior = rng.random(6000) < np.repeat([0.2, 0.7], 3000)
     table = pd.DataFrame({"group": np.repeat(["A", "B"], 3000), "senior": senior})
     table["pay"] = rng.normal(10 + 10 * senior + 3 * (table["group"] == "B"))
-    means = SequentialMap(**ONTO_B, fixed="senior").fit_transform(table)["pay"][:3000].groupby(senior[:3000]).mean()
+    means = (
+        SequentialMap(**ONTO_B, fixed="senior")
+        .fit_transform(table)["pay"][:3000]
+        .groupby(senior[:3000])
+        .mean()
+    )
     assert means.tolist() == pytest.approx([13, 23], abs=0.3)
 
 
 def test_the_barycenter_target_meets_in_the_middle(loans, new_loans):
-    mapped = SequentialMap(sensitive="sex", target="barycenter", random_state=0).fit(loans).transform(new_loans)
+    mapped = (
+        SequentialMap(sensitive="sex", target="barycenter", random_state=0).fit(loans).transform(new_loans)
+    )
     before, after = (table["income"].groupby(new_loans["sex"]).median() for table in (new_loans, mapped))
     assert before["female"] * 1.1 < after["female"] < before["male"] / 1.1
     assert attack(mapped, new_loans["sex"]) > 0.465
@@ -78,7 +89,9 @@ def test_the_barycenter_target_meets_in_the_middle(loans, new_loans):
 def test_many_columns_driven_by_a_few_factors():
     rng = np.random.default_rng(0)
     groups = rng.random(2400) < 0.5
-    values = (rng.normal(size=(2400, 3)) + groups[:, None]) @ rng.normal(size=(3, 40)) + rng.normal(size=(2400, 40))
+    values = (rng.normal(size=(2400, 3)) + groups[:, None]) @ rng.normal(size=(3, 40)) + rng.normal(
+        size=(2400, 40)
+    )
     table = pd.DataFrame(values.round(3)).assign(group=np.where(groups, "A", "B"))
     mapped = SequentialMap(**ONTO_B).fit(table[:1200]).transform(table[1200:])
     assert attack(table[1200:].drop(columns="group"), groups[1200:]) < 0.25
@@ -98,5 +111,8 @@ def test_the_gradient_matches_finite_differences():
     batch = Examples(*(rng.normal(size=(30, width)) for width in (5, 4, 4)), rng.integers(4, size=30))
     weights = Weights(5, rng.normal(size=(4, 3)), 6)
     at, along = rng.normal(0, 0.3, (2, weights.size))
-    high, low = (-log_likelihoods(batch.logits(weights.network(at + h * along)), batch.codes).mean() for h in (1e-6, -1e-6))
+    high, low = (
+        -log_likelihoods(batch.logits(weights.network(at + h * along)), batch.codes).mean()
+        for h in (1e-6, -1e-6)
+    )
     assert weights.gradient(at, batch) @ along == pytest.approx((high - low) / 2e-6, rel=1e-5)

@@ -18,7 +18,9 @@ class Page(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         self.tags.append(tag)
-        self.links += [value for name, value in attributes if name.endswith(("href", "src")) and value[0] != "#"]
+        self.links += [
+            value for name, value in attributes if name.endswith(("href", "src")) and value[0] != "#"
+        ]
 
     def handle_data(self, text):
         self.texts.setdefault(self.tags[-1] if self.tags else "", []).append(text)
@@ -26,9 +28,13 @@ class Page(HTMLParser):
 
 @pytest.fixture(scope="module")
 def audited(loans):
-    table = loans[["sex", "job", "income", "approved"]][:1200].rename(columns={"job": SCRIPT, "income": MATHS})
+    table = loans[["sex", "job", "income", "approved"]][:1200].rename(
+        columns={"job": SCRIPT, "income": MATHS}
+    )
     table = table.replace({"care": "<b>$x$</b>", "female": CONTROL})
-    fitted = SequentialMap(sensitive="sex", privileged="male", label="approved", favourable="yes", random_state=987654321)
+    fitted = SequentialMap(
+        sensitive="sex", privileged="male", label="approved", favourable="yes", random_state=987654321
+    )
     mapped = fitted.fit_transform(table)
     return [audit(table, mapped, fitted_map=fitted, examples=examples) for examples in (False, True)]
 
@@ -53,9 +59,21 @@ def test_the_page_opens_in_a_browser(audited, tmp_path):
     if not (browser := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not installed")
     audited[1].to_html(tmp_path / "report.html")
-    flags = ["--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking", "--disable-component-update"]
+    flags = [
+        "--headless",
+        "--disable-gpu",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-component-update",
+    ]
     flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [browser, *flags, f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom", (tmp_path / "report.html").as_uri()]
+    command = [
+        browser,
+        *flags,
+        f"--user-data-dir={tmp_path / 'profile'}",
+        "--dump-dom",
+        (tmp_path / "report.html").as_uri(),
+    ]
     page = Page(subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout)
     assert page.tags.count("svg") == 6
     assert "script" not in page.tags

@@ -10,8 +10,18 @@ def groups_of(table, **roles):
 
 
 def test_cut_makes_named_bands():
-    groups = groups_of(pd.DataFrame({"age": [18, 25, 26, 60, 61, None] * 20}), sensitive="age", cut={"age": [25, 60]}, privileged="25-60")
-    assert dict(zip(groups.names, groups.counts, strict=True)) == {"25-60": 40, "<=25": 40, ">60": 20, "(blank)": 20}
+    groups = groups_of(
+        pd.DataFrame({"age": [18, 25, 26, 60, 61, None] * 20}),
+        sensitive="age",
+        cut={"age": [25, 60]},
+        privileged="25-60",
+    )
+    assert dict(zip(groups.names, groups.counts, strict=True)) == {
+        "25-60": 40,
+        "<=25": 40,
+        ">60": 20,
+        "(blank)": 20,
+    }
     assert groups.names[0] == "25-60"
 
 
@@ -22,12 +32,21 @@ def test_group_merges_values_and_the_rest():
 
 
 def test_spelling_does_not_make_a_group():
-    groups = groups_of(pd.DataFrame({" Sex": ["Male", "Male", "male", "MALE ", "Female"] * 9}), sensitive="sex", privileged=" mAle")
+    groups = groups_of(
+        pd.DataFrame({" Sex": ["Male", "Male", "male", "MALE ", "Female"] * 9}),
+        sensitive="sex",
+        privileged=" mAle",
+    )
     assert (groups.names, groups.counts) == (["Male", "Female"], [36, 9])
 
 
 def test_the_default_privileged_group(caplog):
-    table = pd.DataFrame({"g": ["large"] * 50 + ["lucky"] * 25 + ["tiny"] * 10 + [""] * 30, "y": [0] * 40 + [1] * 30 + [0] * 5 + [1] * 40})
+    table = pd.DataFrame(
+        {
+            "g": ["large"] * 50 + ["lucky"] * 25 + ["tiny"] * 10 + [""] * 30,
+            "y": [0] * 40 + [1] * 30 + [0] * 5 + [1] * 40,
+        }
+    )
     assert groups_of(table, sensitive="g").names[0] == "large"
     assert groups_of(table, sensitive="g", label="y", favourable=1).names[0] == "lucky"
     assert "Taking 'lucky' as the privileged group" in caplog.text

@@ -58,7 +58,12 @@ def test_a_slip_among_amounts_is_named():
 def test_keys_are_left_out_and_unique_amounts_are_not(caplog):
     rows, rng = 100_000, np.random.default_rng(0)
     table = pd.DataFrame(
-        {"group": rng.choice(list("AB"), rows), "key": [f"k{k}" for k in range(rows)], "row": range(rows), "pay": rng.choice(10**9, rows, False)}
+        {
+            "group": rng.choice(list("AB"), rows),
+            "key": [f"k{k}" for k in range(rows)],
+            "row": range(rows),
+            "pay": rng.choice(10**9, rows, False),
+        }
     )
     assert list(QuantileRepair(sensitive="group").fit_transform(table)) == ["pay"]
     assert "'key' (mostly rare text), 'row' (a row counter)" in caplog.text

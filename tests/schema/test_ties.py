@@ -9,7 +9,11 @@ from support import CLASSICAL, ONTO_B, changed, quick_map
 def tied_table(seed):
     rng = np.random.default_rng(seed)
     a = rng.random(2000) < 0.5
-    start, base, bonus = rng.integers(0, 300, 2000) + 80 * a, rng.gamma(9 + 3 * a, 90).round(), rng.gamma(2 + a, 40).round()
+    start, base, bonus = (
+        rng.integers(0, 300, 2000) + 80 * a,
+        rng.gamma(9 + 3 * a, 90).round(),
+        rng.gamma(2 + a, 40).round(),
+    )
     grade, colour = rng.binomial(4, 0.3 + 0.3 * a), rng.binomial(2, 0.3 + 0.4 * a)
     height, weight = rng.normal(1.7 + 0.1 * a, 0.07).round(2), rng.normal(70 + 9 * a, 9).round(1)
     return pd.DataFrame(

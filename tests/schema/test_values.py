@@ -13,7 +13,9 @@ ONTO_PRIVILEGED = [("sequential", {}), ("dirm-om", {}), ("barycenter", {"target"
 @pytest.mark.parametrize(("method", "settings"), ONTO_PRIVILEGED)
 def test_a_spike_stays_a_spike(method, settings):
     rng = np.random.default_rng(0)
-    table = two_groups(*(np.r_[np.zeros(zeros), rng.exponential(50, 1000 - zeros).round(2) + 1] for zeros in (900, 700)))
+    table = two_groups(
+        *(np.r_[np.zeros(zeros), rng.exponential(50, 1000 - zeros).round(2) + 1] for zeros in (900, 700))
+    )
     mapped = quick_map(method, **ONTO_B, **settings).fit_transform(table)["x"][:1000]
     assert (mapped == 0).mean() == pytest.approx(0.7, abs=0.04)
     assert mapped.min() == 0
@@ -26,7 +28,12 @@ def test_precision_and_sentinels_are_kept(method):
     def part(shift):
         days = np.where(rng.random(400) < 0.3 + 0.4 * shift, 999, rng.integers(0, 60, 400))
         prices = [f"{price:.2f}" for price in rng.gamma(3 + shift, 5, 400)]
-        return {"age": rng.integers(20, 50, 400) + 9 * shift, "price": prices, "exact": rng.normal(shift, 1, 400), "days": days}
+        return {
+            "age": rng.integers(20, 50, 400) + 9 * shift,
+            "price": prices,
+            "exact": rng.normal(shift, 1, 400),
+            "days": days,
+        }
 
     mapped = quick_map(method, **ONTO_B).fit_transform(two_groups(part(0), part(1)))
     assert mapped["age"].dtype == "int64"
@@ -36,23 +43,47 @@ def test_precision_and_sentinels_are_kept(method):
 
 
 def test_amount_zero_copies_every_cells_text():
-    codes, times = ["00731", "00042", " 0731"] * 20, ["2024-03-01T10:00:00+02:00", "2024-03-02 11:30:00Z"] * 30
-    table = two_groups({"code": codes, "time": times, "pay": ["1.50", "2", "NA"] * 20}, {"code": "00042", "time": times, "pay": "3.0"})
-    pd.testing.assert_frame_equal(SequentialMap(**ONTO_B, amount=0).fit_transform(table), table.drop(columns="group"))
+    codes, times = (
+        ["00731", "00042", " 0731"] * 20,
+        ["2024-03-01T10:00:00+02:00", "2024-03-02 11:30:00Z"] * 30,
+    )
+    table = two_groups(
+        {"code": codes, "time": times, "pay": ["1.50", "2", "NA"] * 20},
+        {"code": "00042", "time": times, "pay": "3.0"},
+    )
+    pd.testing.assert_frame_equal(
+        SequentialMap(**ONTO_B, amount=0).fit_transform(table), table.drop(columns="group")
+    )
 
 
-@pytest.mark.parametrize(("words", "numbers"), [("string", "Int64"), ("category", "Int16"), ("string[pyarrow]", "int64[pyarrow]"), (object, "category")])
+@pytest.mark.parametrize(
+    ("words", "numbers"),
+    [("string", "Int64"), ("category", "Int16"), ("string[pyarrow]", "int64[pyarrow]"), (object, "category")],
+)
 def test_types_change_nothing_but_are_kept(words, numbers, loans):
-    plain = loans[["sex", "job", "credit_score", "income"]][:1000].astype({"job": object, "credit_score": object})
-    typed = plain.astype({"credit_score": "Int64"}).astype({"sex": words, "job": words, "credit_score": numbers})
-    expected, mapped = (SequentialMap(sensitive="sex", random_state=0).fit_transform(own) for own in (plain, typed))
+    plain = loans[["sex", "job", "credit_score", "income"]][:1000].astype(
+        {"job": object, "credit_score": object}
+    )
+    typed = plain.astype({"credit_score": "Int64"}).astype(
+        {"sex": words, "job": words, "credit_score": numbers}
+    )
+    expected, mapped = (
+        SequentialMap(sensitive="sex", random_state=0).fit_transform(own) for own in (plain, typed)
+    )
     assert not changed(expected, mapped).any(axis=None)
     assert [str(mapped[name].dtype) for name in mapped] == [str(typed[name].dtype) for name in mapped]
 
 
 def test_missing_is_equalised(loans, new_loans):
-    mapped = SequentialMap(sensitive="ethnicity", privileged="majority", random_state=0).fit(loans).transform(new_loans)
-    before, after = (np.ptp(own["credit_score"].isna().groupby(new_loans["ethnicity"]).mean()) for own in (new_loans, mapped))
+    mapped = (
+        SequentialMap(sensitive="ethnicity", privileged="majority", random_state=0)
+        .fit(loans)
+        .transform(new_loans)
+    )
+    before, after = (
+        np.ptp(own["credit_score"].isna().groupby(new_loans["ethnicity"]).mean())
+        for own in (new_loans, mapped)
+    )
     assert after < 0.03 < 0.08 < before
 
 
@@ -87,7 +118,9 @@ def test_round_amounts_recur_as_often_as_real_ones():
 def test_scores_stay_on_their_lattice():
     rng = np.random.default_rng(0)
     lattice = np.sort(rng.choice(90_000, 200, replace=False)) / 100
-    table, new = (two_groups(*(lattice[rng.binomial(199, rng.beta(a, 3, 6000))] for a in (2, 4))) for _ in range(2))
+    table, new = (
+        two_groups(*(lattice[rng.binomial(199, rng.beta(a, 3, 6000))] for a in (2, 4))) for _ in range(2)
+    )
     mapped = SequentialMap(**ONTO_B).fit(table).transform(new)
     assert mapped["x"].isin(lattice).mean() > 0.995
     assert attack(mapped, new["group"], recurrence=True) > 0.475

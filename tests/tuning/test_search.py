@@ -19,18 +19,33 @@ from fairmap.tuning.fronts import Trial, distance_from_ideal, front, paper_coeff
 STORED = Path(__file__).parents[1] / "stored"
 TABLE, ROLES = make_lipton(600), {"sensitive": "gender", "label": "hired", "random_state": 0}
 QUICK = {"attackers": "linear", "checkers": "logistic"}
-WORDS = ["--sensitive", "gender", "--label", "hired", "--method", "dirm", "--attackers", "linear", "--checkers", "logistic"]
+WORDS = [
+    "--sensitive",
+    "gender",
+    "--label",
+    "hired",
+    "--method",
+    "dirm",
+    "--attackers",
+    "linear",
+    "--checkers",
+    "logistic",
+]
 
 
 def test_a_front_holds_the_unbeaten():
     points = [(1, 5), (2, 4), (2, 3), (0, 5), (3, 1)]
-    trials = [Trial(k, {}, {"a": a, "b": b}, None) for k, (a, b) in enumerate(points)] + [Trial(5, {}, {}, "failed")]
+    trials = [Trial(k, {}, {"a": a, "b": b}, None) for k, (a, b) in enumerate(points)] + [
+        Trial(5, {}, {}, "failed")
+    ]
     assert [trial.number for trial in front(trials, "ab")] == [0, 1, 4]
 
 
 def test_equation_22():
     figures = {"chance": 0.75, "ber": 0.55, "mi": 0.1, "pc_prot": 0.5, "fid_priv": 0.9}
-    assert distance_from_ideal(figures, paper_coefficients(4)) == pytest.approx(0.04 + 1.7 * 0.01 + 0.2 * 0.25 + 0.01)
+    assert distance_from_ideal(figures, paper_coefficients(4)) == pytest.approx(
+        0.04 + 1.7 * 0.01 + 0.2 * 0.25 + 0.01
+    )
     assert distance_from_ideal(figures, paper_coefficients(2)) == pytest.approx(0.04 + 0.2 * 0.25 + 0.01)
 
 
@@ -66,18 +81,25 @@ def test_new_weights_do_not_compile_again(tmp_path):
 
 def test_a_killed_search_resumes_on_workers(in_folder):
     def started():
-        with suppress(sqlite3.Error), closing(sqlite3.connect("file:out/study.sqlite?mode=ro", uri=True)) as study:
+        with (
+            suppress(sqlite3.Error),
+            closing(sqlite3.connect("file:out/study.sqlite?mode=ro", uri=True)) as study,
+        ):
             return study.execute("select count(*) from trials").fetchone()[0]
         return 0
 
     TABLE.to_csv("in.csv", index=False)
-    with subprocess.Popen([sys.executable, "-m", "fairmap", "search", "in.csv", *WORDS, "-o", "out"]) as process:
+    with subprocess.Popen(
+        [sys.executable, "-m", "fairmap", "search", "in.csv", *WORDS, "-o", "out"]
+    ) as process:
         while started() < 4 and process.poll() is None:
             time.sleep(0.02)
         process.kill()
     assert not Path("out/trials.csv").exists()
     fairmap("search", "in.csv", *WORDS, "-o", "out", "--workers", 2)
-    assert [trial["error"] for trial in json.loads(Path("out/search.json").read_text())["trials"]] == [None] * 20
+    assert [trial["error"] for trial in json.loads(Path("out/search.json").read_text())["trials"]] == [
+        None
+    ] * 20
 
 
 def test_a_version_1_study_resumes(in_folder):
@@ -85,5 +107,7 @@ def test_a_version_1_study_resumes(in_folder):
     shutil.copy(STORED / "v1-study.sqlite", "out/study.sqlite")
     fairmap("search", STORED / "rows.csv", "--sensitive", "sex", *WORDS[4:], "--trials", 4, "-o", "out")
     trials = pd.read_csv("out/trials.csv")
-    pd.testing.assert_frame_equal(trials[:3].drop(columns="on_front"), pd.read_csv(STORED / "v1-trials.csv").drop(columns="on_front"))
+    pd.testing.assert_frame_equal(
+        trials[:3].drop(columns="on_front"), pd.read_csv(STORED / "v1-trials.csv").drop(columns="on_front")
+    )
     assert len(trials) == 4

@@ -1,9 +1,6 @@
 """Map a file or a folder of Parquet files, a chunk at a time, here or on a Dask cluster."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -17,7 +14,7 @@ from fairmap.files.formats import check_ending, open_table, write_table
 from fairmap.files.parquet import parts_of
 from fairmap.files.source import ReadOptions
 from fairmap.files.streams import STANDARD_STREAM
-from fairmap.messages import FairmapError, quietly, quoted, tracked
+from fairmap.messages import quietly, tracked
 from fairmap.methods.base import BaseMap
 from fairmap.schema.drift import Outside
 

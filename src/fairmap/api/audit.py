@@ -127,7 +127,7 @@ def audit_chunks(
     first = Table(drawn.frame, settings.get("decimal"), settings.get("date_order"))
     roles, second = Roles.resolve(first.header, settings), None
     if mapped is not None:
-        kept, rows, ids = [], 0, first.id_keys(roles.id) if roles.id else None
+        kept, rows, ids = [], 0, first.id_keys(roles.id) if roles.id else np.zeros(0)
         for chunk in mapped:
             own = (
                 chunk.index.isin(drawn.frame.index)

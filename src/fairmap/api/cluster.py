@@ -50,7 +50,9 @@ def _client(workers: int | None, scheduler: str | None) -> Iterator[Any]:
         import dask
         from distributed import Client, LocalCluster
     except ImportError:
-        raise FairmapError("--workers and --scheduler need Dask. Install fairmap with its extra `dask`.") from None
+        raise FairmapError(
+            "--workers and --scheduler need Dask. Install fairmap with its extra `dask`."
+        ) from None
     with ExitStack() as stack:
         stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}))
         cluster = scheduler or stack.enter_context(

@@ -108,7 +108,8 @@ def _favoured(decisions: list[pd.Series], favourable: str) -> list[Mask]:
     if len(distinct) == 1:
         return [np.zeros(len(own), bool) for own in decisions]
     raise FairmapError(
-        f"The model never decides {quoted(favourable)}: it gives {listed(distinct, 6)}. Name its good decision "
+        f"The model never decides {quoted(favourable)}: it gives {listed(distinct, 6)}. Name its good "
+        "decision "
         "with --favourable-decision (`favourable` in the library)."
     )
 

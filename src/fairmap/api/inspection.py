@@ -51,7 +51,8 @@ def inspect_table(path: Path, settings: Mapping[str, Any], reading: ReadOptions)
     sample = f" The rest is from a sample of {len(table):,}." * (len(table) < drawn.table_rows)
     return as_plain_text(
         [
-            f"Read as {source.description}: {drawn.table_rows:,} rows, {drawn.frame.shape[1]:,} columns.{sample}",
+            f"Read as {source.description}: {drawn.table_rows:,} rows, {drawn.frame.shape[1]:,} "
+            f"columns.{sample}",
             *([_groups(learn_groups(table, roles))] if roles.sensitive else []),
             _columns(list(table.header.labels), roles, columns, left_out),
         ]

@@ -1,5 +1,6 @@
 """Turn an original table, and perhaps a mapped one, into the subject of an audit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -110,7 +111,7 @@ def _after(original: Table, mapped: Table, columns: list[Column], roles: Roles) 
 
 def _carried(written: Table, roles: Roles, *, is_raw: bool) -> dict[str, str]:
     """The written file's columns that have a role, with that role."""
-    named = {
+    named: dict[str, Sequence[str | None]] = {
         "sensitive": [] if is_raw else roles.sensitive,
         "label": [roles.label],
         "id": [roles.id],

@@ -23,7 +23,9 @@ def score(fitted: BaseMap[Any], training: Table, held: Table, attackers: Sequenc
     """Each figure is the worst among the attackers, as in the paper."""
     schema, fitted = fitted.schema_, fitted.adjusted(allow_drift=True)
     with quietly(), threadpool_limits(1):
-        pairing = pair(held, held.like(fitted.transform(held.frame)), schema.roles, schema.groups, None, schema.columns)
+        pairing = pair(
+            held, held.like(fitted.transform(held.frame)), schema.roles, schema.groups, None, schema.columns
+        )
         subject = pairing.subject
         after, protected = subject.after or subject.before, subject.protected
         mixed = subject.before.with_rows(protected, after)

@@ -46,7 +46,9 @@ class _Bench:
 
     def figures(self, settings: dict[str, Any], held: Any, attackers: list[str]) -> dict[str, float]:
         fitted = clone(self.unfitted).set_params(**settings)
-        training, test = (Table(self.frame[rows], fitted.decimal, fitted.date_order) for rows in (~held, held))
+        training, test = (
+            Table(self.frame[rows], fitted.decimal, fitted.date_order) for rows in (~held, held)
+        )
         with quietly():
             return score(fitted.fit(training.frame), training, test, attackers)
 
@@ -112,7 +114,9 @@ def search(
         bench = _Bench(unfitted, drawn.frame, deals[0], deals[1], panels[0], panels[1])
         with mapper_over(bench, workers, scheduler) as mapper:
             left = range(max(trials - len(study.finished()), 0))
-            for _, outcome in zip(tracked("Searching", left), mapper(_try, study.proposals(trials, start)), strict=True):
+            for _, outcome in zip(
+                tracked("Searching", left), mapper(_try, study.proposals(trials, start)), strict=True
+            ):
                 study.record(*outcome)
             finished = [_with_distance(trial, weights) for trial in study.finished()]
             if not (own_front := front(finished, study.space.objectives)):
@@ -123,10 +127,23 @@ def search(
             folds = [found for _, found in zip(tracked("Checking", jobs), mapper(_check, jobs), strict=True)]
     checks = [_summary(own, folds[k * FOLDS :][:FOLDS], weights) for k, own in enumerate(candidates)]
     chosen = min(checks, key=lambda check: check.mean["distance"])
-    fronts = {other: [t.number for t in front(own_front, space.objectives)] for other, space in SPACES.items()}
+    fronts = {
+        other: [t.number for t in front(own_front, space.objectives)] for other, space in SPACES.items()
+    }
     fitted = unfitted.set_params(**chosen.settings).fit(drawn.frame)
     report = SearchReport(
-        name, list(study.space.objectives), weights, *panels, finished, fronts, selected.number, checks[0], checks[-1], chosen.settings, fitted
+        name,
+        list(study.space.objectives),
+        weights,
+        panels[0],
+        panels[1],
+        finished,
+        fronts,
+        selected.number,
+        checks[0],
+        checks[-1],
+        chosen.settings,
+        fitted,
     )
     _write(report, outputs)
     return report

@@ -68,6 +68,7 @@ def pair_rows(original: Table, mapped: Table, key: str | None) -> tuple[Ints, In
 def check_lengths(original: int, mapped: int) -> None:
     if original != mapped:
         raise FairmapError(
-            f"The original has {original:,} rows and the mapped table {mapped:,}, so they cannot be paired by "
+            f"The original has {original:,} rows and the mapped table {mapped:,}, so they cannot be paired "
+            "by "
             "position. Name a column that both have with --id."
         )

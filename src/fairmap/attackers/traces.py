@@ -26,8 +26,8 @@ def order_reveals(positions: Ints, groups: Ints) -> bool:
     order = np.argsort(positions)
     positions, groups = positions[order], groups[order]
     place, adjacent = np.arange(len(groups)), np.flatnonzero(np.diff(positions) == 1)
-    pairs = [(place * bins // len(groups), groups) for bins in (2, 10, 100) if len(groups) >= 5 * bins]
-    pairs += [(positions % 12, groups), (groups[adjacent], groups[adjacent + 1])]
+    pairs = [(positions % 12, groups), (groups[adjacent], groups[adjacent + 1])]
+    pairs += [(place * bins // len(groups), groups) for bins in (2, 10, 100) if len(groups) >= 5 * bins]
     return any(_related(*pair) for pair in pairs)
 
 

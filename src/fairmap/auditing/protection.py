@@ -73,14 +73,9 @@ def measure_protection(subject: Subject, attackers: Sequence[str]) -> Protection
         whole_file = min(last, *(attack(subject, *own)[0] for own in seen), key=lambda found: found.ber.value)
     alone = {name: _alone(subject, subject.before, j) for j, name in enumerate(subject.before.names)}
     now = {name: _alone(subject, written, j) for j, name in enumerate(written.names)} if after else {}
+    was, is_now = ({name: ber for name, (ber, _) in found.items()} for found in (alone, now))
     columns = [
-        Leak(
-            name,
-            "mapped",
-            *(found[name][0] if name in found else None for found in (alone, now)),
-            (alone | now)[name][1],
-        )
-        for name in alone | now
+        Leak(name, "mapped", was.get(name), is_now.get(name), how) for name, (_, how) in (alone | now).items()
     ]
     carried = [
         Leak(name, role, None, *_alone(subject, subject.carried, j))
@@ -133,7 +128,7 @@ def _guess(attacker: str, view: View, groups: Ints, folds: Ints) -> Ints:
         return guesses(attacker, view.values, view.categorical, groups, folds)
     # A category's spelling and count say no more than the category does, unless it is rare.
     marks = np.hstack([view.traces[:, :, 0], *view.traces[:, ~view.categorical, 1:].transpose(2, 0, 1)])
-    spelled = [j for j in np.flatnonzero(view.categorical) if _spelled_variously(view, j)]
+    spelled = [j for j in np.flatnonzero(view.categorical).tolist() if _spelled_variously(view, j)]
     values = np.column_stack([view.values, marks, view.traces[:, spelled, 1], view.repeats])
     categorical = np.r_[view.categorical, np.zeros(values.shape[1] - len(view.names), bool)]
     return guesses("trees", values, categorical, groups, folds)

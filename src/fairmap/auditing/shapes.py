@@ -39,7 +39,7 @@ def distribution(subject: Subject, j: int, spell: Callable[[float], str]) -> Dis
     ordered = not subject.before.categorical[j] and len(distinct) > 0
     if ordered:
         ends = subject.space.known[j][(np.array([0.01, 0.99]) * len(subject.space.known[j])).astype(int)]
-        steps = np.searchsorted(distinct, np.linspace(*ends, _BINS, endpoint=False))
+        steps = np.searchsorted(distinct, np.linspace(ends[0], ends[1], _BINS, endpoint=False))
         starts = distinct if len(distinct) <= _BINS else distinct[np.unique(steps)]
         labels = list(map(spell, starts.tolist()))
         codes = [np.maximum(np.searchsorted(starts, table, "right") - 1, 0) for table in tables]
@@ -53,7 +53,7 @@ def distribution(subject: Subject, j: int, spell: Callable[[float], str]) -> Dis
     tallies = np.zeros((len(tables), len(subject.group_names), len(labels) + 1))
     for tally, own in zip(tallies, codes, strict=True):
         np.add.at(tally, (subject.groups, own), 1)
-    used = tallies.any(axis=(0, 1))
+    used = tallies.sum(axis=(0, 1)) > 0
     shares = tallies[:, :, used] / np.maximum(tallies.sum(axis=2, keepdims=True), 1)
     kept = [label for label, own in zip([*labels, "(blank)"], used, strict=True) if own]
     return Distribution(subject.before.names[j], ordered, kept, shares.tolist())

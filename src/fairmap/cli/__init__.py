@@ -8,7 +8,16 @@ from fairmap.cli.console import guarded
 from fairmap.cli.options import flattened
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (demo.demo, run.run, fit.fit, apply.apply, audit.audit, fliptest.fliptest, search.search, inspect.inspect):
+for command in (
+    demo.demo,
+    run.run,
+    fit.fit,
+    apply.apply,
+    audit.audit,
+    fliptest.fliptest,
+    search.search,
+    inspect.inspect,
+):
     app.command()(guarded(flattened(command)))
 
 

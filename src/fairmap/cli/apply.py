@@ -4,7 +4,18 @@ from typing import Annotated
 import typer
 
 from fairmap.cli.console import wrote
-from fairmap.cli.options import AMOUNT, PARTIAL, FileOptions, Force, Scheduler, Settings, Workers, given, parse_settings
+from fairmap.cli.options import (
+    AMOUNT,
+    PARTIAL,
+    FileOptions,
+    Force,
+    Scheduler,
+    Settings,
+    Workers,
+    given,
+    parse_settings,
+)
+
 
 def apply(
     map_file: Annotated[Path, typer.Argument(metavar="MAP", help="A file written by `fit` or `run`.")],

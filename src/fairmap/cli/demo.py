@@ -4,7 +4,10 @@ from fairmap.cli.console import tell
 from fairmap.cli.options import Folder, Force
 from fairmap.cli.run import finish
 
-_ROLES = "--sensitive sex --privileged male --sensitive ethnicity --privileged majority --label approved --favourable yes"
+_ROLES = (
+    "--sensitive sex --privileged male --sensitive ethnicity --privileged majority "
+    "--label approved --favourable yes"
+)
 
 
 def demo(output: Folder = Path("fairmap-demo"), force: Force = False) -> None:

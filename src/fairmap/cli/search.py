@@ -3,7 +3,16 @@ from typing import Annotated
 import typer
 
 from fairmap.cli.console import show, wrote
-from fairmap.cli.options import FileOptions, Folder, MethodOptions, RoleOptions, Scheduler, TableFile, Words, Workers
+from fairmap.cli.options import (
+    FileOptions,
+    Folder,
+    MethodOptions,
+    RoleOptions,
+    Scheduler,
+    TableFile,
+    Words,
+    Workers,
+)
 from fairmap.messages import FairmapError, quoted
 
 
@@ -13,11 +22,18 @@ def search(
     roles: RoleOptions,
     method: MethodOptions,
     files: FileOptions,
-    trials: Annotated[int, typer.Option(min=1, metavar="N", help="How many, with those already in the folder.")] = 20,
-    attackers: Annotated[Words, typer.Option(metavar="NAME", help="Who scores the trials. Default: fast.")] = None,
-    checkers: Annotated[Words, typer.Option(metavar="NAME", help="Who checks the choice. Default: fairness.")] = None,
+    trials: Annotated[
+        int, typer.Option(min=1, metavar="N", help="How many, with those already in the folder.")
+    ] = 20,
+    attackers: Annotated[
+        Words, typer.Option(metavar="NAME", help="Who scores the trials. Default: fast.")
+    ] = None,
+    checkers: Annotated[
+        Words, typer.Option(metavar="NAME", help="Who checks the choice. Default: fairness.")
+    ] = None,
     coefficients: Annotated[
-        str | None, typer.Option(metavar="A,B,C,D", help="Weights on protection, information, Pc and fidelity.")
+        str | None,
+        typer.Option(metavar="A,B,C,D", help="Weights on protection, information, Pc and fidelity."),
     ] = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -35,7 +51,9 @@ def search(
     try:
         weights = list(map(float, coefficients.split(","))) if coefficients else None
     except ValueError:
-        raise FairmapError(f"--coefficients is four numbers, as in 1,0,0.2,1, not {quoted(coefficients)}.") from None
+        raise FairmapError(
+            f"--coefficients is four numbers, as in 1,0,0.2,1, not {quoted(coefficients)}."
+        ) from None
     unfitted = method.build(roles, files)
     check_output(output / "trials.csv", [table], force=True)
     frame = draw_sample(open_table(table, files.reading()).chunks(), unfitted.get_params()).frame

@@ -31,7 +31,8 @@ class Heading:
             len(cells) > len(self.names) and filled(cells[len(self.names) :])
         ):
             raise FairmapError(
-                f"Line {line:,} has {len(cells):,} cell(s), but {self.origin} names {len(self.names):,} columns. "
+                f"Line {line:,} has {len(cells):,} cell(s), but {self.origin} names {len(self.names):,} "
+                "columns. "
                 "Correct or remove that line, and put quotes around a cell that holds the separator. "
                 "If the names or the separator were misread, pass --header-line, --names or --separator."
             )
@@ -126,7 +127,7 @@ def _likeness(row: list[str], below: Sequence[list[str]]) -> list[bool]:
             continue
         if sum(bool(_AMOUNT.fullmatch(text)) for text in column) >= 0.6 * len(column):
             is_word = any(map(str.isalpha, cell)) and not _AMOUNT.fullmatch(cell)
-            likeness.append(bool(cell) and not is_word or cell.casefold() in column or (j > 0 and not cell))
+            likeness.append((bool(cell) and not is_word) or cell.casefold() in column or (j > 0 and not cell))
         elif len(set(column)) <= len(column) / 2:
             likeness.append(cell.casefold() in column or not cell)
     return likeness

@@ -29,7 +29,7 @@ def open_workbook(path: Path, options: ReadOptions) -> Source:
         _check_size(path)
         with CalamineWorkbook.from_path(path) as book:
             name = _chosen_sheet(book, options.sheet)
-            rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
     except (CalamineError, zipfile.BadZipFile) as error:
         raise FairmapError(
             f"{quoted(path, 200)} cannot be read as a workbook: {quoted(error, 200)}."
@@ -68,7 +68,11 @@ def _chosen_sheet(book: CalamineWorkbook, wanted: str | None) -> str:
             raise FairmapError(f"The workbook has no sheet {quoted(wanted)}. Its sheets are {listed(names)}.")
         return alike[0]
     shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-    tables = [name for name in shown if len(shown) == 1 or book.get_sheet_by_name(name).width > 1]
+    tables = [
+        name
+        for name in shown
+        if len(shown) == 1 or book.get_sheet_by_name(name, load_merged_cells=False).width > 1
+    ]
     if len(tables) > 1:
         raise FairmapError(f"The workbook has several sheets: {listed(tables)}. Choose one with --sheet.")
     return (tables or names)[0]
@@ -109,7 +113,7 @@ def _write(sheet: Any, line: int, column: int, cell: Any, formats: dict[Any, Any
         return 0
     if isinstance(cell, bool):
         return sheet.write_boolean(line, column, cell)
-    if isinstance(cell, int | float | Decimal) and abs(cell) < 1e15:
+    if isinstance(cell, int | float | Decimal) and abs(float(cell)) < 1e15:
         return sheet.write_number(line, column, float(cell))
     kind = dt.datetime if isinstance(cell, dt.datetime) else type(cell)
     if kind in formats and not getattr(cell, "tzinfo", None) and getattr(cell, "year", 1901) > 1900:

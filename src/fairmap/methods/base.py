@@ -1,8 +1,10 @@
 """What all maps share: roles, reading and writing cells, seeding, partial repair and saving."""
 
 import copy
+import os
 import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from os import PathLike
@@ -33,6 +35,7 @@ Names = Name | Sequence[Name] | None
 
 TARGETS = ("privileged", "barycenter")
 _COSTED_ROWS = 1000
+_MOST_THREADS = 4
 _BLOCK = 16_384  # rows moved at a time, which bounds the working memory
 
 
@@ -178,12 +181,24 @@ class BaseMap(TransformerMixin, BaseEstimator, Generic[Model]):
     def mapped_values(self, before: Floats, groups: Ints, draws: Draws) -> Floats:
         """`transform` on the schema's own arrays."""
         after, schema = before.copy(), self.schema_
-        for start in tracked("Mapping", range(0, len(before), _BLOCK)):
+
+        def move(start: int) -> None:
             rows = slice(start, start + _BLOCK)
             values = schema.fold(before[rows])
             images = self._move(values, groups[rows], draws[rows])
             images = in_part(schema.variables, values, images, self.amount, self.partial, draws[rows])
             after[rows] = schema.unfold(before[rows], images, draws[rows])
+
+        if len(before) <= _BLOCK:
+            move(0)
+            return after
+        # NumPy lets other threads run while it works, and blocks share out better than small matrices do.
+        with (
+            threadpool_limits(1, "blas"),
+            ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool,
+        ):
+            starts = range(0, len(before), _BLOCK)
+            list(zip(tracked("Mapping", starts), pool.map(move, starts), strict=True))
         return after
 
     def check_saveable(self) -> None:

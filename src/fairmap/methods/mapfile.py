@@ -1,7 +1,7 @@
 """The map file: safetensors for the arrays, a versioned JSON header for the rest. No pickle, no code."""
 
 import json
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from hashlib import sha256
 from os import PathLike
 from pathlib import Path
@@ -104,7 +104,7 @@ def _encode(value: Any, arrays: Arrays) -> Any:
         key = str(len(arrays))
         arrays[key] = np.array(value, order="C")
         return {"array": key}
-    if RECORDS.get(type(value).__name__) is type(value):
+    if is_dataclass(value) and RECORDS.get(type(value).__name__) is type(value):
         own = {field.name: _encode(getattr(value, field.name), arrays) for field in fields(value)}
         return {"record": type(value).__name__, "fields": own}
     if isinstance(value, dict):

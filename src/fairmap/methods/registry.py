@@ -57,7 +57,10 @@ def method_name(fitted: BaseMap[Any]) -> str:
 def describe(fitted: BaseMap[Any]) -> dict[str, Any]:
     """The method's name, its settings and what it says of its fit. Never the seed."""
     settings = {name: value for name, value in fitted.settings().items() if value is not None}
-    plain = {name: value if isinstance(value, str | int | float) else str(value) for name, value in settings.items()}
+    plain = {
+        name: value if isinstance(value, str | int | float) else str(value)
+        for name, value in settings.items()
+    }
     return {"method": method_name(fitted)} | plain | fitted.facts()
 
 

@@ -13,9 +13,20 @@ from fairmap.messages import printable
 
 INK, BEFORE, AFTER, ACCENT = "#1f2933", "#9aa5b1", "#0b6aa2", "#d55e00"
 # Okabe and Ito's colours, which stay apart for colour-blind readers, then four more.
-_COLOURS = (
-    "#0072b2 #d55e00 #009e73 #cc79a7 #e69f00 #56b4e9 #222222 #8c6d31 #7b4fa3 #999999 #b2182b #b5b82a".split()
-)
+_COLOURS = [
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+    "#222222",
+    "#8c6d31",
+    "#7b4fa3",
+    "#999999",
+    "#b2182b",
+    "#b5b82a",
+]
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "text.parse_math": False,

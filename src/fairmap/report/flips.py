@@ -21,9 +21,11 @@ class FlipReport(Result):
 
     def _parts(self) -> list[str | Grid]:
         parts: list[str | Grid] = [
-            f"Each row is compared with its counterpart in {quoted(self.privileged)}. A row is disadvantaged if "
+            f"Each row is compared with its counterpart in {quoted(self.privileged)}. A row is "
+            "disadvantaged if "
             "only its counterpart gets the favourable decision, and advantaged if only the row does. Flips "
-            "show that the model treats the groups differently, and through which columns; they prove no cause.",
+            "show that the model treats the groups differently, and through which columns; they prove no "
+            "cause.",
             Grid(
                 "Flipsets",
                 ["Group", "Disadvantaged", "Advantaged"],

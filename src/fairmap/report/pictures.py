@@ -106,10 +106,16 @@ def gaps(figure: Figure, cases: dict[str, Rates]) -> None:
     figure.legend(loc="outside upper center", ncols=3)
 
 
-def front(figure: Figure, trials: Sequence[Trial], on_front: Sequence[int], selected: int, across: str, up: str) -> None:
+def front(
+    figure: Figure, trials: Sequence[Trial], on_front: Sequence[int], selected: int, across: str, up: str
+) -> None:
     axes = figure.subplots()
     others = [trial.number for trial in trials if trial.figures and trial.number not in on_front]
-    for name, numbers, shade, mark in (("beaten", others, BEFORE, "."), ("front", on_front, AFTER, "o"), ("selected", [selected], ACCENT, "D")):
+    for name, numbers, shade, mark in (
+        ("beaten", others, BEFORE, "."),
+        ("front", on_front, AFTER, "o"),
+        ("selected", [selected], ACCENT, "D"),
+    ):
         points = [[trials[k].figures[key] for k in numbers] for key in (across, up)]
         axes.plot(*points, mark, color=shade, label=name)
     axes.set(xlabel=across, ylabel=up)

@@ -44,7 +44,8 @@ class Result(ABC):
 
     def _repr_html_(self) -> str:
         # In a frame, so that the page's style stays out of the notebook's.
-        return f'<iframe sandbox srcdoc="{html.escape(self._page())}" style="width:100%;height:50rem;border:0"></iframe>'
+        page = html.escape(self._page())
+        return f'<iframe sandbox srcdoc="{page}" style="width:100%;height:50rem;border:0"></iframe>'
 
 
 def _saved(text: str, path: Destination) -> str:

@@ -32,7 +32,9 @@ class SearchReport(Result):
     attackers: list[str]
     checkers: list[str]
     trials: list[Trial]
-    fronts: dict[str, list[int]]  # the method's own front, and what is left of it under each other's objectives
+    fronts: dict[
+        str, list[int]
+    ]  # the method's own front, and what is left of it under each other's objectives
     selected: int  # the trial on the front that equation 22 picks
     selected_check: Check
     starting_check: Check
@@ -60,25 +62,45 @@ class SearchReport(Result):
         checks = {f"Trial {self.selected}": self.selected_check, "Starting settings": self.starting_check}
         shown = list(dict.fromkeys([*self.objectives, *_SHOWN]))
         return [
-            f"The objectives are {', '.join(self.objectives)}. On the front, trial {self.selected} is the least "
+            f"The objectives are {', '.join(self.objectives)}. On the front, trial {self.selected} is the "
+            "least "
             f"distant from the ideal by equation 22. "
-            + ("It did no better than the starting settings in cross-validation, so those are kept. " * kept_start)
+            + (
+                "It did no better than the starting settings in cross-validation, so those are kept. "
+                * kept_start
+            )
             + f"The chosen map has {_spelled(self.chosen)}.",
             Grid(
                 f"Three-fold cross-validation by {', '.join(self.checkers)}: mean and standard deviation",
                 ["Figure", *checks],
-                [[key, *(f"{number(c.mean[key], 4)} ± {number(c.deviation[key], 4)}" for c in checks.values())] for key in shown],
+                [
+                    [
+                        key,
+                        *(
+                            f"{number(c.mean[key], 4)} ± {number(c.deviation[key], 4)}"
+                            for c in checks.values()
+                        ),
+                    ]
+                    for key in shown
+                ],
             ),
             Grid(
                 f"The front, on validation rows, by {', '.join(self.attackers)}",
                 ["Trial", "Settings", *shown],
-                [[str(t.number), _spelled(t.settings), *(number(t.figures[key], 4) for key in shown)] for t in self.front],
+                [
+                    [str(t.number), _spelled(t.settings), *(number(t.figures[key], 4) for key in shown)]
+                    for t in self.front
+                ],
                 words=2,
             ),
             Grid(
                 "What is left of the front under other methods' objectives",
                 ["Seen from", "Trials"],
-                [[other, ", ".join(map(str, own))] for other, own in self.fronts.items() if own and other != self.method],
+                [
+                    [other, ", ".join(map(str, own))]
+                    for other, own in self.fronts.items()
+                    if own and other != self.method
+                ],
                 words=2,
             ),
         ]
@@ -87,7 +109,9 @@ class SearchReport(Result):
         return as_plain_text([self._title() + ".", *self._parts()[:3]])
 
     def _content(self) -> dict[str, Any]:
-        plain = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "fitted_map"}
+        plain = {
+            field.name: getattr(self, field.name) for field in fields(self) if field.name != "fitted_map"
+        }
         checks = {name: asdict(value) for name, value in plain.items() if isinstance(value, Check)}
         return plain | checks | {"trials": list(map(asdict, self.trials))}
 
@@ -97,11 +121,20 @@ class SearchReport(Result):
         from fairmap.report.page import rendered
 
         across = next((name for name in self.objectives if name.startswith("fid")), "fid_all")
-        draw = partial(pictures.front, trials=self.trials, on_front=self.fronts[self.method], selected=self.selected)
-        ups = dict.fromkeys(name for name in (*self.objectives, "ber", "pc_prot", "distance") if name != across)
+        draw = partial(
+            pictures.front, trials=self.trials, on_front=self.fronts[self.method], selected=self.selected
+        )
+        ups = dict.fromkeys(
+            name for name in (*self.objectives, "ber", "pc_prot", "distance") if name != across
+        )
         figures = {f"{up} against {across}": drawn(up, partial(draw, across=across, up=up), 3) for up in ups}
-        return rendered("plain.html", kind="search", title=self._title(), parts=self._parts(), figures=figures)
+        return rendered(
+            "plain.html", kind="search", title=self._title(), parts=self._parts(), figures=figures
+        )
 
 
 def _spelled(settings: dict[str, Any]) -> str:
-    return ", ".join(f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}" for name, value in settings.items())
+    return ", ".join(
+        f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in settings.items()
+    )

@@ -170,7 +170,8 @@ def flags(record: Record) -> list[Flag]:
         found.append(
             Flag(
                 "unrelated",
-                "Mapped rows are no closer to their originals than to others. If they were shuffled, pair them with --id.",
+                "Mapped rows are no closer to their originals than to others. If they were shuffled, pair "
+                "them with --id.",
             )
         )
     if fairness and any(

@@ -35,6 +35,8 @@ class Cells:
 
     @cached_property
     def _factors(self) -> tuple[Ints, list[Any]]:
+        if len(self.series) == 1 and type(cell := self.series.array[0]) in (str, int):
+            return np.zeros(1, int), [cell]
         try:
             index, distinct = pd.factorize(self.series)
         except (TypeError, NotImplementedError):
@@ -119,9 +121,17 @@ def patched(series: pd.Series, rows: Mask, cells: Sequence[Any] | Floats) -> pd.
     """A copy with new cells in some rows. The type widens only where it cannot hold them."""
     if not rows.any():
         return series
+    if (
+        types.is_object_dtype(series.dtype)
+        and isinstance(cells, list)
+        and all(cell is not None for cell in cells)
+    ):
+        objects = series.to_numpy(copy=True)
+        objects[rows] = cells
+        return pd.Series(objects, series.index, object, series.name)
     new = pd.Series(cells, dtype=None if isinstance(cells, np.ndarray) else object)
     dtype = _holding(series, new)
-    if dtype == object:
+    if types.is_object_dtype(dtype):
         blanks = series[series.isna()]
         new = new.astype(object).where(new.notna(), blanks.iloc[0] if len(blanks) else None)
     elif not isinstance(dtype, np.dtype):

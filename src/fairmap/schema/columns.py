@@ -31,6 +31,8 @@ class Reading:
 
     def written(self, after: Floats) -> pd.Series:
         series, moved = self.cells.series, differs(self.values, after)
+        if not moved.any() and not self.cells.is_text:
+            return series
         if holds_numbers(series) and self.spell is plain_number:
             return patched(series, moved, after[moved])
         distinct, index = np.unique(after[moved], return_inverse=True)
@@ -157,10 +159,12 @@ class NumberColumn(RangedColumn):
         if holds_numbers(cells.series):
             return Reading(cells, finite(cells, as_floats(cells.series)), plain_number, str, None)
         texts = filled_texts(cells, self.blank_word)
-        mark = conventions.mark(cells, texts, self.style)
+        plain = self.style.writes_plainly(texts)
+        is_whole = plain and not self.places and "." not in "".join(texts)
+        mark = "." if is_whole else conventions.mark(cells, texts, self.style)
         if mark is None:
             raise self._refuse(cells, texts, lambda text: parse_number(text, self.style.mark), "number")
-        if mark == "." and self.style.writes_plainly(texts):
+        if mark == "." and plain:
             filled = set(texts)
             values = np.array([float(text) if text in filled else np.nan for text in cells.texts])
             return Reading(cells, finite(cells, values[cells.index]), self._spell, str, self.blank)

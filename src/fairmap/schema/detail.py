@@ -89,7 +89,8 @@ def learn_detail(
     if len(known) == len(set(codes)) or not rows.any():
         return None
     items, size = np.searchsorted(known, values[rows]), int(groups.max()) + 1
-    partner, context, given = None, np.zeros(len(items), int), np.ones((len(known), 1))
+    partner, context = None, np.zeros(len(items), int)
+    given: Floats = np.ones((len(known), 1))
     if len(items) >= 10 * len(known):
         best = _PARTNER_NATS * len(items)
         for j, (other, width) in partners.items():

@@ -31,7 +31,8 @@ class Outside:
         if drifted.any():
             raise FairmapError(
                 "This table has drifted from the one that the map was fitted on: most values of "
-                f"{listed(np.array(self.names)[drifted])} are new or out of range, so the map would not hide the "
+                f"{listed(np.array(self.names)[drifted])} are new or out of range, so the map would not "
+                "hide the "
                 "groups. Check their units and spelling, or fit again. --allow-drift maps the table anyway."
             )
 
@@ -39,5 +40,6 @@ class Outside:
         if found := [f"{quoted(name)} {n:,}" for name, n in zip(self.names, self.counts, strict=True) if n]:
             more = f" and {len(found) - 12} more columns" * (len(found) > 12)
             notice(
-                f"Cells that are rare, new or outside the fitted range, of {self.rows:,} rows: {', '.join(found[:12])}{more}."
+                f"Cells that are rare, new or outside the fitted range, of {self.rows:,} rows: "
+                f"{', '.join(found[:12])}{more}."
             )

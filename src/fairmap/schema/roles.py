@@ -45,7 +45,8 @@ class Header:
         guess = get_close_matches(str(name), list(self.labels), n=1)
         hint = f" Did you mean {quoted(guess[0])}?" if guess else ""
         raise FairmapError(
-            f"The table has no column {quoted(name)} ({purpose}).{hint} Its columns are {listed(self.labels)}."
+            f"The table has no column {quoted(name)} ({purpose}).{hint} Its columns are "
+            f"{listed(self.labels)}."
         )
 
 

@@ -18,7 +18,8 @@ from fairmap.schema.levels import Levels
 from fairmap.schema.mingling import learn_mingling
 from fairmap.schema.roles import Header, Roles
 from fairmap.schema.table import Table
-from fairmap.schema.ties import Evidence, Tie, find_ties, restore
+from fairmap.schema.ties import find_ties, restore
+from fairmap.schema.ties.base import Evidence, Tie
 from fairmap.schema.variables import Sample, Variable
 from fairmap.stored import stored
 
@@ -113,7 +114,9 @@ class Schema:
         ].copy()
         for j, (column, reading) in enumerate(zip(self.columns, parsed.readings, strict=True)):
             if after is not None and reading is not None and column.name not in self.roles.fixed:
-                result[reading.cells.series.name] = reading.written(after[:, j])
+                cells = reading.written(after[:, j])
+                if cells is not reading.cells.series:
+                    result[cells.name] = cells
         return result
 
 

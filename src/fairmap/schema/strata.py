@@ -23,7 +23,8 @@ class Strata:
     def learn(cls, sample: Sample) -> "Strata":
         """Split for as long as every group keeps enough rows on both sides, the evenest splits first."""
         codes = {j: v.coder.code(sample.values[:, j]) for j, v in enumerate(sample.variables) if v.fixed}
-        strata, splits, open_strata = np.zeros(len(sample.groups), int), [], [0]
+        strata, open_strata = np.zeros(len(sample.groups), int), [0]
+        splits: list[tuple[int, int, Ints]] = []
         while open_strata and len(splits) < _MOST_STRATA - 1:
             stratum = open_strata.pop(0)
             rows, best = np.flatnonzero(strata == stratum), (_FEWEST_ROWS - 1, -1, np.zeros(0, int))

@@ -31,5 +31,10 @@ def paper_coefficients(groups: int) -> tuple[float, float, float, float]:
 
 def distance_from_ideal(figures: Figures, coefficients: Sequence[float]) -> float:
     """Equation 22. Lower is better."""
-    gaps = (figures["ber"] - figures["chance"], figures["mi"], figures["pc_prot"] - 1, figures["fid_priv"] - 1)
+    gaps = (
+        figures["ber"] - figures["chance"],
+        figures["mi"],
+        figures["pc_prot"] - 1,
+        figures["fid_priv"] - 1,
+    )
     return sum(weight * gap**2 for weight, gap in zip(coefficients, gaps, strict=True))

@@ -24,16 +24,26 @@ class Study:
         try:
             connect = {"creator": lambda: sqlite3.connect(path, check_same_thread=False)}
             self._storage = optuna.storages.RDBStorage("sqlite:///file", connect)
-            directions = ["maximize"] * len(space.objectives)
-            self._study = optuna.create_study(storage=self._storage, study_name="fairmap", directions=directions, load_if_exists=True)
+            directions = [optuna.study.StudyDirection.MAXIMIZE] * len(space.objectives)
+            self._study = optuna.create_study(
+                storage=self._storage, study_name="fairmap", directions=directions, load_if_exists=True
+            )
         except Exception as error:  # SQLAlchemy's, SQLite's or Optuna's
-            raise FairmapError(f"{quoted(path, 200)} is damaged, or no study: {quoted(error, 100)}. --force starts anew.") from None
+            raise FairmapError(
+                f"{quoted(path, 200)} is damaged, or no study: {quoted(error, 100)}. --force starts anew."
+            ) from None
         if "fairmap" not in self._study.user_attrs:
-            self._study.set_user_attr("fairmap", {"version": STUDY_VERSION, "seed": str(seed), "identity": identity})
+            self._study.set_user_attr(
+                "fairmap", {"version": STUDY_VERSION, "seed": str(seed), "identity": identity}
+            )
         stored = self._study.user_attrs["fairmap"]
         if stored["version"] > STUDY_VERSION:
-            raise FairmapError(f"{quoted(path, 200)} has format version {stored['version']}. Upgrade fairmap.")
-        if changed := [name for name in identity if stored["identity"].get(name, identity[name]) != identity[name]]:
+            raise FairmapError(
+                f"{quoted(path, 200)} has format version {stored['version']}. Upgrade fairmap."
+            )
+        if changed := [
+            name for name in identity if stored["identity"].get(name, identity[name]) != identity[name]
+        ]:
             raise FairmapError(
                 f"{quoted(path, 200)} holds another search: it differs in {listed(changed)}. "
                 "Choose another folder with -o, or pass --force to start anew."
@@ -53,7 +63,10 @@ class Study:
         ended = self._study.get_trials(states=[TrialState.COMPLETE, TrialState.FAIL])
         outcomes = [(trial, trial.user_attrs.get("outcome")) for trial in ended]
         found = [(t, o) for t, o in outcomes if o and (t.state == TrialState.COMPLETE or o["error"])]
-        return [Trial(k, trial.params, outcome["figures"], outcome["error"]) for k, (trial, outcome) in enumerate(found)]
+        return [
+            Trial(k, trial.params, outcome["figures"], outcome["error"])
+            for k, (trial, outcome) in enumerate(found)
+        ]
 
     def proposals(self, total: int, first: dict[str, Any]) -> Iterator[tuple[int, dict[str, Any]]]:
         """Tickets and settings, until `total` trials are finished or under way."""
@@ -64,7 +77,7 @@ class Study:
             self._study.sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=6)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # the user's own setting may lie outside the searched range
-                trial = self._study.ask(self.space.settings)
+                trial = self._study.ask(dict(self.space.settings))
             self._asked[trial.number] = trial
             yield trial.number, trial.params
 

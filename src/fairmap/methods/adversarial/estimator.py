@@ -17,7 +17,7 @@ from fairmap.stored import stored
 
 _MOST_ROWS = 60_000
 _VALIDATION_SHARE, _VALIDATION_ROWS = 0.15, 4000
-_FEWEST_TO_JUDGE = 8  # validation rows of each group
+_FEWEST_TO_JUDGE = 25  # validation rows of each group; fewer would judge by noise, and are better trained on
 
 
 class Measures(NamedTuple):
@@ -92,7 +92,11 @@ class AdversarialMap(BaseMap[Trained]):
         decoder = (PlainDecoder if game.plain else TypedDecoder).learn(variables, sample.values)
         judge = _Judge(fit, validation) if held.any() else None
         generators, history, rows = [], [], decoder.encode(variables, fit.values)
-        shape = {"steps": int(np.clip(len(rows), (self.steps + 1) // 2, self.steps)), "hidden": self.hidden, "rate": self.learning_rate}
+        shape: dict[str, Any] = {
+            "steps": int(np.clip(len(rows), (self.steps + 1) // 2, self.steps)),
+            "hidden": self.hidden,
+            "rate": self.learning_rate,
+        }
         for layers, step, losses in train(
             game, decoder, rows, fit.groups, sample.shares, self._weights(), rng, **shape
         ):

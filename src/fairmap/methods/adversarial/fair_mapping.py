@@ -81,11 +81,11 @@ class FairMapping(AdversarialMap):
     The other keywords are those of `AdversarialMap` and of `fairmap.methods.base.BaseMap`.
     """
 
-    lambda_rec: float = 0.2
-    lambda_c: float = 0.3
-    lambda_gan: float = 0.12
+    lambda_rec: float = 0.15
+    lambda_c: float = 0.33
+    lambda_gan: float = 0.1
     lambda_d: float = 1.0
-    lambda_move: float = 0.05
+    lambda_move: float = 0.02
     lambda_critic: float = 1.0
     lambda_d_mi: float = 1.0
     lambda_g_mi: float = 1.0

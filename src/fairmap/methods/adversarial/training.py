@@ -22,8 +22,8 @@ _BATCH = 192
 _PENALISED_EVERY = 4  # rows
 _ADVERSARY_STEPS = 2
 _CLASSIFIER_EPOCHS = 12
-_TOLL = 0.15  # on moving a privileged row at all, so that most are left exactly
-_DECAY = 300.0  # over the rows of the smallest group
+_TOLL = 0.08  # on moving a privileged row at all, so that most are left exactly
+_DECAY = 40.0  # over the rows of the smallest group
 _SWAPS = 35.0  # over the same
 _ADAM = optax.scale_by_adam(0.5, 0.99)
 
@@ -66,7 +66,9 @@ class _Round:
         if isinstance(decoder, TypedDecoder):
             # A few cells come from another row of the group, so that a small group is not learned by heart.
             swaps = jax.random.uniform(other, (len(self.groups), decoder.member.shape[1]))
-            others = jnp.roll(self.rows.reshape(size, -1, self.rows.shape[1]), 1, axis=1).reshape(self.rows.shape)
+            others = jnp.roll(self.rows.reshape(size, -1, self.rows.shape[1]), 1, axis=1).reshape(
+                self.rows.shape
+            )
             swapped = swaps < jnp.minimum(_SWAPS / self.data.counts.min(), 0.4)
             self.rows = jnp.where(swapped[:, decoder.owner], others, self.rows)
         self.told = (self.uniforms[:, 1] * size).astype(int) if self.game.told == "wanted" else self.groups
@@ -101,9 +103,7 @@ class _Round:
     def changes(self, *, told_own_group: bool = False) -> Array:
         output = self._generate(self.groups) if told_own_group else self._output
         toll = _TOLL * (self.groups == 0) * self.game.gated
-        return self._mean(
-            output.gate * (self.data.decoder.change(self.rows, output.rows) + toll)
-        )
+        return self._mean(output.gate * (self.data.decoder.change(self.rows, output.rows) + toll))
 
     def guesses(self, mapped: str) -> Array:
         return self._expected(mapped, lambda images: jax.nn.softmax(self._judged(images)[:, 1:]))

@@ -105,7 +105,7 @@ class BarycenterRepair(BaseMap[Repair]):
     def facts(self) -> dict[str, Any]:
         model = self.model_
         exact = "exact" if len(model.weights) == 2 else "exact between each group and the mean of the others"
-        batched = f"approximate: exact within each of {model.batches} random batches of {len(model.values):,} rows in all"
+        batched = f"approximate: {len(model.values):,} rows, matched in {model.batches} random batches"
         return super().facts() | {"plan": exact if model.batches == 1 else batched}
 
     def split_rows(self, X: Any) -> tuple[Any, Floats]:

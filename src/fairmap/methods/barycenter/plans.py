@@ -75,7 +75,11 @@ def _glued(points: Floats, parts: Sequence[Part], weights: Floats, most_steps: i
         )
         rows, own = parts[group]
         old, new, masses = _exact(
-            np.bincount(index.ravel(), masses), own, np.asarray(centres), points[rows], most_steps
+            np.bincount(index.ravel(), masses).astype(float),
+            own,
+            np.asarray(centres),
+            points[rows],
+            most_steps,
         )
         atoms = atoms[old]
         atoms[:, group] = rows[new]
@@ -89,11 +93,11 @@ def _glued(points: Floats, parts: Sequence[Part], weights: Floats, most_steps: i
 
     # A group of weight 0 pulls nothing toward itself, but must still be matched.
     pulls, numbers = weights + 1e-9, np.arange(len(parts))
-    for group in numbers[1:]:
+    for group in range(1, len(parts)):
         rematch(group, pulls * (numbers < group))
     for _ in range(_MOST_SWEEPS if 2 < len(parts) <= 8 and weights.max() < 1 else 0):
         before = spread()
-        for group in numbers:
+        for group in range(len(parts)):
             rematch(group, pulls * (numbers != group))
         if spread() > 0.97 * before:
             break

@@ -29,6 +29,8 @@ class Chain:
             j = link.variable
             # Where the two laws are the same, the cell stays.
             rows = np.flatnonzero(link.differs[groups] | moved[:, link.sources].any(axis=1))
+            if not len(rows):
+                continue
             p = link.law(self.bases, codes[rows], groups[rows])
             q = link.law(self.bases, images[rows], np.zeros_like(rows))
             images[rows, j] = step(link, variables[j].coder, codes[rows, j], p, q, draws[rows])

@@ -91,7 +91,7 @@ def _fit_link(
         return Examples(inputs.astype(np.float32), lift.astype(np.float32), prior, codes)
 
     views = {True: examples(groups), False: examples(np.zeros_like(groups))}
-    logits = {aware: view.lift + view.prior for aware, view in views.items()}
+    logits: dict[bool, Floats] = {aware: view.lift + view.prior for aware, view in views.items()}
     network, held = None, np.full(len(codes), True)
     if parents and len(codes) >= 5 * _FOLDS:
         network, held = _cross_fit(views, logits, rows.folds, output_basis(coder), rng)
@@ -166,7 +166,9 @@ def _fit_trend(
     if ((scores - left_out) ** 2).sum() > 0.98 * (unexplained**2).sum():
         return None, None
     parts = np.split(weights, np.cumsum([block.shape[1] for block in blocks.values()])[:-1])
-    slopes = {i: block @ part for (i, block), part in zip(blocks.items(), parts, strict=True)}
+    slopes: dict[int, Floats] = {
+        i: block @ part for (i, block), part in zip(blocks.items(), parts, strict=True)
+    }
     trend = Trend(Noise.learn(ladder.edges, left_out, codes[:, j]), slopes, intercepts)
     centres = trend.centres(rows.codes, rows.groups)
     centres[filled] = left_out

@@ -8,7 +8,20 @@ from typing import NamedTuple
 
 from fairmap.stored import stored
 
-_MONTHS = "january february march april may june july august september october november december".split()
+_MONTHS = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+]
 _NAME = r"(?P<name>[A-Za-z]{3,9})"
 _YEAR = r"(?P<year>\d{4}|\d{2})"
 _CLOCK = (

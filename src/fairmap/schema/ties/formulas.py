@@ -94,7 +94,9 @@ def _best_formula(evidence: Evidence, values: Floats, pool: list[int], in_logs: 
     precision = np.linalg.inv(scaled.T @ scaled / len(scaled) + 1e-9 * np.eye(len(pool)))
     residuals = np.median(np.abs(scaled @ precision / np.diag(precision)), axis=0)
     typical = np.mean(np.abs(scaled - np.median(scaled, axis=0)), axis=0)
-    suspects = [k for k in np.flatnonzero(residuals < 0.1 * typical) if pool[k] not in evidence.fixed]
+    suspects = [
+        k for k in np.flatnonzero(residuals < 0.1 * typical).tolist() if pool[k] not in evidence.fixed
+    ]
 
     # A total varies more than its parts, and deriving it leaves the parts' zeros and round values alone.
     def preference(k: int) -> tuple[float, float, int]:

@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL = $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test lint wheel benchmarks experiments
+
+demo: .venv/has-fairmap
+	$(BIN)/fairmap demo --output build/demo --force
+
+test: .venv/has-dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Builds the wheel, and runs the demo from it in a fresh environment outside the checkout.
+wheel: .venv/has-fairmap
+	rm -rf dist && $(BIN)/pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist .
+	set -e; folder=$$(mktemp -d); trap 'rm -rf "$$folder"' EXIT; $(PYTHON) -m venv "$$folder"; \
+	"$$folder/bin/pip" install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt dist/*.whl; \
+	cd "$$folder" && bin/fairmap demo
+
+benchmarks: .venv/has-peers
+	$(BIN)/python -m benchmarks $(ARGS)
+
+experiments: .venv/has-fairmap
+	$(BIN)/python -m experiments $(ARGS)
+
+.venv/has-fairmap: pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/has-%: .venv/has-fairmap
+	$(INSTALL) --editable '.[$*]'
+	touch $@

@@ -1,0 +1,1 @@
+"""Speed, memory and protection beside the peers. `make benchmarks` runs them all."""

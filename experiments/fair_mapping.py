@@ -1,0 +1,171 @@
+"""Gambs and Ngueveu's experiments: fronts, cross-validation, use cases, timing and the watermark."""
+
+import time
+from contextlib import closing
+from dataclasses import asdict
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from sklearn.neural_network import MLPRegressor
+
+from experiments.setting import Budget, Folder, Task
+from fairmap import audit
+from fairmap.api.pairing import pair
+from fairmap.api.scoring import score
+from fairmap.attackers.guessing import balanced_error, deal_folds, guesses
+from fairmap.auditing.cost import diversity
+from fairmap.auditing.transformation import measure_transformation
+from fairmap.methods.adversarial.estimator import AdversarialMap
+from fairmap.methods.registry import make_map
+from fairmap.schema.table import Table
+from fairmap.tuning.fronts import distance_from_ideal, front, paper_coefficients
+from fairmap.tuning.spaces import SPACES
+from fairmap.tuning.study import Study
+
+# The paper's variant has no gate, so it starts from a far higher weight on the privileged rows.
+_PAPER = {"variant": "paper", "lambda_rec": 3.0}
+ENTRIES = {
+    "FM paper, BER": ("fm", _PAPER),
+    "FM paper, accuracy": ("fm", _PAPER | {"protection": "accuracy"}),
+    "FM paper, MI": ("fm", _PAPER | {"mutual_information": "on"}),
+    **{
+        name: (name, {})
+        for name in ("fm", "wgan", "attgan", "gansan", "gansan-om", "dirm", "dirm-om", "sequential", "blind")
+    },
+}
+CHECKED = ("FM paper, BER", "fm", "sequential", "blind")
+
+
+def _unfitted(entry: str, task: Task, budget: Budget, settings: dict, steps: int | None = None):
+    method, own = ENTRIES[entry]
+    made = make_map(method, **task.roles, **own | settings, random_state=0, allow_drift=True)
+    if isinstance(made, AdversarialMap) and (steps or budget.quick):
+        made.set_params(steps=budget.trial_steps, hidden=4 if budget.quick else made.hidden)
+    return made
+
+
+def _figures(unfitted, training: pd.DataFrame, held: pd.DataFrame, attackers: list[str]) -> dict[str, float]:
+    start = time.perf_counter()
+    fitted = unfitted.fit(training)
+    seconds, schema = time.perf_counter() - start, fitted.schema_
+    subject = pair(
+        Table(held), Table(fitted.transform(held)), schema.roles, schema.groups, None, schema.columns
+    ).subject
+    divergences = {
+        k: v
+        for k, v in asdict(measure_transformation(subject, subject.after.values)).items()
+        if k.startswith("from")
+    }
+    points, sides = (
+        subject.space.boxed(subject.after.values),
+        {"all": slice(None), "prot": subject.protected, "priv": ~subject.protected},
+    )
+    figures = score(fitted, Table(training), Table(held), attackers) | divergences | {"seconds": seconds}
+    return figures | {f"diversity_{name}": diversity(points[rows]) for name, rows in sides.items()}
+
+
+def trials(table: str, task: Task, entry: str, budget: Budget, folder: Folder) -> list[dict]:
+    """Each trial, marked where it lies on its method's front, is selected, or survives in FM's perspective."""
+    rows, space = task.frame[: budget.trial_rows], SPACES[ENTRIES[entry][0]]
+    training, held = rows[len(rows) // 3 :], rows[: len(rows) // 3]
+    start = {name: _unfitted(entry, task, budget, {}).get_params()[name] for name in space.settings}
+    with closing(
+        Study(folder.path / "studies" / f"{table} {entry}.sqlite", space, {"rows": len(rows)}, 0)
+    ) as study:
+        for ticket, settings in study.proposals(budget.trials, start):
+            print(table, entry, ticket, flush=True)
+            unfitted = _unfitted(entry, task, budget, settings, budget.trial_steps)
+            study.record(ticket, _figures(unfitted, training, held, ["trees", "linear"]), None)
+        done = study.finished()
+    own = front(done, space.objectives)
+    weights, seen_by_fm = (
+        paper_coefficients(round(1 / (1 - done[0].figures["chance"]))),
+        front(own, SPACES["fm"].objectives),
+    )
+    selected = min(own, key=lambda trial: distance_from_ideal(trial.figures, weights))
+    marks = [{"on_front": t in own, "fm_front": t in seen_by_fm, "selected": t is selected} for t in done]
+    return [
+        {"table": table, "entry": entry, "settings": t.settings, **t.figures, **m}
+        for t, m in zip(done, marks, strict=True)
+    ]
+
+
+def checked_fold(task: Task, entry: str, settings: dict, fold: int, budget: Budget) -> dict:
+    """One of three folds, judged by the paper's second panel. The first fold also gives the use cases."""
+    is_held = np.arange(len(task.frame)) % 3 == fold
+    training, held = task.frame[~is_held], task.frame[is_held][: budget.scored_rows]
+    fitted = _unfitted("dirm" if entry == "baseline" else entry, task, budget, settings)
+    figures = _figures(fitted, training, held, ["logistic"] if budget.quick else ["mlp", "tree", "logistic"])
+    if fold == 0 and entry != "baseline":
+        model = "logistic" if budget.quick else "mlp"
+        found = audit(
+            held, fitted.transform(held), fitted_map=fitted, attackers="linear", estimator=model
+        ).findings.fairness
+        cases = [
+            ("baseline", "rc", found.baseline),
+            *((case.name, case.view, case.rates) for case in found.use_cases),
+        ]
+        measures = ("accuracy", "parity_gap", "true_positive_gap", "false_positive_gap")
+        figures["use_cases"] = [
+            {"use_case": name, "view": view}
+            | {m: getattr(rates, m) and getattr(rates, m).value for m in measures}
+            for name, view, rates in cases
+        ]
+    return figures
+
+
+def watermark(task: Task, budget: Budget) -> list[dict]:
+    """Section 15: can privileged rows be told from what a plain autoencoder makes of them?"""
+    fitted, rows = (
+        _unfitted("dirm", task, budget, {}).fit(task.frame),
+        Table(task.frame[: budget.scored_rows]),
+    )
+    subject = pair(rows, None, fitted.schema_.roles, fitted.schema_.groups, None, None).subject
+    points = subject.space.boxed(subject.before.values[~subject.protected])
+    training, real, other = np.array_split(points, 3)
+    network, found = MLPRegressor(hidden_layer_sizes=(128,), learning_rate_init=0.003, random_state=0), []
+    for epoch in range(1, 11 if budget.quick else 301):
+        network.partial_fit(training, training)
+        if epoch in (10, 60, 300):
+            rebuilt = network.predict(other).clip(0, 1)
+            both, sides = np.vstack([real, rebuilt]), np.repeat([0, 1], [len(real), len(rebuilt)])
+            guessed = guesses(
+                "trees",
+                both,
+                np.zeros(both.shape[1], bool),
+                sides,
+                deal_folds(sides, np.random.default_rng(0)),
+            )
+            found.append(
+                {
+                    "epochs": epoch,
+                    "fidelity": 1 - float(((rebuilt - other) ** 2).mean()),
+                    "ber": balanced_error(guessed, sides),
+                }
+            )
+    return found
+
+
+def run(all_tasks: dict[str, Task], budget: Budget, folder: Folder) -> dict[str, pd.DataFrame]:
+    results = {"trials": [], "folds": [], "use_cases": [], "watermark": []}
+    for table, task in all_tasks.items():
+        for entry in ENTRIES:
+            results["trials"] += trials(table, task, entry, budget, folder)
+        selected = next(
+            t["settings"]
+            for t in results["trials"]
+            if (t["table"], t["entry"], t["selected"]) == (table, CHECKED[0], True)
+        )
+        for entry in ("baseline", *CHECKED):
+            settings = {"baseline": {"amount": 0}, CHECKED[0]: selected}.get(entry, {})
+            for fold in range(3):
+                name, keys = f"{table} {entry} {fold}", {"table": table, "entry": entry}
+                figures = folder.once(name, partial(checked_fold, task, entry, settings, fold, budget))
+                results["use_cases"] += [keys | case for case in figures.pop("use_cases", [])]
+                results["folds"].append(keys | figures)
+        results["watermark"] += [
+            {"table": table} | row
+            for row in folder.once(f"{table} watermark", partial(watermark, task, budget))
+        ]
+    return {name: pd.DataFrame(rows) for name, rows in results.items()}

@@ -1,0 +1,57 @@
+"""The manual's examples run, and its links and option names are real."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import typer
+from support import fairmap
+
+from fairmap.cli import app
+
+ROOT = Path(__file__).parents[1]
+PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]
+
+
+def blocks(page):
+    return re.findall(r"^```(python|console)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", sorted(page for page in PAGES if blocks(page)), ids=lambda page: page.name)
+def test_the_examples_run(page, in_folder, request):
+    if "load_adult" in "".join(code for _, code in blocks(page)):
+        request.getfixturevalue("real_data")
+    names = {}
+    for language, code in blocks(page):
+        if language == "python":
+            exec(code, names)
+        else:
+            for line in re.findall(r"^\$ fairmap (.*)", code.replace("\\\n", ""), re.MULTILINE):
+                fairmap(*shlex.split(line))
+    assert names or list(in_folder.iterdir())
+
+
+def test_links_lead_somewhere():
+    links = [
+        page.parent / link
+        for page in PAGES
+        for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text("utf-8"))
+    ]
+    assert links
+    assert [link for link in links if not link.exists()] == []
+
+
+def test_the_reference_lists_every_option():
+    commands = typer.main.get_command(app).commands.values()
+    options = {
+        name
+        for command in commands
+        for option in command.params
+        for name in option.opts
+        if name.startswith("--")
+    }
+    assert (
+        set(re.findall(r"--[a-z][a-z-]+", (ROOT / "docs/commands.md").read_text("utf-8"))) - {"--help"}
+        == options
+    )
