@@ -80,8 +80,9 @@ def test_an_extra_decimal_is_caught():
 
 
 def test_one_repeated_row_is_a_collapse(rows):
-    report = audit(rows, rows.iloc[[0] * len(rows), 1:], **LOAN_ROLES)
+    report = audit(rows, rows.iloc[[0] * len(rows), 1:], **LOAN_ROLES, require="ber>=0.4")
     assert "collapse" in kinds(report)
+    assert report.failures
     assert "hidden" not in report.to_dict()["title"]
 
 

@@ -4,7 +4,7 @@ import pytest
 from scipy.linalg import sqrtm
 from support import ONTO_B, attack, two_groups
 
-from fairmap import BarycenterRepair, FairmapError
+from fairmap import BarycenterRepair, FairmapError, load
 
 
 def normals(rng, rows, mean, covariance):
@@ -133,3 +133,9 @@ def test_saving_needs_consent(tmp_path):
     with pytest.raises(FairmapError, match="--store-rows"):
         BarycenterRepair(**ONTO_B).fit(two_groups([0, 2], [10, 12])).save(tmp_path / "map")
     assert not list(tmp_path.iterdir())
+
+
+def test_weights_of_crossed_groups_are_saved(loans, tmp_path):
+    weights = {(sex, ethnicity): 1 for sex in ("male", "female") for ethnicity in ("majority", "minority")}
+    BarycenterRepair(sensitive=["sex", "ethnicity"], weights=weights, store_rows=True).fit(loans[:200]).save(tmp_path / "map")
+    assert load(tmp_path / "map").weights == weights

@@ -142,3 +142,10 @@ def test_an_unknown_column_is_left_out_with_a_notice(loan_map, new_loans, caplog
 def test_a_bad_setting_is_refused(settings, loans):
     with pytest.raises(FairmapError, match="not '"):
         SequentialMap(sensitive="sex", **settings).fit(loans)
+
+
+def test_lists_are_refused_unless_carried(loans):
+    table = loans[:300].assign(tags=[["a", k] for k in range(300)], pay="1.250")
+    with pytest.raises(FairmapError, match="'tags' holds lists"):
+        QuantileRepair(sensitive="sex").fit(table)
+    assert QuantileRepair(sensitive="sex", keep="tags").fit_transform(table)["tags"].equals(table["tags"])

@@ -37,7 +37,8 @@ def as_objects(series: pd.Series) -> list[Any]:
     """Python's own values, with None for a blank."""
     if pd.api.types.is_float_dtype(series.dtype) and series.dtype.itemsize < 8:
         series = pd.Series(series.to_numpy(np.float32, na_value=np.nan).astype(str).astype(float))
-    return [None if blank else cell for cell, blank in zip(series.tolist(), series.isna(), strict=True)]
+    cells = (cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in series.tolist())
+    return [None if blank else cell for cell, blank in zip(cells, series.isna(), strict=True)]
 
 
 def as_strings(series: pd.Series) -> pa.Array:

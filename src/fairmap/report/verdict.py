@@ -36,7 +36,9 @@ def title(record: Record) -> str:
             if _leaks(protection.before, protection)
             else "No attacker found the group"
         )
-    if "collapse" in kinds or "unrelated" in kinds:
+    if "unrelated" in kinds:
+        return "The two tables' rows do not seem to correspond"
+    if "collapse" in kinds:
         return "The mapped table has lost its content"
     if "worse" in kinds:
         return "The mapped table leaks more than the original"
@@ -174,6 +176,8 @@ def flags(record: Record) -> list[Flag]:
                 "them with --id.",
             )
         )
+    if record.context.requirements and {"collapse", "unrelated"} & {flag.kind for flag in found}:
+        found.append(Flag("requirement", "Not met: a table that has lost its content meets no requirement."))
     if fairness and any(
         r.all_alike for r in (fairness.baseline, *(case.rates for case in fairness.use_cases))
     ):

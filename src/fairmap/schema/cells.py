@@ -12,8 +12,8 @@ import pandas as pd
 from pandas.api import types
 
 from fairmap.arrays import Floats, Ints, Mask
-from fairmap.files.values import as_text
-from fairmap.messages import FairmapError, quoted
+from fairmap.files.values import as_strings, as_text
+from fairmap.messages import quoted
 
 
 def holds_numbers(series: pd.Series) -> bool:
@@ -39,11 +39,8 @@ class Cells:
             return np.zeros(1, int), [cell]
         try:
             index, distinct = pd.factorize(self.series)
-        except (TypeError, NotImplementedError):
-            raise FairmapError(
-                f"Column {quoted(self.series.name)} holds lists or records, which cannot be mapped. "
-                "Flatten it, carry it with --keep or leave it out with --drop."
-            ) from None
+        except (TypeError, NotImplementedError):  # lists or records
+            index, distinct = pd.factorize(as_strings(self.series).to_pandas())
         if (index < 0).any():
             return np.where(index < 0, len(distinct), index), [*distinct.tolist(), None]
         return index, distinct.tolist()
@@ -72,6 +69,11 @@ class Cells:
         if not filled:
             return self.series.dtype == object or types.is_string_dtype(self.series.dtype)
         return all(isinstance(cell, str) for cell in filled)
+
+    @property
+    def is_nested(self) -> bool:
+        first = self.series.iloc[np.unique(self.index, return_index=True)[1][:20]].tolist()
+        return any(isinstance(cell, list | dict | set | np.ndarray) for cell in first)
 
     def where(self, text: str) -> str:
         """Name a cell for a message."""

@@ -142,6 +142,11 @@ def learn_columns(table: Table, roles: Roles) -> tuple[list[Column], Floats, dic
     columns, values, left_out = [], [], {}
     unread = {*roles.sensitive, *roles.carried, *roles.drop}
     for name in (name for name in table.header.labels if name not in unread):
+        if table.cells(name).is_nested:
+            raise FairmapError(
+                f"Column {quoted(name)} holds lists or records, which cannot be mapped. "
+                "Flatten it, carry it with --keep or leave it out with --drop."
+            )
         column = learn_column(name, table.cells(name), table.conventions, roles.declared(name))
         cells = column.read(table.cells(name), table.conventions).values
         asked_for = roles.declared(name) or name in roles.fixed or name == roles.label

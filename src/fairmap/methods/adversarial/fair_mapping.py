@@ -81,7 +81,7 @@ class FairMapping(AdversarialMap):
     The other keywords are those of `AdversarialMap` and of `fairmap.methods.base.BaseMap`.
     """
 
-    lambda_rec: float = 0.15
+    lambda_rec: float = 0.165
     lambda_c: float = 0.33
     lambda_gan: float = 0.1
     lambda_d: float = 1.0
