@@ -7,10 +7,11 @@ from fairmap.attackers.models import MODELS
 from fairmap.attackers.traces import order_reveals
 
 
+# A lone full-grown tree learns its rows by heart, and is not expected to come near.
 @pytest.mark.parametrize("model", [name for name in MODELS if name != "tree"])
 def test_an_attacker_nears_the_best_possible_error(model):
     rng = np.random.default_rng(0)
-    groups = (rng.random(1800) < 0.2).astype(int)
+    groups = (rng.random(6000) < 0.2).astype(int)
     guessed = guesses(
         model, rng.normal(2 * groups)[:, None], np.array([False]), groups, deal_folds(groups, rng)
     )

@@ -137,5 +137,7 @@ def test_saving_needs_consent(tmp_path):
 
 def test_weights_of_crossed_groups_are_saved(loans, tmp_path):
     weights = {(sex, ethnicity): 1 for sex in ("male", "female") for ethnicity in ("majority", "minority")}
-    BarycenterRepair(sensitive=["sex", "ethnicity"], weights=weights, store_rows=True).fit(loans[:200]).save(tmp_path / "map")
+    BarycenterRepair(sensitive=["sex", "ethnicity"], weights=weights, store_rows=True).fit(loans[:200]).save(
+        tmp_path / "map"
+    )
     assert load(tmp_path / "map").weights == weights

@@ -121,7 +121,9 @@ def _decode(node: Any, arrays: Arrays) -> Any:
         case {"record": name, "fields": own}:
             return RECORDS[name](**{field: _decode(item, arrays) for field, item in own.items()})
         case {"dict": pairs}:
-            return {tuple(key) if isinstance(key, list) else key: _decode(item, arrays) for key, item in pairs}
+            return {
+                tuple(key) if isinstance(key, list) else key: _decode(item, arrays) for key, item in pairs
+            }
         case list():
             return [_decode(item, arrays) for item in node]
     return node

@@ -11,7 +11,7 @@ from fairmap.methods.sequential.bases import input_basis, normal_scores, output_
 from fairmap.methods.sequential.calibration import calibrated
 from fairmap.methods.sequential.chain import Chain
 from fairmap.methods.sequential.conditional import NEVER, Conditional, Trend, exclusions, features
-from fairmap.methods.sequential.network import Examples, Network, log_likelihoods, train
+from fairmap.methods.sequential.network import Examples, Network, distilled, log_likelihoods, train
 from fairmap.methods.sequential.offsets import fit_offsets
 from fairmap.methods.sequential.structure import choose_parents, coarse_codes, never_together, walking_order
 from fairmap.methods.sequential.trend import Noise, ridge
@@ -20,7 +20,8 @@ from fairmap.schema.variables import Sample, Variable, encode
 
 MOST_ROWS = 100_000
 _FOLDS = 6
-_ENSEMBLE_ROWS = 24_000  # a shorter table affords more networks, each stopped on another fold
+_SHORT = 4000  # rows, too few to teach one network an ensemble's laws
+_ENSEMBLE_CELLS = 1_600_000  # a smaller table affords more networks, each stopped on another fold
 _MOST_SLOPES = 150
 _LEAST_Z = 2.0
 _LEAST_GAIN = 2.0  # nats a fold; early stopping alone gains about one
@@ -94,7 +95,7 @@ def _fit_link(
     logits: dict[bool, Floats] = {aware: view.lift + view.prior for aware, view in views.items()}
     network, held = None, np.full(len(codes), True)
     if parents and len(codes) >= 5 * _FOLDS:
-        network, held = _cross_fit(views, logits, rows.folds, output_basis(coder), rng)
+        network, held = _cross_fit(views, logits, rows.folds, output_basis(coder), rows.codes.size, rng)
 
     # The group always shifts the logits. It also reaches the network only if held-out rows gain by that.
     shifts = {
@@ -121,12 +122,13 @@ def _cross_fit(
     logits: dict[bool, Floats],
     folds: Ints,
     basis: Floats,
+    cells: int,
     rng: np.random.Generator,
 ) -> tuple[Network | None, Mask]:
     """Train on each of a few folds' complements, and put their held-out logits in `logits`."""
-    parts = [
-        np.flatnonzero(folds == fold) for fold in range(np.clip(_ENSEMBLE_ROWS // len(folds), 1, _FOLDS))
-    ]
+    is_short = len(folds) <= _SHORT
+    members = _FOLDS if is_short else int(np.clip(_ENSEMBLE_CELLS // cells, 1, 4))
+    parts = [np.flatnonzero(folds == fold) for fold in range(members)]
     networks, gain, rows = [], 0.0, views[True]
     for fold, part in enumerate(parts):
         networks.append(train(rows[np.flatnonzero(folds != fold)], rows[part], basis, rng))
@@ -136,6 +138,8 @@ def _cross_fit(
         if fold >= min(1, len(parts) - 1) and gain < _LEAST_GAIN * (fold + 1):
             return None, np.full(len(folds), True)
     network = Network.mean(networks)
+    if not is_short and members > 1:
+        network = distilled(network, rows, basis, rng)
     for aware, view in views.items():
         logits[aware] = view.logits(network)
         for member, part in zip(networks, parts, strict=True):

@@ -4,8 +4,9 @@ It is written in NumPy: each variable has its own shape and stops after a few hu
 less time than compiling it would.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import count, islice
 
 import numpy as np
 
@@ -15,10 +16,11 @@ from fairmap.stored import stored
 
 HIDDEN = 48
 _BATCH = 256
-_RATE = 0.01
-_DECAY = 30.0  # weight decay, over the number of rows
+_RATE = 0.015
+_DECAY = 3.0  # weight decay, over the number of rows
 _MOST_CHECKS = 40
-_PATIENCE = 3
+_PATIENCE = 2
+_DISTILLING_STEPS = 500
 _SHARPEN = 0.2  # slows the output that scales the trend's law
 
 
@@ -62,9 +64,11 @@ class Examples:
     lift: Floats
     prior: Floats  # logits that the network adds to
     codes: Ints
+    taught: Floats | None = None  # a law to learn for each row, in place of its code
 
     def __getitem__(self, rows: Ints | slice) -> "Examples":
-        return Examples(self.features[rows], self.lift[rows], self.prior[rows], self.codes[rows])
+        taught = None if self.taught is None else self.taught[rows]
+        return Examples(self.features[rows], self.lift[rows], self.prior[rows], self.codes[rows], taught)
 
     def logits(self, network: Network) -> Floats:
         return network.logits(network.layer(self.features), self.lift) + self.prior
@@ -89,40 +93,54 @@ class Weights:
         network, width = self.network(vector), self.shapes[0][0]
         layer = network.layer(batch.features)
         errors = softmax(network.logits(layer, batch.lift) + batch.prior)
-        errors[np.arange(len(errors)), batch.codes] -= 1
+        if batch.taught is None:
+            errors[np.arange(len(errors)), batch.codes] -= 1
+        else:
+            errors -= batch.taught
         errors = np.column_stack([errors, np.einsum("rc,rc->r", errors, batch.lift)]) / len(errors)
         back = (errors @ network.head[width:].T) * (layer[:, width:] > 0)
         return np.concatenate([(batch.features.T @ back).ravel(), (layer.T @ errors @ self.basis).ravel()])
 
 
-def train(fit: Examples, held: Examples, basis: Floats, rng: np.random.Generator) -> Network:
-    """Adam, keeping the running average of the weights that did best on the held-out rows."""
+def _descent(
+    fit: Examples, basis: Floats, every: int, decay: float, rng: np.random.Generator
+) -> Iterator[Network]:
+    """Adam. Yields the running average of the weights at the start, and then after `every` steps."""
     rows, width = fit.features.shape
     weights = Weights(width, basis.astype(np.float32), HIDDEN)
     vector = np.zeros(weights.size, np.float32)
     vector[: weights.split] = rng.normal(0, 1 / np.sqrt((fit.features**2).sum() / rows), weights.split)
     average, momentum, energy = vector.copy(), np.zeros_like(vector), np.zeros_like(vector)
-    between_checks = int(np.clip(rows // _BATCH, 8, 60))
-
-    def score(vector: Floats) -> float:
-        return float(log_likelihoods(held.logits(weights.network(vector)), held.codes).mean())
-
-    best, best_score, stale = average.copy(), score(average), 0
     queue = np.zeros(0, int)
-    for step in range(1, _MOST_CHECKS * between_checks + 1):
+    for step in count(1):
+        if (step - 1) % every == 0:
+            if not np.isfinite(average).all():
+                raise FairmapError("Training diverged, so no map was made. Try another --seed.")
+            yield weights.network(average.copy())
         queue = queue if len(queue) >= _BATCH else rng.permutation(rows)
-        gradient = weights.gradient(vector, fit[queue[:_BATCH]]) + _DECAY / rows / 10 * vector
+        gradient = weights.gradient(vector, fit[queue[:_BATCH]]) + decay * vector
         queue = queue[_BATCH:]
         momentum += 0.1 * (gradient - momentum)
         energy += 0.01 * (gradient**2 - energy)
         vector -= _RATE * (1 - 0.99**step) ** 0.5 * momentum / (np.sqrt(energy) + 1e-4)
-        average += max(1 / between_checks, 3 / (step + 2)) * (vector - average)
-        if step % between_checks == 0:
-            if not np.isfinite(new_score := score(average)):
-                raise FairmapError("Training diverged, so no map was made. Try another --seed.")
-            stale = 0 if new_score > best_score + 3e-4 else stale + 1
-            if new_score > best_score:
-                best, best_score = average.copy(), new_score
-            if stale == _PATIENCE:
-                break
-    return weights.network(best)
+        average += max(1 / every, 3 / (step + 2)) * (vector - average)
+
+
+def train(fit: Examples, held: Examples, basis: Floats, rng: np.random.Generator) -> Network:
+    """The network that did best on the held-out rows."""
+    rows = len(fit.codes)
+    networks, scores, stale = [], [-np.inf], 0
+    for network in _descent(fit, basis, int(np.clip(rows // _BATCH, 8, 60)), _DECAY / rows, rng):
+        score = float(log_likelihoods(held.logits(network), held.codes).mean())
+        stale = 0 if score > max(scores) + 3e-4 else stale + 1
+        networks.append(network)
+        scores.append(score)
+        if stale == _PATIENCE or len(networks) > _MOST_CHECKS:
+            break
+    return networks[int(np.argmax(scores[1:]))]
+
+
+def distilled(ensemble: Network, rows: Examples, basis: Floats, rng: np.random.Generator) -> Network:
+    """One small network that has learned an ensemble's laws, and is several times quicker to apply."""
+    taught = replace(rows, taught=softmax(rows.logits(ensemble)))
+    return next(islice(_descent(taught, basis, _DISTILLING_STEPS // 5, 0, rng), 5, None))
