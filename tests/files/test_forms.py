@@ -58,6 +58,8 @@ FORMS = {
     "title": "Loans, 2024\n\n" + CLEAN,
     "title in cells": "Loans" + "," * 14 + "\n" + CLEAN,
     "second header": ",".join(f"X{k}" for k in range(15)) + "\n" + CLEAN,
+    "units": HEADER + "\n,,,(years),,,,,(h),[EUR],,,,,\n" + BODY,
+    "wide letters": CLEAN.replace("\nmale", "\n\uff4dale", 1),
     "empty rows": HEADER + "\n\n" + BODY.replace("\n", "\n" + "," * 14 + "\n  \n", 3) + "\n\n",
     "empty columns": CLEAN.replace("\n", ",,\n"),
     "cases": edited(sex=some("sex", lambda text: text.upper() + " "), job=some("job", str.upper)),
@@ -162,6 +164,7 @@ def test_a_sheet_is_chosen_by_name(in_folder):
     ("name", "content", "message"),
     [
         ("in.csv", "", "empty"),
+        ("in.csv", CLEAN + "Total" + ",9" * 14, "starts with 'Total'"),
         ("in.csv", CLEAN + "male,1\n", "Line 242 has 2 cell(s)"),
         ("in.csv", CLEAN + BODY.split("\n")[0] + ",extra\n", "Line 242 has 16 cell(s)"),
         ("in.csv", CLEAN.replace(",yes\n", ',"yes\n', 1), "opens a quote"),
@@ -176,7 +179,7 @@ def test_a_sheet_is_chosen_by_name(in_folder):
         ("in.jsonl", json.dumps({"a": 1}) + "\n[1]\n", "Line 2 is not a JSON record"),
         ("in.jsonl", '{"a": 1, "a": 2}', "'a' twice"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_a_file_that_cannot_be_read_is_explained(name, content, message, in_folder):
     write(name, content)

@@ -116,3 +116,15 @@ def test_the_gradient_matches_finite_differences():
         for h in (1e-6, -1e-6)
     )
     assert weights.gradient(at, batch) @ along == pytest.approx((high - low) / 2e-6, rel=1e-5)
+
+
+def test_a_group_too_small_to_learn_has_some_cells_redrawn():
+    rng = np.random.default_rng(0)
+    table = two_groups(
+        *(dict(enumerate(rng.normal(mean, 1, (12, rows)))) for mean, rows in ((0, 60), (1, 900)))
+    )
+    plain, redrawn = (
+        SequentialMap(**ONTO_B, walk="direct", redraw=own).fit_transform(table) for own in (False, True)
+    )
+    assert (plain != redrawn)[:60].mean(axis=None) == pytest.approx(0.1, abs=0.04)
+    assert not changed(table, redrawn)[60:].any(axis=None)

@@ -56,6 +56,11 @@ def test_small_groups_are_pooled(caplog):
     groups = groups_of(pd.DataFrame({"g": ["a"] * 200 + ["b"] * 100 + list("cccdde")}), sensitive="g")
     assert (groups.names, groups.counts) == (["a", "b", "(pooled)"], [200, 100, 6])
     assert "'c', 'd', 'e'" in caplog.text
+    for rows, name in ((1, "(pooled)"), (9, "c")):
+        assert (
+            groups_of(pd.DataFrame({"g": ["a"] * 200 + ["b"] * 100 + ["c"] * rows}), sensitive="g").names[2]
+            == name
+        )
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Choose a file's reader or writer by its ending."""
 
+import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -61,9 +62,19 @@ def open_table(path: Path, options: ReadOptions | None = None) -> Source:
 
     def frames() -> Iterator[pd.DataFrame]:
         with _damage_explained(path):
-            yield from source.frames()
+            for frame in source.frames():
+                _refuse_totals(frame)
+                yield frame
 
     return replace(source, frames=frames)
+
+
+def _refuse_totals(frame: pd.DataFrame) -> None:
+    """A spreadsheet's row of sums would pass for a person, and stretch every column's range."""
+    if len(frame) > 2 and frame.shape[1] and isinstance(cell := frame.iloc[-1, 0], str):
+        is_total = re.fullmatch(r"\s*(grand |sub)?(totals?|sum)\s*:?\s*", cell, re.IGNORECASE)
+        if is_total and (frame.iloc[:, 0] == cell).sum() == 1:
+            raise FairmapError(f"The last row starts with {quoted(cell)}, so it is no person's. Remove it.")
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fairmap.files.source import ReadOptions
@@ -64,6 +64,9 @@ def find_heading(head: Sequence[Record], options: ReadOptions) -> Heading:
         heading = Heading(list(options.names), lines[top] - (place is None), "--names")
     else:
         heading = Heading(_trimmed(rows[top]), lines[top], f"line {lines[top]}")
+    if place is not None and place + 1 < len(rows) and _is_units(rows[place + 1]):
+        notice(f"Skipped line {lines[place + 1]}, which holds only units.")
+        heading = replace(heading, line=lines[place + 1])
     if len(heading.names) > MOST_COLUMNS:
         raise FairmapError(f"The table has {len(heading.names):,} columns; the limit is {MOST_COLUMNS:,}.")
     if twice := [name for name, count in Counter(heading.names).items() if count > 1]:
@@ -72,6 +75,10 @@ def find_heading(head: Sequence[Record], options: ReadOptions) -> Heading:
             "the file or with --names. If the names are on another line, pass --header-line."
         )
     return heading
+
+
+def _is_units(row: list[str]) -> bool:
+    return all(re.fullmatch(r"(\(\D*\)|\[\D*\]|-)?", cell) for cell in row)
 
 
 def _trimmed(row: list[str]) -> list[str]:

@@ -11,27 +11,28 @@ from typing import IO, Any
 
 import charset_normalizer
 
-from fairmap.limits import MOST_LINE_CHARACTERS, MOST_PACKING, MOST_UNPACKED_BYTES
+from fairmap.limits import MOST_LINE_CHARACTERS, MOST_PACKING
 from fairmap.messages import FairmapError, quoted
 
 STANDARD_STREAM = Path("-")
 _SAMPLE_BYTES = 16_000_000
+_FEWEST_PACKED_BYTES = 50_000  # below this, no ratio is suspect
 
 
 class _Unpacked(io.RawIOBase):
-    def __init__(self, file: gzip.GzipFile, limit: int) -> None:
-        self.file, self.limit = file, limit
+    def __init__(self, packed: IO[bytes]) -> None:
+        self.packed, self.file = packed, gzip.GzipFile(fileobj=packed)
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        if self.file.tell() > self.limit:
+        if self.file.tell() > MOST_PACKING * max(self.packed.tell(), _FEWEST_PACKED_BYTES):
             raise FairmapError(
                 f"The archive unpacks to over {MOST_PACKING} times its size, which is the limit. "
                 "If it is a real table, unpack it first."
             )
-        return self.file.readinto(buffer)
+        return self.file.readinto(memoryview(buffer)[: 1 << 20])
 
 
 @contextmanager
@@ -39,9 +40,8 @@ def reading(path: Path) -> Iterator[IO[bytes]]:
     if path == STANDARD_STREAM:
         yield sys.stdin.buffer
     elif path.suffix.lower() == ".gz":
-        with gzip.GzipFile(path) as file:
-            limit = max(MOST_UNPACKED_BYTES // 10, MOST_PACKING * path.stat().st_size)
-            yield io.BufferedReader(_Unpacked(file, limit))
+        with path.open("rb") as packed:
+            yield io.BufferedReader(_Unpacked(packed))
     else:
         with path.open("rb") as plain:
             yield plain

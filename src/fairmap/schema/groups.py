@@ -13,6 +13,7 @@ from fairmap.limits import MOST_GROUPS
 from fairmap.messages import FairmapError, listed, notice, quoted
 from fairmap.schema.cells import Cells
 from fairmap.schema.draws import text_keys
+from fairmap.schema.kinds import RARE_BELOW
 from fairmap.schema.roles import Roles
 from fairmap.schema.text.conventions import Conventions, filled_texts
 from fairmap.schema.text.numbers import parse_number, possible_marks
@@ -144,7 +145,8 @@ class Groups:
             first = _default_group(keys, counts, None if good is None else np.bincount(index, good) / counts)
         others = [k for k in range(len(keys)) if k != first]
         small = [k for k in others if counts[k] < min(_SMALL_ROWS, _SMALL_SHARE * len(index))]
-        small = small if len(small) > 1 else []
+        # A lone small group keeps its name, unless that could point to a person.
+        small = small if len(small) > 1 or counts[small].sum() < RARE_BELOW else []
         kept = [first, *sorted(set(others) - set(small))]
         if len(kept) > MOST_GROUPS or counts[small].sum() > len(index) / 2:
             raise FairmapError(

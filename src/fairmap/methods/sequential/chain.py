@@ -7,7 +7,7 @@ import numpy as np
 from fairmap.arrays import Floats, Ints
 from fairmap.methods.sequential.bases import middles
 from fairmap.methods.sequential.conditional import Conditional
-from fairmap.methods.sequential.coupling import couple_categories, couple_ordered, middle_law
+from fairmap.methods.sequential.coupling import couple_categories, couple_ordered, middle_law, pick
 from fairmap.schema.draws import Draws
 from fairmap.schema.ladder import Ladder
 from fairmap.schema.levels import Levels
@@ -22,18 +22,34 @@ class Chain:
     bases: list[Floats]  # each variable's input features
     links: list[Conditional]  # in walking order; a variable that can never move has none
 
-    def onto_first(self, variables: Sequence[Variable], codes: Ints, groups: Ints, draws: Draws) -> Ints:
-        """The Knothe-Rosenblatt map from each row's group to group 0."""
+    def onto_first(
+        self,
+        variables: Sequence[Variable],
+        codes: Ints,
+        groups: Ints,
+        draws: Draws,
+        afresh: Floats | None = None,
+    ) -> Ints:
+        """The Knothe-Rosenblatt map from each row's group to group 0.
+
+        `afresh` is each row's chance that a cell is drawn from the target's law with no regard to its own.
+        """
         images, moved = codes.copy(), np.zeros(codes.shape, bool)
+        never = np.zeros(len(codes), bool)
         for link in self.links:
             j = link.variable
+            redrawn = (
+                never if afresh is None else (draws.uniform("afresh", j) < afresh) & link.seen[codes[:, j]]
+            )
             # Where the two laws are the same, the cell stays.
-            rows = np.flatnonzero(link.differs[groups] | moved[:, link.sources].any(axis=1))
+            rows = np.flatnonzero(link.differs[groups] | moved[:, link.sources].any(axis=1) | redrawn)
             if not len(rows):
                 continue
             p = link.law(self.bases, codes[rows], groups[rows])
             q = link.law(self.bases, images[rows], np.zeros_like(rows))
             images[rows, j] = step(link, variables[j].coder, codes[rows, j], p, q, draws[rows])
+            if redrawn.any():
+                images[redrawn, j] = pick(q[redrawn[rows]], draws[redrawn].uniform("redraw", j))
             moved[:, j] = images[:, j] != codes[:, j]
         return images
 

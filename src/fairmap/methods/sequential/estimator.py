@@ -14,6 +14,7 @@ from fairmap.schema.draws import Draws
 from fairmap.schema.variables import Sample, decode, distances, encode
 from fairmap.stored import stored
 
+_DOUBT, _LEAST_AFRESH, _MOST_AFRESH = 0.6, 0.03, 0.1
 _TRIAL_ROWS = 1500
 _WORTH_SPARING = 0.88  # of the direct map's cost
 
@@ -22,6 +23,7 @@ _WORTH_SPARING = 0.88  # of the direct map's cost
 class Transport:
     chain: Chain
     sparing: Mask  # the groups of which only the surplus rows move
+    afresh: Floats  # by group: the share of cells that are drawn anew from the target's law
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -38,12 +40,15 @@ class SequentialMap(BaseMap[Transport]):
     walk : with the privileged target, ``"direct"`` moves each row once, and keeps people's order in a
         column. ``"sparing"`` moves as few rows as possible, each one further. ``"auto"`` is sparing for
         the groups in which that clearly changes less.
+    redraw : in a group with under 20 rows for each column, whose law cannot be learned well, draw up to
+        a tenth of the cells anew from the privileged law. That buys protection with more change.
 
     The other keywords are those of `fairmap.methods.base.BaseMap`.
     """
 
     target: str = "privileged"
     walk: str = "auto"
+    redraw: bool = True
 
     choices: ClassVar[dict[str, Sequence[str]]] = BaseMap.choices | {
         "target": TARGETS,
@@ -52,21 +57,32 @@ class SequentialMap(BaseMap[Transport]):
 
     def _fit(self, sample: Sample, rng: np.random.Generator) -> Transport:
         chain = fit_chain(sample, rng)
-        sparing = np.full(len(sample.shares), self.walk == "sparing")
+        counts, sparing = np.bincount(sample.groups), np.full(len(sample.shares), self.walk == "sparing")
+        # The error in a group's law grows with the columns and shrinks with its rows. Redrawn cells are free of it.
+        doubt = _DOUBT * len(chain.links) / counts
+        afresh = np.where(doubt > _LEAST_AFRESH, np.minimum(doubt, _MOST_AFRESH), 0) * self.redraw
         if self.walk == "auto" and self.target == "privileged":
-            sparing[1:] = [_sparing_pays(chain, sample, group, rng) for group in range(1, len(sparing))]
-        return Transport(chain, sparing)
+            sparing[1:] = [
+                not afresh[g] and _sparing_pays(chain, sample, g, rng) for g in range(1, len(counts))
+            ]
+        return Transport(chain, sparing, afresh)
 
     def _move(self, values: Floats, groups: Ints, draws: Draws) -> Floats:
         variables, shares, chain = self.schema_.variables, self.schema_.groups.shares, self.model_.chain
         if self.target == "barycenter":
             codes = chain.onto_middle(variables, encode(variables, values), groups, shares, draws)
             return decode(variables, values, codes, draws, groups, shares)
-        images, target = values.copy(), np.eye(len(shares))[0]
-        for sparing, walk in ((False, chain.onto_first), (True, chain.sparingly)):
-            if (rows := (groups > 0) & (self.model_.sparing[groups] == sparing)).any():
-                codes = walk(variables, encode(variables, values[rows]), groups[rows], draws[rows])
-                images[rows] = decode(variables, values[rows], codes, draws[rows], groups[rows], target)
+        images, rows = values.copy(), groups > 0
+        values, groups, draws = values[rows], groups[rows], draws[rows]
+        codes, afresh = encode(variables, values), self.model_.afresh[groups]
+        if (own := self.model_.sparing[groups]).any():
+            codes[own] = chain.sparingly(variables, codes[own], groups[own], draws[own])
+        if (own := ~own).any():
+            codes[own] = chain.onto_first(
+                variables, codes[own], groups[own], draws[own], afresh[own] if afresh.any() else None
+            )
+        if rows.any():
+            images[rows] = decode(variables, values, codes, draws, groups, np.eye(len(shares))[0])
         return images
 
 

@@ -15,7 +15,7 @@ _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))[.,]0+")
 
 def word_key(text: str, *, exact_case: bool = False) -> str:
     """What is left of a text when spacing, case and a needless ".0" are set aside."""
-    text = " ".join(unicodedata.normalize("NFC", text).split())
+    text = " ".join(unicodedata.normalize("NFC" if exact_case else "NFKC", text).split())
     if whole := _WHOLE.fullmatch(text):
         return whole[1]
     return text if exact_case else text.casefold()
