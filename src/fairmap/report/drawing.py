@@ -50,7 +50,7 @@ def colour(group: int) -> str:
 
 def short(text: str, longest: int = 22) -> str:
     text = printable(text)
-    return text if len(text) <= longest else text[: longest - 1] + "…"
+    return text if len(text) <= longest else text[: longest - 8] + "…" + text[-7:]
 
 
 def drawn(name: str, draw: Callable[[Figure], None], height: float = 2.6, width: float = 5.2) -> Markup:

@@ -82,6 +82,7 @@ def trade_off(figure: Figure, points: Sequence[Point], chance: float) -> None:
             )
         axes.set_title(name)
     panels[0, 0].axhline(chance, color=INK, linewidth=0.8, linestyle=":", label="chance")
+    panels[0, 0].set_ylim(top=chance + 0.02)
     for axes in panels[-1]:
         axes.set_xlabel("Amount")
     figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)

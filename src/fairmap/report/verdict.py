@@ -42,6 +42,8 @@ def title(record: Record) -> str:
         return "The mapped table has lost its content"
     if "worse" in kinds:
         return "The mapped table leaks more than the original"
+    if protection.after.above_chance:
+        return "An attacker is wrong too often to be guessing at random"
     if _leaks(protection.after, protection):
         if (
             protection.chance - protection.after.ber.value
@@ -73,7 +75,12 @@ def _protection(record: Record) -> Iterator[str]:
         f"From the original columns, the best attacker guesses {listed(record.context.sensitive)} right "
         f"{percent(1 - before.ber.value)} of the time, with every group counted equally."
     )
-    if after:
+    if after and after.above_chance:
+        right, mirrored = (
+            percent(1 - ber) for ber in (after.ber_by_attacker[after.attacker], after.ber.value)
+        )
+        yield f"From the mapped columns, it is right only {right} of the time, which counts as {mirrored}."
+    elif after:
         yield f"From the mapped columns, it is right {percent(1 - after.ber.value)} of the time."
     yield f"Guessing at random gives {percent(1 - protection.chance)}."
 
@@ -189,7 +196,9 @@ def flags(record: Record) -> list[Flag]:
         )
     if (protection.after or protection.before).above_chance:
         twins = of(protection.twins, sum(findings.rows))
-        cause = f"{twins} rows have an exact twin in another group, and near twins do the same"
+        cause = f"{twins} rows have an exact twin in another group"
+        if protection.twins < sum(findings.rows) / 100:
+            cause = "rows have near twins in another group, as when a map is audited on its own training rows"
         found.append(
             Flag(
                 "above chance", f"An attacker is wrong more often than chance, which leaks as much: {cause}."

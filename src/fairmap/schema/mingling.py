@@ -16,24 +16,30 @@ from fairmap.schema.ladder import Ladder
 from fairmap.stored import stored
 
 _RARE_COUNT = 8
-_REACH = 12  # rows of the privileged group, to either side, among which a value finds its host
+_REACH = 12  # values of the privileged group, to either side, among which a value finds its host
 _MOST_ROWS = 40_000
 
 
 @stored
 class Mingling:
     known: Floats  # the other groups' training values
-    hosts: Floats  # the privileged group's rare values, with repeats
+    hosts: Floats  # the privileged group's rare values
     frequent: Floats  # these stay
     #: Groups x (unseen, known): the share of values that join a host. If negative, that share of rows
     #: parts from its equals.
     joining: Floats
+    parting: float  # the share of rows that part from their equals in any case
 
-    def mingled(self, ladder: Ladder, values: Floats, groups: Ints, draws: Draws) -> Floats:
+    def mingled(
+        self, ladder: Ladder, originals: Floats, values: Floats, groups: Ints, draws: Draws
+    ) -> Floats:
+        """`values` are what the map has made of `originals`."""
         rows = np.flatnonzero((groups > 0) & ladder.is_amount(values) & ~np.isin(values, self.frequent))
         own, known = values[rows], np.isin(values[rows], self.known)
         share = self.joining[groups[rows], known.astype(int)]
-        parts = draws[rows].uniform("part") < -share
+        # A new row that the map moved has left its equals behind, and a host makes up for them.
+        share[(own != originals[rows]) & ~np.isin(originals[rows], self.known) & (share > 0)] = 1
+        parts = draws[rows].uniform("part") < np.maximum(-share, self.parting)
         # Keyed by the value, so that equal values stay equal.
         by_value = draws.for_values(own)
         shared = replace(draws, keys=np.where(parts, draws[rows].keys, by_value.keys))
@@ -51,14 +57,27 @@ def learn_mingling(ladder: Ladder, values: Floats, groups: Ints) -> Mingling | N
     values, groups = values[filled], groups[filled]
     if not _keeps_to_groups(values, groups):
         return None
+    draws, members = Draws.numbered(0, len(values)), groups > 0
+
+    def mismatch(mingling: Mingling) -> float:
+        counts = _counts(mingling.mingled(ladder, values, values, groups, draws)).clip(max=_RARE_COUNT)
+        laws = [
+            np.bincount(counts[side], minlength=_RARE_COUNT + 1) / side.sum() for side in (members, ~members)
+        ]
+        return float(np.abs(laws[0] - laws[1]).sum())
+
+    return min((_fitted(ladder, values, groups, parting) for parting in (0.0, 0.5, 1.0)), key=mismatch)
+
+
+def _fitted(ladder: Ladder, values: Floats, groups: Ints, parting: float) -> Mingling:
     whole, held = _unfitted(values, groups), np.arange(len(values)) % 3 == 0
     part, joining = _unfitted(values[~held], groups[~held]), whole.joining.copy()
     # Rows seen in training and new rows need different shares, so each is set on rows of its kind.
     for known, mingling, rows in ((1, whole, slice(None)), (0, part, held)):
         for group in list(range(1, len(joining))) * min(len(joining) - 1, 2):
-            trial = replace(mingling, joining=joining)
+            trial = replace(mingling, joining=joining, parting=parting)
             joining[group, known] = _level(trial, ladder, values[rows], groups[rows], (group, known))
-    return replace(whole, joining=joining)
+    return replace(whole, joining=joining, parting=parting)
 
 
 def _counts(values: Floats) -> Ints:
@@ -79,8 +98,8 @@ def _keeps_to_groups(values: Floats, groups: Ints) -> bool:
 
 def _unfitted(values: Floats, groups: Ints) -> Mingling:
     rare = _counts(values) <= 3 * _RARE_COUNT
-    known, hosts = np.unique(values[rare & (groups > 0)]), np.sort(values[rare & (groups == 0)])
-    return Mingling(known, hosts, np.unique(values[~rare]), np.zeros((groups.max() + 1, 2)))
+    known, hosts = np.unique(values[rare & (groups > 0)]), np.unique(values[rare & (groups == 0)])
+    return Mingling(known, hosts, np.unique(values[~rare]), np.zeros((groups.max() + 1, 2)), 0)
 
 
 def _level(mingling: Mingling, ladder: Ladder, values: Floats, groups: Ints, entry: tuple[int, int]) -> float:
@@ -89,7 +108,7 @@ def _level(mingling: Mingling, ladder: Ladder, values: Floats, groups: Ints, ent
 
     def surplus(share: float) -> float:
         mingling.joining[entry] = share
-        rarity = 1 / _counts(mingling.mingled(ladder, values, groups, draws))
+        rarity = 1 / _counts(mingling.mingled(ladder, values, values, groups, draws))
         return float(rarity[groups == 0].mean() - rarity[own].mean())
 
     if not own.any() or surplus(-1) >= 0:

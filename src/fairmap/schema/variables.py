@@ -72,7 +72,7 @@ def decode(
                 variable.coder, images[:, j], old, new, j, own, groups, target
             )
         if variable.mingling and groups is not None and isinstance(variable.coder, Ladder):
-            images[:, j] = variable.mingling.mingled(variable.coder, images[:, j], groups, own)
+            images[:, j] = variable.mingling.mingled(variable.coder, values[:, j], images[:, j], groups, own)
     return images
 
 
