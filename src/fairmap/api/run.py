@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from fairmap.api.audit import AuditOptions, report_on
+from fairmap.api.reporting import AuditOptions, report_on
 from fairmap.api.sampling import draw_sample
 from fairmap.attackers.guessing import FOLDS, deal_folds
 from fairmap.attackers.traces import order_reveals

@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from fairmap.api.audit import AuditOptions, frame_digest
+from fairmap.api.audit import frame_digest
 from fairmap.api.cluster import mapper_over
+from fairmap.api.reporting import AuditOptions
 from fairmap.api.sampling import draw_sample
 from fairmap.api.scoring import score
 from fairmap.arrays import Ints

@@ -30,7 +30,8 @@ def audit(
 
     Example: fairmap audit people.csv fair.csv --sensitive sex --label hired --favourable yes -o out
     """
-    from fairmap.api import audit as api
+    from fairmap.api import reporting
+    from fairmap.api.audit import audit_chunks
     from fairmap.api.run import file_digest
     from fairmap.files.formats import open_table
     from fairmap.methods.registry import load
@@ -41,7 +42,7 @@ def audit(
         if path
     }
     paths = report_paths(output, "report", list(inputs.values()), force=force)
-    reading, checked = files.reading(), api.AuditOptions(**options.settings())
+    reading, checked = files.reading(), reporting.AuditOptions(**options.settings())
     first = open_table(original, reading).chunks()
     # Where the names stand in the original says nothing of the file that a tool wrote.
     second = (
@@ -53,7 +54,7 @@ def audit(
         {name: file_digest(path) for name, path in inputs.items()},
         load(map_file) if map_file else None,
     )
-    report = api.audit_chunks(first, second, roles.settings() | files.settings(), checked, hashes, fitted)
+    report = audit_chunks(first, second, roles.settings() | files.settings(), checked, hashes, fitted)
     publish(report, paths)
     if any(flag.kind == "requirement" for flag in report.flags):
         raise typer.Exit(1)
