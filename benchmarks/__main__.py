@@ -3,7 +3,9 @@ import sys
 from benchmarks import comparison, scaling
 from benchmarks.measuring import hardware
 
+PARTS = {"comparison": comparison.main, "fitting": scaling.fitting, "applying": scaling.applying}
+
 print(hardware())
-for name in sys.argv[1:] or ["comparison", "scaling"]:
+for name in sys.argv[1:] or PARTS:
     print()
-    {"comparison": comparison, "scaling": scaling}[name].main()
+    PARTS[name]()

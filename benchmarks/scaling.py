@@ -43,14 +43,19 @@ def compare(what: str, ours: float, reference: str, theirs: float, unit: str = "
     print_row(what, f"{ours:,.3g} {unit}", reference, f"{theirs:,.3g} {unit}", f"{ours / theirs:.2f}")
 
 
-def main() -> None:
+def fitting() -> None:
     adult = load_adult()
     print_row("Work", "Measured", "Reference", "Measured", "Ratio", header=True)
     small, large = (like_adult(adult, rows, 0) for rows in (30_000, 300_000))
-    fitted, base = fit(adult[:30_000]), seconds(partial(fit, small))
+    base = seconds(partial(fit, small))
     compare("Fit on 300,000 rows", seconds(partial(fit, large)), "30,000 rows", base)
     compare("Fit on 130 columns", seconds(partial(fit, widened(small, 10))), "13 columns", base)
 
+
+def applying() -> None:
+    adult = load_adult()
+    fitted = fit(adult[:30_000])
+    print_row("Work", "Measured", "Reference", "Measured", "Ratio", header=True)
     features, records = adult.drop(columns="income"), adult[-300:].to_dict("records")
     encoder = make_column_transformer(
         (OneHotEncoder(sparse_output=False), list(features.select_dtypes(exclude="number"))),
