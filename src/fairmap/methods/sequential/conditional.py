@@ -78,9 +78,11 @@ class Conditional:
             first = np.hstack([self.network.head[: len(self.network.hidden)], self.network.hidden])
         else:
             first = np.zeros((groups + 1 + sum(bases[j].shape[1] for j in self.parents), size))
-        marks, by_centre, *parts = np.split(
+        marks, by_centre, *parts, unread = np.split(
             first, np.cumsum([groups, 1, *(bases[j].shape[1] for j in self.parents)])
         )
+        if len(unread):
+            raise ValueError("The network has more inputs than its parents have features.")
         blocks = [
             np.column_stack([trend.intercepts[read] if trend else 0 * read, _marks(groups)[read] @ marks])
         ]
