@@ -27,7 +27,7 @@ def _description(name: str, task: Task) -> dict:
     table = Table(task.frame)
     roles = Roles.resolve(table.header, task.roles)
     groups, good = learn_groups(table, roles), favourable_rows(table, roles)
-    privileged = groups.assign(list(map(table.cells, roles.sensitive)), table.conventions) == 0
+    privileged = groups.assign(table) == 0
     shares = {
         "privileged share": privileged.mean(),
         "favourable": good.mean(),

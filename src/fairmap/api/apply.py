@@ -31,20 +31,13 @@ def apply_to_file(
     scheduler: str | None = None,
 ) -> None:
     """A folder maps to a folder, file by file, unless the output's name has a table's ending."""
-    source, outside = open_table(table, reading), Outside(fitted.schema_.columns)
+    source = open_table(table, reading)
     by_part = table.is_dir() and (output.is_dir() or not output.suffix) and output != STANDARD_STREAM
     if by_part:
         check_folder(output, table, force=force)
     elif output != STANDARD_STREAM:
         check_ending(output)
         check_output(output, [table, *protected], force=force)
-
-    def checked(results: Iterable[tuple[Any, Outside]]) -> Iterator[Any]:
-        for result, counted in results:
-            outside.add(counted)
-            if not fitted.allow_drift and fitted.amount:
-                outside.refuse_drift()
-            yield result
 
     with mapper_over(fitted, workers, scheduler) as mapper:
         if by_part:
@@ -55,11 +48,11 @@ def apply_to_file(
                     (part, start, draft.absolute() / part.relative_to(table))
                     for part, start in zip(parts, starts, strict=False)
                 ]
-                for _ in zip(tracked("Mapping files", jobs), checked(mapper(_map_part, jobs)), strict=True):
-                    pass
+                done = fitted.watching_drift(mapper(_map_part, jobs))
+                list(zip(tracked("Mapping files", jobs), done, strict=True))
         else:
-            write_table(output, checked(mapper(BaseMap.transform_chunk, source.chunks())), source.dialect)
-    outside.report()
+            mapped = fitted.watching_drift(mapper(BaseMap.transform_chunk, source.chunks()))
+            write_table(output, mapped, source.dialect)
 
 
 def _map_part(fitted: BaseMap[Any], job: tuple[Path, int, Path]) -> tuple[None, Outside]:

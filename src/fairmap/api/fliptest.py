@@ -52,7 +52,7 @@ def fliptest(
         privileged = list(fitted_map.groups_[0])
         fitted_map = clone(fitted_map).set_params(**changes, privileged=privileged).fit(frame)
     schema, before = fitted_map.schema_, Table(frame, fitted_map.decimal, fitted_map.date_order)
-    groups = schema.members(before)
+    groups = schema.groups.assign(before)
     counterparts = frame.copy()
     for label, column in fitted_map.transform(frame).items():
         counterparts[label] = column

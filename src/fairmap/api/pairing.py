@@ -47,7 +47,7 @@ def pair(
     """
     written = original if mapped is None else mapped
     rows, partners = pair_rows(original, written, roles.id if mapped is not None else None)
-    members = groups.assign([original.cells(name) for name in roles.sensitive], original.conventions)
+    members = groups.assign(original)
     if len(rows) < 2 * FOLDS or len(np.unique(members[rows] > 0)) < 2:
         raise FairmapError(
             f"An audit needs {2 * FOLDS} rows or more, both privileged and not. It has {len(rows)}."

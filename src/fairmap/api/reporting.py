@@ -74,9 +74,7 @@ def report_on(
             repaired = None if fitted.amount == 1 else _remapped(fitted, original, pairing, amount=1)
             redrawn = _remapped(fitted, original, pairing, seed_=fitted.seed_ + 1)
         real = [
-            value_keys(view_of(table, pairing.columns).values)[
-                groups.assign([table.cells(name) for name in roles.sensitive], table.conventions) == 0
-            ]
+            value_keys(view_of(table, pairing.columns).values)[groups.assign(table) == 0]
             for table in (original, training)
             if table is not None
         ]

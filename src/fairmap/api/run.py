@@ -82,7 +82,7 @@ def run(
     )
     training, test = whole.like(drawn.frame[~held]), whole.like(drawn.frame[held])
     schema = fitted.fit(training.frame).schema_
-    shuffle = not keep_order and order_reveals(drawn.frame.index.to_numpy(), schema.members(whole))
+    shuffle = not keep_order and order_reveals(drawn.frame.index.to_numpy(), schema.groups.assign(whole))
     if shuffle:
         notice("The order of the rows reveals the group, so they are shuffled. --keep-order keeps it.")
 

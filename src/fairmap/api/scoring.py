@@ -34,7 +34,7 @@ def score(fitted: BaseMap[Any], training: Table, held: Table, attackers: Sequenc
         og = attack(subject, mixed, attackers)[0] if cost.privileged.cells_changed else rc
 
         known = training.like(training.frame.iloc[:: len(training) // _MOST_TRAINING_ROWS + 1])
-        originals = view_of(known, pairing.columns).values, schema.members(known)
+        originals = view_of(known, pairing.columns).values, schema.groups.assign(known)
         models = [MODELS[name] for name in attackers if name in MODELS] or [MODELS["trees"]]
         classifiers = [model.fit(subject.space, *originals, balanced=False) for model in models]
         passes = [classify(after.values) == 0 for classify in classifiers]

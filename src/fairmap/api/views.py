@@ -69,6 +69,5 @@ def check_lengths(original: int, mapped: int) -> None:
     if original != mapped:
         raise FairmapError(
             f"The original has {original:,} rows and the mapped table {mapped:,}, so they cannot be paired "
-            "by "
-            "position. Name a column that both have with --id."
+            "by position. Name a column that both have with --id."
         )

@@ -30,6 +30,7 @@ from fairmap.schema.table import Table
 from fairmap.schema.variables import Sample
 
 Model = TypeVar("Model")
+Piece = TypeVar("Piece")
 Name = str | int
 Names = Name | Sequence[Name] | None
 
@@ -148,9 +149,12 @@ class BaseMap(TransformerMixin, BaseEstimator, Generic[Model]):
         self, frames: Iterable[pd.DataFrame], *, lone: bool = False
     ) -> Iterator[pd.DataFrame]:
         """Map the pieces of a table too large to hold. No two should have the same index labels."""
+        return self.watching_drift(self.transform_chunk(frame, lone=lone) for frame in frames)
+
+    def watching_drift(self, results: Iterable[tuple[Piece, Outside]]) -> Iterator[Piece]:
+        """Pass mapped pieces on, wherever they were mapped. Stop at plain drift, and give the counts at the end."""
         outside = Outside(self.schema_.columns)
-        for frame in frames:
-            mapped, counted = self.transform_chunk(frame, lone=lone)
+        for mapped, counted in results:
             outside.add(counted)
             if not self.allow_drift and self.amount:
                 outside.refuse_drift()
@@ -317,7 +321,7 @@ class BaseMap(TransformerMixin, BaseEstimator, Generic[Model]):
                 f"This map needs each row's group, and the table has no column {listed(absent)}. Add it, or "
                 "fit with --method blind (BlindMap), which needs no sensitive column when it is applied."
             )
-        return self.schema_.members(table)
+        return self.schema_.groups.assign(table)
 
     def _draws(self, parsed: Parsed, *, lone: bool) -> Draws:
         roles = self.schema_.roles

@@ -15,6 +15,7 @@ from fairmap.schema.cells import Cells
 from fairmap.schema.draws import text_keys
 from fairmap.schema.kinds import RARE_BELOW
 from fairmap.schema.roles import Roles
+from fairmap.schema.table import Table
 from fairmap.schema.text.conventions import Conventions, filled_texts
 from fairmap.schema.text.numbers import parse_number, possible_marks
 from fairmap.schema.text.words import blank_words, word_key
@@ -181,8 +182,10 @@ class Groups:
             _digest(key): k for k, key in enumerate(self.keys)
         }
 
-    def assign(self, cells: Sequence[Cells], conventions: Conventions) -> Ints:
-        index, keys = _combinations(self.columns, cells, conventions)
+    def assign(self, table: Table) -> Ints:
+        """Each row's group."""
+        cells = [table.cells(column.name, "a sensitive column") for column in self.columns]
+        index, keys = _combinations(self.columns, cells, table.conventions)
         if unseen := [_name(key) for key in keys if _digest(key) not in self._numbers]:
             raise FairmapError(
                 f"The map was not fitted on the group {listed(unseen)}. It knows {listed(self.names)}. "

@@ -48,7 +48,7 @@ class Schema:
     @classmethod
     def learn(cls, table: Table, roles: Roles) -> tuple["Schema", Sample]:
         groups = learn_groups(table, roles)
-        members = groups.assign([table.cells(name) for name in roles.sensitive], table.conventions)
+        members = groups.assign(table)
         columns, values, left_out = learn_columns(table, roles)
         fixed = {j for j, column in enumerate(columns) if column.name in roles.fixed}
         if len(fixed) == len(columns):
@@ -77,11 +77,6 @@ class Schema:
         ]
         values = [np.full(len(table), np.nan) if r is None else r.values for r in readings]
         return Parsed(table, readings, np.column_stack(values))
-
-    def members(self, table: Table) -> Ints:
-        """Each row's group."""
-        cells = [table.cells(name, "a sensitive column") for name in self.roles.sensitive]
-        return self.groups.assign(cells, table.conventions)
 
     def fold(self, values: Floats) -> Floats:
         """Columns to variables."""
