@@ -40,13 +40,13 @@ def repair(name: str, output: str) -> None:
 
 def main() -> None:
     from fairmap import audit
-    from fairmap.api.pairing import pair
-    from fairmap.auditing.cost import measure_cost
-    from fairmap.auditing.protection import attack
+    from fairmap.auditing.metrics.cost import measure_cost
+    from fairmap.auditing.metrics.protection import attack
+    from fairmap.auditing.pairing import pair
+    from fairmap.encoding.schema import learn_groups
     from fairmap.methods.registry import METHODS
-    from fairmap.schema.roles import Roles
-    from fairmap.schema.schema import learn_groups
-    from fairmap.schema.table import Table
+    from fairmap.table.roles import Roles
+    from fairmap.table.table import Table
 
     test, times = Table(split()[1]), {}
     roles = Roles.resolve(test.header, ROLES)

@@ -11,17 +11,17 @@ from sklearn.neural_network import MLPRegressor
 
 from experiments.setting import Budget, Folder, Task
 from fairmap import audit
-from fairmap.api.pairing import pair
-from fairmap.api.scoring import score
-from fairmap.attackers.guessing import balanced_error, deal_folds, guesses
-from fairmap.auditing.cost import diversity
-from fairmap.auditing.transformation import measure_transformation
+from fairmap.auditing.attackers.guessing import balanced_error, deal_folds, guesses
+from fairmap.auditing.metrics.cost import diversity
+from fairmap.auditing.metrics.transformation import measure_transformation
+from fairmap.auditing.pairing import pair
 from fairmap.methods.adversarial.estimator import AdversarialMap
 from fairmap.methods.registry import make_map
-from fairmap.schema.table import Table
+from fairmap.table.table import Table
 from fairmap.tuning.fronts import distance_from_ideal, front, paper_coefficients
 from fairmap.tuning.spaces import SPACES
 from fairmap.tuning.study import Study
+from fairmap.workflows.scoring import score
 
 # The paper's variant has no gate, so it starts from a far higher weight on the privileged rows.
 _PAPER = {"variant": "paper", "lambda_rec": 3.0}

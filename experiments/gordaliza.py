@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 from experiments.setting import Budget, Folder, adult_numbers
 from fairmap import BarycenterRepair
-from fairmap.auditing.decisions import rates
+from fairmap.auditing.metrics.decisions import rates
 from fairmap.datasets import make_gordaliza
 
 

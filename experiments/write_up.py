@@ -7,10 +7,10 @@ from matplotlib.figure import Figure
 
 from experiments import published
 from experiments.setting import Task
+from fairmap.encoding.schema import favourable_rows, learn_groups
 from fairmap.report.drawing import colour
-from fairmap.schema.roles import Roles
-from fairmap.schema.schema import favourable_rows, learn_groups
-from fairmap.schema.table import Table
+from fairmap.table.roles import Roles
+from fairmap.table.table import Table
 
 _DIVERGENCES = ["from_original_privileged", "from_mapped_privileged", "from_original_protected"]
 

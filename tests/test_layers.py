@@ -5,7 +5,18 @@ from pathlib import Path
 
 import fairmap
 
-LAYERS = ["cli", "api", "report", "tuning", "auditing methods", "attackers", "schema", "files datasets"]
+LAYERS = [
+    "cli",
+    "workflows",
+    "report",
+    "tuning",
+    "methods",
+    "auditing models storage",
+    "transport",
+    "encoding",
+    "table",
+    "files datasets",
+]
 
 
 def test_no_layer_imports_one_above_or_beside_it():
@@ -16,7 +27,7 @@ def test_no_layer_imports_one_above_or_beside_it():
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.module.partition(".")[0] == "fairmap":
                 other = node.module.partition(".")[2].partition(".")[0]
-                other = other or ("root" if node.names[0].name == "__version__" else "api")
+                other = other or ("root" if node.names[0].name == "__version__" else "workflows")
                 if other != own and depth.get(other, len(LAYERS)) <= depth[own]:
                     wrong.append(f"{path.name} imports {node.module}")
     assert not wrong

@@ -6,10 +6,6 @@ from typing import TYPE_CHECKING, Any
 from fairmap.messages import FairmapError
 
 if TYPE_CHECKING:
-    from fairmap.api.audit import audit as audit
-    from fairmap.api.fliptest import fliptest as fliptest
-    from fairmap.api.run import run as run
-    from fairmap.api.search import search as search
     from fairmap.methods.adversarial import WGAN as WGAN
     from fairmap.methods.adversarial import AttGAN as AttGAN
     from fairmap.methods.adversarial import FairMapping as FairMapping
@@ -19,6 +15,10 @@ if TYPE_CHECKING:
     from fairmap.methods.quantile import QuantileRepair as QuantileRepair
     from fairmap.methods.registry import load as load
     from fairmap.methods.sequential import SequentialMap as SequentialMap
+    from fairmap.workflows.audit import audit as audit
+    from fairmap.workflows.fliptest import fliptest as fliptest
+    from fairmap.workflows.run import run as run
+    from fairmap.workflows.search import search as search
 
 __version__ = "0.1.0"
 
@@ -32,11 +32,11 @@ _HOMES = {
     "BlindMap": "methods.blind",
     "QuantileRepair": "methods.quantile",
     "SequentialMap": "methods.sequential",
-    "audit": "api.audit",
-    "fliptest": "api.fliptest",
+    "audit": "workflows.audit",
+    "fliptest": "workflows.fliptest",
     "load": "methods.registry",
-    "run": "api.run",
-    "search": "api.search",
+    "run": "workflows.run",
+    "search": "workflows.search",
 }
 __all__ = ["FairmapError"]
 __all__ += list(_HOMES)

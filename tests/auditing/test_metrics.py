@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from fairlearn import metrics
 
-from fairmap.auditing.cost import diversity
-from fairmap.auditing.decisions import rates
-from fairmap.auditing.estimates import disparate_impact
-from fairmap.auditing.transformation import sinkhorn_divergence
+from fairmap.auditing.metrics.cost import diversity
+from fairmap.auditing.metrics.decisions import rates
+from fairmap.auditing.metrics.estimates import disparate_impact
+from fairmap.auditing.metrics.transformation import sinkhorn_divergence
 
 
 @pytest.mark.parametrize("size", [2, 5])

@@ -11,7 +11,7 @@ import pytest
 from support import LOAN_WORDS, fairmap, read_text, two_groups
 
 from fairmap import SequentialMap
-from fairmap.attackers.traces import order_reveals
+from fairmap.auditing.attackers.traces import order_reveals
 from fairmap.files import source
 
 

@@ -12,7 +12,7 @@ from fairmap import load
 from fairmap.datasets import make_loans
 from fairmap.files.formats import open_table
 from fairmap.files.source import ReadOptions
-from fairmap.schema.table import Table
+from fairmap.table.table import Table
 
 TYPED = make_loans(240).replace({"north": "Zürich", "trades": "None"})
 TEXT = TYPED.astype(object).where(TYPED.notna(), "").astype(str)

@@ -4,7 +4,7 @@ import pytest
 from support import ONTO_B, attack, changed, two_groups
 
 from fairmap import BlindMap
-from fairmap.methods.sequential import chain
+from fairmap.transport import chain
 
 CELLS = pd.DataFrame([(colour, size) for colour in "rgb" for size in "st"], columns=["colour", "size"])
 LAWS = {"A": [0.4, 0.25, 0.15, 0.1, 0.06, 0.04], "B": [0.05, 0.1, 0.1, 0.2, 0.25, 0.3]}

@@ -5,9 +5,9 @@ from scipy.stats import spearmanr
 from support import ONTO_B, attack, changed, two_groups
 
 from fairmap import SequentialMap
-from fairmap.methods.sequential.coupling import couple_categories
-from fairmap.methods.sequential.network import Examples, Weights, log_likelihoods
-from fairmap.schema.draws import Draws
+from fairmap.randomness import Draws
+from fairmap.transport.coupling import couple_categories
+from fairmap.transport.network import Examples, Weights, log_likelihoods
 
 
 def test_new_rows_hide_their_group(loan_map, new_loans):

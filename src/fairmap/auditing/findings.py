@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from fairmap.arrays import Floats
-from fairmap.auditing.cost import Cost, measure_cost
-from fairmap.auditing.decisions import Rates, rates
-from fairmap.auditing.protection import Protection, measure_protection
-from fairmap.auditing.subject import Subject
-from fairmap.auditing.trade_off import Point, measure_trade_off
-from fairmap.auditing.transformation import Transformation, measure_transformation
-from fairmap.auditing.use_cases import Decider, Fairness, Learner, measure_fairness
+from fairmap.auditing.data import Subject
+from fairmap.auditing.metrics.cost import Cost, measure_cost
+from fairmap.auditing.metrics.decisions import Rates, rates
+from fairmap.auditing.metrics.protection import Protection, measure_protection
+from fairmap.auditing.metrics.trade_off import Point, measure_trade_off
+from fairmap.auditing.metrics.transformation import Transformation, measure_transformation
+from fairmap.auditing.metrics.use_cases import Decider, Fairness, Learner, measure_fairness
 from fairmap.messages import tracked
-from fairmap.schema.draws import Keys
+from fairmap.randomness import Keys
 
 
 @dataclass(frozen=True)

@@ -42,8 +42,8 @@ def apply(
 
     Example: fairmap apply people.fairmap new.csv -o fair.csv
     """
-    from fairmap.api.apply import apply_to_file
     from fairmap.methods.registry import load
+    from fairmap.workflows.apply import apply_to_file
 
     changes = given(amount=amount, partial=partial) | parse_settings(settings) | files.settings()
     fitted = load(map_file).adjusted(keep_sensitive=keep_sensitive, allow_drift=allow_drift, **changes)

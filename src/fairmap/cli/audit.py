@@ -30,11 +30,11 @@ def audit(
 
     Example: fairmap audit people.csv fair.csv --sensitive sex --label hired --favourable yes -o out
     """
-    from fairmap.api import reporting
-    from fairmap.api.audit import audit_chunks
-    from fairmap.api.run import file_digest
     from fairmap.files.formats import open_table
     from fairmap.methods.registry import load
+    from fairmap.workflows import reporting
+    from fairmap.workflows.audit import audit_chunks
+    from fairmap.workflows.run import file_digest
 
     inputs = {
         name: path

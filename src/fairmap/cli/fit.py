@@ -20,9 +20,9 @@ def fit(
 
     Example: fairmap fit people.csv --sensitive sex --privileged Male --label hired -o people.fairmap
     """
-    from fairmap.api.sampling import draw_sample
     from fairmap.files.atomic import check_output
     from fairmap.files.formats import open_table
+    from fairmap.table.sampling import draw_sample
 
     unfitted = method.build(roles, files)
     unfitted.check_saveable()

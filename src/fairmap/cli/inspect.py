@@ -13,8 +13,8 @@ def inspect(
     files: FileOptions,
 ) -> None:
     """Show what a map holds, or how a table is read and what would become of each column."""
-    from fairmap.api.inspection import inspect_map, inspect_table
-    from fairmap.methods.mapfile import looks_like_map
+    from fairmap.storage.mapfile import looks_like_map
+    from fairmap.workflows.inspection import inspect_map, inspect_table
 
     if looks_like_map(file):
         show(inspect_map(file))

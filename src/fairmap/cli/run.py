@@ -14,7 +14,7 @@ from fairmap.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from fairmap.api.run import Outcome
+    from fairmap.workflows.run import Outcome
 
 
 def run(
@@ -31,7 +31,7 @@ def run(
 
     Example: fairmap run people.csv --sensitive sex --privileged Male --label hired --favourable yes -o out
     """
-    from fairmap.api.run import run as run_file
+    from fairmap.workflows.run import run as run_file
 
     unfitted = method.build(roles, files)
     finish(

@@ -44,9 +44,9 @@ def search(
     Example: fairmap search people.csv --sensitive sex --privileged Male --method fm --trials 20 -o out
     """
     from fairmap import search
-    from fairmap.api.sampling import draw_sample
     from fairmap.files.atomic import check_output
     from fairmap.files.formats import open_table
+    from fairmap.table.sampling import draw_sample
 
     try:
         weights = list(map(float, coefficients.split(","))) if coefficients else None

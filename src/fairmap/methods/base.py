@@ -17,17 +17,17 @@ from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
 from fairmap.arrays import Floats, Ints
+from fairmap.encoding.embedding import Embedding
+from fairmap.encoding.schema import Parsed, Schema
+from fairmap.encoding.variables import Sample
 from fairmap.messages import FairmapError, listed, quoted, tracked
-from fairmap.methods.mapfile import SavedMap, write_map
-from fairmap.schema.draws import Draws, value_keys
-from fairmap.schema.drift import Outside
-from fairmap.schema.embedding import Embedding
-from fairmap.schema.frames import to_pandas
-from fairmap.schema.partial import PARTIALS, in_part
-from fairmap.schema.roles import Header, Roles
-from fairmap.schema.schema import Parsed, Schema
-from fairmap.schema.table import Table
-from fairmap.schema.variables import Sample
+from fairmap.randomness import Draws, value_keys
+from fairmap.storage.mapfile import SavedMap, write_map
+from fairmap.table.drift import Outside
+from fairmap.table.frames import to_pandas
+from fairmap.table.roles import Header, Roles
+from fairmap.table.table import Table
+from fairmap.transport.partial import PARTIALS, in_part
 
 Model = TypeVar("Model")
 Piece = TypeVar("Piece")

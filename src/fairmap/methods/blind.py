@@ -8,12 +8,12 @@ from scipy.optimize import minimize
 from scipy.special import log_expit
 
 from fairmap.arrays import Floats, Ints
+from fairmap.encoding.variables import Sample, Variable, decode, encode
 from fairmap.methods.base import BaseMap
-from fairmap.methods.sequential.chain import Chain
-from fairmap.methods.sequential.fitting import MOST_ROWS, fit_chain
-from fairmap.schema.draws import Draws
-from fairmap.schema.variables import Sample, Variable, decode, encode
+from fairmap.models.fitting import MOST_ROWS, fit_chain
+from fairmap.randomness import Draws
 from fairmap.stored import stored
+from fairmap.transport.chain import Chain
 
 _HELD_OUT = 0.15
 _SHORT = 6000  # rows; a shorter table cannot spare the held-out ones, so its chain is fitted again on all

@@ -7,14 +7,14 @@ from typing import ClassVar
 import numpy as np
 
 from fairmap.arrays import Floats, Ints, Mask
+from fairmap.encoding.categories import Levels
+from fairmap.encoding.discretiser import Ladder
+from fairmap.encoding.strata import Strata
+from fairmap.encoding.variables import Sample, Variable, decode, encode
 from fairmap.methods.base import TARGETS, BaseMap
-from fairmap.methods.sequential.coupling import couple_categories
-from fairmap.schema.draws import Draws
-from fairmap.schema.ladder import Ladder
-from fairmap.schema.levels import Levels
-from fairmap.schema.strata import Strata
-from fairmap.schema.variables import Sample, Variable, decode, encode
+from fairmap.randomness import Draws
 from fairmap.stored import stored
+from fairmap.transport.coupling import couple_categories
 
 _MOST_KNOTS = 1000
 

@@ -11,10 +11,10 @@ from fairmap.methods.adversarial import WGAN, AttGAN, FairMapping, GANSan
 from fairmap.methods.barycenter import BarycenterRepair
 from fairmap.methods.base import BaseMap
 from fairmap.methods.blind import BlindMap
-from fairmap.methods.mapfile import damaged, read_map
 from fairmap.methods.quantile import QuantileRepair
 from fairmap.methods.sequential import SequentialMap
-from fairmap.schema.draws import Draws
+from fairmap.randomness import Draws
+from fairmap.storage.mapfile import damaged, read_map
 
 #: Each `--method`: its class, and the settings that the name implies.
 METHODS: dict[str, tuple[type[BaseMap[Any]], dict[str, Any]]] = {

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from fairmap.auditing.flipsets import GroupFlips
+from fairmap.auditing.metrics.flipsets import GroupFlips
 from fairmap.messages import quoted
 from fairmap.report.numbers import of
 from fairmap.report.result import Result

@@ -1,6 +1,6 @@
 """How a figure is written. One that cannot be worked out is called undefined."""
 
-from fairmap.auditing.estimates import Estimate
+from fairmap.auditing.metrics.estimates import Estimate
 
 UNDEFINED = "undefined"
 

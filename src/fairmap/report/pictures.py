@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from fairmap.auditing.decisions import Rates
-from fairmap.auditing.protection import Protection
-from fairmap.auditing.shapes import Distribution, Projection
-from fairmap.auditing.trade_off import Point
+from fairmap.auditing.metrics.decisions import Rates
+from fairmap.auditing.metrics.protection import Protection
+from fairmap.auditing.metrics.shapes import Distribution, Projection
+from fairmap.auditing.metrics.trade_off import Point
 from fairmap.report.drawing import ACCENT, AFTER, BEFORE, INK, colour, short
 from fairmap.tuning.fronts import Trial
 

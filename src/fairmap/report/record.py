@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fairmap.auditing.findings import Findings
-from fairmap.auditing.shapes import Distribution, Projection
+from fairmap.auditing.metrics.shapes import Distribution, Projection
 
 
 @dataclass(frozen=True)

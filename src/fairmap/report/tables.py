@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from fairmap.auditing.decisions import Rates
 from fairmap.auditing.findings import Findings
-from fairmap.auditing.protection import Attack
+from fairmap.auditing.metrics.decisions import Rates
+from fairmap.auditing.metrics.protection import Attack
 from fairmap.report.gates import headline
 from fairmap.report.numbers import number, of, percent, with_interval
 from fairmap.report.record import Context

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from fairmap.auditing.protection import Attack, Leak, Protection
+from fairmap.auditing.metrics.protection import Attack, Leak, Protection
 from fairmap.messages import listed, quoted
 from fairmap.report.gates import headline, unmet
 from fairmap.report.numbers import number, of, percent

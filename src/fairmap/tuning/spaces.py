@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
-from fairmap.schema.partial import PARTIALS
+from fairmap.transport.partial import PARTIALS
 
 
 @dataclass(frozen=True)

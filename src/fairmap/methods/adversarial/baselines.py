@@ -14,7 +14,7 @@ from fairmap.methods.adversarial.estimator import AdversarialMap, Measures
 from fairmap.methods.adversarial.game import PENALTY, Game, Round, Weights
 from fairmap.methods.adversarial.losses import Array
 from fairmap.methods.base import TARGETS
-from fairmap.schema.roles import as_list
+from fairmap.table.roles import as_list
 
 
 @dataclass(frozen=True)

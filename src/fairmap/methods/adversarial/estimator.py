@@ -7,12 +7,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from fairmap.arrays import Floats, Ints
+from fairmap.encoding.categories import Levels
+from fairmap.encoding.variables import Sample, distances
 from fairmap.methods.adversarial.game import Game, Weights
 from fairmap.methods.adversarial.generators import Generator, PlainDecoder, TypedDecoder
 from fairmap.methods.base import BaseMap
-from fairmap.schema.draws import Draws
-from fairmap.schema.levels import Levels
-from fairmap.schema.variables import Sample, distances
+from fairmap.randomness import Draws
 from fairmap.stored import stored
 
 _MOST_ROWS = 60_000
@@ -136,9 +136,9 @@ def _best(history: list[dict[str, float]], fewest_rows: float) -> int:
 
 class _Judge:
     def __init__(self, fit: Sample, validation: Sample) -> None:
-        from fairmap.attackers.guessing import deal_folds
-        from fairmap.attackers.models import MODELS
-        from fairmap.attackers.space import Space
+        from fairmap.auditing.attackers.guessing import deal_folds
+        from fairmap.auditing.attackers.models import MODELS
+        from fairmap.auditing.attackers.space import Space
 
         self.sample, self.categorical = (
             validation,
@@ -150,7 +150,7 @@ class _Judge:
             self.classify = MODELS["trees"].fit(space, fit.values, fit.groups, balanced=False)
 
     def measure(self, images: Floats) -> Measures:
-        from fairmap.attackers.guessing import balanced_error, guesses
+        from fairmap.auditing.attackers.guessing import balanced_error, guesses
 
         values, groups, protected = self.sample.values, self.sample.groups, self.sample.groups > 0
         with threadpool_limits(1):

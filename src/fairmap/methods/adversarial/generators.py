@@ -7,13 +7,13 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from fairmap.arrays import Floats, Ints
+from fairmap.encoding.bases import input_basis, middles
+from fairmap.encoding.discretiser import Ladder
+from fairmap.encoding.variables import Variable, decode, encode
 from fairmap.messages import FairmapError
 from fairmap.methods.adversarial.layers import Layers, forward, new_layers, sigmoid
 from fairmap.methods.adversarial.losses import Array
-from fairmap.methods.sequential.bases import input_basis, middles
-from fairmap.schema.draws import Draws
-from fairmap.schema.ladder import Ladder
-from fairmap.schema.variables import Variable, decode, encode
+from fairmap.randomness import Draws
 from fairmap.stored import stored
 
 NOISE = 8

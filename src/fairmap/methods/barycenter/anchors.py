@@ -9,10 +9,10 @@ that: they are Sinkhorn's scalings for a plan in which each training row in turn
 import numpy as np
 
 from fairmap.arrays import Floats, Ints
-from fairmap.methods.sequential.coupling import pick
-from fairmap.schema.draws import Draws, value_keys
-from fairmap.schema.embedding import squared_distances
+from fairmap.encoding.embedding import squared_distances
+from fairmap.randomness import Draws, value_keys
 from fairmap.stored import stored
+from fairmap.transport.coupling import pick
 
 _BUCKET = 5500  # anchors that one row looks at, which keeps the cost linear
 _SAME = 1e-11  # a squared distance that is only rounding

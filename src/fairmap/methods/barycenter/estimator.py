@@ -9,20 +9,20 @@ from scipy.special import ndtri
 from sklearn.utils.validation import check_is_fitted
 
 from fairmap.arrays import Floats, Ints
+from fairmap.encoding.discretiser import Ladder
+from fairmap.encoding.embedding import Embedding
+from fairmap.encoding.strata import Strata
+from fairmap.encoding.variables import Sample, decode, encode
 from fairmap.files.values import as_text
 from fairmap.messages import FairmapError, listed, notice
 from fairmap.methods.barycenter.anchors import Anchors
 from fairmap.methods.barycenter.plans import match
 from fairmap.methods.base import TARGETS, BaseMap
-from fairmap.schema.draws import Draws
-from fairmap.schema.embedding import Embedding
-from fairmap.schema.frames import to_pandas
-from fairmap.schema.ladder import Ladder
-from fairmap.schema.roles import as_list
-from fairmap.schema.strata import Strata
-from fairmap.schema.table import Table
-from fairmap.schema.variables import Sample, decode, encode
+from fairmap.randomness import Draws
 from fairmap.stored import stored
+from fairmap.table.frames import to_pandas
+from fairmap.table.roles import as_list
+from fairmap.table.table import Table
 
 MOST_ROWS = 60_000
 # Where all groups draw anchors, a slight lean toward the centre is common to them, and spares long moves.

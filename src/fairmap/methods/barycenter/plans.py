@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from fairmap.arrays import Floats, Ints
+from fairmap.encoding.embedding import squared_distances
 from fairmap.messages import FairmapError, tracked
-from fairmap.schema.embedding import squared_distances
 
 _MOST_SWEEPS = 2
 _MOST_BYTES = 4e9

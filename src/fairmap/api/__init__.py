@@ -1,1 +1,0 @@
-"""The public calls, which join files, maps, audits and reports."""

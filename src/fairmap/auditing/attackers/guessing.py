@@ -1,0 +1,56 @@
+"""Guess each row's group with a model that never saw the row."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fairmap.arrays import Floats, Ints, Mask
+from fairmap.auditing.attackers.models import MODELS
+from fairmap.auditing.attackers.space import Space
+
+FOLDS = 3
+
+
+def deal_folds(strata: Ints, rng: np.random.Generator, people: Ints | None = None) -> Ints:
+    """Deal each stratum evenly, starting with fold 0. A person's rows stay together."""
+    _, first, person = np.unique(np.arange(len(strata)) if people is None else people, True, True)
+    order = np.lexsort([rng.random(len(first)), strata[first]])
+    dealt = strata[first][order]
+    folds = np.empty(len(first), int)
+    folds[order] = (np.arange(len(first)) - np.searchsorted(dealt, dealt)) % FOLDS
+    return folds[person]
+
+
+def splits(folds: Ints) -> Iterator[tuple[Mask, Mask]]:
+    for fold in np.unique(folds):
+        yield folds != fold, folds == fold
+
+
+def guesses(model: str, values: Floats, categorical: Mask, groups: Ints, folds: Ints) -> Ints:
+    """By a class-balanced model."""
+    space, guessed = Space.learn(values, categorical), np.zeros_like(groups)
+    for fit, held in splits(folds):
+        guessed[held] = MODELS[model].fit(space, values[fit], groups[fit], balanced=True)(values[held])
+    return guessed
+
+
+def guesses_by_count(column: Floats, groups: Ints, folds: Ints, *, categorical: bool = False) -> Ints:
+    """From one column alone: the group of which the largest share has the row's category, or bin."""
+    filled, bins = column[~np.isnan(column)], int(np.clip(len(column) ** 0.5 / 3, 2, 40))
+    if not categorical and len(np.unique(filled)) > bins:
+        edges = np.unique(np.quantile(filled, np.linspace(0, 1, bins + 1)[1:-1], method="lower"))
+        column = np.where(
+            np.isnan(column), -1, np.searchsorted(edges, column) + np.searchsorted(edges, column, "right")
+        )
+    codes, guessed = np.unique(column, return_inverse=True)[1], np.zeros_like(groups)
+    for fit, held in splits(folds):
+        counts = np.zeros((codes.max() + 1, groups.max() + 1))
+        np.add.at(counts, (codes[fit], groups[fit]), 1)
+        guessed[held] = (counts / np.maximum(counts.sum(axis=0), 1)).argmax(axis=1)[codes[held]]
+    return guessed
+
+
+def balanced_error(guessed: Ints, groups: Ints) -> float:
+    """Equation 3 of the paper, over the groups that have rows."""
+    sizes = np.bincount(groups)
+    return float(1 - (np.bincount(groups, guessed == groups)[sizes > 0] / sizes[sizes > 0]).mean())

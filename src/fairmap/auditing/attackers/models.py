@@ -1,0 +1,78 @@
+"""The classifiers that attack a table or decide on its rows, by name."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingClassifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils.class_weight import compute_sample_weight
+
+from fairmap.arrays import Floats, Ints, Mask
+from fairmap.auditing.attackers.space import Space
+
+_LARGE = 2000  # rows that can spare some for early stopping
+Predict = Callable[[Any], Ints]
+
+
+def _trees(categorical: Mask, stops_early: bool) -> Any:
+    return HistGradientBoostingClassifier(
+        categorical_features=categorical,
+        early_stopping=stops_early,
+        n_iter_no_change=8,
+        max_depth=None if stops_early else 3,
+        max_iter=100 if stops_early else 60,
+        random_state=0,
+    )
+
+
+@dataclass(frozen=True)
+class Model:
+    view: Callable[[Space, Floats], Floats]
+    build: Callable[[Mask, bool], Any]
+    most_rows: int | None = None
+
+    def fit(self, space: Space, values: Floats, classes: Ints, *, balanced: bool) -> Predict:
+        """A function from values to classes."""
+        step = len(values) // self.most_rows + 1 if self.most_rows else 1
+        inputs, classes = self.view(space, values[::step]), classes[::step]
+        counts = np.unique(classes, return_counts=True)[1]
+        varied = np.fmax.reduce(inputs, axis=0, initial=-np.inf) > np.fmin.reduce(
+            inputs, axis=0, initial=np.inf
+        )
+        varied |= np.isnan(inputs).any(axis=0) & ~np.isnan(inputs).all(axis=0)
+        if len(counts) < 2 or not varied.any():
+            commonest = np.bincount(classes, minlength=1).argmax()
+            return lambda values: np.full(len(values), commonest)
+        categorical = space.categorical[varied] if self.view is Space.coded else varied
+        estimator = self.build(categorical, bool(len(inputs) > _LARGE and counts.min() >= 10))
+        weights = compute_sample_weight("balanced", classes) if balanced else None
+        with warnings.catch_warnings():
+            # A model that has not quite converged is still a fair attacker.
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            estimator.fit(inputs[:, varied], classes, sample_weight=weights)
+        return lambda values: estimator.predict(self.view(space, values)[:, varied])
+
+
+MODELS = {
+    "trees": Model(Space.coded, _trees),
+    "linear": Model(Space.smooth, lambda *_: LogisticRegression(C=0.3, max_iter=150, tol=1e-3)),
+    # The rest have the settings of the paper's Table 8.
+    "boosting": Model(Space.boxed, lambda *_: GradientBoostingClassifier(random_state=0)),
+    "svm": Model(Space.boxed, lambda *_: SVC(), most_rows=6000),
+    "mlp": Model(Space.boxed, lambda _, large: MLPClassifier(early_stopping=large, random_state=0)),
+    "tree": Model(Space.boxed, lambda *_: DecisionTreeClassifier(random_state=0)),
+    "logistic": Model(Space.boxed, lambda *_: LogisticRegression(max_iter=200)),
+}
+#: "traces" is the trees, shown also how each cell is written and how often it recurs.
+PANELS = {
+    "fast": ("trees", "linear", "traces"),
+    "comparison": ("boosting", "svm"),
+    "fairness": ("mlp", "tree", "logistic"),
+}

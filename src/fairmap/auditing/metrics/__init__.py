@@ -1,0 +1,1 @@
+"""What an audit measures: arrays in, plain results out."""

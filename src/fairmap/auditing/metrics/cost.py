@@ -1,0 +1,94 @@
+"""How much a map changed, and what it kept."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.distance import pdist
+
+from fairmap.arrays import Floats, Mask, differs
+from fairmap.auditing.data import Subject
+from fairmap.auditing.metrics.estimates import Estimate, ratio, share
+from fairmap.encoding.variables import distances
+from fairmap.randomness import Keys, value_keys
+
+_PAIRED_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Change:
+    """Within one set of rows."""
+
+    rows: int
+    untouched: int
+    cells_changed: float  # as a share
+    moved: Estimate  # mean change a cell: 1 for another category, the share of rows passed for a number
+    fidelity: float  # equation 20 of the paper
+
+
+@dataclass(frozen=True)
+class ColumnChange:
+    column: str
+    categorical: bool
+    changed_protected: float
+    changed_privileged: float
+    moved_protected: float
+    moved_privileged: float
+
+
+@dataclass(frozen=True)
+class Cost:
+    all: Change
+    privileged: Change
+    protected: Change
+    moved_if_shuffled: float  # the mean change a cell, were rows paired at random
+    columns: list[ColumnChange]
+    diversity_before: float  # equation 23
+    diversity_after: float
+    diversity_ratio: float | None  # of mapped protected rows, over that of the less varied original side
+    copies_before: Estimate | None  # protected rows equal to a real privileged row
+    copies_after: Estimate | None
+
+
+def measure_cost(subject: Subject, after: Floats, real_privileged: Keys) -> Cost:
+    before, protected = subject.before.values, subject.protected
+    changed, moved = differs(before, after), distances(subject.variables, before, after)
+    old, new = subject.space.boxed(before), subject.space.boxed(after)
+    errors = ((old - new) ** 2).mean(axis=1)
+
+    def change(rows: Mask) -> Change:
+        means = moved[rows].mean(axis=1)
+        return Change(
+            rows=len(means),
+            untouched=int((~changed[rows].any(axis=1)).sum()),
+            cells_changed=float(changed[rows].mean()),
+            moved=Estimate.around(means.mean(), 1.96 * means.std() / len(means) ** 0.5),
+            fidelity=float(1 - errors[rows].mean(dtype=float)),
+        )
+
+    def copies(values: Floats) -> Estimate | None:
+        return share(np.isin(value_keys(values[protected]), real_privileged).sum(), protected.sum())
+
+    means = [
+        table[rows].mean(axis=0).tolist() for table in (changed, moved) for rows in (protected, ~protected)
+    ]
+    return Cost(
+        change(protected | True),
+        change(~protected),
+        change(protected),
+        float(distances(subject.variables, before, np.random.default_rng(0).permutation(after)).mean()),
+        [
+            ColumnChange(*own)
+            for own in zip(subject.before.names, subject.before.categorical.tolist(), *means, strict=True)
+        ],
+        diversity(old),
+        diversity(new),
+        ratio(diversity(new[protected]), min(diversity(old[protected]), diversity(old[~protected]))),
+        copies(before),
+        copies(after),
+    )
+
+
+def diversity(points: Floats) -> float:
+    """The mean distance between two rows, over the root of the dimension."""
+    points = points[:: len(points) // _PAIRED_ROWS + 1]
+    return float(pdist(points).mean() / points.shape[1] ** 0.5) if len(points) > 1 else 0.0

@@ -1,0 +1,72 @@
+"""Whether mapped rows pass for privileged ones."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from fairmap.arrays import Floats
+from fairmap.auditing.attackers.guessing import splits
+from fairmap.auditing.attackers.models import MODELS
+from fairmap.auditing.data import Subject
+from fairmap.auditing.metrics.estimates import Estimate, share
+
+_CLOUD_ROWS = 300
+_BLUR = 0.5  # of the mean squared distance
+
+
+@dataclass(frozen=True)
+class Transformation:
+    """Pc (equation 21): the share of rows that a model of the original table calls privileged."""
+
+    pc_protected_before: Estimate | None
+    pc_protected: Estimate | None
+    pc_all: Estimate | None
+    pc_real_privileged: Estimate | None
+    #: Sinkhorn divergences of the mapped protected rows from each of these.
+    from_original_privileged: float | None
+    from_mapped_privileged: float | None
+    from_original_protected: float | None
+    between_original_groups: float | None  # the first of those, before mapping
+
+
+def measure_transformation(subject: Subject, after: Floats) -> Transformation:
+    before, protected = subject.before.values, subject.protected
+    was, now = np.zeros((2, len(before)), bool)
+    for fit, held in splits(subject.folds):
+        predict = MODELS["trees"].fit(subject.space, before[fit], subject.groups[fit], balanced=False)
+        was[held], now[held] = predict(before[held]) == 0, predict(after[held]) == 0
+    image, *others = (
+        subject.space.boxed(values[rows][:: rows.sum() // _CLOUD_ROWS + 1])
+        for values, rows in (
+            (after, protected),
+            (before, ~protected),
+            (after, ~protected),
+            (before, protected),
+        )
+    )
+    blur = _BLUR * cdist(others[0], others[2], "sqeuclidean").mean() or 1
+    calls = (was[protected], now[protected], now, was[~protected])
+    shares, divergences = (
+        [share(c.sum(), len(c)) for c in calls],
+        [sinkhorn_divergence(image, o, blur) for o in others],
+    )
+    divergences.append(sinkhorn_divergence(others[2], others[0], blur))
+    return Transformation(shares[0], shares[1], shares[2], shares[3], *divergences)
+
+
+def sinkhorn_divergence(first: Floats, second: Floats, blur: float) -> float | None:
+    """The entropic cost between two clouds, less half of each one's with itself. None if it did not converge."""
+    import ot  # slow to import, and only needed here
+
+    costs = []
+    for one, other in ((first, second), (first, first), (second, second)):
+        cost = cdist(one, other, "sqeuclidean")
+        masses = ot.unif(len(one)), ot.unif(len(other))
+        # The log domain's exponentials may overflow on the way, which it is made to withstand.
+        with np.errstate(over="ignore"):
+            plan = ot.sinkhorn(*masses, cost, blur, "sinkhorn_log", 300, stopThr=3e-4, warn=False)
+        if not np.abs(plan.sum(axis=0) - masses[1]).sum() < 0.02:
+            return None
+        costs.append((plan * (cost + blur * np.log(np.maximum(plan * plan.size, 1e-300)))).sum())
+    return float(max(costs[0] - (costs[1] + costs[2]) / 2, 0))

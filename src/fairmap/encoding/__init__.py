@@ -1,0 +1,1 @@
+"""Discretisers, constraints between columns, and values within a bin."""

@@ -1,0 +1,97 @@
+"""One column that never exceeds another, such as a start and an end."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from fairmap.arrays import Floats, Mask, differs
+from fairmap.encoding.constraints.base import Evidence, Tie
+from fairmap.encoding.discretiser import Ladder, rounded
+from fairmap.messages import quoted
+from fairmap.randomness import Draws
+from fairmap.stored import stored
+
+_SURE = 15  # rows that would have been out of order, were the columns unrelated
+_REACH = 0.05  # in ranks: how far past its bound a mended value may land
+
+
+@stored
+class Ordering(Tie):
+    """`target` stays on one `side` of `anchor`: 1 for at or above it, -1 for at or below it."""
+
+    target: int
+    anchor: int
+    side: int
+    strict: bool
+    as_gap: bool  # the two run close together, so the variable is the target's distance from the anchor
+    ladder: Ladder
+
+    @property
+    def columns(self) -> list[int]:
+        return [self.target, self.anchor]
+
+    def describe(self, names: Sequence[str]) -> str:
+        low, high = (quoted(names[j]) for j in [self.anchor, self.target][:: self.side])
+        return f"{low} {'<' if self.strict else '<='} {high}"
+
+    def _gap(self, values: Floats) -> Floats:
+        return rounded(values[:, self.target] - values[:, self.anchor], self.ladder.places)
+
+    def fold(self, values: Floats, folded: Floats) -> None:
+        if self.as_gap:
+            folded[:, self.target] = self._gap(values)
+
+    def restore(self, before: Floats, after: Floats, draws: Draws) -> None:
+        anchor, gap = after[:, self.anchor], after[:, self.target]
+        if self.as_gap:
+            moved = differs(before[:, self.anchor], anchor) | differs(self._gap(before), gap)
+            after[:, self.target] = np.where(moved, self.ladder.snap(anchor + gap), before[:, self.target])
+        rows = self.broken(after) & differs(before[:, self.columns], after[:, self.columns]).any(axis=1)
+        bound = self.ladder.rank(anchor[rows], tie=float((self.side > 0) == self.strict))
+        room = np.minimum(1 - bound if self.side > 0 else bound, _REACH)
+        ranks = bound + self.side * room * draws[rows].uniform("reach")
+        after[rows, self.target] = self.ladder.value_at(ranks, draws[rows])
+
+    def broken(self, after: Floats) -> Mask:
+        gap = self.side * (after[:, self.target] - after[:, self.anchor])
+        return gap <= 0 if self.strict else gap < 0
+
+
+def find_orderings(evidence: Evidence) -> Iterator[Ordering]:
+    values, shapes, ladders = evidence.values, evidence.shapes, evidence.ladders
+    columns = [j for j in evidence.ranged() if j not in evidence.unordered and j in ladders]
+    columns.sort(key=lambda j: np.nanmean(values[:, j]))
+    glance = values[:: len(values) // 200 + 1]
+    pairs = [
+        (low, high)
+        for low, high in combinations(columns, 2)
+        if not (glance[:, low] > glance[:, high]).any() and _is_ordered(values[:, low], values[:, high])
+    ]
+    used: set[int] = set()
+    # Lowest first, each against its nearest bound first, so that no mend undoes an earlier one.
+    for low, high in sorted(pairs, key=lambda pair: (columns.index(pair[1]), -columns.index(pair[0]))):
+        anchor, target, side = (high, low, -1) if high in evidence.fixed else (low, high, 1)
+        if target in evidence.fixed:
+            continue
+        gap = values[:, target] - values[:, anchor]
+        as_gap = bool(
+            target not in used
+            and not shapes[target].spikes.any()
+            and shapes[anchor].places <= shapes[target].places
+            and (np.isnan(gap) == np.isnan(values[:, target])).all()
+            and np.nanstd(gap) < 0.7 * np.nanstd(values[:, target])
+        )
+        used |= {anchor, target}
+        if as_gap:
+            places = shapes[target].places
+            ladders[target] = Ladder.learn(rounded(gap, places), places)
+        yield Ordering(target, anchor, side, not (gap == 0).any(), as_gap, shapes[target])
+
+
+def _is_ordered(low: Floats, high: Floats) -> bool:
+    both = ~np.isnan(low) & ~np.isnan(high)
+    low, high = low[both], high[both]
+    if not both.any() or (low > high).any():
+        return False
+    return bool(np.searchsorted(np.sort(high), low).mean() >= _SURE)

@@ -1,0 +1,1 @@
+"""Fit the conditional distributions. Nothing here runs when a map is applied."""

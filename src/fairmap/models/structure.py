@@ -1,0 +1,85 @@
+"""Choose the walking order and each variable's parents from tables of counts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import xlogy
+
+from fairmap.arrays import Floats, Ints, Mask
+from fairmap.encoding.bases import middles
+from fairmap.encoding.discretiser import Ladder
+from fairmap.encoding.variables import Variable
+
+_MOST_PARENTS = 20
+_COARSE_BINS = 8
+_SURE = 8.0  # rows that a pair of codes would have had, were the variables unrelated
+
+
+def crosstab(rows: Ints, columns: Ints, shape: tuple[int, int]) -> Floats:
+    return np.bincount(rows * shape[1] + columns, minlength=shape[0] * shape[1]).reshape(shape).astype(float)
+
+
+def walking_order(variables: Sequence[Variable], codes: Ints, groups: Ints) -> list[int]:
+    """Fixed variables first, the label last, and between them the most alike across groups first.
+
+    An early variable moves only by its own difference between the groups. A late one also makes up for
+    the earlier ones, which costs least in a variable that has to move anyway.
+    """
+
+    def distance(j: int) -> float:
+        coder = variables[j].coder
+        counts = crosstab(groups, codes[:, j], (groups.max() + 1, coder.size))
+        laws = counts / counts.sum(axis=1, keepdims=True)
+        gaps = laws - laws[0]
+        if isinstance(coder, Ladder):
+            by_group = np.abs(np.cumsum(gaps, axis=1)[:, :-2]) @ np.diff(middles(coder)) + np.abs(gaps[:, -1])
+        else:
+            by_group = np.abs(gaps).sum(axis=1) / 2
+        return float(by_group @ counts.sum(axis=1))
+
+    return sorted(
+        range(len(variables)), key=lambda j: (not variables[j].fixed, variables[j].is_label, distance(j))
+    )
+
+
+def coarse_codes(variables: Sequence[Variable], codes: Ints) -> Ints:
+    """Neighbouring bins merged, so that a test of dependence has power in a short table."""
+    coarse = codes.copy()
+    for j, variable in enumerate(variables):
+        if isinstance(ladder := variable.coder, Ladder) and ladder.bins > _COARSE_BINS:
+            coarse[:, j] = np.r_[np.arange(ladder.bins) * _COARSE_BINS // ladder.bins, _COARSE_BINS][
+                codes[:, j]
+            ]
+    return coarse
+
+
+def choose_parents(j: int, earlier: Sequence[int], coarse: Ints, groups: Ints) -> list[int]:
+    """The earlier variables on which variable j most clearly depends within groups, by the G-test."""
+    size, surplus = int(coarse[:, j].max()) + 1, {}
+    for i in earlier:
+        other = int(coarse[:, i].max()) + 1
+        shape = (int(groups.max() + 1) * other, size)
+        counts = crosstab(groups * other + coarse[:, i], coarse[:, j], shape).reshape(-1, other, size)
+        rows, columns = counts.sum(axis=2, keepdims=True), counts.sum(axis=1, keepdims=True)
+        expected = rows * columns / rows.sum(axis=1, keepdims=True)
+        statistic = 2 * xlogy(counts, counts / np.maximum(expected, 1e-12)).sum()
+        freedom = min(
+            (((rows > 0).sum(axis=1) - 1) * ((columns > 0).sum(axis=2) - 1)).sum(),
+            np.minimum(expected, 1).sum(),
+        )
+        if statistic - freedom > 2.5 * np.sqrt(2 * freedom) + 1:
+            surplus[i] = statistic - freedom
+    return sorted(sorted(surplus, key=lambda i: -surplus[i])[:_MOST_PARENTS])
+
+
+def never_together(given: Ints, codes: Ints, shape: tuple[int, int]) -> Mask:
+    """The pairs of codes whose absence is no accident."""
+    counts = crosstab(given, codes, shape)
+    rows, shares = counts.sum(axis=1, keepdims=True), counts.sum(axis=0) / len(codes)
+    absent = (counts == 0) & (rows * shares >= _SURE)
+    # Where a code leaves room for only a few others, even rare ones are ruled out.
+    certain = (rows >= 5 * (counts > 0).sum(axis=1, keepdims=True)) & ~(counts == 1).any(
+        axis=1, keepdims=True
+    )
+    lacking = (rows * (counts == 0) * shares).sum(axis=1, keepdims=True) >= 2 * _SURE
+    return absent | ((counts == 0) & certain & lacking)

@@ -1,1 +1,0 @@
-"""Roles, groups and column kinds: frames to arrays and back."""

@@ -1,0 +1,1 @@
+"""Roles, groups, column types and how cells are spelled: frames to arrays and back."""

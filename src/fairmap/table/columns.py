@@ -1,0 +1,256 @@
+"""The kinds of column. Each reads its cells as floats, with NaN for a blank, and writes floats back."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairmap.arrays import Floats, Mask, differs
+from fairmap.messages import FairmapError, quoted
+from fairmap.stored import stored
+from fairmap.table.cells import Cells, as_floats, holds_numbers, patched
+from fairmap.table.text.conventions import Conventions, filled_texts
+from fairmap.table.text.dates import DATE_ORDERS, DateStyle, iso_text, parse_date
+from fairmap.table.text.numbers import NumberStyle, Numeral, parse_number
+from fairmap.table.text.words import TRUTH_PAIRS, word_key
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One table's column as floats, with what it takes to write it again in a single spelling."""
+
+    cells: Cells
+    values: Floats
+    spell: Callable[[float], str]
+    respell: Callable[[str], str]
+    blank: str | None
+
+    def written(self, after: Floats) -> pd.Series:
+        series, moved = self.cells.series, differs(self.values, after)
+        if not moved.any() and not self.cells.is_text:
+            return series
+        if holds_numbers(series) and self.spell is plain_number:
+            return patched(series, moved, after[moved])
+        distinct, index = np.unique(after[moved], return_inverse=True)
+        texts = [None if np.isnan(value) else self.spell(value) for value in distinct.tolist()]
+        if not self.cells.is_text:
+            return patched(series, moved, _objects(self.cells.typed(texts))[index].tolist())
+
+        # Unmoved cells are spelled anew too: a stray spelling would show that its row had not moved.
+        is_blank = np.zeros(len(self.cells.objects), bool)
+        is_blank[self.cells.index] = np.isnan(self.values)
+        blank, pad = self._blank(is_blank), self._pad()
+        kept = [None if b else self.respell(t) for t, b in zip(self.cells.texts, is_blank, strict=True)]
+        spelled = _objects([blank if text is None else pad + text for text in kept + texts])
+        source = self.cells.index.copy()
+        source[moved] = len(kept) + index
+        if isinstance(series.dtype, pd.StringDtype):
+            return pd.Series(pd.array(spelled, series.dtype).take(source), series.index, name=series.name)
+        rows = moved | (spelled[: len(kept)] != _objects(self.cells.objects))[self.cells.index]
+        return patched(series, rows, spelled[source[rows]].tolist())
+
+    def _blank(self, is_blank: Mask) -> str | None:
+        seen = {self.cells.objects[k]: self.cells.counts[k] for k in np.flatnonzero(is_blank)}
+        return self.blank if not seen or self.blank in seen else max(seen, key=seen.__getitem__)
+
+    def _pad(self) -> str:
+        """The space that follows each separator in some files."""
+        return " " * all(cell.startswith(" ") for cell in self.cells.objects if cell) * any(self.cells.texts)
+
+
+def _objects(values: Sequence[Any]) -> Any:
+    return np.fromiter(values, object, len(values))
+
+
+def plain_number(value: float) -> str:
+    return np.format_float_positional(value, trim="-")
+
+
+@stored
+class CategoryColumn:
+    """A level's value is its place in `levels`. Every rare or unseen text has the value after the last."""
+
+    name: str
+    levels: list[str]
+    blank_keys: list[str]
+    blank: str | None
+    exact_case: bool
+    rare_share: float
+
+    @property
+    def kind(self) -> str:
+        return "boolean" if self.truth else "category"
+
+    @property
+    def rare(self) -> int:
+        return len(self.levels)
+
+    @cached_property
+    def truth(self) -> tuple[float, float] | None:
+        """The values for no and for yes, if those are the levels."""
+        keys = [word_key(level) for level in self.levels]
+        pair = next((pair for pair in TRUTH_PAIRS if sorted(keys) == list(pair)), None)
+        return (keys.index(pair[0]), keys.index(pair[1])) if pair else None
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {word_key(level, exact_case=self.exact_case): k for k, level in enumerate(self.levels)}
+
+    def label(self, value: float) -> str:
+        return "(rare)" if value == self.rare else self.levels[int(value)]
+
+    def value_of(self, text: str) -> float:
+        if word_key(text) in self.blank_keys:
+            return np.nan
+        return self._places.get(word_key(text, exact_case=self.exact_case), self.rare)
+
+    def outside(self, values: Floats) -> Mask:
+        return values == self.rare
+
+    def read(self, cells: Cells, conventions: Conventions) -> Reading:
+        value = {text: self.value_of(text) for text in cells.texts}
+        return Reading(
+            cells,
+            np.array([value[text] for text in cells.texts], float)[cells.index],
+            spell=lambda level: self.levels[int(level)],
+            respell=lambda text: text if value[text] == self.rare else self.levels[int(value[text])],
+            blank=self.blank,
+        )
+
+
+@stored
+class RangedColumn:
+    name: str
+    low: float
+    high: float
+    places: int  # the most decimals that a value has
+    blank: str | None
+    blank_word: str  # a word of this column's own for a blank, such as "unknown"
+
+    def outside(self, values: Floats) -> Mask:
+        return (values < self.low) | (values > self.high)
+
+    def _refuse(
+        self, cells: Cells, texts: Sequence[str], fits: Callable[[str], object], what: str
+    ) -> Exception:
+        stray = next((text for text in texts if not fits(text)), texts[0])
+        return FairmapError(
+            f"{cells.where(stray)}, is not a {what} like the others. Correct the cell or make it blank, "
+            f"or fit with --categorical {quoted(self.name)}."
+        )
+
+
+@stored
+class NumberColumn(RangedColumn):
+    style: NumberStyle
+
+    @property
+    def kind(self) -> str:
+        return "decimal" if self.places else "integer"
+
+    def label(self, value: float) -> str:
+        return np.format_float_positional(value, 6, trim="-") if abs(value) >= 1e-3 else f"{value:.3g}"
+
+    def read(self, cells: Cells, conventions: Conventions) -> Reading:
+        if holds_numbers(cells.series):
+            return Reading(cells, finite(cells, as_floats(cells.series)), plain_number, str, None)
+        texts = filled_texts(cells, self.blank_word)
+        plain = self.style.writes_plainly(texts)
+        is_whole = plain and not self.places and "." not in "".join(texts)
+        mark = "." if is_whole else conventions.mark(cells, texts, self.style)
+        if mark is None:
+            raise self._refuse(cells, texts, lambda text: parse_number(text, self.style.mark), "number")
+        if mark == "." and plain:
+            filled = set(texts)
+            values = np.array([float(text) if text in filled else np.nan for text in cells.texts])
+            return Reading(cells, finite(cells, values[cells.index]), self._spell, str, self.blank)
+        numerals = read_numerals(cells, texts, mark)
+        values = np.array([numerals[t].value if t in numerals else np.nan for t in cells.texts])
+        style = self._style_for(texts, list(numerals.values()), mark) if cells.is_text else NumberStyle()
+        return Reading(
+            cells,
+            finite(cells, values[cells.index]),
+            spell=lambda value: style.spell(Numeral.of(value)),
+            respell=lambda text: style.spell(numerals[text]),
+            blank=self.blank,
+        )
+
+    def _spell(self, value: float) -> str:
+        if value.is_integer() and not self.style.places and abs(value) < 1e15:
+            return str(int(value))
+        return self.style.spell(Numeral.of(value))
+
+    def _style_for(self, texts: Sequence[str], numerals: Sequence[Numeral], mark: str) -> NumberStyle:
+        """The fitted style, unless this table plainly has another."""
+        if mark == self.style.mark and self.style.writes(texts, numerals):
+            return self.style
+        own = NumberStyle.learn(texts, numerals, mark)
+        other_marks = (mark, own.prefix, own.suffix) != (
+            self.style.mark,
+            self.style.prefix,
+            self.style.suffix,
+        )
+        return own if other_marks or self.style.template or own.writes(texts, numerals) else self.style
+
+
+def read_numerals(cells: Cells, texts: Sequence[str], mark: str) -> dict[str, Numeral]:
+    numerals = {text: numeral for text in texts if (numeral := parse_number(text, mark))}
+    units = Counter(numeral.unit for numeral in numerals.values() if numeral.unit)
+    if len(units) > 1:
+        (usual, _), (other, _) = units.most_common(2)
+        stray = next(text for text, numeral in numerals.items() if numeral.unit == other)
+        raise FairmapError(
+            f"{cells.where(stray)}, is in {other} while others are in {usual}. Convert them to one unit."
+        )
+    return numerals
+
+
+def finite(cells: Cells, values: Floats) -> Floats:
+    if np.isinf(values).any():
+        raise FairmapError(
+            f"Column {quoted(cells.series.name)} holds an infinite number in data row "
+            f"{np.isinf(values).argmax() + 1:,}. Replace it with a number or a blank."
+        )
+    return values
+
+
+@stored
+class DateColumn(RangedColumn):
+    """A date's value is the number of ticks since 1970."""
+
+    tick: int  # in microseconds: a day, a minute, a second or less
+    style: DateStyle
+
+    @property
+    def kind(self) -> str:
+        return "date"
+
+    def label(self, value: float) -> str:
+        return iso_text(round(value) * self.tick).removesuffix("T00:00:00")
+
+    def read(self, cells: Cells, conventions: Conventions) -> Reading:
+        texts = filled_texts(cells, self.blank_word)
+        order = conventions.order(cells, texts, self.style.order)
+        usual = order or self.style.order or DATE_ORDERS[0]
+        if order is None:
+            raise self._refuse(cells, texts, lambda text: parse_date(text, usual), "date")
+        moments = {text: moment for text in texts if (moment := parse_date(text, usual))}
+        ticks = [moments[t].microseconds / self.tick if t in moments else np.nan for t in cells.texts]
+        style, found = self.style, list(moments.values())
+        if cells.is_text and not style.writes(texts, found):
+            style = DateStyle.learn(found, usual)
+        spell = style.spell if cells.is_text else iso_text
+        return Reading(
+            cells,
+            np.array(ticks)[cells.index],
+            spell=lambda value: spell(round(value) * self.tick),
+            respell=lambda text: spell(moments[text].microseconds),
+            blank=self.blank,
+        )
+
+
+Column = CategoryColumn | NumberColumn | DateColumn

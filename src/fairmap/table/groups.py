@@ -1,0 +1,227 @@
+"""The groups that the sensitive columns make. Group 0 is the privileged one."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from fairmap.arrays import Floats, Ints, Mask
+from fairmap.files.values import as_text
+from fairmap.limits import MOST_GROUPS
+from fairmap.messages import FairmapError, listed, notice, quoted
+from fairmap.randomness import text_keys
+from fairmap.stored import stored
+from fairmap.table.cells import Cells
+from fairmap.table.kinds import RARE_BELOW
+from fairmap.table.roles import Roles
+from fairmap.table.table import Table
+from fairmap.table.text.conventions import Conventions, filled_texts
+from fairmap.table.text.numbers import parse_number, possible_marks
+from fairmap.table.text.words import blank_words, word_key
+
+BLANK, REST, POOLED = "(blank)", "other", "(pooled)"
+_SMALL_ROWS, _SMALL_SHARE = 20, 0.05  # a group under both is too small to learn
+_MOST_NUMBERS = 20  # past this many, a sensitive number is an amount and not a code
+
+Key = tuple[str, ...]
+
+
+@stored
+class SensitiveColumn:
+    name: str
+    cuts: list[float]
+    merges: dict[str, str]  # a value's key -> the name of its merged group
+    blank_keys: list[str]
+
+    @classmethod
+    def learn(cls, name: str, cells: Cells, roles: Roles, conventions: Conventions) -> "SensitiveColumn":
+        plain = cls(name, roles.cut.get(name, []), {}, blank_words(cells.texts))
+        values = list(dict.fromkeys(plain.titles(cells, conventions)))
+        merges: dict[str, str] = {}
+        for title, members in roles.group.get(name, {}).items():
+            for member in members:
+                require_value(member, values, name, "--group")
+                if merges.setdefault(_fold(member), title) != title:
+                    raise FairmapError(f"{quoted(member)} is in two groups of --group {quoted(name)}.")
+        if not merges and len(values) > _MOST_NUMBERS and possible_marks(filled_texts(cells)):
+            raise FairmapError(
+                f"The sensitive column {quoted(name)} holds {len(values):,} different numbers, too many for "
+                f"groups. Cut it into bands, as in --cut {quoted(name + '=25,60')}."
+            )
+        return cls(name, plain.cuts, merges, plain.blank_keys)
+
+    def titles(self, cells: Cells, conventions: Conventions) -> list[str]:
+        """The group's name for each distinct cell."""
+        if self.cuts:
+            titles = self._bands(cells, conventions)
+        else:
+            titles = [BLANK if word_key(text) in self.blank_keys else text for text in cells.texts]
+        return [self.merged(title) for title in titles]
+
+    def merged(self, title: str) -> str:
+        if not self.merges:
+            return title
+        rest = REST if REST not in map(_fold, self.merges.values()) else f"({REST})"
+        return self.merges.get(_fold(title), BLANK if title == BLANK else rest)
+
+    def _bands(self, cells: Cells, conventions: Conventions) -> list[str]:
+        texts = filled_texts(cells)
+        mark = conventions.mark(cells, texts)
+        if mark is None:
+            stray = next((text for text in texts if not parse_number(text, ".")), texts[0])
+            raise FairmapError(f"--cut needs numbers, but found {cells.where(stray)}.")
+        ends = [as_text(cut) for cut in self.cuts]
+        bands = [f"<={ends[0]}", *(f"{low}-{high}" for low, high in pairwise(ends)), f">{ends[-1]}"]
+        numerals = [parse_number(text, mark) for text in cells.texts]
+        return [bands[np.searchsorted(self.cuts, n.value)] if n else BLANK for n in numerals]
+
+
+def _fold(title: str) -> str:
+    key = word_key(title)
+    return key.replace(" ", "") if key[:1] in ("<", ">") else key
+
+
+def require_value(value: str, values: Sequence[str], column: str, option: str) -> None:
+    if _fold(value) not in map(_fold, values):
+        raise FairmapError(
+            f"{option} {quoted(value)} never occurs in column {quoted(column)}. "
+            f"Its values are {listed(sorted(set(values)))}."
+        )
+
+
+def rows_equal_to(value: str, cells: Cells, option: str) -> Mask:
+    require_value(value, cells.texts, str(cells.series.name), option)
+    return np.array([_fold(text) == _fold(value) for text in cells.texts])[cells.index]
+
+
+def _combinations(
+    columns: Sequence[SensitiveColumn], cells: Sequence[Cells], conventions: Conventions
+) -> tuple[Ints, list[Key]]:
+    """Each row's combination of titles, with every title in its commonest spelling."""
+    index = np.zeros(len(cells[0].index), np.int64)
+    keys: list[Key] = [()]
+    for column, own in zip(columns, cells, strict=True):
+        titles = column.titles(own, conventions)
+        usual = {_fold(titles[k]): titles[k] for k in np.argsort(own.counts, kind="stable")}
+        places = {key: place for place, key in enumerate(sorted(usual))}
+        spelled = [usual[key] for key in places]
+        codes = np.array([places[_fold(title)] for title in titles], np.int64)[own.index]
+        pairs, index = np.unique(index * len(places) + codes, return_inverse=True)
+        keys = [(*keys[pair // len(places)], spelled[pair % len(places)]) for pair in pairs]
+    return index, keys
+
+
+def _digest(key: Sequence[str]) -> str:
+    return f"{text_keys([repr([_fold(title) for title in key])])[0]:016x}"
+
+
+@stored
+class Groups:
+    columns: list[SensitiveColumn]
+    titles: list[list[str]]  # of each group, one for each column
+    counts: list[int]
+    pooled: list[str]  # digests of the last group's members, whose names are too rare to store
+
+    @classmethod
+    def learn(
+        cls, cells: Sequence[Cells], roles: Roles, conventions: Conventions, good: Mask | None
+    ) -> "Groups":
+        """`good` marks the rows with the favourable label."""
+        columns = [
+            SensitiveColumn.learn(name, own, roles, conventions)
+            for name, own in zip(roles.sensitive, cells, strict=True)
+        ]
+        index, keys = _combinations(columns, cells, conventions)
+        counts = np.bincount(index)
+        if len(keys) < 2:
+            raise FairmapError(
+                f"Every row is in one group, {quoted(_name(keys[0]))}, so there is nothing to compare. "
+                "Check --sensitive, --cut and --group."
+            )
+        if roles.privileged:
+            first = _named_group(columns, keys, roles.privileged)
+        else:
+            first = _default_group(keys, counts, None if good is None else np.bincount(index, good) / counts)
+        others = [k for k in range(len(keys)) if k != first]
+        small = [k for k in others if counts[k] < min(_SMALL_ROWS, _SMALL_SHARE * len(index))]
+        # A lone small group keeps its name, unless that could point to a person.
+        small = small if len(small) > 1 or counts[small].sum() < RARE_BELOW else []
+        kept = [first, *sorted(set(others) - set(small))]
+        if len(kept) > MOST_GROUPS or counts[small].sum() > len(index) / 2:
+            raise FairmapError(
+                f"The sensitive columns make {len(keys):,} groups: too many, or too small, to learn "
+                f"(the limit is {MOST_GROUPS}). Merge them with --group or --cut."
+            )
+        titles, sizes = [list(keys[k]) for k in kept], counts[kept].tolist()
+        if small:
+            notice(f"Groups too small to learn are pooled into one: {listed(_name(keys[k]) for k in small)}.")
+            titles.append([POOLED] * len(columns))
+            sizes.append(int(counts[small].sum()))
+        return cls(columns, titles, sizes, sorted(_digest(keys[k]) for k in small))
+
+    def __len__(self) -> int:
+        return len(self.titles)
+
+    @property
+    def keys(self) -> list[Key]:
+        return [tuple(titles) for titles in self.titles]
+
+    @property
+    def names(self) -> list[str]:
+        return [_name(key) for key in self.keys]
+
+    @property
+    def shares(self) -> Floats:
+        return np.array(self.counts) / sum(self.counts)
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return dict.fromkeys(self.pooled, len(self) - 1) | {
+            _digest(key): k for k, key in enumerate(self.keys)
+        }
+
+    def assign(self, table: Table) -> Ints:
+        """Each row's group."""
+        cells = [table.cells(column.name, "a sensitive column") for column in self.columns]
+        index, keys = _combinations(self.columns, cells, table.conventions)
+        if unseen := [_name(key) for key in keys if _digest(key) not in self._numbers]:
+            raise FairmapError(
+                f"The map was not fitted on the group {listed(unseen)}. It knows {listed(self.names)}. "
+                "Correct those rows, or fit again on a table that has some of them."
+            )
+        return np.array([self._numbers[_digest(key)] for key in keys], np.int64)[index]
+
+
+def _name(key: Key) -> str:
+    return POOLED if key[0] == POOLED else " & ".join(key)
+
+
+def _named_group(columns: Sequence[SensitiveColumn], keys: Sequence[Key], values: Sequence[str]) -> int:
+    wanted = []
+    for k, (column, value) in enumerate(zip(columns, values, strict=True)):
+        titles = Counter(key[k] for key in keys)
+        title = value if _fold(value) in map(_fold, titles) else column.merges.get(_fold(value), value)
+        require_value(title, list(titles), column.name, "--privileged")
+        wanted.append(title)
+    digests = [_digest(key) for key in keys]
+    if _digest(wanted) not in digests:
+        raise FairmapError(
+            f"No row is in the privileged group {quoted(_name(tuple(wanted)))}. "
+            f"The groups are {listed(map(_name, keys))}."
+        )
+    return digests.index(_digest(wanted))
+
+
+def _default_group(keys: Sequence[Key], counts: Ints, rates: Floats | None) -> int:
+    named = [k for k, key in enumerate(keys) if BLANK not in key]
+    if not named:
+        raise FairmapError("Every group has a blank in it. Name the target with --privileged.")
+    large = [k for k in named if counts[k] >= counts.sum() / 5]
+    if rates is not None and large:
+        choice, reason = max(large, key=rates.__getitem__), "it has the highest favourable rate"
+    else:
+        choice, reason = max(named, key=counts.__getitem__), "it is the largest"
+    notice(f"Taking {quoted(_name(keys[choice]))} as the privileged group: {reason}. --privileged sets it.")
+    return choice

@@ -1,0 +1,1 @@
+"""Apply a fitted map: couplings, the chain and partial repair."""

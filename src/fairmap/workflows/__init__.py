@@ -1,0 +1,1 @@
+"""The public calls, which join files to the rest."""

@@ -1,0 +1,70 @@
+"""Map a file or a folder of Parquet files, a chunk at a time, here or on a Dask cluster."""
+
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow.parquet as pq
+
+from fairmap.files.atomic import check_folder, check_output, replacing_folder
+from fairmap.files.formats import check_ending, open_table, write_table
+from fairmap.files.parquet import parts_of
+from fairmap.files.source import ReadOptions
+from fairmap.files.streams import STANDARD_STREAM
+from fairmap.messages import quietly, tracked
+from fairmap.methods.base import BaseMap
+from fairmap.table.drift import Outside
+from fairmap.workflows.cluster import mapper_over
+
+
+def apply_to_file(
+    fitted: BaseMap[Any],
+    table: Path,
+    output: Path,
+    *,
+    reading: ReadOptions | None = None,
+    protected: Iterable[Path] = (),
+    force: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> None:
+    """A folder maps to a folder, file by file, unless the output's name has a table's ending."""
+    source = open_table(table, reading)
+    by_part = table.is_dir() and (output.is_dir() or not output.suffix) and output != STANDARD_STREAM
+    if by_part:
+        check_folder(output, table, force=force)
+    elif output != STANDARD_STREAM:
+        check_ending(output)
+        check_output(output, [table, *protected], force=force)
+
+    with mapper_over(fitted, workers, scheduler) as mapper:
+        if by_part:
+            parts = parts_of(table)
+            starts = accumulate((pq.read_metadata(part).num_rows for part in parts), initial=0)
+            with replacing_folder(output) as draft:
+                jobs = [
+                    (part, start, draft.absolute() / part.relative_to(table))
+                    for part, start in zip(parts, starts, strict=False)
+                ]
+                done = fitted.watching_drift(mapper(_map_part, jobs))
+                list(zip(tracked("Mapping files", jobs), done, strict=True))
+        else:
+            mapped = fitted.watching_drift(mapper(BaseMap.transform_chunk, source.chunks()))
+            write_table(output, mapped, source.dialect)
+
+
+def _map_part(fitted: BaseMap[Any], job: tuple[Path, int, Path]) -> tuple[None, Outside]:
+    """Rows are numbered through the whole folder, so how it is split into files changes nothing."""
+    (part, start, output), outside = job, Outside(fitted.schema_.columns)
+
+    def frames() -> Iterator[pd.DataFrame]:
+        for chunk in open_table(part).chunks():
+            mapped, counted = fitted.transform_chunk(chunk.set_axis(chunk.index + start))
+            outside.add(counted)
+            yield mapped
+
+    with quietly(notices=False):
+        write_table(output, frames())
+    return None, outside

@@ -1,0 +1,174 @@
+"""Tune a method on validation rows, choose a point of its front, and check that choice (the paper's section 6)."""
+
+import json
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from fairmap.arrays import Ints
+from fairmap.auditing.attackers.guessing import FOLDS, deal_folds
+from fairmap.encoding.schema import learn_groups
+from fairmap.files.atomic import check_output
+from fairmap.files.formats import write_table
+from fairmap.messages import FairmapError, listed, notice, quietly, quoted, tracked
+from fairmap.methods.base import BaseMap
+from fairmap.methods.registry import method_name
+from fairmap.report.search import Check, SearchReport
+from fairmap.table.frames import to_pandas
+from fairmap.table.roles import Roles
+from fairmap.table.sampling import draw_sample
+from fairmap.table.table import Table
+from fairmap.tuning.fronts import Trial, distance_from_ideal, front, paper_coefficients
+from fairmap.tuning.spaces import SPACES
+from fairmap.tuning.study import Study
+from fairmap.workflows.audit import frame_digest
+from fairmap.workflows.cluster import mapper_over
+from fairmap.workflows.reporting import AuditOptions
+from fairmap.workflows.scoring import score
+
+
+@dataclass(frozen=True)
+class _Bench:
+    """All that a worker needs to try a setting."""
+
+    unfitted: BaseMap[Any]
+    frame: pd.DataFrame
+    validation: Ints  # fold numbers; trials are scored on the last fold
+    checking: Ints  # another deal, for the cross-validation
+    attackers: list[str]
+    checkers: list[str]
+
+    def figures(self, settings: dict[str, Any], held: Any, attackers: list[str]) -> dict[str, float]:
+        fitted = clone(self.unfitted).set_params(**settings)
+        training, test = (
+            Table(self.frame[rows], fitted.decimal, fitted.date_order) for rows in (~held, held)
+        )
+        with quietly():
+            return score(fitted.fit(training.frame), training, test, attackers)
+
+
+def _try(bench: _Bench, job: tuple[int, dict[str, Any]]) -> tuple[int, dict[str, float], str | None]:
+    try:
+        return job[0], bench.figures(job[1], bench.validation == FOLDS - 1, bench.attackers), None
+    except Exception as error:  # one bad setting must not end the search
+        return job[0], {}, f"{type(error).__name__}: {error}"
+
+
+def _check(bench: _Bench, job: tuple[dict[str, Any], int]) -> dict[str, float]:
+    return bench.figures(job[0], bench.checking == job[1], bench.checkers)
+
+
+def search(
+    unfitted_map: BaseMap[Any],
+    table: Any,
+    folder: str | PathLike[str],
+    *,
+    trials: int = 20,
+    attackers: str | Sequence[str] = "fast",
+    checkers: str | Sequence[str] = "fairness",
+    coefficients: Sequence[float] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    force: bool = False,
+) -> SearchReport:
+    """Search a map's settings, and write the chosen map, the trials and a report to `folder`.
+
+    A study already in the folder is resumed, unless `force` is true. The first trial has the settings of
+    `unfitted_map`, and those are kept if the search's choice does no better in cross-validation.
+
+    Parameters
+    ----------
+    attackers, checkers : the panels or models that score the trials, and that cross-validate the choice.
+    coefficients : equation 22's weights on protection, mutual information, Pc and fidelity.
+    """
+    folder, name = Path(folder), method_name(unfitted_map)
+    panels = [AuditOptions(own).panel for own in (attackers, checkers)]
+    if trials < 1 or (coefficients is not None and len(coefficients) != 4):
+        raise FairmapError("--trials is 1 or more, and --coefficients is four numbers, as in 1,0,0.2,1.")
+    stored = folder / "study.sqlite"
+    outputs = [folder / own for own in ("map.fairmap", "trials.csv", "search.html", "search.json")]
+    for output in outputs:
+        check_output(output, [], force=force or stored.exists())
+    settings = unfitted_map.get_params()
+    drawn = draw_sample([to_pandas(table)[0].reset_index(drop=True)], settings)
+    whole = Table(drawn.frame, unfitted_map.decimal, unfitted_map.date_order)
+    roles = Roles.resolve(whole.header, settings)
+    groups, people = learn_groups(whole, roles), whole.id_keys(roles.id) if roles.id else None
+    weights = list(coefficients or paper_coefficients(len(groups)))
+    identity = {key: json.dumps(value, default=str) for key, value in settings.items() if key != "store_rows"}
+    identity |= {"method": name, "table": frame_digest(drawn.frame), "attackers": " ".join(panels[0])}
+    if force:
+        stored.unlink(missing_ok=True)
+
+    with closing(Study(stored, SPACES[name], identity, unfitted_map.new_seed())) as study:
+        # Every fold must take the same group for the privileged one.
+        unfitted = clone(unfitted_map).set_params(random_state=study.seed, privileged=list(groups.keys[0]))
+        deals = [deal_folds(drawn.strata, np.random.default_rng(k), people) for k in (0, 1)]
+        start = {key: settings[key] for key in study.space.settings}
+        bench = _Bench(unfitted, drawn.frame, deals[0], deals[1], panels[0], panels[1])
+        with mapper_over(bench, workers, scheduler) as mapper:
+            left = range(max(trials - len(study.finished()), 0))
+            for _, outcome in zip(
+                tracked("Searching", left), mapper(_try, study.proposals(trials, start)), strict=True
+            ):
+                study.record(*outcome)
+            finished = [_with_distance(trial, weights) for trial in study.finished()]
+            if not (own_front := front(finished, study.space.objectives)):
+                raise FairmapError(f"Every trial failed. The first said: {quoted(finished[0].error, 600)}")
+            selected = min(own_front, key=lambda trial: trial.figures["distance"])
+            candidates = [selected.settings] + [start] * (selected.settings != start)
+            jobs = [(own, fold) for own in candidates for fold in range(FOLDS)]
+            folds = [found for _, found in zip(tracked("Checking", jobs), mapper(_check, jobs), strict=True)]
+    checks = [_summary(own, folds[k * FOLDS :][:FOLDS], weights) for k, own in enumerate(candidates)]
+    chosen = min(checks, key=lambda check: check.mean["distance"])
+    fronts = {
+        other: [t.number for t in front(own_front, space.objectives)] for other, space in SPACES.items()
+    }
+    fitted = unfitted.set_params(**chosen.settings).fit(drawn.frame)
+    report = SearchReport(
+        name,
+        list(study.space.objectives),
+        weights,
+        panels[0],
+        panels[1],
+        finished,
+        fronts,
+        selected.number,
+        checks[0],
+        checks[-1],
+        chosen.settings,
+        fitted,
+    )
+    _write(report, outputs)
+    return report
+
+
+def _with_distance(trial: Trial, weights: Sequence[float]) -> Trial:
+    if trial.error:
+        return trial
+    return replace(trial, figures=trial.figures | {"distance": distance_from_ideal(trial.figures, weights)})
+
+
+def _summary(settings: dict[str, Any], folds: Sequence[dict[str, float]], weights: Sequence[float]) -> Check:
+    table = pd.DataFrame([fold | {"distance": distance_from_ideal(fold, weights)} for fold in folds])
+    return Check(settings, table.mean().to_dict(), table.std().to_dict())
+
+
+def _write(report: SearchReport, outputs: Sequence[Path]) -> None:
+    if report.fitted_map.holds_rows and not report.fitted_map.store_rows:
+        notice("No map file is written: this method's would hold training rows. --store-rows allows that.")
+        outputs[0].unlink(missing_ok=True)
+    else:
+        report.fitted_map.save(outputs[0])
+    write_table(outputs[1], [report.trial_table()])
+    report.to_html(outputs[2])
+    report.to_json(outputs[3])
+    if failed := [trial.number for trial in report.trials if trial.error]:
+        notice(f"Trials {listed(failed)} failed; trials.csv says why.")

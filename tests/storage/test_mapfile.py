@@ -1,0 +1,93 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.numpy
+from support import fairmap, quick_map, read_text
+
+from fairmap import FairmapError, SequentialMap, load
+from fairmap.storage.mapfile import read_map, write_map
+
+STORED = Path(__file__).parents[1] / "stored"
+KEPT_MAPS = sorted(STORED.rglob("v1-*.fairmap"))
+
+
+@pytest.fixture
+def saved(loan_map, tmp_path):
+    loan_map.save(tmp_path / "map")
+    return tmp_path / "map"
+
+
+@pytest.mark.parametrize("path", KEPT_MAPS, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_version_1_file_gives_its_stored_output(path, tmp_path):
+    fairmap("apply", path, path.with_name("rows.csv"), "-o", tmp_path / "out.csv")
+    pd.testing.assert_frame_equal(read_text(tmp_path / "out.csv"), read_text(path.with_suffix(".csv")))
+
+
+def test_applying_imports_no_jax_and_no_plotting():
+    assert len(KEPT_MAPS) == 19
+    script = (
+        "import pathlib, sys, pandas, fairmap, fairmap.workflows.apply\n"
+        "for path in map(pathlib.Path, sys.argv[1:]):\n"
+        "    fairmap.load(path).transform(pandas.read_csv(path.with_name('rows.csv')))\n"
+        "assert not {'jax', 'matplotlib', 'ot', 'optuna'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script, *KEPT_MAPS], check=True)
+
+
+def test_cut_or_flipped_files_are_refused(saved):
+    data, rng = saved.read_bytes(), np.random.default_rng(0)
+    damaged = [data[:size] for size in (0, 4, 8, 9, 100, len(data) // 2, len(data) - 1)]
+    for place in [*range(8), *rng.integers(200, 20_000, 60), *rng.integers(len(data) // 2, len(data), 20)]:
+        damaged.append(data[:place] + bytes([data[place] ^ 0x11]) + data[place + 1 :])
+    for content in [*damaged, b"\xff" * 8 + data[8:], b"a,b\n1,2\n"]:
+        saved.write_bytes(content)
+        with pytest.raises(FairmapError, match=r"damaged|not a map"):
+            load(saved)
+
+
+def test_a_foreign_or_newer_file_is_named_as_such(tmp_path):
+    for metadata, message in (
+        (None, "safetensors file, but not a map"),
+        ({"fairmap": json.dumps({"version": 2})}, "Upgrade"),
+    ):
+        safetensors.numpy.save_file({"weight": np.zeros(2)}, tmp_path / "map", metadata)
+        with pytest.raises(FairmapError, match=message):
+            load(tmp_path / "map")
+
+
+def test_arrays_of_the_wrong_shape_are_found_on_loading(saved):
+    whole = read_map(saved)
+    chain = replace(whole.model.chain, bases=[basis[:, 1:] for basis in whole.model.chain.bases])
+    write_map(saved, replace(whole, model=replace(whole.model, chain=chain)))
+    with pytest.raises(FairmapError, match="do not fit together"):
+        load(saved)
+
+
+@pytest.mark.parametrize("method", ["sequential", "blind", "dirm"])
+def test_rare_text_is_not_stored(method, loans, tmp_path):
+    table = loans[:600].assign(name=[f"Person {k}" for k in range(600)])
+    table.loc[:2, "job"] = "lighthouse keeper"
+    table.loc[:1, "sex"], table.loc[2:3, "sex"] = "agender", "bigender"
+    quick_map(method, sensitive="sex").fit(table).save(tmp_path / "map")
+    for text in (b"Person", b"lighthouse", b"agender"):
+        assert text not in (tmp_path / "map").read_bytes()
+
+
+def test_two_processes_write_the_same_bytes(loans, in_folder):
+    loans[:800].to_csv("loans.csv", index=False)
+    for name in "ab":
+        script = (
+            "import pandas, fairmap; table = pandas.read_csv('loans.csv')\n"
+            "fitted = fairmap.SequentialMap(sensitive='sex', random_state=7).fit(table)\n"
+            f"fitted.save('{name}.fairmap'); fitted.transform(table).to_csv('{name}.csv')"
+        )
+        subprocess.run([sys.executable, "-c", script], check=True)
+    for ending in (".fairmap", ".csv"):
+        assert Path("a" + ending).read_bytes() == Path("b" + ending).read_bytes()
+    assert isinstance(load("a.fairmap"), SequentialMap)
