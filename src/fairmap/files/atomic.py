@@ -4,25 +4,71 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from fairmap.messages import FairmapError, quoted
 
+_OWNER_ONLY = 0o600
+
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a draft beside `path`, with the same ending, that takes its name once the block succeeds."""
+def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
+    """Yield a draft beside `path`, with the same ending, that takes its name once the block succeeds.
+
+    A private file is its owner's alone. Any other keeps the permissions of the one that it replaces.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".draft-{secrets.token_hex(4)}-{path.name}")
+    mode = _OWNER_ONLY if private else path.stat().st_mode & 0o777 if path.exists() else None
     try:
+        draft.touch(0o666 if mode is None else _OWNER_ONLY)
         yield draft
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
+        if mode is not None:
+            draft.chmod(mode)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def claiming(outputs: Sequence[Path], inputs: Sequence[Path], *, force: bool) -> Iterator[None]:
+    """Check the outputs, and keep other commands from them until the block ends."""
+    with ExitStack() as locks:
+        for output in outputs:
+            check_output(output, inputs, force=force)
+            locks.enter_context(locked(output))
+            check_output(output, inputs, force=force)  # another may have finished meanwhile
+        yield
+
+
+@contextmanager
+def locked(output: Path) -> Iterator[None]:
+    """The system frees the lock of a command that is killed. Folders made for it go again if they stay empty."""
+    path = output.absolute().with_name(f".lock-{output.absolute().name}")
+    made = [folder for folder in path.parents if not folder.exists()]
+    try:
+        lock = FileLock(path).acquire(blocking=False)
+    except Timeout:
+        raise FairmapError(
+            f"Another command is writing {quoted(output, 200)}. Wait for it, or choose another place with -o."
+        ) from None
+    try:
+        with lock:
+            try:
+                yield
+            finally:
+                with suppress(OSError):  # Windows removes it on release
+                    path.unlink()
+    finally:
+        with suppress(OSError):
+            for folder in made:
+                folder.rmdir()
 
 
 def check_output(path: Path, inputs: Iterable[Path], *, force: bool) -> None:
@@ -54,6 +100,7 @@ def replacing_folder(path: Path) -> Iterator[Path]:
     try:
         yield draft
         if path.exists():
+            shutil.copymode(path, draft)
             path.rename(old)
         draft.rename(path)
         shutil.rmtree(old, ignore_errors=True)

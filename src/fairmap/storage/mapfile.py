@@ -43,7 +43,7 @@ def write_map(path: str | PathLike[str], saved: SavedMap) -> None:
     }
     # One entry, because safetensors writes several in no fixed order.
     data = safetensors.numpy.save(arrays, metadata={"fairmap": json.dumps(header, allow_nan=False)})
-    with replacing(Path(path)) as draft:
+    with replacing(Path(path), private=True) as draft:
         draft.write_bytes(data)
 
 
