@@ -9,6 +9,7 @@ import pandas as pd
 
 from benchmarks.measuring import print_row, spent
 from benchmarks.peers import PEERS
+from fairmap.auditing.preparation import Tables, prepare
 from fairmap.datasets import load_adult
 
 ROLES = {"sensitive": "sex", "privileged": "Male"}
@@ -40,11 +41,12 @@ def repair(name: str, output: str) -> None:
 
 def main() -> None:
     from fairmap import audit
+    from fairmap.auditing.metrics.attacks import attack
     from fairmap.auditing.metrics.cost import measure_cost
-    from fairmap.auditing.metrics.protection import attack
-    from fairmap.auditing.pairing import pair
-    from fairmap.encoding.schema import learn_groups
+
+    pass
     from fairmap.methods.registry import METHODS
+    from fairmap.table.learning import learn_groups
     from fairmap.table.roles import Roles
     from fairmap.table.table import Table
 
@@ -66,9 +68,9 @@ def main() -> None:
         for name in [*PEERS, *METHODS]:
             peak = spent("-m", "benchmarks.comparison", name, output := Path(folder, "mapped.parquet"))[1]
             mapped = pd.read_parquet(output)
-            subject = pair(test, Table(mapped), roles, learn_groups(test, roles), None, None).subject
-            errors = attack(subject, subject.after, ["trees", "linear", "traces"])[0].ber_by_attacker
-            cost, times[name] = measure_cost(subject, subject.after.values, []), mapped.attrs["seconds"]
+            data = prepare(Tables(test, Table(mapped), roles, learn_groups(test, roles))).data
+            errors = attack(data, data.after, ["trees", "linear", "traces"])[0].ber_by_attacker
+            cost, times[name] = measure_cost(data, data.after.values, []), mapped.attrs["seconds"]
             figures = (
                 min(errors["trees"], errors["linear"]),
                 errors["traces"],

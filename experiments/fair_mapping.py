@@ -11,10 +11,14 @@ from sklearn.neural_network import MLPRegressor
 
 from experiments.setting import Budget, Folder, Task
 from fairmap import audit
-from fairmap.auditing.attackers.guessing import balanced_error, deal_folds, guesses
+from fairmap.auditing.attackers.cross_validation import (
+    balanced_error,
+    out_of_fold_predictions,
+    stratified_group_folds,
+)
 from fairmap.auditing.metrics.cost import diversity
 from fairmap.auditing.metrics.transformation import measure_transformation
-from fairmap.auditing.pairing import pair
+from fairmap.auditing.preparation import Tables, prepare
 from fairmap.methods.adversarial.estimator import AdversarialMap
 from fairmap.methods.registry import make_map
 from fairmap.table.table import Table
@@ -49,17 +53,16 @@ def _figures(unfitted, training: pd.DataFrame, held: pd.DataFrame, attackers: li
     start = time.perf_counter()
     fitted = unfitted.fit(training)
     seconds, schema = time.perf_counter() - start, fitted.schema_
-    subject = pair(
-        Table(held), Table(fitted.transform(held)), schema.roles, schema.groups, None, schema.columns
-    ).subject
+    tables = Tables(Table(held), Table(fitted.transform(held)), schema.roles, schema.groups, schema.columns)
+    data = prepare(tables).data
     divergences = {
         k: v
-        for k, v in asdict(measure_transformation(subject, subject.after.values)).items()
+        for k, v in asdict(measure_transformation(data, data.after.values)).items()
         if k.startswith("from")
     }
     points, sides = (
-        subject.space.boxed(subject.after.values),
-        {"all": slice(None), "prot": subject.protected, "priv": ~subject.protected},
+        data.space.boxed(data.after.values),
+        {"all": slice(None), "prot": data.protected, "priv": ~data.protected},
     )
     figures = score(fitted, Table(training), Table(held), attackers) | divergences | {"seconds": seconds}
     return figures | {f"diversity_{name}": diversity(points[rows]) for name, rows in sides.items()}
@@ -121,8 +124,8 @@ def watermark(task: Task, budget: Budget) -> list[dict]:
         _unfitted("dirm", task, budget, {}).fit(task.frame),
         Table(task.frame[: budget.scored_rows]),
     )
-    subject = pair(rows, None, fitted.schema_.roles, fitted.schema_.groups, None, None).subject
-    points = subject.space.boxed(subject.before.values[~subject.protected])
+    data = prepare(Tables(rows, None, fitted.schema_.roles, fitted.schema_.groups)).data
+    points = data.space.boxed(data.before.values[~data.protected])
     training, real, other = np.array_split(points, 3)
     network, found = MLPRegressor(hidden_layer_sizes=(128,), learning_rate_init=0.003, random_state=0), []
     for epoch in range(1, 11 if budget.quick else 301):
@@ -130,12 +133,12 @@ def watermark(task: Task, budget: Budget) -> list[dict]:
         if epoch in (10, 60, 300):
             rebuilt = network.predict(other).clip(0, 1)
             both, sides = np.vstack([real, rebuilt]), np.repeat([0, 1], [len(real), len(rebuilt)])
-            guessed = guesses(
+            guessed = out_of_fold_predictions(
                 "trees",
                 both,
                 np.zeros(both.shape[1], bool),
                 sides,
-                deal_folds(sides, np.random.default_rng(0)),
+                stratified_group_folds(sides, np.random.default_rng(0)),
             )
             found.append(
                 {

@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 
 from experiments import published
 from experiments.setting import Task
-from fairmap.encoding.schema import favourable_rows, learn_groups
 from fairmap.report.drawing import colour
+from fairmap.table.learning import favourable_rows, learn_groups
 from fairmap.table.roles import Roles
 from fairmap.table.table import Table
 

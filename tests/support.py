@@ -61,3 +61,21 @@ def fairmap(*words, status=0, stdin=None):
 
 def read_text(path, **options):
     return pd.read_csv(path, dtype=str, keep_default_na=False, **options)
+
+
+def payroll(people=400):
+    """Twelve months of each person."""
+    rng = np.random.default_rng(0)
+    women = rng.random(people) < 0.45
+    born = pd.Timestamp("1955-01-01") + pd.to_timedelta(rng.integers(0, 14_000, people) + 2000 * women, "D")
+    staff = pd.DataFrame(
+        {
+            "number": np.arange(people) + 1000,
+            "name": [f"Person {k}" for k in range(people)],
+            "sex": np.where(women, "F", "M"),
+            "born": born.strftime("%Y-%m-%d"),
+            "diagnosis": ["one of a kind", *rng.choice(["none", "asthma", "diabetes"], people - 1)],
+        }
+    )
+    table = staff.merge(pd.DataFrame({"month": range(1, 13)}), how="cross")
+    return table.assign(pay=rng.lognormal(8 - 0.2 * (table["sex"] == "F"), 0.3).round(2))

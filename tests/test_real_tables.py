@@ -39,19 +39,11 @@ def test_each_file_is_read_as_it_is(name, columns, rows, real_data):
     assert "left out" not in text
 
 
-def test_credit_from_file_to_report(real_data, in_folder):
-    roles = [
-        "--sensitive",
-        "SEX",
-        "--privileged",
-        1,
-        "--label",
-        "default payment next month",
-        "--favourable",
-        0,
-    ]
-    fairmap("run", real_data / "credit-default.csv", *roles, "--seed", 0, "-o", "out")
+def test_adult_is_published_without_its_survey_weight(real_data, in_folder):
+    """People who share a weight share their sex, race and age, which no map of women's rows alone can undo."""
+    load_adult().to_csv("adult.csv", index=False)
+    roles = ["--sensitive", "sex", "--privileged", "Male", "--label", "income", "--favourable", ">50K"]
+    fairmap("run", "adult.csv", *roles, "--drop", "fnlwgt", "--seed", 0, "-o", "out")
     report = json.loads(Path("out/report.json").read_text())
-    assert report["context"]["shuffled"]
-    assert report["headline"]["ber_before"] < 0.42 < 0.455 < report["headline"]["ber"]
-    assert read_text("out/mapped.csv").shape == (30_000, 23)
+    assert report["headline"]["ber_before"] < 0.16 < 0.47 < report["headline"]["ber_file"]
+    assert read_text("out/mapped.csv").shape == (45_222, 13)

@@ -14,3 +14,7 @@ Objects = NDArray[np.object_]
 def differs(before: Floats, after: Floats) -> Mask:
     """Which cells changed, where NaN is a blank and equals another blank."""
     return (before != after) & ~(np.isnan(before) & np.isnan(after))
+
+
+def crosstab(rows: Ints, columns: Ints, shape: tuple[int, int]) -> Floats:
+    return np.bincount(rows * shape[1] + columns, minlength=shape[0] * shape[1]).reshape(shape).astype(float)

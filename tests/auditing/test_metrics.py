@@ -27,7 +27,7 @@ def test_group_metrics_agree_with_fairlearn(size):
         [[g.rate, g.true_positive_rate, g.false_positive_rate] for g in found.groups], frame.by_group
     )
     assert found.disparate_impact.value == pytest.approx(
-        metrics.demographic_parity_ratio(truth, decisions, sensitive_features=groups > 0)
+        metrics.demographic_parity_ratio(truth, decisions, sensitive_features=groups)
     )
 
 
@@ -48,3 +48,9 @@ def test_diversity_is_equation_23():
 def test_the_divergence_of_a_shifted_cloud_is_the_squared_shift():
     cloud = np.random.default_rng(0).normal(size=(100, 2))
     assert sinkhorn_divergence(cloud, cloud + np.array([1, 2]), 1) == pytest.approx(5, abs=0.02)
+
+
+def test_a_favoured_group_does_not_make_up_for_another():
+    groups = np.repeat([0, 1, 2], [100, 100, 400])
+    decisions = np.r_[np.arange(100) < 50, np.arange(100) < 23, np.arange(400) < 200]
+    assert rates(decisions, decisions, groups, "ABC").disparate_impact.value == pytest.approx(0.46)

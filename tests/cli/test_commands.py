@@ -11,7 +11,7 @@ import pytest
 from support import LOAN_WORDS, fairmap, read_text, two_groups
 
 from fairmap import SequentialMap
-from fairmap.auditing.attackers.traces import order_reveals
+from fairmap.auditing.order import order_reveals
 from fairmap.files import source
 
 
@@ -27,19 +27,21 @@ def report():
 
 
 def test_the_demo(in_folder):
-    assert "hide the group" in fairmap("demo", "-o", "out").stdout
+    assert fairmap("demo", "-o", "out").stdout.startswith("The group is hidden")
+    assert report()["headline"]["ber_file"] > 0.72
     assert report()["headline"]["ber_before"] < 0.5 < 0.71 < report()["headline"]["ber"]
 
 
 def test_run_saves_the_map_that_it_audited(table):
-    fairmap("run", "in.csv", *LOAN_WORDS, "-o", "out")
+    fairmap("run", "in.csv", *LOAN_WORDS, "--seed", 0, "-o", "out")
     fairmap("apply", "out/map.fairmap", "in.csv", "-o", "again.csv")
     assert Path("out/mapped.csv").read_text() == Path("again.csv").read_text()
-    assert read_text("again.csv")["approved"].tolist() == table["approved"].tolist()
+    relabelled = read_text("again.csv")["approved"] != table["approved"]
+    assert relabelled.groupby(table["sex"]).any().to_dict() == {"female": True, "male": False}
     context = report()["context"]
     assert context["sha256"]["map"] == hashlib.sha256(Path("out/map.fairmap").read_bytes()).hexdigest()
     assert context["held_out"]
-    assert sum(report()["rows"]) == pytest.approx(300, abs=2)
+    assert sum(report()["rows"]) == 900
     assert "--force" in fairmap("run", "in.csv", *LOAN_WORDS, "-o", "out", status=2).stderr
 
     result = fairmap("run", "in.csv", *LOAN_WORDS, "-o", "out", "--force", "--require", "ber>=0.6", status=1)
@@ -69,7 +71,7 @@ def test_exact_transport_is_judged_on_unseen_rows_and_stores_none(in_folder):
     )
     assert "No map file" in result.stderr
     assert sorted(path.name for path in Path("out").iterdir()) == ["mapped.csv", "report.html", "report.json"]
-    assert report()["rows"] == [33, 33]
+    assert report()["rows"] == [100, 100]
     assert "not fitted on" in report()["verdict"][-1]
 
 

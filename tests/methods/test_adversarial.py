@@ -40,7 +40,7 @@ class Recorded:
     def changes(self):
         return np.array([0.1, 0.3])
 
-    def guesses(self, mapped):
+    def out_of_fold_predictions(self, mapped):
         return GUESSES
 
     def classified(self):

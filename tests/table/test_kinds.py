@@ -68,3 +68,34 @@ def test_keys_are_left_out_and_unique_amounts_are_not(caplog):
     assert list(QuantileRepair(sensitive="group").fit_transform(table)) == ["pay"]
     assert "'key' (mostly rare text), 'row' (a row counter)" in caplog.text
     assert "--id or --keep" in caplog.text
+
+
+@pytest.mark.parametrize("share", [0.01, 0.2])
+@pytest.mark.parametrize("note", ["{} called on case {}", "{}-{}@example.org"])
+def test_free_text_among_categories_is_replaced_in_every_group(share, note, caplog):
+    rng = np.random.default_rng(0)
+    sex = rng.choice(["She", "He"], 3000)
+    notes = [note.format(word, k) for k, word in enumerate(sex)]
+    table = pd.DataFrame(
+        {"sex": sex, "note": np.where(rng.random(3000) < share, notes, rng.choice(["ok", "late"], 3000))}
+    )
+    mapped = QuantileRepair(sensitive="sex", target="privileged").fit_transform(table)
+    assert set(mapped["note"]) == {"ok", "late", "(other text)"}
+    assert "Free text in 'note'" in caplog.text
+
+
+def test_a_tail_of_rare_categories_is_no_free_text():
+    rng = np.random.default_rng(0)
+    odds = np.arange(1, 601) ** -1.0
+    units = [f"unit {k}" for k in rng.choice(600, 4000, p=odds / odds.sum())]
+    table = pd.DataFrame({"group": rng.choice(list("AB"), 4000), "unit": units})
+    assert QuantileRepair(sensitive="group").fit_transform(table)["unit"].isin(units).all()
+
+
+def test_a_copy_of_a_sensitive_column_is_left_out(loans, caplog):
+    table = loans[["sex", "age", "job", "hours"]][:1500]
+    female = table["sex"] == "female"
+    copies = {"female": female, "GenderID": 1 + (female ^ (table.index < 9)), "born": 2024 - table["age"]}
+    fitted = QuantileRepair(sensitive=["sex", "age"], cut={"age": 40})
+    assert list(fitted.fit_transform(table.assign(**copies))) == ["job", "hours"]
+    assert "'GenderID' (a copy of a sensitive column)" in caplog.text

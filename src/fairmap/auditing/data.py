@@ -8,86 +8,88 @@ import numpy as np
 
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.auditing.attackers.space import Space
-from fairmap.encoding.categories import Levels
-from fairmap.encoding.discretiser import Ladder
-from fairmap.encoding.variables import Variable
+from fairmap.auditing.signs.reader import SignReader
+from fairmap.auditing.signs.sign import Sign
+from fairmap.encoding.dataset import Dataset
 
 
 @dataclass(frozen=True)
 class View:
-    """Some columns of one table."""
+    """Some columns of one version of the table, at the audited rows."""
 
     names: list[str]
     values: Floats
     categorical: Mask
-    traces: Floats  # rows x columns x kinds of trace
-    repeats: Ints  # how often each whole row occurs
-
-    def __getitem__(self, rows: Ints) -> "View":
-        return replace(self, values=self.values[rows], traces=self.traces[rows], repeats=self.repeats[rows])
+    reader: SignReader
 
     def columns(self, names: Sequence[str]) -> "View":
         kept = [self.names.index(name) for name in names]
-        return View(
-            list(names), self.values[:, kept], self.categorical[kept], self.traces[:, kept], self.repeats
-        )
+        return View(list(names), self.values[:, kept], self.categorical[kept], self.reader)
 
     def beside(self, other: "View") -> "View":
-        return View(
-            self.names + other.names,
+        values, categorical = (
             np.hstack([self.values, other.values]),
             np.r_[self.categorical, other.categorical],
-            np.hstack([self.traces, other.traces]),
-            self.repeats,
         )
+        return replace(self, names=self.names + other.names, values=values, categorical=categorical)
 
-    def with_rows(self, rows: Mask, other: "View") -> "View":
-        """With `other`'s cells in some rows."""
-        return replace(
-            self,
-            values=np.where(rows[:, None], other.values, self.values),
-            traces=np.where(rows[:, None, None], other.traces, self.traces),
-        )
+    @cached_property
+    def features(self) -> list[Sign]:
+        columns = zip(self.names, self.values.T, self.categorical, strict=True)
+        return [Sign("value", (name,), values, not categorical) for name, values, categorical in columns]
+
+    @cached_property
+    def signs(self) -> list[Sign]:
+        return self.reader.signs(self.names)
 
 
 @dataclass(frozen=True)
-class Subject:
+class AuditData:
     """Rows correspond throughout. Group 0 is the privileged one."""
 
-    group_names: list[str]
-    groups: Ints
+    original: Dataset
     folds: Ints
+    # Maps that were fitted on each other's rows err in opposite directions, so an attacker of mapped rows
+    # learns from those of one map, and is scored on others of the same.
+    mapped_folds: Ints
     before: View  # the columns that a map may change
     after: View | None
-    paired: bool  # `after` has the columns of `before`, read in the same way
+    after_og: View | None  # with the privileged rows as they were; None where the two tables' columns differ
     carried: View  # the other columns of the file as it is written, and each row's position
-    roles: list[str]  # of each carried column
-    outcome: Floats | None  # 1 for the favourable label in the original, NaN for a blank
+    roles: dict[str, str]  # of each carried column
+    written_label: Floats | None  # as `original.label`, in the written table
+
+    @property
+    def groups(self) -> Ints:
+        return self.original.groups
+
+    @property
+    def weights(self) -> Floats:
+        return self.original.weights
 
     @property
     def protected(self) -> Mask:
         return self.groups > 0
 
+    @property
+    def paired(self) -> bool:
+        """Whether `after` has the columns of `before`, read in the same way."""
+        return self.after_og is not None
+
+    @property
+    def written(self) -> View:
+        return self.after or self.before
+
+    @property
+    def chance(self) -> float:
+        return 1 - 1 / len(np.unique(self.groups))
+
     @cached_property
     def space(self) -> Space:
         return Space.learn(self.before.values, self.before.categorical)
 
-    @cached_property
-    def variables(self) -> list[Variable]:
-        variables = []
-        for j, (name, column) in enumerate(zip(self.before.names, self.before.values.T, strict=True)):
-            unordered = self.before.categorical[j] or np.isnan(column).all()
-            coder = Levels.learn(column) if unordered else Ladder.learn(column, _places(column))
-            variables.append(
-                Variable(name, j, coder, None, None, has_blanks=True, fixed=False, is_label=False)
-            )
-        return variables
+    def folds_for(self, view: View) -> Ints:
+        return self.folds if view is self.before else self.mapped_folds
 
-    @cached_property
-    def fixed(self) -> View:
-        names = zip(self.carried.names, self.roles, strict=True)
-        return self.carried.columns([name for name, role in names if role == "fixed"])
-
-
-def _places(column: Floats) -> int:
-    return next((k for k in range(12) if np.array_equal(column.round(k), column, equal_nan=True)), 15)
+    def carried_as(self, *roles: str) -> View:
+        return self.carried.columns([name for name, role in self.roles.items() if role in roles])

@@ -5,39 +5,63 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from fairmap.arrays import Floats, Ints
-from fairmap.auditing.attackers.models import MODELS, Predict
+from fairmap.arrays import Floats, Mask
+from fairmap.auditing.attackers.models import MODELS
 from fairmap.auditing.attackers.space import Space
-from fairmap.auditing.metrics.use_cases import Learner
-from fairmap.auditing.pairing import Pairing
-from fairmap.auditing.views import own_columns
-from fairmap.messages import quietly
-from fairmap.table.columns import CategoryColumn
+from fairmap.auditing.metrics.use_cases import Decide, Learner
+from fairmap.auditing.preparation import Prepared, Tables
+from fairmap.table.cells import Cells
 from fairmap.table.roles import Roles
-from fairmap.table.table import Table
+from fairmap.table.text.words import word_key
 
 
-def learner_for(estimator: Any, pairing: Pairing, original: Table, roles: Roles) -> Learner:
-    inputs = pairing.subject.before.beside(pairing.subject.fixed)
-    space = Space.learn(inputs.values, inputs.categorical)
-    if isinstance(estimator, str):
-        return lambda values, classes: MODELS[estimator].fit(space, values, classes, balanced=False)
-    with quietly():
-        columns = pairing.columns + own_columns(original, pairing.subject.fixed.names, roles)
+def learner_for(estimator: Any, prepared: Prepared, tables: Tables) -> Learner:
+    fixed = prepared.data.carried_as("fixed")
+    inputs = prepared.data.before.beside(fixed)
+    space, is_frozen = Space.learn(inputs.values, inputs.categorical), isinstance(estimator, FrozenEstimator)
 
-    def shown(values: Floats) -> Any:
-        if not isinstance(estimator, Pipeline):
-            return space.boxed(values)
-        frame = pd.DataFrame(values, columns=inputs.names)
-        for column in columns:
-            if isinstance(column, CategoryColumn):
-                frame[column.name] = frame[column.name].map(column.label, na_action="ignore")
-        return frame
+    def matrix(values: Floats, rows: Mask) -> Floats:
+        return np.hstack([values, fixed.values])[rows]
 
-    def learn(values: Floats, classes: Ints) -> Predict:
-        model = clone(estimator).fit(shown(values), classes)
-        return lambda values: np.asarray(model.predict(shown(values)))
+    def learn_built_in(values: Floats, rows: Mask, good: Mask) -> Decide:
+        predict = MODELS[estimator].fit(space, matrix(values, rows), good[rows].astype(int), balanced=False)
+        return lambda values, rows: predict(matrix(values, rows)) == 1
 
-    return learn
+    def shown(values: Floats, rows: Mask) -> Any:
+        if not is_frozen and not any(
+            isinstance(part, Pipeline) for part in [estimator, *estimator.get_params().values()]
+        ):
+            return space.boxed(matrix(values, rows))
+        names = getattr(estimator, "feature_names_in_", None) if is_frozen else None
+        return _frame(prepared, tables, inputs.names if names is None else list(names), values)[rows]
+
+    def learn_users(values: Floats, rows: Mask, good: Mask) -> Decide:
+        if is_frozen:
+            return lambda values, rows: _is_favourable(estimator.predict(shown(values, rows)), tables.roles)
+        model = clone(estimator).fit(shown(values, rows), good[rows].astype(int))
+        return lambda values, rows: np.asarray(model.predict(shown(values, rows))) == 1
+
+    return learn_built_in if isinstance(estimator, str) else learn_users
+
+
+def _frame(prepared: Prepared, tables: Tables, names: list[str], values: Floats) -> pd.DataFrame:
+    """These columns of the user's own frame, in its types, with `values` in the mapped ones."""
+    original = tables.original
+    cells = {name: original.cells(name, "which the estimator was fitted on").series for name in names}
+    for j, (name, parsed) in enumerate(prepared.before.items()):
+        if name in cells:
+            column = parsed.values.copy()
+            column[prepared.rows] = values[:, j]
+            cells[name] = parsed.column.read(original.cells(name), original.conventions).written(column)
+    return pd.concat(cells.values(), axis=1).iloc[prepared.rows]
+
+
+def _is_favourable(predicted: Any, roles: Roles) -> Mask:
+    """A fitted model answers in the label's own words, or else with 1 or True for the favourable one."""
+    cells, favourable = Cells(pd.Series(np.asarray(predicted))), word_key(str(roles.favourable))
+    keys = [word_key(text) for text in cells.texts]
+    wanted = [favourable] if favourable in ("0", "1", "false", "true") else [favourable, "1", "true"]
+    return np.isin(keys, wanted)[cells.index]

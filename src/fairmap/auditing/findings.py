@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from fairmap.arrays import Floats
-from fairmap.auditing.data import Subject
+from fairmap.auditing.data import AuditData
 from fairmap.auditing.metrics.cost import Cost, measure_cost
-from fairmap.auditing.metrics.decisions import Rates, rates
+from fairmap.auditing.metrics.decisions import Rates
+from fairmap.auditing.metrics.exposure import Exposure, Gate
+from fairmap.auditing.metrics.impossible import Impossible, count_impossible
 from fairmap.auditing.metrics.protection import Protection, measure_protection
 from fairmap.auditing.metrics.trade_off import Point, measure_trade_off
 from fairmap.auditing.metrics.transformation import Transformation, measure_transformation
-from fairmap.auditing.metrics.use_cases import Decider, Fairness, Learner, measure_fairness
+from fairmap.auditing.metrics.use_cases import DownstreamModel, Fairness, Learner, measure_fairness, rates_in
 from fairmap.messages import tracked
 from fairmap.randomness import Keys
 
@@ -28,33 +30,41 @@ class Findings:
     labels: Rates | None = None  # the original labels, taken as decisions
     fairness: Fairness | None = None
     trade_off: list[Point] | None = None
+    impossible: Impossible | None = None
+    exposure: Exposure | None = None  # where `run` judges the file
 
 
 def measure(
-    subject: Subject,
+    data: AuditData,
     attackers: Sequence[str],
     learner: Learner,
     real_privileged: Keys,
+    *,
     repaired: Floats | None = None,
     redrawn: Floats | None = None,
+    file: AuditData | None = None,
+    gate: Gate | None = None,
 ) -> Findings:
-    """Where the map is at hand, `repaired` is its full repair and `redrawn` its output under other draws."""
-    outcome, groups = subject.outcome, subject.groups
-    steps: dict[str, Callable[[], Any]] = {"protection": lambda: measure_protection(subject, attackers)}
-    decider = None
+    """Where the map is at hand, `repaired` is its full repair and `redrawn` its output under other draws.
+
+    `file` holds the rows of the written file, where `data` has only held-out ones.
+    """
+    outcome, found, downstream = data.original.label, dict[str, Any](), None
+    steps: dict[str, Callable[[], Any]] = {"exposure": gate.exposure} if gate else {}
+    steps["protection"] = lambda: measure_protection(data, attackers, file or data, found.get("exposure"))
     if outcome is not None:
-        known, good = ~np.isnan(outcome), outcome == 1
-        decider = original = Decider(subject, outcome, subject.before.values, learner)
-        steps["labels"] = lambda: rates(good[known], good[known], groups[known], subject.group_names)
-        steps["fairness"] = lambda: measure_fairness(subject, outcome, original, learner, redrawn)
-    if subject.after is not None and subject.paired:
-        after = subject.after.values
-        steps["cost"] = lambda: measure_cost(subject, after, real_privileged)
-        steps["transformation"] = lambda: measure_transformation(subject, after)
+        downstream = original = DownstreamModel(data, data.before.values, outcome, learner)
+        steps["labels"] = lambda: rates_in(data, outcome == 1)
+        steps["fairness"] = lambda: measure_fairness(data, outcome, original, learner, redrawn)
+    if data.after is not None and data.paired:
+        after = data.after.values
+        steps["cost"] = lambda: measure_cost(data, after, real_privileged)
+        steps["impossible"] = lambda: count_impossible(file or data)
+        steps["transformation"] = lambda: measure_transformation(data, after)
         steps["trade_off"] = lambda: measure_trade_off(
-            subject, after if repaired is None else repaired, decider
+            data, after if repaired is None else repaired, downstream
         )
-    found = {name: steps[name]() for name in tracked("Auditing", list(steps))}
-    return Findings(
-        subject.group_names, np.bincount(groups, minlength=len(subject.group_names)).tolist(), **found
-    )
+    for name in tracked("Auditing", list(steps)):
+        found[name] = steps[name]()
+    names = list(data.original.group_names)
+    return Findings(names, np.bincount(data.groups, minlength=len(names)).tolist(), **found)

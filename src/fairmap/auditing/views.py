@@ -1,73 +1,67 @@
-"""Read the tables of an audit into arrays."""
+"""Read the tables of an audit into arrays, and into the facts that an attacker can read off their cells."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from fairmap.arrays import Floats, Ints
-from fairmap.auditing.attackers.traces import TRACES, cell_traces
 from fairmap.auditing.data import View
-from fairmap.messages import FairmapError, notice
-from fairmap.randomness import value_keys
+from fairmap.auditing.signs.facts import Facts, cell_facts, common_words
+from fairmap.auditing.signs.reader import SignReader
+from fairmap.messages import FairmapError
 from fairmap.table.columns import CategoryColumn, Column
 from fairmap.table.kinds import is_free_text, learn_column
 from fairmap.table.roles import Roles
 from fairmap.table.table import Table
 
-ROW_ORDER = "(row order)"
 
+@dataclass(frozen=True)
+class ParsedColumn:
+    column: Column
+    table: Table
+    values: Floats
 
-def view_of(table: Table, columns: Sequence[Column], *, carried: bool = False) -> View:
-    values = np.zeros((len(table), len(columns)))
-    traces = np.zeros((len(table), len(columns), len(TRACES)), np.float32)
-    categorical = np.array([isinstance(column, CategoryColumn) for column in columns], bool)
-    for j, column in enumerate(columns):
-        cells = table.cells(column.name)
-        values[:, j], traces[:, j] = column.read(cells, table.conventions).values, cell_traces(cells)
-        if carried and is_free_text(column):
-            # Keys and names tell by their place in the alphabet, and so by their prefixes.
-            values[:, j], categorical[j] = np.unique(cells.texts, return_inverse=True)[1][cells.index], False
-    _, index, counts = np.unique(value_keys(values), return_inverse=True, return_counts=True)
-    return View([column.name for column in columns], values, categorical, traces, counts[index])
+    @classmethod
+    def read(cls, table: Table, column: Column) -> "ParsedColumn":
+        return cls(column, table, column.read(table.cells(column.name), table.conventions).values)
 
-
-def own_columns(table: Table, names: Sequence[str], roles: Roles) -> list[Column]:
-    """Columns learned from this table alone. One that fits no kind is taken as text."""
-    columns = []
-    for name in names:
+    @classmethod
+    def learn(cls, table: Table, name: str, roles: Roles) -> "ParsedColumn":
+        """From this table alone. A column that fits no kind is taken as text."""
         try:
-            columns.append(learn_column(name, table.cells(name), table.conventions, roles.declared(name)))
+            column = learn_column(name, table.cells(name), table.conventions, roles.declared(name))
         except FairmapError:
-            columns.append(learn_column(name, table.cells(name), table.conventions, "categorical"))
-    return columns
+            column = learn_column(name, table.cells(name), table.conventions, "categorical")
+        return cls.read(table, column)
+
+    @cached_property
+    def words(self) -> list[str]:
+        return common_words(self.column, self.table.cells(self.column.name))
+
+    def facts(self, rows: Ints, words: Sequence[str]) -> Facts:
+        facts = cell_facts(self.column, self.table.cells(self.column.name), self.values, words)
+        return {fact: values[rows] for fact, values in facts.items()}
 
 
-def position_view(positions: Ints) -> View:
-    values: Floats = positions[:, None].astype(float)
-    return View(
-        [ROW_ORDER], values, np.array([False]), np.zeros((len(values), 1, len(TRACES)), np.float32), positions
-    )
+def values_of(table: Table, columns: Sequence[Column]) -> Floats:
+    values = [ParsedColumn.read(table, column).values for column in columns]
+    return np.reshape(values, (len(columns), len(table))).T
 
 
-def pair_rows(original: Table, mapped: Table, key: str | None) -> tuple[Ints, Ints]:
-    """The rows of each that correspond: by id and then by order within it, or else by position."""
-    if key is None:
-        check_lengths(len(original), len(mapped))
-        return np.arange(len(original)), np.arange(len(mapped))
-    ids = [pd.Series(table.id_keys(key)) for table in (original, mapped)]
-    first, second = (pd.MultiIndex.from_arrays([own, own.groupby(own).cumcount()]) for own in ids)
-    partner = second.get_indexer(first)
-    if not (found := np.flatnonzero(partner >= 0)).size:
-        raise FairmapError("The two tables have no --id in common, so their rows cannot be paired.")
-    if len(found) < max(len(original), len(mapped)):
-        notice(f"Only the {len(found):,} rows whose --id is in both tables are audited.")
-    return found, partner[found]
-
-
-def check_lengths(original: int, mapped: int) -> None:
-    if original != mapped:
-        raise FairmapError(
-            f"The original has {original:,} rows and the mapped table {mapped:,}, so they cannot be paired "
-            "by position. Name a column that both have with --id."
-        )
+def view_of(
+    columns: Mapping[str, ParsedColumn], rows: Ints, reader: SignReader, *, carried: bool = False
+) -> View:
+    values = np.zeros((len(rows), len(columns)))
+    categorical = np.array([isinstance(parsed.column, CategoryColumn) for parsed in columns.values()], bool)
+    for j, (name, parsed) in enumerate(columns.items()):
+        values[:, j] = parsed.values[rows]
+        if carried and is_free_text(parsed.column):
+            # Keys and names tell by their place in the alphabet, and so by their prefixes.
+            cells = parsed.table.cells(name)
+            values[:, j], categorical[j] = (
+                np.unique(cells.texts, return_inverse=True)[1][cells.index[rows]],
+                False,
+            )
+    return View(list(columns), values, categorical, reader)

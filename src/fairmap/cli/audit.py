@@ -1,4 +1,5 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -41,36 +42,37 @@ def audit(
         for name, path in (("original", original), ("mapped table", mapped), ("map", map_file))
         if path
     }
-    paths = report_paths(output, "report", list(inputs.values()), force=force)
     reading, checked = files.reading(), reporting.AuditOptions(**options.settings())
-    first = open_table(original, reading).chunks()
-    # Where the names stand in the original says nothing of the file that a tool wrote.
-    second = (
-        open_table(mapped, replace(reading, names=None, header_line=None, sheet=None)).chunks()
-        if mapped
-        else None
-    )
-    hashes, fitted = (
-        {name: file_digest(path) for name, path in inputs.items()},
-        load(map_file) if map_file else None,
-    )
-    report = audit_chunks(first, second, roles.settings() | files.settings(), checked, hashes, fitted)
-    publish(report, paths)
+    with publishing(output, "report", list(inputs.values()), force=force) as publish:
+        first = open_table(original, reading).chunks()
+        # Where the names stand in the original says nothing of the file that a tool wrote.
+        second = (
+            open_table(mapped, replace(reading, names=None, header_line=None, sheet=None)).chunks()
+            if mapped
+            else None
+        )
+        hashes = {name: file_digest(path) for name, path in inputs.items()}
+        fitted = load(map_file) if map_file else None
+        report = audit_chunks(first, second, roles.settings() | files.settings(), checked, hashes, fitted)
+        publish(report)
     if any(flag.kind == "requirement" for flag in report.flags):
         raise typer.Exit(1)
 
 
-def report_paths(folder: Path, name: str, inputs: Sequence[Path], *, force: bool) -> list[Path]:
-    from fairmap.files.atomic import check_output
+@contextmanager
+def publishing(
+    folder: Path, name: str, inputs: Sequence[Path], *, force: bool
+) -> Iterator[Callable[["Result"], None]]:
+    """Claims a result's two files before the work starts, and yields the function that writes them."""
+    from fairmap.files.atomic import claiming
 
     paths = [folder / f"{name}.html", folder / f"{name}.json"]
-    for path in paths:
-        check_output(path, inputs, force=force)
-    return paths
 
+    def publish(result: "Result") -> None:
+        result.to_html(paths[0])
+        result.to_json(paths[1])
+        show(result.to_text())
+        wrote(paths)
 
-def publish(result: "Result", paths: Sequence[Path]) -> None:
-    result.to_html(paths[0])
-    result.to_json(paths[1])
-    show(result.to_text())
-    wrote(paths)
+    with claiming(paths, inputs, force=force):
+        yield publish

@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 
 from fairmap.cli.console import tell
@@ -21,7 +22,8 @@ def demo(output: Folder = Path("fairmap-demo"), force: Force = False) -> None:
         check_output(output / name, [], force=force)
     with replacing(table) as draft:
         make_loans(15_000).to_csv(draft, index=False)
-    tell(f"Running: fairmap run {table} {_ROLES} --examples --seed 0 -o {output}")
+    command = ["fairmap", "run", str(table), *_ROLES.split(), "--examples", "--seed", "0", "-o", str(output)]
+    tell(f"Running: {shlex.join(command)}")
     unfitted = SequentialMap(
         sensitive=["sex", "ethnicity"],
         privileged=("male", "majority"),
@@ -29,4 +31,4 @@ def demo(output: Folder = Path("fairmap-demo"), force: Force = False) -> None:
         favourable="yes",
         random_state=0,
     )
-    finish(run(table, unfitted, output, force=force, examples=True))
+    finish(run(table, unfitted, output, force=force, examples=True), command)

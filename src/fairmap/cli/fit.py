@@ -20,15 +20,15 @@ def fit(
 
     Example: fairmap fit people.csv --sensitive sex --privileged Male --label hired -o people.fairmap
     """
-    from fairmap.files.atomic import check_output
+    from fairmap.files.atomic import claiming
     from fairmap.files.formats import open_table
     from fairmap.table.sampling import draw_sample
 
     unfitted = method.build(roles, files)
     unfitted.check_saveable()
-    check_output(output, [table], force=force)
-    drawn = draw_sample(open_table(table, files.reading()).chunks(), unfitted.get_params())
-    if len(drawn.frame) < drawn.table_rows:
-        notice(f"Fitting on a sample of {len(drawn.frame):,} of the {drawn.table_rows:,} rows.")
-    unfitted.fit(drawn.frame).save(output)
+    with claiming([output], [table], force=force):
+        drawn = draw_sample(open_table(table, files.reading()).chunks(), unfitted.get_params())
+        if len(drawn.frame) < drawn.table_rows:
+            notice(f"Fitting on a sample of {len(drawn.frame):,} of the {drawn.table_rows:,} rows.")
+        unfitted.fit(drawn.frame).save(output)
     wrote([output])

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from fairmap.cli.audit import publish, report_paths
+from fairmap.cli.audit import publishing
 from fairmap.cli.options import FileOptions, Folder, Force, MethodOptions, RoleOptions, TableFile
 from fairmap.messages import FairmapError, quoted
 
@@ -40,13 +40,13 @@ def fliptest(
     from fairmap.files.formats import open_table
     from fairmap.files.values import for_models
 
-    paths, decide = report_paths(output, "fliptest", [table], force=force), _imported(model)
-    favourable = favourable_decision or roles.favourable
+    decide, favourable = _imported(model), favourable_decision or roles.favourable
     roles.favourable = roles.favourable if roles.label else None
-    source = open_table(table, files.reading())
-    frame = for_models(source.read(), is_text=source.dialect is not None)
-    fitted = load(map_file) if map_file else method.build(roles, files).fit(frame)
-    publish(fliptest(decide, fitted, frame, favourable=favourable, within_label=within_label), paths)
+    with publishing(output, "fliptest", [table], force=force) as publish:
+        source = open_table(table, files.reading())
+        frame = for_models(source.read(), is_text=source.dialect is not None)
+        fitted = load(map_file) if map_file else method.build(roles, files).fit(frame)
+        publish(fliptest(decide, fitted, frame, favourable=favourable, within_label=within_label))
 
 
 def _imported(name: str) -> Any:

@@ -76,7 +76,9 @@ class RoleOptions:
         Words, role("COL=25,60", "Cut a sensitive number into bands, named <=25, 25-60 and >60.")
     ] = None
     group: Annotated[Words, role("COL=NAME:V1,V2", "Merge values or bands; the rest are 'other'.")] = None
-    label: Annotated[str | None, role("COL", "The outcome. It is carried unchanged.")] = None
+    label: Annotated[str | None, role("COL", "The outcome. `run` maps it; the other commands carry it.")] = (
+        None
+    )
     favourable: Annotated[str | None, role("VALUE", "The label's good value.")] = None
     id: Annotated[str | None, role("COL", "Is carried, and gives a person the same draws in any batch.")] = (
         None

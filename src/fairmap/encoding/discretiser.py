@@ -1,13 +1,15 @@
 """An ordered variable's law over all groups: values to ranks and bins, and ranks to lifelike values."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.encoding.recurrence import expected_counts
-from fairmap.randomness import Draws
+from fairmap.randomness import Draws, value_keys
 from fairmap.stored import stored
+from fairmap.table.people import once_per_person
 
 FEW_VALUES = 32
 _MOST_SPIKES = 16
@@ -42,15 +44,19 @@ class Ladder:
     grain: int  # every value is a multiple of this many units of the last place
 
     @classmethod
-    def learn(cls, values: Floats, places: int, *, continuous: bool = False) -> "Ladder":
-        knots, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    def learn(
+        cls, values: Floats, places: int, *, continuous: bool = False, people: Ints | None = None
+    ) -> "Ladder":
+        """A value that one of `people` has in several rows counts once."""
+        filled = ~np.isnan(values)
+        counted = filled if people is None else filled & once_per_person(people, values)
+        knots, counts = np.unique(values[counted], return_counts=True)
         rows = int(counts.sum())
         few = len(knots) <= 2 or (len(knots) <= FEW_VALUES and rows >= 3 * len(knots))
         spikes = np.full(len(knots), True) if few else _spikes(counts)
         sentinels = _sentinel_gaps(knots, counts)
         voids = sentinels | (few and not continuous)
         stretch = np.r_[0, np.cumsum(sentinels)]
-        amounts = knots[stretch == np.bincount(stretch).argmax()][[0, -1]]
 
         grain = 1 if continuous else _grain(knots, places)
         room = np.maximum(np.diff(knots) * 10.0 ** min(places, 30) / grain - 1, 0).round()
@@ -69,6 +75,15 @@ class Ladder:
         edges = np.r_[0, ends[np.r_[np.diff(bins) > 0, True]]]
 
         roundness = _roundness(knots[counts == 1], bins[counts == 1], len(edges) - 1, places)
+        if len(knots) > FEW_VALUES:
+            # One person's value is stored only where others are expected to have it too.
+            is_personal = np.unique(values[filled], return_counts=True)[1] > counts
+            is_personal[[0, -1]] = True
+            # The gap beside a lone extreme may be used, even where it is otherwise empty.
+            is_closed = voids & np.r_[counts[0] > 1, np.full(len(room) - 2, True), counts[-1] > 1]
+            moving = (counts == 1) & ((steps == 0) | is_personal)
+            knots = _displaced(knots, moving, room * ~is_closed, grain, places)
+        amounts = knots[stretch == np.bincount(stretch).argmax()][[0, -1]]
         # Most values that will never recur need not be stored.
         borders = np.r_[True, slopes == 0] | np.r_[slopes == 0, True]
         kept = (steps > 0) | borders | (np.arange(len(knots)) % int(np.clip(rows // 300, 1, 50)) == 0)
@@ -94,6 +109,14 @@ class Ladder:
         largest = np.zeros(self.bins)
         np.maximum.at(largest, self.code(self.knots), steps)
         return largest > 0.999999 * np.diff(self.edges)
+
+    def isolating(self, values: Floats) -> "Ladder":
+        """The same distribution, with a bin of its own for each of these recurring values."""
+        places = np.searchsorted(self.knots, values)
+        edges = np.unique(np.r_[self.edges, self.below[places], self.above[places]])
+        edges = edges[np.r_[True, np.diff(edges) > 1e-12]]
+        was = np.searchsorted(self.edges[1:-1], (edges[:-1] + edges[1:]) / 2)
+        return replace(self, edges=edges, roundness=self.roundness[was])
 
     def items(self) -> tuple[Floats, Ints, Floats, Floats]:
         """The values that recur, their codes, their weights, and the weight of new values around each."""
@@ -199,6 +222,17 @@ class Ladder:
         ranks = np.choose(tier, [np.interp(reached, total, ends) for total in running])
         moved[rows] = self.value_at(ranks, draws)
         return moved
+
+
+def _displaced(knots: Floats, moving: Mask, room: Floats, grain: int, places: int) -> Floats:
+    """Move some knots to values that nobody has, up to halfway into the wider gap beside each.
+
+    `room` is the number of such values in each gap. Only someone who has the whole column can repeat the draws.
+    """
+    below, above = np.r_[0, room], np.r_[room, 0]
+    draws = Draws.numbered(int(value_keys(knots[:, None]).sum()), len(knots))
+    units = np.ceil(draws.uniform() * (np.maximum(below, above) // 2)) * np.where(above >= below, 1, -1)
+    return np.where(moving, rounded(knots + units * grain * 10.0 ** -min(places, 30), places), knots)
 
 
 def _spikes(counts: Ints) -> Mask:

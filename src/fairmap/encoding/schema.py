@@ -6,24 +6,24 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fairmap.arrays import Floats, Ints, Mask
+from fairmap.arrays import Floats, Ints
 from fairmap.encoding.categories import Levels
 from fairmap.encoding.constraints import find_ties, restore
 from fairmap.encoding.constraints.base import Evidence, Tie
+from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.discretiser import Ladder
 from fairmap.encoding.rare_values import learn_mingling
-from fairmap.encoding.variables import Sample, Variable
+from fairmap.encoding.variables import Variable
 from fairmap.encoding.within_bin import learn_detail
-from fairmap.messages import FairmapError, listed, notice, quoted
-from fairmap.randomness import Draws
+from fairmap.messages import FairmapError, listed, notice
+from fairmap.randomness import Draws, Keys, value_keys
 from fairmap.stored import stored
 from fairmap.table.columns import CategoryColumn, Column, RangedColumn, Reading
-from fairmap.table.groups import Groups, rows_equal_to
-from fairmap.table.kinds import is_free_text, is_row_counter, learn_column
+from fairmap.table.groups import Groups, people_of
+from fairmap.table.learning import WAYS_TO_KEEP, learn_columns, learn_groups, outcome_of
+from fairmap.table.people import once_per_person
 from fairmap.table.roles import Header, Roles
 from fairmap.table.table import Table
-
-_OPTIONS = "Carry one with --id or --keep, or map it with --categorical or --numeric."
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,9 @@ class Schema:
     variables: list[Variable]
 
     @classmethod
-    def learn(cls, table: Table, roles: Roles) -> tuple["Schema", Sample]:
+    def learn(cls, table: Table, roles: Roles) -> tuple["Schema", Dataset]:
         groups = learn_groups(table, roles)
-        members = groups.assign(table)
+        members, people = groups.assign(table), people_of(table, roles)
         columns, values, left_out = learn_columns(table, roles)
         fixed = {j for j, column in enumerate(columns) if column.name in roles.fixed}
         if len(fixed) == len(columns):
@@ -57,16 +57,26 @@ class Schema:
                 "Free one, or name a left-out one with --categorical or --numeric."
             )
         ladders = {
-            j: Ladder.learn(values[:, j], column.places, continuous=column.name in roles.numeric)
+            j: Ladder.learn(
+                values[:, j], column.places, continuous=column.name in roles.numeric, people=people
+            )
             for j, column in enumerate(columns)
             if isinstance(column, RangedColumn) and not np.isnan(values[:, j]).all()
         }
         free = [j for j, column in enumerate(columns) if column.name != roles.label]
-        evidence = Evidence(values, columns, ladders, dict(ladders), fixed, free)
+        evidence = Evidence(values, people, columns, ladders, dict(ladders), fixed, free)
         ties = find_ties(evidence)
         variables = _variables(evidence, _folded(ties, values), members, roles.label)
         schema = cls(list(table.header.labels), roles, groups, columns, left_out, ties, variables)
-        return schema, Sample(variables, schema.fold(values), members, groups.shares, groups.names)
+        keys, weights = schema.row_keys(table, values), np.ones(len(table))
+        rows = schema.fold(values), members, people, keys, weights, outcome_of(table, roles)
+        return schema, Dataset(variables, groups.names, groups.shares, *rows)
+
+    def row_keys(self, table: Table, values: Floats) -> Keys:
+        """What seeds a row's random numbers, apart from its index label: its id, or else its values."""
+        if self.roles.id is not None:
+            return table.id_keys(self.roles.id)
+        return value_keys(values[:, [column.name != self.roles.label for column in self.columns]])
 
     def parse(self, table: Table) -> Parsed:
         readings = [
@@ -99,7 +109,7 @@ class Schema:
         written = {header.find(name) for name in self.output_names(keep_sensitive=keep_sensitive)}
         known = {header.find(name) for name in self.names}
         if unknown := [name for name in header.labels if name not in known]:
-            notice(f"Left out {listed(unknown)}, unknown to the map. To keep one, fit again. {_OPTIONS}")
+            notice(f"Left out {listed(unknown)}, unknown to the map. To keep one, fit again. {WAYS_TO_KEEP}")
         return [label for name, label in header.labels.items() if name in written]
 
     def write(self, parsed: Parsed, after: Floats | None, *, keep_sensitive: bool) -> pd.DataFrame:
@@ -113,48 +123,6 @@ class Schema:
                 if cells is not reading.cells.series:
                     result[cells.name] = cells
         return result
-
-
-def favourable_rows(table: Table, roles: Roles) -> Mask | None:
-    if roles.label is None or roles.favourable is None:
-        return None
-    return rows_equal_to(roles.favourable, table.cells(roles.label), "--favourable")
-
-
-def learn_groups(table: Table, roles: Roles) -> Groups:
-    if not roles.sensitive:
-        raise FairmapError(
-            f"Name the column that holds the groups with --sensitive: one of {listed(table.header.labels)}."
-        )
-    if len(table) < 2:
-        raise FairmapError(f"The table has {len(table)} data row(s), and rows of two groups are needed.")
-    cells = [table.cells(name) for name in roles.sensitive]
-    return Groups.learn(cells, roles, table.conventions, favourable_rows(table, roles))
-
-
-def learn_columns(table: Table, roles: Roles) -> tuple[list[Column], Floats, dict[str, str]]:
-    """The columns that a map reads, their values, and those that it leaves out, with the reason."""
-    columns, values, left_out = [], [], {}
-    unread = {*roles.sensitive, *roles.carried, *roles.drop}
-    for name in (name for name in table.header.labels if name not in unread):
-        if table.cells(name).is_nested:
-            raise FairmapError(
-                f"Column {quoted(name)} holds lists or records, which cannot be mapped. "
-                "Flatten it, carry it with --keep or leave it out with --drop."
-            )
-        column = learn_column(name, table.cells(name), table.conventions, roles.declared(name))
-        cells = column.read(table.cells(name), table.conventions).values
-        asked_for = roles.declared(name) or name in roles.fixed or name == roles.label
-        if not asked_for and (is_free_text(column) or is_row_counter(column, cells)):
-            left_out[name] = "mostly rare text" if is_free_text(column) else "a row counter"
-        else:
-            columns.append(column)
-            values.append(cells)
-    if left_out:
-        notice(
-            f"Left out {', '.join(f'{quoted(name)} ({why})' for name, why in left_out.items())}. {_OPTIONS}"
-        )
-    return columns, np.array(values).reshape(len(values), len(table)).T, left_out
 
 
 def _folded(ties: Sequence[Tie], values: Floats) -> Floats:
@@ -175,11 +143,12 @@ def _variables(evidence: Evidence, folded: Floats, groups: Ints, label: str | No
     variables = []
     for k, (j, coder) in enumerate(zip(places, coders, strict=True)):
         name, fixed = evidence.columns[j].name, j in evidence.fixed
-        others = {i: partner for i, partner in partners.items() if i != k}
-        mingling = (
-            learn_mingling(coder, folded[:, j], groups) if isinstance(coder, Ladder) and not fixed else None
-        )
-        detail = None if fixed or mingling else learn_detail(coder, folded[:, j], groups, others)
+        # Counted by rows, one person's value would seem to recur, and be stored with their group.
+        rows = once_per_person(evidence.people, folded[:, j])
+        values, members = folded[rows, j], groups[rows]
+        others = {i: (codes[rows], size) for i, (codes, size) in partners.items() if i != k}
+        mingling = learn_mingling(coder, values, members) if isinstance(coder, Ladder) and not fixed else None
+        detail = None if fixed or mingling else learn_detail(coder, values, members, others)
         variables.append(
             Variable(
                 name, j, coder, detail, mingling, bool(np.isnan(folded[:, j]).any()), fixed, name == label

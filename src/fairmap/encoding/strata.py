@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from fairmap.arrays import Floats, Ints
+from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.discretiser import Ladder
-from fairmap.encoding.variables import Sample, Variable
+from fairmap.encoding.variables import Variable
 from fairmap.stored import stored
 
 _FEWEST_ROWS = 25  # of every group, in a stratum
@@ -20,7 +21,7 @@ class Strata:
     splits: list[tuple[int, int, Ints]]  # stratum, variable, codes
 
     @classmethod
-    def learn(cls, sample: Sample) -> "Strata":
+    def learn(cls, sample: Dataset) -> "Strata":
         """Split for as long as every group keeps enough rows on both sides, the evenest splits first."""
         codes = {j: v.coder.code(sample.values[:, j]) for j, v in enumerate(sample.variables) if v.fixed}
         strata, open_strata = np.zeros(len(sample.groups), int), [0]

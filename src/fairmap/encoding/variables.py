@@ -1,7 +1,6 @@
 """What methods move: a column, or something that stands for several tied ones."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,27 +23,6 @@ class Variable:
     has_blanks: bool
     fixed: bool
     is_label: bool  # a mapped label may be absent when applying, so nothing else may depend on it
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Training rows as a method sees them."""
-
-    variables: Sequence[Variable]
-    values: Floats  # rows x variables, NaN for a blank
-    groups: Ints
-    shares: Floats  # of each group in the whole table
-    names: Sequence[str] = ()  # of the groups
-
-    def at_most(self, rows: int, rng: np.random.Generator) -> "Sample":
-        """A random sample that thins the large groups and spares the small ones."""
-        if len(self.groups) <= rows:
-            return self
-        counts = np.bincount(self.groups)
-        cap = max(c for c in np.linspace(1, rows, 200).astype(int) if np.minimum(counts, c).sum() <= rows)
-        members = (rng.permutation(np.flatnonzero(self.groups == g))[:cap] for g in range(len(counts)))
-        kept = np.sort(np.concatenate(list(members)))
-        return replace(self, values=self.values[kept], groups=self.groups[kept])
 
 
 def encode(variables: Sequence[Variable], values: Floats) -> Ints:

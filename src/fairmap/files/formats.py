@@ -1,6 +1,8 @@
 """Choose a file's reader or writer by its ending."""
 
 import re
+import secrets
+import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -8,6 +10,7 @@ from dataclasses import dataclass, replace
 from gzip import BadGzipFile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -117,3 +120,15 @@ def _dialect_for(ending: str, dialect: Dialect) -> Dialect:
     if ending in (".tsv", ".tab"):
         return replace(dialect, separator="\t", padded=False)
     return replace(dialect, separator=",") if ending == ".csv" and dialect.separator in "\t " else dialect
+
+
+def round_trip(frame: pd.DataFrame, *, ending: str, folder: Path) -> pd.DataFrame:
+    """The cells that a reader would find in a file of this frame."""
+    # Row numbers come first, so that a row of blanks is not skipped.
+    numbered = pd.concat(
+        [pd.Series(np.arange(len(frame)), frame.index, name=secrets.token_hex()), frame], axis=1
+    )
+    with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as private:
+        write_table(path := Path(private, "rows" + ending), [numbered])
+        cells = open_table(path, ReadOptions(header_line=1)).read()
+    return cells.iloc[:, 1:].set_axis(frame.columns, axis=1).set_axis(frame.index)

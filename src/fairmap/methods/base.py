@@ -17,11 +17,11 @@ from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
 from fairmap.arrays import Floats, Ints
+from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.embedding import Embedding
 from fairmap.encoding.schema import Parsed, Schema
-from fairmap.encoding.variables import Sample
-from fairmap.messages import FairmapError, listed, quoted, tracked
-from fairmap.randomness import Draws, value_keys
+from fairmap.messages import FairmapError, listed, notice, quoted, tracked
+from fairmap.randomness import Draws
 from fairmap.storage.mapfile import SavedMap, write_map
 from fairmap.table.drift import Outside
 from fairmap.table.frames import to_pandas
@@ -114,7 +114,7 @@ class BaseMap(TransformerMixin, BaseEstimator, Generic[Model]):
         """Whether applying needs the sensitive columns."""
         return True
 
-    def _fit(self, sample: Sample, rng: np.random.Generator) -> Model:
+    def _fit(self, sample: Dataset, rng: np.random.Generator) -> Model:
         """Learn a `stored` record that holds all that `_move` needs."""
         raise NotImplementedError
 
@@ -164,13 +164,13 @@ class BaseMap(TransformerMixin, BaseEstimator, Generic[Model]):
     def transform_chunk(self, frame: pd.DataFrame, *, lone: bool = False) -> tuple[pd.DataFrame, Outside]:
         """One piece mapped, with its count of cells outside the fitted values. `lone` ignores the index."""
         self._check_settings()
-        table = Table(frame, self.decimal, self.date_order)
-        parsed, groups = self.schema_.parse(table), self._members(table)
-        after = (
-            self.mapped_values(parsed.values, groups, self._draws(parsed, lone=lone)) if self.amount else None
-        )
+        parsed = self.schema_.parse(Table(frame, self.decimal, self.date_order))
+        after = self.images(parsed, lone=lone) if self.amount else None
         mapped = self.schema_.write(parsed, after, keep_sensitive=self.keep_sensitive)
         return mapped, Outside(self.schema_.columns, parsed.values)
+
+    def images(self, parsed: Parsed, *, lone: bool = False) -> Floats:
+        return self.mapped_values(parsed.values, self._members(parsed.table), self._draws(parsed, lone=lone))
 
     def adjusted(self, **settings: Any) -> Self:
         """The same fitted map, with other values for settings that need no new fit."""
@@ -262,7 +262,7 @@ class BaseMap(TransformerMixin, BaseEstimator, Generic[Model]):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _transport_cost(self, sample: Sample) -> float:
+    def _transport_cost(self, sample: Dataset) -> float:
         embedding = Embedding.learn(sample.variables, sample.values)
         sample = sample.at_most(_COSTED_ROWS, np.random.default_rng(0))
         draws = Draws.numbered(self.seed_, len(sample.groups))
@@ -324,9 +324,13 @@ class BaseMap(TransformerMixin, BaseEstimator, Generic[Model]):
         return self.schema_.groups.assign(table)
 
     def _draws(self, parsed: Parsed, *, lone: bool) -> Draws:
-        roles = self.schema_.roles
-        if roles.id is not None:
-            return Draws.keyed(self.seed_, parsed.table.id_keys(roles.id))
-        features = [j for j, column in enumerate(self.schema_.columns) if column.name != roles.label]
-        place = [] if lone else [parsed.table.index_keys()]
-        return Draws.keyed(self.seed_, value_keys(parsed.values[:, features]), *place)
+        place = [] if lone or self.schema_.roles.id is not None else [parsed.table.index_keys()]
+        return Draws.keyed(self.seed_, self.schema_.row_keys(parsed.table, parsed.values), *place)
+
+
+def may_store(fitted: BaseMap[Any]) -> bool:
+    """Whether a command that writes other results too should write this map. Says so where it should not."""
+    if fitted.holds_rows and not fitted.store_rows:
+        notice("No map file is written: this method's would hold training rows. --store-rows allows that.")
+        return False
+    return True

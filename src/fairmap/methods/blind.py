@@ -8,7 +8,8 @@ from scipy.optimize import minimize
 from scipy.special import log_expit
 
 from fairmap.arrays import Floats, Ints
-from fairmap.encoding.variables import Sample, Variable, decode, encode
+from fairmap.encoding.dataset import Dataset
+from fairmap.encoding.variables import Variable, decode, encode
 from fairmap.methods.base import BaseMap
 from fairmap.models.fitting import MOST_ROWS, fit_chain
 from fairmap.randomness import Draws
@@ -59,7 +60,7 @@ class BlindMap(BaseMap[list[Join]]):
     def needs_groups(self) -> bool:
         return False
 
-    def _fit(self, sample: Sample, rng: np.random.Generator) -> list[Join]:
+    def _fit(self, sample: Dataset, rng: np.random.Generator) -> list[Join]:
         sample = sample.at_most(MOST_ROWS, rng)
         variables, groups, joins = sample.variables, sample.groups, []
         waiting = (1 + np.argsort(-sample.shares[1:], kind="stable")).tolist()
@@ -68,7 +69,7 @@ class BlindMap(BaseMap[list[Join]]):
             group = waiting.pop(0)
             rows = ~np.isin(groups, waiting)
             sides = (groups[rows] == group).astype(int)
-            joins.append(_fit_join(Sample(variables, sample.values[rows], sides, np.full(2, 0.5)), rng))
+            joins.append(_fit_join(replace(sample[rows], groups=sides, shares=np.full(2, 0.5)), rng))
             if waiting:
                 draws = Draws.numbered(int(rng.integers(2**62)), len(groups))
                 codes = joins[-1].carry(variables, encode(variables, sample.values), margin, draws)
@@ -83,12 +84,12 @@ class BlindMap(BaseMap[list[Join]]):
         return decode(variables, values, codes, draws)
 
 
-def _fit_join(sample: Sample, rng: np.random.Generator) -> Join:
+def _fit_join(sample: Dataset, rng: np.random.Generator) -> Join:
     held = np.zeros(len(sample.groups), bool)
     for side in (0, 1):
         own = rng.permutation(np.flatnonzero(sample.groups == side))
         held[own[: int(len(own) * _HELD_OUT)]] = True
-    chain = fit_chain(replace(sample, values=sample.values[~held], groups=sample.groups[~held]), rng)
+    chain = fit_chain(sample[~held], rng)
     codes = encode(sample.variables, sample.values[held])
     slope = _calibrating_slope(chain.log_ratio(codes, np.ones(len(codes), int)), sample.groups[held])
     return Join(fit_chain(sample, rng) if len(held) < _SHORT else chain, slope)

@@ -8,12 +8,14 @@ import numpy as np
 
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.encoding.categories import Levels
+from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.discretiser import Ladder
 from fairmap.encoding.strata import Strata
-from fairmap.encoding.variables import Sample, Variable, decode, encode
+from fairmap.encoding.variables import Variable, decode, encode
 from fairmap.methods.base import TARGETS, BaseMap
 from fairmap.randomness import Draws
 from fairmap.stored import stored
+from fairmap.table.people import count_people, has_repeats
 from fairmap.transport.coupling import couple_categories
 
 _MOST_KNOTS = 1000
@@ -80,16 +82,14 @@ class QuantileRepair(BaseMap[Marginals]):
 
     choices: ClassVar[dict[str, Sequence[str]]] = BaseMap.choices | {"target": TARGETS}
 
-    def _fit(self, sample: Sample, rng: np.random.Generator) -> Marginals:
+    def _fit(self, sample: Dataset, rng: np.random.Generator) -> Marginals:
         strata = Strata.learn(sample)
         own, size = strata.assign(sample.variables, sample.values), len(sample.shares)
         members = [[(own == s) & (sample.groups == g) for g in range(size)] for s in range(len(strata))]
+        values = _impersonal(sample) if has_repeats(sample.people) else sample.values
         return Marginals(
             strata,
-            [
-                [_margins(v, sample.values[:, j], rows) for j, v in enumerate(sample.variables)]
-                for rows in members
-            ],
+            [[_margins(v, values[:, j], rows) for j, v in enumerate(sample.variables)] for rows in members],
         )
 
     def _move(self, values: Floats, groups: Ints, draws: Draws) -> Floats:
@@ -122,6 +122,17 @@ class QuantileRepair(BaseMap[Marginals]):
         decoded = decode(variables, values, codes, draws)
         unordered = np.array([isinstance(variable.coder, Levels) for variable in variables])
         return np.where(unordered, decoded, images)
+
+
+def _impersonal(sample: Dataset) -> Floats:
+    """With each number that is one person's own replaced by the discretiser's next support point."""
+    values = sample.values.copy()
+    for variable, column in zip(sample.variables, values.T, strict=True):
+        if isinstance(variable.coder, Ladder):
+            knots, codes = variable.coder.knots, np.unique(column, return_inverse=True)[1]
+            rows = (count_people(codes, sample.people)[codes] == 1) & ~np.isnan(column)
+            column[rows] = knots[np.searchsorted(knots[:-1], column[rows])]
+    return values
 
 
 def _margins(variable: Variable, column: Floats, members: Sequence[Mask]) -> Margins:

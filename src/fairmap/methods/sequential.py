@@ -7,11 +7,13 @@ from typing import ClassVar
 import numpy as np
 
 from fairmap.arrays import Floats, Ints, Mask
-from fairmap.encoding.variables import Sample, decode, distances, encode
+from fairmap.encoding.dataset import Dataset
+from fairmap.encoding.variables import decode, distances, encode
 from fairmap.methods.base import TARGETS, BaseMap
 from fairmap.models.fitting import fit_chain
 from fairmap.randomness import Draws
 from fairmap.stored import stored
+from fairmap.table.people import has_repeats
 from fairmap.transport.chain import Chain
 
 _DOUBT, _LEAST_AFRESH, _MOST_AFRESH = 0.6, 0.03, 0.1
@@ -55,13 +57,14 @@ class SequentialMap(BaseMap[Transport]):
         "walk": ("auto", "direct", "sparing"),
     }
 
-    def _fit(self, sample: Sample, rng: np.random.Generator) -> Transport:
+    def _fit(self, sample: Dataset, rng: np.random.Generator) -> Transport:
         chain = fit_chain(sample, rng)
         counts, sparing = np.bincount(sample.groups), np.full(len(sample.shares), self.walk == "sparing")
         # The error in a group's law grows with the columns and shrinks with its rows. Redrawn cells are free of it.
         doubt = _DOUBT * len(chain.links) / counts
         afresh = np.where(doubt > _LEAST_AFRESH, np.minimum(doubt, _MOST_AFRESH), 0) * self.redraw
-        if self.walk == "auto" and self.target == "privileged":
+        # A sparing walk depends on the whole row, so it would part the rows of one person.
+        if self.walk == "auto" and self.target == "privileged" and not has_repeats(sample.people):
             sparing[1:] = [
                 not afresh[g] and _sparing_pays(chain, sample, g, rng) for g in range(1, len(counts))
             ]
@@ -86,7 +89,7 @@ class SequentialMap(BaseMap[Transport]):
         return images
 
 
-def _sparing_pays(chain: Chain, sample: Sample, group: int, rng: np.random.Generator) -> bool:
+def _sparing_pays(chain: Chain, sample: Dataset, group: int, rng: np.random.Generator) -> bool:
     variables = [replace(variable, detail=None, mingling=None) for variable in sample.variables]
     values = sample.values[rng.choice(np.flatnonzero(sample.groups == group), _TRIAL_ROWS)]
     codes, groups = encode(variables, values), np.full(_TRIAL_ROWS, group)

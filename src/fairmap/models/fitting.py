@@ -5,14 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairmap.arrays import Floats, Ints, Mask
+from fairmap.arrays import Floats, Ints, Mask, differs
 from fairmap.encoding.bases import input_basis, normal_scores, output_basis, shift_bases
+from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.discretiser import Ladder
-from fairmap.encoding.variables import Sample, Variable, encode
+from fairmap.encoding.variables import Variable, encode
 from fairmap.messages import tracked
 from fairmap.models.calibration import calibrated
 from fairmap.models.offsets import fit_offsets
 from fairmap.models.structure import choose_parents, coarse_codes, never_together, walking_order
+from fairmap.table.people import once_per_person
 from fairmap.transport.chain import Chain
 from fairmap.transport.conditional import NEVER, Conditional, Trend, exclusions, features
 from fairmap.transport.network import Examples, Network, distilled, log_likelihoods, train
@@ -34,13 +36,20 @@ class _Rows:
     groups: Ints
     bases: list[Floats]
     folds: Ints
+    coarse: Ints
+
+    def __getitem__(self, rows: Mask) -> "_Rows":
+        codes = np.asfortranarray(self.codes[rows])
+        return _Rows(
+            self.variables, codes, self.groups[rows], self.bases, self.folds[rows], self.coarse[rows]
+        )
 
     @property
     def size(self) -> int:
         return int(self.groups.max()) + 1
 
 
-def fit_chain(sample: Sample, rng: np.random.Generator) -> Chain:
+def fit_chain(sample: Dataset, rng: np.random.Generator) -> Chain:
     sample = sample.at_most(MOST_ROWS, rng)
     variables, groups = sample.variables, sample.groups
     codes = np.asfortranarray(encode(variables, sample.values))
@@ -48,14 +57,18 @@ def fit_chain(sample: Sample, rng: np.random.Generator) -> Chain:
         input_basis(variable.coder, np.bincount(codes[:, j], minlength=variable.coder.size) / len(codes))
         for j, variable in enumerate(variables)
     ]
-    folds = np.empty(len(groups), int)
-    folds[np.lexsort([rng.random(len(groups)), groups])] = np.arange(len(groups)) % _FOLDS
-    rows = _Rows(variables, codes, groups, bases, folds)
-    order, coarse = walking_order(variables, codes, groups), coarse_codes(variables, codes)
+    first, person = np.unique(sample.people, return_index=True, return_inverse=True)[1:]
+    folds = np.empty(len(first), int)
+    folds[np.lexsort([rng.random(len(first)), groups[first]])] = np.arange(len(first)) % _FOLDS
+    constant: Mask = ~np.array(differs(sample.values, sample.values[first[person]]).any(axis=0))
+    every_row = _Rows(variables, codes, groups, bases, folds[person], coarse_codes(variables, codes))
+    one_a_person = every_row[once_per_person(sample.people, groups)]
+    order = walking_order(variables, codes, groups, constant)
     fitted = []
     for j in tracked("Fitting", [j for j in order if not variables[j].fixed and np.ptp(codes[:, j])]):
         earlier = order[: order.index(j)]
-        fitted.append(_fit_link(rows, j, earlier, choose_parents(j, earlier, coarse, groups), rng))
+        rows = one_a_person if constant[[*earlier, j]].all() else every_row
+        fitted.append(_fit_link(rows, j, earlier, choose_parents(j, earlier, rows.coarse, rows.groups), rng))
 
     # Among many variables a few differ by chance. If that is all there is, nothing should move.
     evidence = np.array([nats[1:] for _, nats in fitted]).ravel()

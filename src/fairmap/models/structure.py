@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import xlogy
 
-from fairmap.arrays import Floats, Ints, Mask
+from fairmap.arrays import Ints, Mask, crosstab
 from fairmap.encoding.bases import middles
 from fairmap.encoding.discretiser import Ladder
 from fairmap.encoding.variables import Variable
@@ -15,12 +15,10 @@ _COARSE_BINS = 8
 _SURE = 8.0  # rows that a pair of codes would have had, were the variables unrelated
 
 
-def crosstab(rows: Ints, columns: Ints, shape: tuple[int, int]) -> Floats:
-    return np.bincount(rows * shape[1] + columns, minlength=shape[0] * shape[1]).reshape(shape).astype(float)
-
-
-def walking_order(variables: Sequence[Variable], codes: Ints, groups: Ints) -> list[int]:
+def walking_order(variables: Sequence[Variable], codes: Ints, groups: Ints, constant: Mask) -> list[int]:
     """Fixed variables first, the label last, and between them the most alike across groups first.
+
+    Those that are `constant` within each person go before the others, so that under an id they stay so.
 
     An early variable moves only by its own difference between the groups. A late one also makes up for
     the earlier ones, which costs least in a variable that has to move anyway.
@@ -38,7 +36,8 @@ def walking_order(variables: Sequence[Variable], codes: Ints, groups: Ints) -> l
         return float(by_group @ counts.sum(axis=1))
 
     return sorted(
-        range(len(variables)), key=lambda j: (not variables[j].fixed, variables[j].is_label, distance(j))
+        range(len(variables)),
+        key=lambda j: (not variables[j].fixed, variables[j].is_label, not constant[j], distance(j)),
     )
 
 

@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from fairmap.messages import printable
 from fairmap.report import pictures, tables, verdict
 from fairmap.report.drawing import colour, drawn
+from fairmap.report.flags import flags
 from fairmap.report.record import Record
 
 
@@ -40,7 +41,7 @@ def audit_page(record: Record) -> str:
         "audit.html",
         record=record,
         title=verdict.title(record),
-        flags=verdict.flags(record),
+        flags=flags(record),
         verdict=verdict.verdict(record),
         groups=[
             (*group, colour(g)) for g, group in enumerate(zip(findings.groups, findings.rows, strict=True))

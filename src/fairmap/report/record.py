@@ -25,6 +25,7 @@ class Context:
     sha256: dict[str, str] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
     requirements: list[str] = field(default_factory=list)
+    passes_without: list[str] | None = None  # columns whose removal lets a withheld table pass
 
 
 @dataclass(frozen=True)

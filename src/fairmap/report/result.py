@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from fairmap.auditing.findings import Findings
+from fairmap.auditing.headline import headline
 from fairmap.files.atomic import replacing
-from fairmap.report import gates, tables, verdict
+from fairmap.report import tables, verdict
+from fairmap.report.flags import Flag, flags, objections
 from fairmap.report.record import Record
 from fairmap.report.terminal import as_plain_text
 
@@ -68,16 +70,16 @@ class Report(Result):
     @property
     def headline(self) -> dict[str, float | None]:
         """The figures that a requirement may name."""
-        return gates.headline(self.findings)
+        return headline(self.findings)
 
     @property
-    def flags(self) -> list[verdict.Flag]:
-        return verdict.flags(self.record)
+    def flags(self) -> list[Flag]:
+        return flags(self.record)
 
     @property
     def failures(self) -> list[str]:
-        """Why the mapped table should not be published: an unmet requirement, or a leak worse than the input's."""
-        return [flag.text for flag in self.flags if flag.kind in ("requirement", "worse")]
+        """Why the mapped table should not be published."""
+        return [flag.text for flag in objections(self.record)]
 
     def to_text(self) -> str:
         warnings = (f"! {flag.text}" for flag in self.flags)

@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from fairmap.auditing.findings import Findings
+from fairmap.auditing.headline import headline
+from fairmap.auditing.metrics.attacks import Attack
 from fairmap.auditing.metrics.decisions import Rates
-from fairmap.auditing.metrics.protection import Attack
-from fairmap.report.gates import headline
 from fairmap.report.numbers import number, of, percent, with_interval
 from fairmap.report.record import Context
+
+_MOST_RULES = 12  # the JSON has them all
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,9 @@ def summary(findings: Findings) -> Grid:
         [f"Attacker's balanced error (chance {number(figures['chance'])})", "ber_before", "ber"],
         ["The same, from the whole file", *(("", "ber_file") if mapped else ("ber_file", ""))],
     ]
+    rows.append(["Share of a protected group named", *(("", "identified") if mapped else ("identified", ""))])
     if findings.cost:
+        rows.append(["Share of impossible protected rows", "", "impossible"])
         rows.append(["Share of cells changed", "", "cells_changed"])
     if findings.fairness and (findings.cost or not mapped):
         rows.append(["A model's parity gap", "parity_gap_before", "parity_gap"])
@@ -47,9 +51,16 @@ def protection(findings: Findings) -> Iterator[Grid]:
     attacks: dict[str, Attack] = {name: attack for name, attack in views.items() if attack}
     yield Grid(
         f"The strongest attacker; chance is a balanced error of {number(found.chance)}",
-        ["Seen", "Attacker", "Balanced error", "Accuracy", "Mutual information"],
+        ["Seen", "Attacker", "Balanced error", "Named with confidence", "Accuracy", "Mutual information"],
         [
-            [name, a.attacker, with_interval(a.ber), number(a.accuracy), number(a.mutual_information, 4)]
+            [
+                name,
+                a.attacker,
+                with_interval(a.ber),
+                percent(a.identified),
+                number(a.accuracy),
+                number(a.mutual_information, 4),
+            ]
             for name, a in attacks.items()
         ],
         words=2,
@@ -60,6 +71,15 @@ def protection(findings: Findings) -> Iterator[Grid]:
             ["Column", "Role", "Balanced error"],
             [[leak.column, leak.role, number(leak.after)] for leak in found.carried],
             words=2,
+        )
+    if findings.impossible and findings.impossible.rules:
+        yield Grid(
+            "Impossible rows: the rules of real rows that mapped protected rows break most",
+            ["Rule", "Rows", "Share", "Share of real rows"],
+            [
+                [r.rule, f"{r.rows:,}", percent(r.share), percent(r.real_share)]
+                for r in findings.impossible.rules[:_MOST_RULES]
+            ],
         )
 
 

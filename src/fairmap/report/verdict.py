@@ -1,19 +1,22 @@
-"""The findings in plain words, and the flags that a reader must not miss."""
+"""The findings in plain words."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
-from fairmap.auditing.metrics.protection import Attack, Leak, Protection
+import numpy as np
+
+from fairmap.auditing.headline import headline
+from fairmap.auditing.metrics.attacks import Attack
+from fairmap.auditing.metrics.exposure import MOST_IDENTIFIED, MOST_LEAK
+from fairmap.auditing.metrics.protection import Leak, Protection
 from fairmap.messages import listed, quoted
-from fairmap.report.gates import headline, unmet
+from fairmap.report.flags import flags
 from fairmap.report.numbers import number, of, percent
 from fairmap.report.record import Record
 
-_FEW_ROWS = 30
-_COLLAPSE = 0.5  # of the original diversity
 _SLIGHT = 0.03  # in balanced error
+_WIDEST_MARGIN = 0.12  # of a balanced error, for "hidden" to mean anything
 _REMEDIES = {
-    "label": "map it with --map-label, or name it with --drop instead",
+    "label": "map the label, as `run` does by default and --map-label elsewhere, or name it with --drop instead",
     "kept": "map it, or leave it out with --drop",
     "fixed": "the columns mapped given it share its leak, so free it if it need not stay",
     "id": "give the rows new random ids",
@@ -22,18 +25,13 @@ _REMEDIES = {
 }
 
 
-@dataclass(frozen=True)
-class Flag:
-    kind: str
-    text: str
-
-
 def title(record: Record) -> str:
     protection, kinds = record.findings.protection, {flag.kind for flag in flags(record)}
-    if protection.after is None:
+    mapped, file = protection.after, protection.whole_file
+    if mapped is None:
         return (
             "The table gives the group away"
-            if _leaks(protection.before, protection)
+            if _leak(file, protection) > _SLIGHT or file.identified > MOST_IDENTIFIED
             else "No attacker found the group"
         )
     if "unrelated" in kinds:
@@ -42,20 +40,25 @@ def title(record: Record) -> str:
         return "The mapped table has lost its content"
     if "worse" in kinds:
         return "The mapped table leaks more than the original"
-    if protection.after.above_chance:
+    if mapped.above_chance:
         return "An attacker is wrong too often to be guessing at random"
-    if _leaks(protection.after, protection):
-        if (
-            protection.chance - protection.after.ber.value
-            < 2 * _SLIGHT
-            < protection.chance - protection.before.ber.value
-        ):
-            return "The group is mostly hidden; a faint trace remains"
-        return "The mapped columns still give the group away"
-    if protection.chance - (protection.after.ber.low or 0) > 4 * _SLIGHT:
+    carried = sorted(_telling_carried(record), key=lambda leak: leak.after or 0)
+    if "leak" in kinds and not _gives_away(file, protection):
+        return f"Held-out rows give the group away: {_in_short(mapped, protection)}"
+    if _gives_away(file, protection) or (carried and _leak(file, protection)):
+        # The file's leak is named first, however faint that of the mapped columns is.
+        if carried and (not _gives_away(mapped, protection) or file.ber.value < mapped.ber.value - _SLIGHT):
+            return f"{_reveals(carried[0], record)}: {_in_short(file, protection)}"
+        source = (
+            "The mapped columns still give" if _gives_away(mapped, protection) else "The file still gives"
+        )
+        return f"{source} the group away: {_in_short(file, protection)}"
+    if _gives_away(mapped, protection):
+        return "The group is mostly hidden in this file, but the map hides it less well in new rows"
+    if _leak(file, protection) > _SLIGHT:
+        return "The group is mostly hidden; a faint trace remains"
+    if file.ber.value - (file.ber.low or 0) > _WIDEST_MARGIN:
         return "Too few rows to tell whether the group is hidden"
-    if _leaks(protection.whole_file, protection):
-        return "The mapped columns hide the group; what is carried with them does not"
     return "The group is hidden from these attackers"
 
 
@@ -64,8 +67,42 @@ def verdict(record: Record) -> list[str]:
     return [text for part in parts if (text := " ".join(part(record)))]
 
 
-def _leaks(attack: Attack, protection: Protection) -> bool:
-    return protection.chance - attack.ber.value > _SLIGHT and (attack.ber.high or 1) < protection.chance
+def _leak(attack: Attack, protection: Protection) -> float:
+    """How far the attacker is from chance; 0 where luck can explain it."""
+    return protection.chance - attack.ber.value if (attack.ber.high or 0) < protection.chance else 0
+
+
+def _gives_away(attack: Attack, protection: Protection) -> bool:
+    return _leak(attack, protection) > MOST_LEAK or attack.identified > MOST_IDENTIFIED
+
+
+def _in_short(attack: Attack, protection: Protection) -> str:
+    if _leak(attack, protection) <= MOST_LEAK and attack.identified > MOST_IDENTIFIED:
+        return f"an attacker names {percent(attack.identified)} of a protected group"
+    return f"an attacker is right {percent(1 - attack.ber.value)} of the time"
+
+
+def _is_telling(ber: float | None, record: Record) -> bool:
+    """For one column by itself: about three standard errors from chance."""
+    rows = np.array([rows for rows in record.findings.rows if rows])
+    noise = 3 * np.sqrt((0.25 / rows).sum()) / len(rows)
+    return ber is not None and record.findings.protection.chance - ber > max(_SLIGHT / 2, noise)
+
+
+def _telling_carried(record: Record) -> list[Leak]:
+    return [
+        leak
+        for leak in record.findings.protection.carried
+        if _is_telling(leak.after, record) or (leak.role == "order" and record.context.order_reveals)
+    ]
+
+
+def _reveals(leak: Leak, record: Record) -> str:
+    if leak.role == "order":
+        return "The order of the rows reveals the group"
+    if leak.role == "label" and not record.context.labels_changed:
+        return f"The true labels in {quoted(leak.column)} reveal the group"
+    return f"The {leak.role} column {quoted(leak.column)} reveals the group"
 
 
 def _protection(record: Record) -> Iterator[str]:
@@ -119,30 +156,40 @@ def _decisions(record: Record) -> Iterator[str]:
 
 
 def _remaining_leaks(record: Record) -> Iterator[str]:
-    protection, context = record.findings.protection, record.context
-    noise = max(_SLIGHT / 2, 1.5 / sum(record.findings.rows) ** 0.5)
-
-    def telling(leak: Leak) -> bool:
-        ber = leak.after if protection.after or leak.role != "mapped" else leak.before
-        return ber is not None and protection.chance - ber > noise
-
-    if columns := sorted(filter(telling, protection.columns), key=lambda leak: leak.after or 0)[:5]:
+    protection, context, impossible = record.findings.protection, record.context, record.findings.impossible
+    telling = (
+        leak
+        for leak in protection.columns
+        if _is_telling(leak.after if protection.after else leak.before, record)
+    )
+    if columns := sorted(telling, key=lambda leak: leak.after or 0)[:5]:
         names = (
             quoted(c.column) + (f" (by its {c.through})" if c.through != "value" else "") for c in columns
         )
-        yield f"The columns that {'still ' * bool(protection.after)}leak most are {', '.join(names)}."
-    if protection.carried:
-        yield f"From the whole file, the attacker is right {percent(1 - protection.whole_file.ber.value)} of the time."
-    for leak in protection.carried:
-        if telling(leak) or (leak.role == "order" and context.order_reveals):
-            name = (
-                "The order of the rows"
-                if leak.role == "order"
-                else f"The {leak.role} column {quoted(leak.column)}"
-            )
-            yield f"{name} reveals the group: {_REMEDIES[leak.role]}."
+        yield f"The group {'still ' * bool(protection.after)}shows most in {', '.join(names)}."
+    if impossible and impossible.rules:
+        yield (
+            f"{percent(impossible.share)} of the mapped protected rows could not be real. The rule that most of "
+            f"them break: {impossible.rules[0].rule}."
+        )
+    file = protection.whole_file
+    yield (
+        f"From the whole file{', with the rows that the map was fitted on' * context.held_out}, the attacker is "
+        f"right {percent(1 - file.ber.value)} of the time, and names "
+        + (f"{percent(file.identified)} of a protected group" if file.identified else "nobody")
+        + " with confidence."
+    )
+    for leak in _telling_carried(record):
+        yield f"{_reveals(leak, record)}: {_REMEDIES[leak.role]}."
     if context.shuffled:
-        yield "The order of the rows revealed the group, so they were shuffled."
+        yield "The order of the rows would have revealed the group, so they were shuffled."
+    if context.passes_without:
+        yield f"With {listed(context.passes_without)} left out by --drop, a new map passed the audit."
+    elif any(flag.kind == "leak" for flag in flags(record)):
+        yield (
+            "No columns were found whose removal would pass. To publish the table as it is, say how much "
+            "protection is enough, as in --require 'ber>=0.4'."
+        )
 
 
 def _limits(record: Record) -> Iterator[str]:
@@ -156,61 +203,3 @@ def _limits(record: Record) -> Iterator[str]:
     if findings.protection.after and not context.held_out:
         yield "They are possibly in sample: the map may have been fitted on these rows."
     yield "Attackers give evidence and no proof, and nothing here is a legal verdict."
-
-
-def flags(record: Record) -> list[Flag]:
-    findings, found = record.findings, []
-    protection, cost, fairness = findings.protection, findings.cost, findings.fairness
-    found += [
-        Flag("requirement", f"Not met: {failure}.")
-        for failure in unmet(findings, record.context.requirements)
-    ]
-    if protection.gain and (protection.gain.high or 0) < 0:
-        found.append(
-            Flag("worse", "The mapped columns leak more than the original ones: the map marks its rows.")
-        )
-    if protection.collapsed or (
-        cost and cost.diversity_ratio is not None and cost.diversity_ratio < _COLLAPSE
-    ):
-        found.append(
-            Flag("collapse", "Collapse: the mapped rows are nearly all alike, so they hide everything.")
-        )
-    elif cost and cost.all.moved.value > 0.9 * cost.moved_if_shuffled > 0:
-        found.append(
-            Flag(
-                "unrelated",
-                "Mapped rows are no closer to their originals than to others. If they were shuffled, pair "
-                "them with --id.",
-            )
-        )
-    if record.context.requirements and {"collapse", "unrelated"} & {flag.kind for flag in found}:
-        found.append(Flag("requirement", "Not met: a table that has lost its content meets no requirement."))
-    if fairness and any(
-        r.all_alike for r in (fairness.baseline, *(case.rates for case in fairness.use_cases))
-    ):
-        found.append(
-            Flag(
-                "uniform",
-                "Collapse: a model gives everyone the same decision, so its gap of 0 means nothing.",
-            )
-        )
-    if (protection.after or protection.before).above_chance:
-        twins = of(protection.twins, sum(findings.rows))
-        cause = f"{twins} rows have an exact twin in another group"
-        if protection.twins < sum(findings.rows) / 100:
-            cause = "rows have near twins in another group, as when a map is audited on its own training rows"
-        found.append(
-            Flag(
-                "above chance", f"An attacker is wrong more often than chance, which leaks as much: {cause}."
-            )
-        )
-    if small := [name for name, rows in zip(findings.groups, findings.rows, strict=True) if rows < _FEW_ROWS]:
-        found.append(
-            Flag("small group", f"Too small to judge, with under {_FEW_ROWS} audited rows: {listed(small)}.")
-        )
-    if fairness and fairness.near_copies_of_label:
-        names = listed(fairness.near_copies_of_label)
-        found.append(
-            Flag("label copy", f"Near-copies of the label, which flatter a model's accuracy: {names}.")
-        )
-    return found

@@ -18,6 +18,9 @@ from fairmap.table.text.dates import DATE_ORDERS, DateStyle, iso_text, parse_dat
 from fairmap.table.text.numbers import NumberStyle, Numeral, parse_number
 from fairmap.table.text.words import TRUTH_PAIRS, word_key
 
+#: Stands for a column's free text, in every group alike.
+OTHER_TEXT = "(other text)"
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -72,7 +75,10 @@ def plain_number(value: float) -> str:
 
 @stored
 class CategoryColumn:
-    """A level's value is its place in `levels`. Every rare or unseen text has the value after the last."""
+    """A level's value is its place in `levels`. Every rare or unseen text has the value after the last.
+
+    Where `OTHER_TEXT` is a level, such texts are read as that level instead.
+    """
 
     name: str
     levels: list[str]
@@ -106,7 +112,9 @@ class CategoryColumn:
     def value_of(self, text: str) -> float:
         if word_key(text) in self.blank_keys:
             return np.nan
-        return self._places.get(word_key(text, exact_case=self.exact_case), self.rare)
+        return self._places.get(
+            word_key(text, exact_case=self.exact_case), self._places.get(OTHER_TEXT, self.rare)
+        )
 
     def outside(self, values: Floats) -> Mask:
         return values == self.rare

@@ -11,10 +11,10 @@ from fairmap.arrays import Floats, Ints, Mask
 from fairmap.files.values import as_text
 from fairmap.limits import MOST_GROUPS
 from fairmap.messages import FairmapError, listed, notice, quoted
-from fairmap.randomness import text_keys
+from fairmap.randomness import Draws, Keys, text_keys
 from fairmap.stored import stored
 from fairmap.table.cells import Cells
-from fairmap.table.kinds import RARE_BELOW
+from fairmap.table.people import RARE_BELOW, count_people, find_people
 from fairmap.table.roles import Roles
 from fairmap.table.table import Table
 from fairmap.table.text.conventions import Conventions, filled_texts
@@ -113,8 +113,8 @@ def _combinations(
     return index, keys
 
 
-def _digest(key: Sequence[str]) -> str:
-    return f"{text_keys([repr([_fold(title) for title in key])])[0]:016x}"
+def _folded(key: Sequence[str]) -> Key:
+    return tuple(map(_fold, key))
 
 
 @stored
@@ -122,11 +122,11 @@ class Groups:
     columns: list[SensitiveColumn]
     titles: list[list[str]]  # of each group, one for each column
     counts: list[int]
-    pooled: list[str]  # digests of the last group's members, whose names are too rare to store
+    pooled: list[str]  # no longer written: a digest of a rare name would confirm a guess at it
 
     @classmethod
     def learn(
-        cls, cells: Sequence[Cells], roles: Roles, conventions: Conventions, good: Mask | None
+        cls, cells: Sequence[Cells], roles: Roles, conventions: Conventions, good: Mask | None, people: Ints
     ) -> "Groups":
         """`good` marks the rows with the favourable label."""
         columns = [
@@ -145,9 +145,10 @@ class Groups:
         else:
             first = _default_group(keys, counts, None if good is None else np.bincount(index, good) / counts)
         others = [k for k in range(len(keys)) if k != first]
-        small = [k for k in others if counts[k] < min(_SMALL_ROWS, _SMALL_SHARE * len(index))]
+        heads = count_people(index, people)
+        small = [k for k in others if _is_small(heads[k], heads.sum())]
         # A lone small group keeps its name, unless that could point to a person.
-        small = small if len(small) > 1 or counts[small].sum() < RARE_BELOW else []
+        small = small if len(small) > 1 or heads[small].sum() < RARE_BELOW else []
         kept = [first, *sorted(set(others) - set(small))]
         if len(kept) > MOST_GROUPS or counts[small].sum() > len(index) / 2:
             raise FairmapError(
@@ -159,7 +160,7 @@ class Groups:
             notice(f"Groups too small to learn are pooled into one: {listed(_name(keys[k]) for k in small)}.")
             titles.append([POOLED] * len(columns))
             sizes.append(int(counts[small].sum()))
-        return cls(columns, titles, sizes, sorted(_digest(keys[k]) for k in small))
+        return cls(columns, titles, sizes, [])
 
     def __len__(self) -> int:
         return len(self.titles)
@@ -177,21 +178,45 @@ class Groups:
         return np.array(self.counts) / sum(self.counts)
 
     @cached_property
-    def _numbers(self) -> dict[str, int]:
-        return dict.fromkeys(self.pooled, len(self) - 1) | {
-            _digest(key): k for k, key in enumerate(self.keys)
-        }
+    def _numbers(self) -> dict[Key, int]:
+        return {_folded(key): k for k, key in enumerate(self.keys)}
 
     def assign(self, table: Table) -> Ints:
-        """Each row's group."""
+        """Each row's group. The pooled group's names are not stored, so it takes any small unknown one."""
         cells = [table.cells(column.name, "a sensitive column") for column in self.columns]
         index, keys = _combinations(self.columns, cells, table.conventions)
-        if unseen := [_name(key) for key in keys if _digest(key) not in self._numbers]:
+        unknown = [k for k, key in enumerate(keys) if _folded(key) not in self._numbers]
+        counts, has_pool = np.bincount(index), self.names[-1] == POOLED
+        # In a short batch any group may be large. In a long one, a large unknown group is a misspelt one.
+        most = max(_SMALL_ROWS, self.counts[-1], len(index) * (_SMALL_SHARE + self.shares[-1]))
+        if unseen := [_name(keys[k]) for k in unknown if not has_pool or counts[k] > most]:
             raise FairmapError(
                 f"The map was not fitted on the group {listed(unseen)}. It knows {listed(self.names)}. "
                 "Correct those rows, or fit again on a table that has some of them."
             )
-        return np.array([self._numbers[_digest(key)] for key in keys], np.int64)[index]
+        if unknown:
+            notice(
+                f"Groups too small to learn are pooled into one: {listed(_name(keys[k]) for k in unknown)}."
+            )
+        return np.array([self._numbers.get(_folded(key), len(self) - 1) for key in keys], np.int64)[index]
+
+
+def _is_small(people: int, everyone: int) -> bool:
+    return people < min(_SMALL_ROWS, _SMALL_SHARE * everyone)
+
+
+def sensitive_strata(table: Table, roles: Roles) -> Keys:
+    """Equal for rows with the same sensitive cells, or bands. It needs no fitted groups."""
+    parts = [np.zeros(len(table), np.uint64)]
+    for name in roles.sensitive:
+        cells = table.cells(name)
+        titles = SensitiveColumn(name, roles.cut.get(name, []), {}, []).titles(cells, table.conventions)
+        parts.append(text_keys(titles)[cells.index])
+    return Draws.keyed(0, *parts).keys
+
+
+def people_of(table: Table, roles: Roles) -> Ints:
+    return find_people(table, roles, sensitive_strata(table, roles))
 
 
 def _name(key: Key) -> str:
@@ -205,13 +230,13 @@ def _named_group(columns: Sequence[SensitiveColumn], keys: Sequence[Key], values
         title = value if _fold(value) in map(_fold, titles) else column.merges.get(_fold(value), value)
         require_value(title, list(titles), column.name, "--privileged")
         wanted.append(title)
-    digests = [_digest(key) for key in keys]
-    if _digest(wanted) not in digests:
+    folded = [_folded(key) for key in keys]
+    if _folded(wanted) not in folded:
         raise FairmapError(
             f"No row is in the privileged group {quoted(_name(tuple(wanted)))}. "
             f"The groups are {listed(map(_name, keys))}."
         )
-    return digests.index(_digest(wanted))
+    return folded.index(_folded(wanted))
 
 
 def _default_group(keys: Sequence[Key], counts: Ints, rates: Floats | None) -> int:

@@ -1,34 +1,51 @@
 """Tell a column's kind from its values, whatever type they are stored in."""
 
+import math
 from collections import Counter, defaultdict
+from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 
-from fairmap.arrays import Floats
+from fairmap.arrays import Floats, Ints
 from fairmap.messages import FairmapError, listed, notice, quoted
 from fairmap.table.cells import Cells, as_floats, holds_numbers
-from fairmap.table.columns import CategoryColumn, Column, DateColumn, NumberColumn, finite, read_numerals
+from fairmap.table.columns import (
+    OTHER_TEXT,
+    CategoryColumn,
+    Column,
+    DateColumn,
+    NumberColumn,
+    finite,
+    read_numerals,
+)
+from fairmap.table.people import RARE_BELOW, count_people
 from fairmap.table.text.conventions import Conventions, filled_texts
 from fairmap.table.text.dates import DATE_ORDERS, DateStyle, parse_date
 from fairmap.table.text.numbers import NumberStyle, Numeral, parse_number
 from fairmap.table.text.words import NUMBER_BLANKS, TRUTH_PAIRS, blank_words, word_key
 
-#: A text seen in fewer rows than this could point to a person, so a map never stores it.
-RARE_BELOW = 5
 _TICKS = (86_400_000_000, 3_600_000_000, 60_000_000, 1_000_000, 1_000, 1)
+_MOSTLY = 0.5
+# Categories have a tail of which under half are one-offs. Notes and names are nearly all one-offs.
+_FEWEST_ONE_OFFS, _ONE_OFF_SHARE = 20, 0.75
+_FEWEST_SENTENCES, _MORE_WORDS = 3, 2  # rare texts that are this much longer than every category are prose
 
 
-def learn_column(name: str, cells: Cells, conventions: Conventions, declared: str | None = None) -> Column:
-    """`declared` is "categorical" or "numeric" where the user has said which."""
+def learn_column(
+    name: str, cells: Cells, conventions: Conventions, declared: str | None = None, people: Ints | None = None
+) -> Column:
+    """`declared` is "categorical" or "numeric" where the user has said which. By default a row is a person."""
+    people = np.arange(len(cells.index)) if people is None else people
     if declared == "categorical":
-        return _category(name, cells, exact_case=True)
+        return _category(name, cells, people, declared=True)
     if holds_numbers(cells.series):
         return _number(name, finite(cells, as_floats(cells.series)), NumberStyle(), None, "")
     if column := _ranged(name, cells, conventions, "") or _ranged(
-        name, cells, conventions, _own_blank(cells)
+        name, cells, conventions, _own_blank(cells, people)
     ):
         return column
-    category = _category(name, cells, exact_case=False)
+    category = _category(name, cells, people, declared=False)
     if declared or is_free_text(category):
         _refuse_stray_cells(name, cells, always=bool(declared))
     return category
@@ -36,7 +53,7 @@ def learn_column(name: str, cells: Cells, conventions: Conventions, declared: st
 
 def is_free_text(column: Column) -> bool:
     """Names, notes and keys."""
-    return isinstance(column, CategoryColumn) and column.rare_share > 0.5
+    return isinstance(column, CategoryColumn) and column.rare_share > _MOSTLY
 
 
 def is_row_counter(column: Column, values: Floats) -> bool:
@@ -62,7 +79,7 @@ def _ranged(name: str, cells: Cells, conventions: Conventions, blank_word: str) 
     moments = [moment for text in texts if (moment := parse_date(text, order or DATE_ORDERS[0]))]
     times = np.array([moment.microseconds for moment in moments])
     tick = next(tick for tick in _TICKS if not (times % tick).any())
-    low, high = int(times.min()) / tick, int(times.max()) / tick
+    low, high = _range(np.unique(times) / tick)
     return DateColumn(name, low, high, 0, blank, blank_word, tick, DateStyle.learn(moments, order))
 
 
@@ -71,19 +88,26 @@ def _number(name: str, values: Floats, style: NumberStyle, blank: str | None, wo
     if not len(distinct):
         return NumberColumn(name, 0.0, 0.0, 0, blank, word, style)
     places = max((len(Numeral.of(value).fraction) for value in distinct[distinct % 1 != 0]), default=0)
-    return NumberColumn(name, float(distinct[0]), float(distinct[-1]), places, blank, word, style)
+    return NumberColumn(name, *_range(distinct), places, blank, word, style)
 
 
-def _own_blank(cells: Cells) -> str:
+def _range(distinct: Floats) -> tuple[float, float]:
+    """Rounded outward to a hundredth of the span, since the extremes of many values are two people's own."""
+    if len(distinct) <= _FEWEST_ONE_OFFS or not np.isfinite(span := float(distinct[-1]) - float(distinct[0])):
+        return float(distinct[0]), float(distinct[-1])
+    step = Decimal(1).scaleb(Decimal(span).adjusted() - 1)
+    low, high = (Decimal(repr(float(end))) / step for end in distinct[[0, -1]])
+    return float(math.floor(low) * step), float(math.ceil(high) * step)
+
+
+def _own_blank(cells: Cells, people: Ints) -> str:
     """The one word, such as "unknown", that may stand for the blanks of a column of many numbers."""
     words = {text.casefold() for text in cells.texts if not any(map(str.isdigit, text))}
     if len(words) != 1 or len(cells.texts) <= 20:
         return ""
     (word,) = words
-    rows = sum(
-        count for text, count in zip(cells.texts, cells.counts, strict=True) if text.casefold() == word
-    )
-    return word if rows >= RARE_BELOW else ""
+    rows = np.array([text.casefold() == word for text in cells.texts])[cells.index]
+    return word if len(np.unique(people[rows])) >= RARE_BELOW else ""
 
 
 def _refuse_stray_cells(name: str, cells: Cells, *, always: bool) -> None:
@@ -112,26 +136,39 @@ def _usual_blank(cells: Cells, keys: frozenset[str]) -> str | None:
     return usual if isinstance(usual, str) else None
 
 
-def _category(name: str, cells: Cells, *, exact_case: bool) -> CategoryColumn:
-    blank_keys = blank_words(cells.texts)
+def _category(name: str, cells: Cells, people: Ints, *, declared: bool) -> CategoryColumn:
+    blank_keys, exact_case = blank_words(cells.texts), declared
     spellings: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for text, count in zip(cells.texts, cells.counts.tolist(), strict=True):
         if word_key(text) not in blank_keys:
             spellings[word_key(text, exact_case=exact_case)][text] += count
-    counts = {key: texts.total() for key, texts in spellings.items()}
+    codes, keys = pd.factorize(
+        np.array([word_key(text, exact_case=exact_case) for text in cells.texts], object)
+    )
+    heads = zip(keys, count_people(codes[cells.index], people).tolist(), strict=False)
+    counts = {key: count for key, count in heads if key in spellings}
     is_truth = tuple(sorted(map(word_key, counts))) in TRUTH_PAIRS
-    fewest = 1 if is_truth else int(np.clip(len(cells.index) // 20, 2, RARE_BELOW))
+    fewest = 1 if is_truth else int(np.clip(len(np.unique(people)) // 20, 2, RARE_BELOW))
     common = sorted(key for key, count in counts.items() if count >= fewest)
     if mixed := next((spellings[key] for key in common if len(spellings[key]) > 1), None):
         remedy = "" if exact_case else " If case matters there, name the column with --categorical."
         notice(
             f"Column {quoted(name)} has several spellings, such as {listed(mixed, 4)}; one is used.{remedy}"
         )
-    return CategoryColumn(
-        name,
-        levels=[spellings[key].most_common(1)[0][0] for key in common],
-        blank_keys=blank_keys,
-        blank=_usual_blank(cells, frozenset(blank_keys)),
-        exact_case=exact_case,
-        rare_share=sum(count for count in counts.values() if count < fewest) / max(sum(counts.values()), 1),
+    levels = [spellings[key].most_common(1)[0][0] for key in common]
+    rare = {key: count for key, count in counts.items() if count < fewest}
+    rare_share = sum(rare.values()) / max(sum(counts.values()), 1)
+    if not declared and rare_share <= _MOSTLY and OTHER_TEXT not in levels and _is_open_text(rare, common):
+        levels.append(OTHER_TEXT)
+    blank = _usual_blank(cells, frozenset(blank_keys))
+    return CategoryColumn(name, levels, blank_keys, blank, exact_case, rare_share)
+
+
+def _is_open_text(rare: dict[str, int], common: list[str]) -> bool:
+    """Whether a column's rare texts, given with their counts, are written freely and are no categories."""
+    one_offs = sum(count == 1 for count in rare.values())
+    longest = max((len(key.split()) for key in common), default=0)
+    sentences = sum(len(key.split()) >= longest + _MORE_WORDS for key in rare)
+    return sentences >= _FEWEST_SENTENCES or one_offs >= max(
+        _FEWEST_ONE_OFFS, _ONE_OFF_SHARE * sum(rare.values())
     )

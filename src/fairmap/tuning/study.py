@@ -21,6 +21,7 @@ class Study:
         """`identity` is what the trials depend on. A stored study keeps its own seed."""
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(0o600)  # it holds the seed
         try:
             connect = {"creator": lambda: sqlite3.connect(path, check_same_thread=False)}
             self._storage = optuna.storages.RDBStorage("sqlite:///file", connect)

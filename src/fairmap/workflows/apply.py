@@ -1,6 +1,7 @@
 """Map a file or a folder of Parquet files, a chunk at a time, here or on a Dask cluster."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -8,12 +9,12 @@ from typing import Any
 import pandas as pd
 import pyarrow.parquet as pq
 
-from fairmap.files.atomic import check_folder, check_output, replacing_folder
+from fairmap.files.atomic import check_folder, claiming, locked, replacing_folder
 from fairmap.files.formats import check_ending, open_table, write_table
 from fairmap.files.parquet import parts_of
 from fairmap.files.source import ReadOptions
 from fairmap.files.streams import STANDARD_STREAM
-from fairmap.messages import quietly, tracked
+from fairmap.messages import notice, quietly, quoted, tracked
 from fairmap.methods.base import BaseMap
 from fairmap.table.drift import Outside
 from fairmap.workflows.cluster import mapper_over
@@ -33,13 +34,19 @@ def apply_to_file(
     """A folder maps to a folder, file by file, unless the output's name has a table's ending."""
     source = open_table(table, reading)
     by_part = table.is_dir() and (output.is_dir() or not output.suffix) and output != STANDARD_STREAM
+    claim: AbstractContextManager[None] = nullcontext()
     if by_part:
         check_folder(output, table, force=force)
+        claim = locked(output)
     elif output != STANDARD_STREAM:
         check_ending(output)
-        check_output(output, [table, *protected], force=force)
+        claim = claiming([output], [table, *protected], force=force)
+    if fitted.schema_.roles.map_label:
+        notice(
+            f"This map changes the label {quoted(fitted.schema_.roles.label)} too. One from `fairmap fit` carries it."
+        )
 
-    with mapper_over(fitted, workers, scheduler) as mapper:
+    with claim, mapper_over(fitted, workers, scheduler) as mapper:
         if by_part:
             parts = parts_of(table)
             starts = accumulate((pq.read_metadata(part).num_rows for part in parts), initial=0)

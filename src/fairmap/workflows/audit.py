@@ -9,18 +9,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairmap.auditing.views import check_lengths
-from fairmap.encoding.schema import learn_groups
+from fairmap.auditing.pairing import check_lengths
+from fairmap.auditing.preparation import Tables
 from fairmap.messages import listed
 from fairmap.methods.base import BaseMap
 from fairmap.report.record import Context
 from fairmap.report.result import Report
 from fairmap.table.cells import Cells
 from fairmap.table.frames import to_pandas
+from fairmap.table.learning import learn_groups
 from fairmap.table.roles import Roles
 from fairmap.table.sampling import draw_sample
 from fairmap.table.table import Table
 from fairmap.workflows.reporting import AuditOptions, report_on
+
+_GROUP_ROLES = ("sensitive", "privileged", "cut", "group")
 
 
 def audit(
@@ -43,7 +46,8 @@ def audit(
         random draw.
     attackers : panels (``"fast"``, or the paper's ``"comparison"`` and ``"fairness"``) or single models.
     estimator : the model that decides in the use cases: a name, or a scikit-learn classifier. A `Pipeline`
-        is given data frames, and any other a matrix of numbers from 0 to 1 with categories one-hot.
+        and a `FrozenEstimator` are given your frame, and any other a matrix of numbers from 0 to 1 with
+        categories one-hot.
     examples : show a few real rows in the page.
     require : requirements such as ``"ber>=0.45"``. `Report.failures` lists those that are not met.
     **roles : ``sensitive``, ``privileged``, ``label``, ``favourable`` and the other roles, as for a map.
@@ -104,4 +108,15 @@ def audit_chunks(
     context = Context(
         roles.sensitive, roles.label, roles.favourable, drawn.table_rows, drawn.table_rows, sha256=hashes
     )
-    return report_on(first, second, roles, learn_groups(first, roles), positions, options, context, fitted)
+    # Under the map's own roles, its groups stand: learning them again could choose another privileged one.
+    same_groups = fitted and all(
+        getattr(roles, name) == getattr(fitted.schema_.roles, name) for name in _GROUP_ROLES
+    )
+    groups = fitted.schema_.groups if fitted and same_groups else learn_groups(first, roles)
+    columns = fitted.schema_.columns if fitted else None
+    return report_on(
+        Tables(first, second, roles, groups, columns, positions, weights=drawn.weights),
+        options,
+        context,
+        fitted,
+    )

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from fairmap.encoding.schema import learn_columns, learn_groups
 from fairmap.files.formats import open_table
 from fairmap.files.source import ReadOptions
 from fairmap.messages import listed, quietly
@@ -14,6 +13,7 @@ from fairmap.report.terminal import as_plain_text
 from fairmap.storage.mapfile import FORMAT_VERSION
 from fairmap.table.columns import CategoryColumn, Column
 from fairmap.table.groups import Groups
+from fairmap.table.learning import learn_columns, learn_groups
 from fairmap.table.roles import Roles
 from fairmap.table.sampling import draw_sample
 from fairmap.table.table import Table

@@ -10,22 +10,21 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from fairmap.arrays import Floats, Ints, differs
+from fairmap.arrays import Floats, differs
 from fairmap.auditing.attackers.models import MODELS, PANELS
+from fairmap.auditing.data import AuditData
 from fairmap.auditing.downstream import learner_for
 from fairmap.auditing.findings import Findings, measure
+from fairmap.auditing.metrics.exposure import Gate
 from fairmap.auditing.metrics.shapes import Distribution, distribution, projection
-from fairmap.auditing.pairing import Pairing, pair
-from fairmap.auditing.views import view_of
+from fairmap.auditing.preparation import Prepared, Tables, prepare
 from fairmap.messages import FairmapError, listed, quietly, quoted
 from fairmap.methods.base import BaseMap
 from fairmap.methods.registry import describe
-from fairmap.randomness import value_keys
 from fairmap.report.gates import parse_requirement
 from fairmap.report.record import Context, Example, Record
 from fairmap.report.result import Report
-from fairmap.table.groups import Groups
-from fairmap.table.roles import Roles, as_list
+from fairmap.table.roles import as_list
 from fairmap.table.table import Table
 
 _PICTURED_COLUMNS = 5
@@ -56,81 +55,79 @@ class AuditOptions:
 
 
 def report_on(
-    original: Table,
-    mapped: Table | None,
-    roles: Roles,
-    groups: Groups,
-    positions: Ints | None,
+    tables: Tables,
     options: AuditOptions,
     context: Context,
     fitted: BaseMap[Any] | None = None,
-    training: Table | None = None,
+    file: AuditData | None = None,
+    gate: Gate | None = None,
 ) -> Report:
-    """`training` holds further real rows, of which the map might hand out copies."""
-    pairing = pair(original, mapped, roles, groups, positions, fitted.schema_.columns if fitted else None)
-    subject, repaired, redrawn = pairing.subject, None, None
+    """`file` holds the rows of the written file, where `tables` offers only held-out ones."""
+    prepared = prepare(tables)
+    data, repaired, redrawn = prepared.data, None, None
     with quietly():
-        if fitted and subject.paired:
-            repaired = None if fitted.amount == 1 else _remapped(fitted, original, pairing, amount=1)
-            redrawn = _remapped(fitted, original, pairing, seed_=fitted.seed_ + 1)
-        real = [
-            value_keys(view_of(table, pairing.columns).values)[groups.assign(table) == 0]
-            for table in (original, training)
-            if table is not None
-        ]
+        if fitted and data.paired and tables.mapped is not None:
+            repaired = None if fitted.amount == 1 else _remapped(fitted, tables, prepared, amount=1)
+            redrawn = _remapped(fitted, tables, prepared, seed_=fitted.seed_ + 1)
     # One thread: OpenMP crawls when anything else shares the cores, and these models are small.
     with threadpool_limits(1):
-        learner = learner_for(options.estimator, pairing, original, roles)
-        findings = measure(subject, options.panel, learner, np.concatenate(real), repaired, redrawn)
-        projected = projection(subject)
-    settings = {name: value for name, value in asdict(roles).items() if value}
+        learner = learner_for(options.estimator, prepared, tables)
+        findings = measure(
+            data,
+            options.panel,
+            learner,
+            prepared.real_privileged,
+            repaired=repaired,
+            redrawn=redrawn,
+            file=file,
+            gate=gate,
+        )
+        projected = projection(data)
+    settings = {name: value for name, value in asdict(tables.roles).items() if value}
     estimator = options.estimator if isinstance(options.estimator, str) else type(options.estimator).__name__
     context = replace(
         context,
-        order_reveals=pairing.order_reveals,
-        labels_changed=pairing.labels_changed,
+        order_reveals=prepared.order_reveals,
+        labels_changed=prepared.labels_changed,
         method=describe(fitted) if fitted else {},
         settings=settings | {"attackers": options.panel, "estimator": estimator},
         versions={"python": platform.python_version()}
         | {n: version(n) for n in ("fairmap", "numpy", "scikit-learn")},
         requirements=as_list(options.require),
     )
-    examples = (
-        _examples(original, mapped, pairing)
-        if options.examples and mapped is not None and subject.paired
-        else []
-    )
+    examples = _examples(tables, prepared) if options.examples and data.paired else []
     return Report(
-        Record(
-            findings, context, _distributions(pairing, findings), projected, subject.before.names, examples
-        )
+        Record(findings, context, _distributions(prepared, findings), projected, data.before.names, examples)
     )
 
 
-def _remapped(fitted: BaseMap[Any], original: Table, pairing: Pairing, **changes: Any) -> Floats:
-    other = copy.copy(fitted)
+def _remapped(fitted: BaseMap[Any], tables: Tables, prepared: Prepared, **changes: Any) -> Floats:
+    other, schema = copy.copy(fitted), fitted.schema_
     vars(other).update(changes)
-    return view_of(original.like(other.transform(original.frame.iloc[pairing.rows])), pairing.columns).values
+    rows = tables.original.like(tables.original.frame.iloc[prepared.rows])
+    names = [column.name for column in schema.columns]
+    return other.images(schema.parse(rows))[:, [names.index(name) for name in prepared.before]]
 
 
-def _distributions(pairing: Pairing, findings: Findings) -> list[Distribution]:
-    names = pairing.subject.before.names
-    places = [names.index(leak.column) for leak in findings.protection.columns if leak.column in names]
-    return [distribution(pairing.subject, j, pairing.columns[j].label) for j in places[:_PICTURED_COLUMNS]]
+def _distributions(prepared: Prepared, findings: Findings) -> list[Distribution]:
+    names = [leak.column for leak in findings.protection.columns if leak.column in prepared.before]
+    return [
+        distribution(prepared.data, list(prepared.before).index(name), prepared.before[name].column.label)
+        for name in names[:_PICTURED_COLUMNS]
+    ]
 
 
-def _examples(original: Table, mapped: Table, pairing: Pairing) -> list[Example]:
-    subject = pairing.subject
-    changed = differs(subject.before.values, (subject.after or subject.before).values).any(axis=1)
+def _examples(tables: Tables, prepared: Prepared) -> list[Example]:
+    data = prepared.data
 
     def texts(table: Table, row: int) -> list[str]:
-        return [cells.texts[cells.index[row]] for cells in map(table.cells, subject.before.names)]
+        return [cells.texts[cells.index[row]] for cells in map(table.cells, data.before.names)]
 
     return [
         Example(
-            subject.group_names[subject.groups[k]],
-            texts(original, pairing.rows[k]),
-            texts(mapped, pairing.partners[k]),
+            data.original.group_names[data.groups[k]],
+            texts(tables.original, prepared.rows[k]),
+            texts(tables.mapped or tables.original, prepared.partners[k]),
         )
-        for k in np.flatnonzero(changed)[:_EXAMPLES]
+        for k in np.flatnonzero(differs(data.before.values, data.written.values).any(axis=1))[:_EXAMPLES]
     ]

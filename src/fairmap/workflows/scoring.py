@@ -7,10 +7,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from fairmap.auditing.attackers.models import MODELS
+from fairmap.auditing.metrics.attacks import attack
 from fairmap.auditing.metrics.cost import measure_cost
-from fairmap.auditing.metrics.protection import attack, chance
-from fairmap.auditing.pairing import pair
-from fairmap.auditing.views import view_of
+from fairmap.auditing.preparation import Tables, prepare
+from fairmap.auditing.views import values_of
 from fairmap.messages import quietly
 from fairmap.methods.adversarial import AttGAN
 from fairmap.methods.base import BaseMap
@@ -23,23 +23,25 @@ def score(fitted: BaseMap[Any], training: Table, held: Table, attackers: Sequenc
     """Each figure is the worst among the attackers, as in the paper."""
     schema, fitted = fitted.schema_, fitted.adjusted(allow_drift=True)
     with quietly(), threadpool_limits(1):
-        pairing = pair(
-            held, held.like(fitted.transform(held.frame)), schema.roles, schema.groups, None, schema.columns
+        mapped = held.like(fitted.transform(held.frame))
+        prepared = prepare(Tables(held, mapped, schema.roles, schema.groups, schema.columns))
+        data, columns = prepared.data, [parsed.column for parsed in prepared.before.values()]
+        after, protected = data.written, data.protected
+        cost = measure_cost(data, after.values, np.zeros(0, np.uint64))
+        rc = attack(data, after, attackers)[0]
+        og = (
+            attack(data, data.after_og, attackers)[0]
+            if data.after_og and cost.privileged.cells_changed
+            else rc
         )
-        subject = pairing.subject
-        after, protected = subject.after or subject.before, subject.protected
-        mixed = subject.before.with_rows(protected, after)
-        cost = measure_cost(subject, after.values, np.zeros(0, np.uint64))
-        rc = attack(subject, after, attackers)[0]
-        og = attack(subject, mixed, attackers)[0] if cost.privileged.cells_changed else rc
 
         known = training.like(training.frame.iloc[:: len(training) // _MOST_TRAINING_ROWS + 1])
-        originals = view_of(known, pairing.columns).values, schema.groups.assign(known)
+        originals = values_of(known, columns), schema.groups.assign(known)
         models = [MODELS[name] for name in attackers if name in MODELS] or [MODELS["trees"]]
-        classifiers = [model.fit(subject.space, *originals, balanced=False) for model in models]
+        classifiers = [model.fit(data.space, *originals, balanced=False) for model in models]
         passes = [classify(after.values) == 0 for classify in classifiers]
         figures = {
-            "chance": chance(subject.groups),
+            "chance": data.chance,
             "ber": rc.ber.value,
             "ber_og": og.ber.value,
             "sacc": rc.accuracy,
@@ -54,9 +56,9 @@ def score(fitted: BaseMap[Any], training: Table, held: Table, attackers: Sequenc
             "moved_prot": cost.protected.moved.value,
         }
         if isinstance(fitted, AttGAN):
-            wanted, edited = np.random.default_rng(0).permutation(subject.groups), after.values.copy()
-            for g, name in enumerate(subject.group_names):
+            wanted, edited = np.random.default_rng(0).permutation(data.groups), after.values.copy()
+            for g, name in enumerate(data.original.group_names):
                 mapped = held.like(fitted.adjusted(wanted=name).transform(held.frame))
-                edited[wanted == g] = view_of(mapped, pairing.columns).values[pairing.partners][wanted == g]
+                edited[wanted == g] = values_of(mapped, columns)[prepared.partners][wanted == g]
             figures["pc_shuffled"] = min(np.mean(classify(edited) == wanted) for classify in classifiers)
     return {name: float(value) for name, value in figures.items()}

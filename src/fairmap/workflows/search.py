@@ -13,15 +13,15 @@ import pandas as pd
 from sklearn.base import clone
 
 from fairmap.arrays import Ints
-from fairmap.auditing.attackers.guessing import FOLDS, deal_folds
-from fairmap.encoding.schema import learn_groups
-from fairmap.files.atomic import check_output
+from fairmap.auditing.attackers.cross_validation import FOLDS, stratified_group_folds
+from fairmap.files.atomic import claiming
 from fairmap.files.formats import write_table
 from fairmap.messages import FairmapError, listed, notice, quietly, quoted, tracked
-from fairmap.methods.base import BaseMap
+from fairmap.methods.base import BaseMap, may_store
 from fairmap.methods.registry import method_name
 from fairmap.report.search import Check, SearchReport
 from fairmap.table.frames import to_pandas
+from fairmap.table.learning import learn_groups
 from fairmap.table.roles import Roles
 from fairmap.table.sampling import draw_sample
 from fairmap.table.table import Table
@@ -88,14 +88,33 @@ def search(
     attackers, checkers : the panels or models that score the trials, and that cross-validate the choice.
     coefficients : equation 22's weights on protection, mutual information, Pc and fidelity.
     """
-    folder, name = Path(folder), method_name(unfitted_map)
+    folder = Path(folder)
     panels = [AuditOptions(own).panel for own in (attackers, checkers)]
     if trials < 1 or (coefficients is not None and len(coefficients) != 4):
         raise FairmapError("--trials is 1 or more, and --coefficients is four numbers, as in 1,0,0.2,1.")
     stored = folder / "study.sqlite"
     outputs = [folder / own for own in ("map.fairmap", "trials.csv", "search.html", "search.json")]
-    for output in outputs:
-        check_output(output, [], force=force or stored.exists())
+    with claiming(outputs, [], force=force or stored.exists()):
+        report = _searched(
+            unfitted_map, table, stored, trials, panels, coefficients, workers, scheduler, force=force
+        )
+        _write(report, outputs)
+    return report
+
+
+def _searched(
+    unfitted_map: BaseMap[Any],
+    table: Any,
+    stored: Path,
+    trials: int,
+    panels: Sequence[list[str]],
+    coefficients: Sequence[float] | None,
+    workers: int | None,
+    scheduler: str | None,
+    *,
+    force: bool,
+) -> SearchReport:
+    name = method_name(unfitted_map)
     settings = unfitted_map.get_params()
     drawn = draw_sample([to_pandas(table)[0].reset_index(drop=True)], settings)
     whole = Table(drawn.frame, unfitted_map.decimal, unfitted_map.date_order)
@@ -110,7 +129,7 @@ def search(
     with closing(Study(stored, SPACES[name], identity, unfitted_map.new_seed())) as study:
         # Every fold must take the same group for the privileged one.
         unfitted = clone(unfitted_map).set_params(random_state=study.seed, privileged=list(groups.keys[0]))
-        deals = [deal_folds(drawn.strata, np.random.default_rng(k), people) for k in (0, 1)]
+        deals = [stratified_group_folds(drawn.strata, np.random.default_rng(k), people) for k in (0, 1)]
         start = {key: settings[key] for key in study.space.settings}
         bench = _Bench(unfitted, drawn.frame, deals[0], deals[1], panels[0], panels[1])
         with mapper_over(bench, workers, scheduler) as mapper:
@@ -132,7 +151,7 @@ def search(
         other: [t.number for t in front(own_front, space.objectives)] for other, space in SPACES.items()
     }
     fitted = unfitted.set_params(**chosen.settings).fit(drawn.frame)
-    report = SearchReport(
+    return SearchReport(
         name,
         list(study.space.objectives),
         weights,
@@ -146,8 +165,6 @@ def search(
         chosen.settings,
         fitted,
     )
-    _write(report, outputs)
-    return report
 
 
 def _with_distance(trial: Trial, weights: Sequence[float]) -> Trial:
@@ -162,11 +179,10 @@ def _summary(settings: dict[str, Any], folds: Sequence[dict[str, float]], weight
 
 
 def _write(report: SearchReport, outputs: Sequence[Path]) -> None:
-    if report.fitted_map.holds_rows and not report.fitted_map.store_rows:
-        notice("No map file is written: this method's would hold training rows. --store-rows allows that.")
-        outputs[0].unlink(missing_ok=True)
-    else:
+    if may_store(report.fitted_map):
         report.fitted_map.save(outputs[0])
+    else:
+        outputs[0].unlink(missing_ok=True)
     write_table(outputs[1], [report.trial_table()])
     report.to_html(outputs[2])
     report.to_json(outputs[3])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
@@ -18,7 +19,6 @@ from fairmap.arrays import Floats, Ints, Mask
 from fairmap.auditing.attackers.space import Space
 
 _LARGE = 2000  # rows that can spare some for early stopping
-Predict = Callable[[Any], Ints]
 
 
 def _trees(categorical: Mask, stops_early: bool) -> Any:
@@ -33,13 +33,29 @@ def _trees(categorical: Mask, stops_early: bool) -> Any:
 
 
 @dataclass(frozen=True)
+class Classifier:
+    estimator: Any
+    inputs: Callable[[Floats], Floats]
+
+    def __call__(self, values: Floats) -> Ints:
+        return self.estimator.predict(self.inputs(values))
+
+    def probabilities(self, values: Floats, classes: int) -> Floats:
+        """Rows x classes. A model that gives none is sure of its guess."""
+        if not hasattr(self.estimator, "predict_proba"):
+            return np.eye(classes)[self(values)]
+        found = np.zeros((len(values), classes))
+        found[:, self.estimator.classes_] = self.estimator.predict_proba(self.inputs(values))
+        return found
+
+
+@dataclass(frozen=True)
 class Model:
     view: Callable[[Space, Floats], Floats]
     build: Callable[[Mask, bool], Any]
     most_rows: int | None = None
 
-    def fit(self, space: Space, values: Floats, classes: Ints, *, balanced: bool) -> Predict:
-        """A function from values to classes."""
+    def fit(self, space: Space, values: Floats, classes: Ints, *, balanced: bool) -> Classifier:
         step = len(values) // self.most_rows + 1 if self.most_rows else 1
         inputs, classes = self.view(space, values[::step]), classes[::step]
         counts = np.unique(classes, return_counts=True)[1]
@@ -48,8 +64,10 @@ class Model:
         )
         varied |= np.isnan(inputs).any(axis=0) & ~np.isnan(inputs).all(axis=0)
         if len(counts) < 2 or not varied.any():
-            commonest = np.bincount(classes, minlength=1).argmax()
-            return lambda values: np.full(len(values), commonest)
+            known = classes if len(classes) else np.zeros(1, int)
+            return Classifier(
+                DummyClassifier(strategy="most_frequent").fit(known, known), lambda values: values
+            )
         categorical = space.categorical[varied] if self.view is Space.coded else varied
         estimator = self.build(categorical, bool(len(inputs) > _LARGE and counts.min() >= 10))
         weights = compute_sample_weight("balanced", classes) if balanced else None
@@ -57,20 +75,20 @@ class Model:
             # A model that has not quite converged is still a fair attacker.
             warnings.simplefilter("ignore", ConvergenceWarning)
             estimator.fit(inputs[:, varied], classes, sample_weight=weights)
-        return lambda values: estimator.predict(self.view(space, values)[:, varied])
+        return Classifier(estimator, lambda values: self.view(space, values)[:, varied])
 
 
 MODELS = {
     "trees": Model(Space.coded, _trees),
     "linear": Model(Space.smooth, lambda *_: LogisticRegression(C=0.3, max_iter=150, tol=1e-3)),
-    # The rest have the settings of the paper's Table 8.
+    # The rest have the settings of Table 8 of Fair Mapping.
     "boosting": Model(Space.boxed, lambda *_: GradientBoostingClassifier(random_state=0)),
     "svm": Model(Space.boxed, lambda *_: SVC(), most_rows=6000),
     "mlp": Model(Space.boxed, lambda _, large: MLPClassifier(early_stopping=large, random_state=0)),
     "tree": Model(Space.boxed, lambda *_: DecisionTreeClassifier(random_state=0)),
     "logistic": Model(Space.boxed, lambda *_: LogisticRegression(max_iter=200)),
 }
-#: "traces" is the trees, shown also how each cell is written and how often it recurs.
+#: "traces" is the attacker who knows the field, and sees the signs of a made-up row.
 PANELS = {
     "fast": ("trees", "linear", "traces"),
     "comparison": ("boosting", "svm"),

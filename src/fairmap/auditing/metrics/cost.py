@@ -6,8 +6,8 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from fairmap.arrays import Floats, Mask, differs
-from fairmap.auditing.data import Subject
-from fairmap.auditing.metrics.estimates import Estimate, ratio, share
+from fairmap.auditing.data import AuditData
+from fairmap.auditing.metrics.estimates import Z95, Estimate, ratio, weighted_share
 from fairmap.encoding.variables import distances
 from fairmap.randomness import Keys, value_keys
 
@@ -22,7 +22,7 @@ class Change:
     untouched: int
     cells_changed: float  # as a share
     moved: Estimate  # mean change a cell: 1 for another category, the share of rows passed for a number
-    fidelity: float  # equation 20 of the paper
+    fidelity: float  # equation 20 of Fair Mapping
 
 
 @dataclass(frozen=True)
@@ -49,36 +49,41 @@ class Cost:
     copies_after: Estimate | None
 
 
-def measure_cost(subject: Subject, after: Floats, real_privileged: Keys) -> Cost:
-    before, protected = subject.before.values, subject.protected
-    changed, moved = differs(before, after), distances(subject.variables, before, after)
-    old, new = subject.space.boxed(before), subject.space.boxed(after)
+def measure_cost(data: AuditData, after: Floats, real_privileged: Keys) -> Cost:
+    before, protected = data.before.values, data.protected
+    changed, moved = differs(before, after), distances(data.original.variables, before, after)
+    old, new = data.space.boxed(before), data.space.boxed(after)
     errors = ((old - new) ** 2).mean(axis=1)
 
     def change(rows: Mask) -> Change:
-        means = moved[rows].mean(axis=1)
+        means, weights = moved[rows].mean(axis=1), data.weights[rows] / data.weights[rows].sum()
+        margin = Z95 * np.linalg.norm(weights * (means - weights @ means))
         return Change(
             rows=len(means),
             untouched=int((~changed[rows].any(axis=1)).sum()),
-            cells_changed=float(changed[rows].mean()),
-            moved=Estimate.around(means.mean(), 1.96 * means.std() / len(means) ** 0.5),
-            fidelity=float(1 - errors[rows].mean(dtype=float)),
+            cells_changed=float(weights @ changed[rows].mean(axis=1)),
+            moved=Estimate.around(weights @ means, margin),
+            fidelity=float(1 - weights @ errors[rows]),
         )
 
     def copies(values: Floats) -> Estimate | None:
-        return share(np.isin(value_keys(values[protected]), real_privileged).sum(), protected.sum())
+        return weighted_share(
+            np.isin(value_keys(values[protected]), real_privileged), data.weights[protected]
+        )
 
     means = [
-        table[rows].mean(axis=0).tolist() for table in (changed, moved) for rows in (protected, ~protected)
+        np.average(table[rows], 0, data.weights[rows]).tolist()
+        for table in (changed, moved)
+        for rows in (protected, ~protected)
     ]
     return Cost(
         change(protected | True),
         change(~protected),
         change(protected),
-        float(distances(subject.variables, before, np.random.default_rng(0).permutation(after)).mean()),
+        float(distances(data.original.variables, before, np.random.default_rng(0).permutation(after)).mean()),
         [
             ColumnChange(*own)
-            for own in zip(subject.before.names, subject.before.categorical.tolist(), *means, strict=True)
+            for own in zip(data.before.names, data.before.categorical.tolist(), *means, strict=True)
         ],
         diversity(old),
         diversity(new),

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairmap.arrays import Floats, Ints
+from fairmap.arrays import Floats, Ints, Mask
 
 Z95 = 1.959964
 
@@ -56,3 +56,9 @@ def disparate_impact(
     impact = (favoured / rows) / (privileged_favoured / privileged_rows)
     spread = 1 / favoured - 1 / rows + 1 / privileged_favoured - 1 / privileged_rows
     return Estimate.around(impact, Z95 * impact * spread**0.5, most=np.inf)
+
+
+def weighted_share(hits: Mask, weights: Floats) -> Estimate | None:
+    """With Kish's effective number of rows."""
+    rows = weights.sum() ** 2 / (weights @ weights) if len(weights) else 0
+    return share(np.average(hits, weights=weights) * rows, rows) if rows else None

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from fairmap.arrays import Floats
-from fairmap.auditing.attackers.guessing import balanced_error, guesses
-from fairmap.auditing.data import Subject
-from fairmap.auditing.metrics.protection import chance
-from fairmap.auditing.metrics.use_cases import Decider
+from fairmap.auditing.attackers.cross_validation import balanced_error, out_of_fold_predictions
+from fairmap.auditing.data import AuditData
+from fairmap.auditing.metrics.use_cases import DownstreamModel
 from fairmap.encoding.variables import distances
 from fairmap.randomness import Draws
 from fairmap.transport.partial import PARTIALS, in_part
@@ -25,10 +26,10 @@ class Point:
     parity_gap: float | None
 
 
-def measure_trade_off(subject: Subject, repaired: Floats, decider: Decider | None) -> list[Point]:
-    before, variables, ideal = subject.before.values, subject.variables, chance(subject.groups)
+def measure_trade_off(data: AuditData, repaired: Floats, downstream: DownstreamModel | None) -> list[Point]:
+    before, variables, ideal = data.before.values, data.original.variables, data.chance
     rows = slice(None, None, len(before) // max(_MOST_CELLS // before.shape[1], 2000) + 1)
-    groups, draws = subject.groups[rows], Draws.numbered(0, len(before))
+    groups, draws = data.groups[rows], Draws.numbered(0, len(before))
     figures: dict[tuple[float, str], tuple[float, float, float | None, float | None]] = {}
     points = []
     for partial in PARTIALS:
@@ -36,13 +37,14 @@ def measure_trade_off(subject: Subject, repaired: Floats, decider: Decider | Non
             # At either end the two kinds of repair are the same.
             if (key := (amount, partial if 0 < amount < 1 else "")) not in figures:
                 values = in_part(variables, before, repaired, amount, partial, draws) if amount else before
-                guessed = guesses(
-                    "trees", values[rows], subject.before.categorical, groups, subject.folds[rows]
+                guessed = out_of_fold_predictions(
+                    "trees", values[rows], data.before.categorical, groups, data.mapped_folds[rows]
                 )
-                rates = decider.rates(values) if decider else None
+                rates = downstream.rates(values) if downstream else None
+                moved = distances(variables, before, values).mean(axis=1)
                 figures[key] = (
                     ideal - abs(ideal - balanced_error(guessed, groups)),
-                    float(distances(variables, before, values)[subject.protected].mean()),
+                    float(np.average(moved[data.protected], weights=data.weights[data.protected])),
                     rates.accuracy.value if rates and rates.accuracy else None,
                     rates.parity_gap.value if rates and rates.parity_gap else None,
                 )

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from fairmap.arrays import Floats
-from fairmap.auditing.attackers.guessing import splits
+from fairmap.auditing.attackers.cross_validation import splits
 from fairmap.auditing.attackers.models import MODELS
-from fairmap.auditing.data import Subject
-from fairmap.auditing.metrics.estimates import Estimate, share
+from fairmap.auditing.data import AuditData
+from fairmap.auditing.metrics.estimates import Estimate, weighted_share
 
 _CLOUD_ROWS = 300
 _BLUR = 0.5  # of the mean squared distance
@@ -30,14 +30,14 @@ class Transformation:
     between_original_groups: float | None  # the first of those, before mapping
 
 
-def measure_transformation(subject: Subject, after: Floats) -> Transformation:
-    before, protected = subject.before.values, subject.protected
+def measure_transformation(data: AuditData, after: Floats) -> Transformation:
+    before, protected = data.before.values, data.protected
     was, now = np.zeros((2, len(before)), bool)
-    for fit, held in splits(subject.folds):
-        predict = MODELS["trees"].fit(subject.space, before[fit], subject.groups[fit], balanced=False)
+    for fit, held in splits(data.folds):
+        predict = MODELS["trees"].fit(data.space, before[fit], data.groups[fit], balanced=False)
         was[held], now[held] = predict(before[held]) == 0, predict(after[held]) == 0
     image, *others = (
-        subject.space.boxed(values[rows][:: rows.sum() // _CLOUD_ROWS + 1])
+        data.space.boxed(values[rows][:: rows.sum() // _CLOUD_ROWS + 1])
         for values, rows in (
             (after, protected),
             (before, ~protected),
@@ -46,11 +46,9 @@ def measure_transformation(subject: Subject, after: Floats) -> Transformation:
         )
     )
     blur = _BLUR * cdist(others[0], others[2], "sqeuclidean").mean() or 1
-    calls = (was[protected], now[protected], now, was[~protected])
-    shares, divergences = (
-        [share(c.sum(), len(c)) for c in calls],
-        [sinkhorn_divergence(image, o, blur) for o in others],
-    )
+    calls = ((was, protected), (now, protected), (now, protected | True), (was, ~protected))
+    shares = [weighted_share(passes[rows], data.weights[rows]) for passes, rows in calls]
+    divergences = [sinkhorn_divergence(image, other, blur) for other in others]
     divergences.append(sinkhorn_divergence(others[2], others[0], blur))
     return Transformation(shares[0], shares[1], shares[2], shares[3], *divergences)
 

@@ -1,18 +1,19 @@
-"""Fairness and utility of a model's decisions, in the paper's three use cases (its Table 3)."""
+"""Fairness and utility of a model's decisions, in the three use cases of Fair Mapping (its Table 3)."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from fairmap.arrays import Floats, Ints, Mask, differs
-from fairmap.auditing.attackers.guessing import balanced_error, guesses_by_count, splits
-from fairmap.auditing.attackers.models import Predict
-from fairmap.auditing.data import Subject
+from fairmap.arrays import Floats, Mask, differs
+from fairmap.auditing.attackers.cross_validation import balanced_error, predictions_by_count, splits
+from fairmap.auditing.data import AuditData
 from fairmap.auditing.metrics.decisions import Rates, rates
 
-#: Fits a model on values, fixed columns last, and on classes 0 and 1.
-Learner = Callable[[Floats, Ints], Predict]
+#: Given the mapped columns of all the audited rows, decides on some of them: True is favourable.
+Decide = Callable[[Floats, Mask], Mask]
+#: Given those columns, the rows to learn from and which of all the rows are favourable, fits a model.
+Learner = Callable[[Floats, Mask, Mask], Decide]
 _NEAR_COPY = 0.05  # balanced error in guessing the label
 
 
@@ -42,41 +43,49 @@ class Fairness:
     near_copies_of_label: list[str]
 
 
-class Decider:
+class DownstreamModel:
     """Models trained on one table, each of which decides only on the fold that it did not see."""
 
-    def __init__(self, subject: Subject, outcome: Floats, values: Floats, learner: Learner) -> None:
-        self.subject, self.known, self.truth = subject, ~np.isnan(outcome), outcome == 1
-        inputs = np.hstack([values, subject.fixed.values])
+    def __init__(self, data: AuditData, values: Floats, label: Floats, learner: Learner) -> None:
+        self.data = data
         self.models = [
-            (learner(inputs[fit & self.known], self.truth[fit & self.known].astype(int)), held)
-            for fit, held in splits(subject.folds)
+            (learner(values, fit & ~np.isnan(label), label == 1), held) for fit, held in splits(data.folds)
         ]
 
     def decide(self, values: Floats) -> Mask:
-        inputs, decisions = np.hstack([values, self.subject.fixed.values]), np.zeros(len(values), bool)
-        for predict, held in self.models:
-            decisions[held] = predict(inputs[held]) == 1
+        decisions = np.zeros(len(values), bool)
+        for decide, held in self.models:
+            decisions[held] = decide(values, held)
         return decisions
 
     def rates(self, values: Floats) -> Rates:
-        known, subject = self.known, self.subject
-        return rates(
-            self.decide(values)[known], self.truth[known], subject.groups[known], subject.group_names
-        )
+        return rates_in(self.data, self.decide(values))
+
+
+def rates_in(data: AuditData, decisions: Mask) -> Rates:
+    """Against the original labels, on the rows that have one."""
+    label = np.asarray(data.original.label)
+    known, names = ~np.isnan(label), data.original.group_names
+    return rates(decisions[known], label[known] == 1, data.groups[known], names, data.weights[known])
 
 
 def measure_fairness(
-    subject: Subject, outcome: Floats, original: Decider, learner: Learner, redrawn: Floats | None
+    data: AuditData, outcome: Floats, original: DownstreamModel, learner: Learner, redrawn: Floats | None
 ) -> Fairness:
-    before, cases, flips = subject.before.values, [], []
-    if subject.after is not None and subject.paired:
-        after = subject.after.values
-        views = {"rc": after, "og": np.where(subject.protected[:, None], after, before)}
-        retrained = Decider(subject, outcome, after, learner)
+    before, cases, flips = data.before.values, [], []
+    if data.after is not None and data.paired:
+        after = data.after.values
+        views = {"rc": after, "og": np.where(data.protected[:, None], after, before)}
+        # A model of the mapped table learns the labels that were written with it, where those can be read.
+        written = (
+            outcome
+            if data.written_label is None or np.isnan(data.written_label).all()
+            else data.written_label
+        )
+        retrained = DownstreamModel(data, after, written, learner)
         for view, values in views.items():
             if differs(values, after).any():
-                retrained = Decider(subject, outcome, values, learner)
+                retrained = DownstreamModel(data, values, np.where(data.protected, written, outcome), learner)
             cases += [
                 UseCase("data publishing", view, retrained.rates(values)),
                 UseCase("fair classification", view, retrained.rates(before)),
@@ -84,8 +93,8 @@ def measure_fairness(
             ]
         was, now = original.decide(before), original.decide(after)
         again = None if redrawn is None else original.decide(redrawn)
-        for g, name in enumerate(subject.group_names):
-            own = subject.groups == g
+        for g, name in enumerate(data.original.group_names):
+            own = data.groups == g
             unstable = None if again is None else int((again != now)[own].sum())
             flips.append(
                 Flips(
@@ -93,23 +102,18 @@ def measure_fairness(
                 )
             )
     return Fairness(
-        original.rates(before), cases, flips, _near_copies(subject, original.known, original.truth)
+        original.rates(before), cases, flips, _near_copies(data, ~np.isnan(outcome), outcome == 1)
     )
 
 
-def _near_copies(subject: Subject, known: Mask, truth: Mask) -> list[str]:
-    labels, folds = truth[known].astype(int), subject.folds[known]
+def _near_copies(data: AuditData, known: Mask, truth: Mask) -> list[str]:
+    labels, folds = truth[known].astype(int), data.folds[known]
     if np.bincount(labels, minlength=2).min() < 10:
         return []
-    kept = [
-        name
-        for name, role in zip(subject.carried.names, subject.roles, strict=True)
-        if role in ("kept", "fixed")
-    ]
-    view = subject.before.beside(subject.carried.columns(kept))
+    view = data.before.beside(data.carried_as("kept", "fixed"))
     return [
         name
         for name, column, categorical in zip(view.names, view.values[known].T, view.categorical, strict=True)
-        if balanced_error(guesses_by_count(column, labels, folds, categorical=categorical), labels)
+        if balanced_error(predictions_by_count(column, labels, folds, categorical=categorical), labels)
         < _NEAR_COPY
     ]

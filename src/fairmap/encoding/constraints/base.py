@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fairmap.arrays import Floats, Mask
+from fairmap.arrays import Floats, Ints, Mask
 from fairmap.encoding.discretiser import Ladder
 from fairmap.randomness import Draws
 from fairmap.table.columns import Column, RangedColumn
@@ -39,6 +39,7 @@ class Evidence:
     """The training values, and the fate that the finders have given each column so far."""
 
     values: Floats
+    people: Ints
     columns: Sequence[Column]
     shapes: dict[int, Ladder]  # of the columns
     ladders: dict[int, Ladder]  # of their variables

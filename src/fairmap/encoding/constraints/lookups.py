@@ -13,6 +13,7 @@ from fairmap.messages import quoted
 from fairmap.randomness import Draws
 from fairmap.stored import stored
 from fairmap.table.columns import CategoryColumn
+from fairmap.table.people import RARE_BELOW, once_per_person
 
 _SURE = 15.0  # nats that the table must save over its own cost
 _GLANCE = 300  # rows that rule out nearly every pair
@@ -71,7 +72,8 @@ def _lookup(evidence: Evidence, values: Floats, codes: Ints, source: int, target
     # Rows with a rare source keep their target, which must not give their group away.
     if (rare_target & ~rare_source).any() or (rare_source & ~rare_target).mean() > 0.01:
         return None
-    rows = np.flatnonzero(~rare_source)
+    # Counted by rows, a birth date would seem to determine all else about its person.
+    rows = np.flatnonzero(~rare_source & once_per_person(evidence.people, codes[:, source], codes[:, target]))
     rows = rows[np.argsort(codes[rows, source], kind="stable")]
     changes = np.diff(codes[rows, target]) != 0
     if not changes.any() or (changes & (np.diff(codes[rows, source]) == 0)).any():
@@ -80,7 +82,10 @@ def _lookup(evidence: Evidence, values: Floats, codes: Ints, source: int, target
     shares = np.bincount(codes[rows, target]) / len(rows)
     table_cost = -np.log(shares[codes[rows[starts], target]]).sum()
     places_cost = len(starts) * (1 + np.log((codes[:, source].max() + 1) / len(starts)))
-    if len(rows) * entr(shares).sum() < table_cost + places_cost + _SURE or len(starts) > len(rows) / 3:
+    if (
+        len(rows) * entr(shares).sum() < table_cost + places_cost + _SURE
+        or len(starts) > len(rows) / RARE_BELOW
+    ):
         return None
     first = values[rows[starts], source]
     last = values[rows[np.maximum(starts - 1, 0)], source]

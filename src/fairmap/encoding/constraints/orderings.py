@@ -85,7 +85,7 @@ def find_orderings(evidence: Evidence) -> Iterator[Ordering]:
         used |= {anchor, target}
         if as_gap:
             places = shapes[target].places
-            ladders[target] = Ladder.learn(rounded(gap, places), places)
+            ladders[target] = Ladder.learn(rounded(gap, places), places, people=evidence.people)
         yield Ordering(target, anchor, side, not (gap == 0).any(), as_gap, shapes[target])
 
 

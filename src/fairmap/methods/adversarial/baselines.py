@@ -121,7 +121,7 @@ class SanitiserGame(Game):
             losses.over_protected(changes, play.shares) if self.spares_privileged else play.shares @ changes
         )
         return (
-            weights["alpha"] * abs(losses.ber_shortfall(play.guesses(self._view)))
+            weights["alpha"] * abs(losses.ber_shortfall(play.out_of_fold_predictions(self._view)))
             + (1 - weights["alpha"]) * change
         )
 

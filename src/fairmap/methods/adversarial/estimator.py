@@ -1,6 +1,6 @@
 """What the adversarial methods share: training, the choice of a checkpoint, and applying with NumPy."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +8,8 @@ from threadpoolctl import threadpool_limits
 
 from fairmap.arrays import Floats, Ints
 from fairmap.encoding.categories import Levels
-from fairmap.encoding.variables import Sample, distances
+from fairmap.encoding.dataset import Dataset
+from fairmap.encoding.variables import distances
 from fairmap.methods.adversarial.game import Game, Weights
 from fairmap.methods.adversarial.generators import Generator, PlainDecoder, TypedDecoder
 from fairmap.methods.base import BaseMap
@@ -76,7 +77,7 @@ class AdversarialMap(BaseMap[Trained]):
     def facts(self) -> dict[str, Any]:
         return super().facts() | {"chosen_step": self.history_[self.model_.chosen]["step"]}
 
-    def _fit(self, sample: Sample, rng: np.random.Generator) -> Trained:
+    def _fit(self, sample: Dataset, rng: np.random.Generator) -> Trained:
         from fairmap.methods.adversarial.training import train  # applying a map must not import JAX
 
         sample, game = sample.at_most(_MOST_ROWS, rng), self._game(len(sample.shares))
@@ -86,9 +87,7 @@ class AdversarialMap(BaseMap[Trained]):
         )
         for group, size in enumerate(sizes.astype(int) * (sizes.min() >= _FEWEST_TO_JUDGE)):
             held[rng.permutation(np.flatnonzero(sample.groups == group))[:size]] = True
-        fit, validation = (
-            replace(sample, values=sample.values[rows], groups=sample.groups[rows]) for rows in (~held, held)
-        )
+        fit, validation = sample[~held], sample[held]
         decoder = (PlainDecoder if game.plain else TypedDecoder).learn(variables, sample.values)
         judge = _Judge(fit, validation) if held.any() else None
         generators, history, rows = [], [], decoder.encode(variables, fit.values)
@@ -135,8 +134,8 @@ def _best(history: list[dict[str, float]], fewest_rows: float) -> int:
 
 
 class _Judge:
-    def __init__(self, fit: Sample, validation: Sample) -> None:
-        from fairmap.auditing.attackers.guessing import deal_folds
+    def __init__(self, fit: Dataset, validation: Dataset) -> None:
+        from fairmap.auditing.attackers.cross_validation import stratified_group_folds
         from fairmap.auditing.attackers.models import MODELS
         from fairmap.auditing.attackers.space import Space
 
@@ -144,13 +143,13 @@ class _Judge:
             validation,
             np.array([isinstance(v.coder, Levels) for v in fit.variables]),
         )
-        self.folds = deal_folds(validation.groups, np.random.default_rng(0))
+        self.folds = stratified_group_folds(validation.groups, np.random.default_rng(0))
         with threadpool_limits(1):
             space = Space.learn(fit.values, self.categorical)
             self.classify = MODELS["trees"].fit(space, fit.values, fit.groups, balanced=False)
 
     def measure(self, images: Floats) -> Measures:
-        from fairmap.auditing.attackers.guessing import balanced_error, guesses
+        from fairmap.auditing.attackers.cross_validation import balanced_error, out_of_fold_predictions
 
         values, groups, protected = self.sample.values, self.sample.groups, self.sample.groups > 0
         with threadpool_limits(1):
@@ -158,7 +157,9 @@ class _Judge:
                 abs(
                     1
                     - 1 / len(self.sample.shares)
-                    - balanced_error(guesses("trees", view, self.categorical, groups, self.folds), groups)
+                    - balanced_error(
+                        out_of_fold_predictions("trees", view, self.categorical, groups, self.folds), groups
+                    )
                 )
                 for view in (images, np.where(protected[:, None], images, values))
             )

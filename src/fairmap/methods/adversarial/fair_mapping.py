@@ -26,11 +26,11 @@ class FairMappingGame(Game):
 
     def classifier_loss(self, play: Round, weights: Weights) -> Array:
         if self.plain:
-            return 1 - losses.soft_accuracy(play.guesses("none"), play.shares)
+            return 1 - losses.soft_accuracy(play.out_of_fold_predictions("none"), play.shares)
         return super().classifier_loss(play, weights)
 
     def adversary_loss(self, play: Round, weights: Weights) -> Array:
-        guesses = play.guesses(self._view)
+        guesses = play.out_of_fold_predictions(self._view)
         if self.plain:
             loss = (
                 1 - losses.soft_accuracy(guesses, play.shares)
@@ -45,7 +45,7 @@ class FairMappingGame(Game):
         return loss + weights["lambda_critic"] * (PENALTY * play.steepness() - distance)
 
     def generator_loss(self, play: Round, weights: Weights) -> Array:
-        guesses = play.guesses(self._view)
+        guesses = play.out_of_fold_predictions(self._view)
         protection = (
             losses.soft_accuracy(guesses, play.shares) if self.by_accuracy else losses.ber_shortfall(guesses)
         )

@@ -20,7 +20,7 @@ class Round(Protocol):
     def changes(self, *, told_own_group: bool = False) -> Array:
         """The L1 change that the generator makes."""
 
-    def guesses(self, mapped: str) -> Array:
+    def out_of_fold_predictions(self, mapped: str) -> Array:
         """D's probabilities: groups x groups."""
 
     def surprise(self, mapped: str, *, of_told_group: bool = False) -> Array:

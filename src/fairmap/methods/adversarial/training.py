@@ -105,7 +105,7 @@ class _Round:
         toll = _TOLL * (self.groups == 0) * self.game.gated
         return self._mean(output.gate * (self.data.decoder.change(self.rows, output.rows) + toll))
 
-    def guesses(self, mapped: str) -> Array:
+    def out_of_fold_predictions(self, mapped: str) -> Array:
         return self._expected(mapped, lambda images: jax.nn.softmax(self._judged(images)[:, 1:]))
 
     def surprise(self, mapped: str, *, of_told_group: bool = False) -> Array:

@@ -9,10 +9,11 @@ from scipy.special import ndtri
 from sklearn.utils.validation import check_is_fitted
 
 from fairmap.arrays import Floats, Ints
+from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.discretiser import Ladder
 from fairmap.encoding.embedding import Embedding
 from fairmap.encoding.strata import Strata
-from fairmap.encoding.variables import Sample, decode, encode
+from fairmap.encoding.variables import decode, encode
 from fairmap.files.values import as_text
 from fairmap.messages import FairmapError, listed, notice
 from fairmap.methods.barycenter.anchors import Anchors
@@ -79,7 +80,7 @@ class BarycenterRepair(BaseMap[Repair]):
     holds_rows: ClassVar[bool] = True
     choices: ClassVar[dict[str, Sequence[str]]] = BaseMap.choices | {"target": TARGETS, "repair": ("A", "B")}
 
-    def _fit(self, sample: Sample, rng: np.random.Generator) -> Repair:
+    def _fit(self, sample: Dataset, rng: np.random.Generator) -> Repair:
         weights, rows = self._weights(sample), len(sample.groups)
         sample = sample.at_most(MOST_ROWS, rng)
         variables, values = sample.variables, sample.values
@@ -131,14 +132,16 @@ class BarycenterRepair(BaseMap[Repair]):
         mapped = schema.write(repeated, schema.unfold(before, images, draws), keep_sensitive=True)
         return rebuild(mapped), model.masses[atoms] / np.bincount(rows, model.masses[atoms])[rows]
 
-    def _weights(self, sample: Sample) -> Floats:
+    def _weights(self, sample: Dataset) -> Floats:
         if self.target == "privileged" or self.weights is None:
             return np.eye(len(sample.shares))[0] if self.target == "privileged" else sample.shares
         given = self.weights if isinstance(self.weights, Mapping) else {}
         named = {" & ".join(map(as_text, as_list(key))): weight for key, weight in given.items()}
-        weights = [named.get(name) for name in sample.names]
+        weights = [named.get(name) for name in sample.group_names]
         if not all(isinstance(weight, int | float) and weight >= 0 for weight in weights) or not any(weights):
-            raise FairmapError(f"weights must give a number from 0 up to each group: {listed(sample.names)}.")
+            raise FairmapError(
+                f"weights must give a number from 0 up to each group: {listed(sample.group_names)}."
+            )
         return np.array(weights) / np.sum(np.array(weights))
 
     def _move(self, values: Floats, groups: Ints, draws: Draws) -> Floats:

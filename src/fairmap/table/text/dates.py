@@ -51,7 +51,7 @@ class Moment(NamedTuple):
     found: re.Match[str]
 
 
-def _offset(zone: str) -> dt.timedelta:
+def utc_offset(zone: str) -> dt.timedelta:
     digits = zone[1:].replace(":", "") if zone[:1] in ("+", "-") else "0"
     size = dt.timedelta(hours=int(digits[:2]), minutes=int(digits[2:] or 0))
     return -size if zone.startswith("-") else size
@@ -77,7 +77,7 @@ def parse_date(text: str, order: str) -> Moment | None:
         local = dt.datetime(year, month, int(part["day"]), *clock)
     except ValueError:
         return None
-    return Moment((local - _EPOCH - _offset(part["zone"])) // _MICROSECOND, found)
+    return Moment((local - _EPOCH - utc_offset(part["zone"])) // _MICROSECOND, found)
 
 
 def possible_orders(texts: Sequence[str]) -> list[str]:
@@ -124,7 +124,7 @@ class DateStyle:
         return all(self.spell(m.microseconds) == text for text, m in zip(texts, moments, strict=True))
 
     def spell(self, microseconds: int) -> str:
-        at = _EPOCH + microseconds * _MICROSECOND + _offset(self.zone)
+        at = _EPOCH + microseconds * _MICROSECOND + utc_offset(self.zone)
         month = _MONTHS[at.month - 1].title()
         short_year = self.widths["year"] == 2 and 1940 <= at.year < 2040
         fields = {

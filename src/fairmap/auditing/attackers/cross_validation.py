@@ -11,7 +11,7 @@ from fairmap.auditing.attackers.space import Space
 FOLDS = 3
 
 
-def deal_folds(strata: Ints, rng: np.random.Generator, people: Ints | None = None) -> Ints:
+def stratified_group_folds(strata: Ints, rng: np.random.Generator, people: Ints | None = None) -> Ints:
     """Deal each stratum evenly, starting with fold 0. A person's rows stay together."""
     _, first, person = np.unique(np.arange(len(strata)) if people is None else people, True, True)
     order = np.lexsort([rng.random(len(first)), strata[first]])
@@ -22,19 +22,27 @@ def deal_folds(strata: Ints, rng: np.random.Generator, people: Ints | None = Non
 
 
 def splits(folds: Ints) -> Iterator[tuple[Mask, Mask]]:
+    """The rows to fit on, and those held out. Folds 0 to 2 train each other, so do 3 to 5, and so on."""
     for fold in np.unique(folds):
-        yield folds != fold, folds == fold
+        yield (folds != fold) & (folds // FOLDS == fold // FOLDS), folds == fold
 
 
-def guesses(model: str, values: Floats, categorical: Mask, groups: Ints, folds: Ints) -> Ints:
-    """By a class-balanced model."""
-    space, guessed = Space.learn(values, categorical), np.zeros_like(groups)
+def out_of_fold_probabilities(
+    model: str, values: Floats, categorical: Mask, groups: Ints, folds: Ints
+) -> Floats:
+    """Rows x groups, by a class-balanced model."""
+    space, found = Space.learn(values, categorical), np.zeros((len(groups), groups.max() + 1))
     for fit, held in splits(folds):
-        guessed[held] = MODELS[model].fit(space, values[fit], groups[fit], balanced=True)(values[held])
-    return guessed
+        fitted = MODELS[model].fit(space, values[fit], groups[fit], balanced=True)
+        found[held] = fitted.probabilities(values[held], found.shape[1])
+    return found
 
 
-def guesses_by_count(column: Floats, groups: Ints, folds: Ints, *, categorical: bool = False) -> Ints:
+def out_of_fold_predictions(model: str, values: Floats, categorical: Mask, groups: Ints, folds: Ints) -> Ints:
+    return out_of_fold_probabilities(model, values, categorical, groups, folds).argmax(axis=1)
+
+
+def predictions_by_count(column: Floats, groups: Ints, folds: Ints, *, categorical: bool = False) -> Ints:
     """From one column alone: the group of which the largest share has the row's category, or bin."""
     filled, bins = column[~np.isnan(column)], int(np.clip(len(column) ** 0.5 / 3, 2, 40))
     if not categorical and len(np.unique(filled)) > bins:

@@ -2,9 +2,13 @@ import numpy as np
 import pytest
 from sklearn.metrics import balanced_accuracy_score
 
-from fairmap.auditing.attackers.guessing import balanced_error, deal_folds, guesses
+from fairmap.auditing.attackers.cross_validation import (
+    balanced_error,
+    out_of_fold_predictions,
+    stratified_group_folds,
+)
 from fairmap.auditing.attackers.models import MODELS
-from fairmap.auditing.attackers.traces import order_reveals
+from fairmap.auditing.order import order_reveals
 
 
 # A lone full-grown tree learns its rows by heart, and is not expected to come near.
@@ -12,8 +16,8 @@ from fairmap.auditing.attackers.traces import order_reveals
 def test_an_attacker_nears_the_best_possible_error(model):
     rng = np.random.default_rng(0)
     groups = (rng.random(6000) < 0.2).astype(int)
-    guessed = guesses(
-        model, rng.normal(2 * groups)[:, None], np.array([False]), groups, deal_folds(groups, rng)
+    guessed = out_of_fold_predictions(
+        model, rng.normal(2 * groups)[:, None], np.array([False]), groups, stratified_group_folds(groups, rng)
     )
     assert balanced_error(guessed, groups) == pytest.approx(1 - balanced_accuracy_score(groups, guessed))
     assert balanced_error(guessed, groups) == pytest.approx(0.1587, abs=0.04)  # Phi(-1)
@@ -21,7 +25,7 @@ def test_an_attacker_nears_the_best_possible_error(model):
 
 def test_a_persons_rows_share_a_fold():
     people = np.random.default_rng(0).integers(50, size=400)
-    folds = deal_folds(people % 2, np.random.default_rng(0), people)
+    folds = stratified_group_folds(people % 2, np.random.default_rng(0), people)
     assert len(set(zip(people, folds, strict=True))) == 50
     assert set(folds) == {0, 1, 2}
 

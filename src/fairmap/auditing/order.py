@@ -1,24 +1,13 @@
-"""What a careless map leaves behind, and what the order of the rows gives away."""
+"""What the order of the rows gives away."""
 
 import numpy as np
-from scipy.stats import chi2_contingency
+from scipy.stats import binom, chi2_contingency
 
 from fairmap.arrays import Floats, Ints
-from fairmap.table.cells import Cells
+from fairmap.auditing.signs.sign import quantile_bins
 
-TRACES = ("recurrence", "length", "decimals")
 _CHANCE = 1e-4  # for each of a few tests
-
-
-def cell_traces(cells: Cells) -> Floats:
-    """Rows x `TRACES`."""
-    texts = [
-        cell if isinstance(cell, str) else text for cell, text in zip(cells.objects, cells.texts, strict=True)
-    ]
-    decimals = [
-        len(text) - mark if (mark := max(text.rfind("."), text.rfind(","))) >= 0 else 0 for text in texts
-    ]
-    return np.column_stack([cells.counts, list(map(len, texts)), decimals]).astype(np.float32)[cells.index]
+_BINS = 6  # few enough for a short table to fill their pairs
 
 
 def order_reveals(positions: Ints, groups: Ints) -> bool:
@@ -29,6 +18,15 @@ def order_reveals(positions: Ints, groups: Ints) -> bool:
     pairs = [(positions % 12, groups), (groups[adjacent], groups[adjacent + 1])]
     pairs += [(place * bins // len(groups), groups) for bins in (2, 10, 100) if len(groups) >= 5 * bins]
     return any(_related(*pair) for pair in pairs)
+
+
+def follows_a_sequence(values: Floats, *, ordered: bool) -> bool:
+    """Whether a cell tells something of the next one, as in a sorted file, a time series or a panel."""
+    codes = np.unique(values, return_inverse=True)[1]
+    runs = np.count_nonzero(np.diff(codes) == 0)
+    by_chance = ((np.bincount(codes) / len(codes)) ** 2).sum()
+    bins = quantile_bins(values, values, np.arange(1, _BINS) / _BINS) if ordered else codes % _BINS
+    return bool(binom.sf(runs - 1, len(codes) - 1, by_chance) < _CHANCE) or _related(bins[:-1], bins[1:])
 
 
 def _related(first: Ints, second: Ints) -> bool:

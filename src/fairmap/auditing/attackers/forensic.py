@@ -1,0 +1,121 @@
+"""The attacker who knows the field. It tests every value, sign and interaction, and learns from those that tell."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.special import log_ndtr
+
+from fairmap.arrays import Floats, Ints, Mask
+from fairmap.auditing.attackers.cross_validation import splits
+from fairmap.auditing.attackers.interactions import telling_products
+from fairmap.auditing.attackers.models import MODELS
+from fairmap.auditing.attackers.space import Space
+from fairmap.auditing.signs.sign import Sign, quantile_bins
+
+# Finer in the tails, where a sure tell on a few rows would be lost in a wide bin.
+_LEVELS = np.r_[0.003, 0.007, 0.015, np.linspace(0.03, 0.97, 25), 0.985, 0.993, 0.997]
+_WIDTH = 64  # codes of one feature
+_MOST_SIGNS = 24  # given to the trees, whose time grows with their inputs
+_WORTH_A_LOOK = np.log(0.002)  # a sign's log p-value, for the trees to be given it
+_FALSE_DISCOVERY = 0.05  # over all features, for the short list
+
+
+@dataclass(frozen=True)
+class Screen:
+    """Tests of many features against the group, each by its best single bin, its best cut, and its trend."""
+
+    features: Sequence[Sign]
+
+    @cached_property
+    def codes(self) -> Ints:
+        return np.array([_coded(feature) for feature in self.features], np.int8)
+
+    def test(self, rows: Mask, groups: Ints) -> tuple[Floats, Mask]:
+        """Each feature's log p-value, and the set of its codes that parts the groups best."""
+        size, members = groups.max() + 1, groups[rows]
+        counts = np.array(
+            [np.bincount(members * _WIDTH + own[rows], minlength=size * _WIDTH) for own in self.codes]
+        ).reshape(-1, size, _WIDTH)
+        totals, shares = counts.sum(axis=1), np.bincount(members, minlength=size) / len(members)
+        ordered = np.array([feature.ordered for feature in self.features])[:, None]
+        sets = np.vstack([np.eye(_WIDTH), np.tri(_WIDTH)])
+        inside, hits = totals @ sets.T, counts @ sets.T
+        expected = inside[:, None] * shares[:, None]
+        scale = np.maximum(shares * (1 - shares), 1e-9)[:, None]
+        variance = scale * (inside * (1 - inside / len(members)))[:, None]
+        # With a continuity correction and a floor, so that one row of a tiny group proves nothing.
+        z = ((np.abs(hits - expected) - 0.5).clip(0) / np.sqrt(variance + 1)).max(axis=1)
+        z[:, _WIDTH:] *= ordered
+        ranks = np.cumsum(totals, axis=1) - totals / 2 - len(members) / 2
+        spread = scale.T * (totals * ranks**2).sum(axis=1, keepdims=True)
+        trend = (np.abs(np.einsum("fgc,fc->fg", counts, ranks)) / np.sqrt(spread + 1) * ordered).max(axis=1)
+        tries = np.log(4 * (totals > 0).sum(axis=1))
+        log_p = np.minimum(log_ndtr(-z.max(axis=1)) + tries, log_ndtr(-trend) + np.log(4))
+        return log_p, sets[z.argmax(axis=1)] > 0
+
+
+def forensic_probabilities(
+    values: Sequence[Sign], signs: Sequence[Sign], groups: Ints, folds: Ints
+) -> list[Floats]:
+    """Out of fold: by trees on the values and the telling signs, and by a linear model on a short list.
+
+    Among hundreds of idle inputs trees miss a faint one, and a short list does not.
+    """
+    features = [*values, *_distinct(signs, values)]
+    screen, found = Screen(features), np.zeros((2, len(groups), groups.max() + 1))
+    for fit, held in splits(folds):
+        if not fit.any():
+            continue
+        log_p, sets = screen.test(fit, groups)
+        ranked = np.argsort(log_p, kind="stable")
+        products = telling_products(screen.codes[: len(values)], values, groups, fit)
+        telling = [k for k in ranked if k >= len(values) and log_p[k] < _WORTH_A_LOOK][:_MOST_SIGNS]
+        sure = [k for k in ranked[:_MOST_SIGNS] if log_p[k] < np.log(_FALSE_DISCOVERY / len(features))]
+        tests = [Sign("test", (), 1.0 * sets[k][screen.codes[k]], ordered=False) for k in sure or ranked[:1]]
+        inputs = {
+            "trees": [*values, *(features[k] for k in telling), *products],
+            "linear": [*tests, *(features[k] for k in sure), *products],
+        }
+        for own, (model, seen) in zip(found, inputs.items(), strict=True):
+            matrix = np.column_stack([feature.values for feature in seen])
+            space = Space.learn(matrix, np.array([not feature.ordered for feature in seen]))
+            fitted = MODELS[model].fit(space, matrix[fit], groups[fit], balanced=True)
+            own[held] = fitted.probabilities(matrix[held], len(own[0]))
+    return list(found)
+
+
+def telling_signs(values: Sequence[Sign], signs: Sequence[Sign], groups: Ints) -> list[tuple[Sign, float]]:
+    """Every value, sign and interaction, with its log p-value on all the rows."""
+    rows = np.full(len(groups), True)
+    features = [
+        *values,
+        *_distinct(signs, values),
+        *telling_products(Screen(values).codes, values, groups, rows),
+    ]
+    return list(zip(features, Screen(features).test(rows, groups)[0].tolist(), strict=True))
+
+
+def _distinct(signs: Sequence[Sign], values: Sequence[Sign]) -> Iterator[Sign]:
+    """Without those that are constant, or that part the rows just as an earlier feature does."""
+    seen = set()
+    for k, feature in enumerate([*values, *signs]):
+        codes, distinct = pd.factorize(feature.values, use_na_sentinel=False)
+        # A many-valued sign can put the same rows in a more telling order.
+        key = hash((codes.tobytes(), k * (len(distinct) > _WIDTH)))
+        if k >= len(values) and len(distinct) > 1 and key not in seen:
+            yield feature
+        seen.add(key)
+
+
+def _coded(feature: Sign) -> Ints:
+    if feature.ordered:
+        # Zero is where a gap or an error changes its meaning, so it is always a cut.
+        bins = quantile_bins(feature.values, feature.values, _LEVELS)
+        bins = bins + (feature.values >= 0) + (feature.values > 0)
+        return np.cumsum(np.bincount(bins) > 0)[bins] - 1
+    codes = pd.factorize(feature.values, use_na_sentinel=False)[0]
+    by_frequency = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
+    return np.minimum(by_frequency[codes], _WIDTH - 1)

@@ -1,0 +1,123 @@
+"""How well the strongest attacker guesses the group, and whether luck can explain that."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.special import entr, ndtri
+from scipy.stats import binom
+
+from fairmap.arrays import Floats, Ints, Mask
+from fairmap.auditing.attackers.cross_validation import balanced_error, out_of_fold_probabilities
+from fairmap.auditing.attackers.forensic import forensic_probabilities
+from fairmap.auditing.data import AuditData, View
+from fairmap.auditing.metrics.estimates import Estimate, variance_of_share
+from fairmap.table.people import once_per_person
+
+# Each fold's rows train the other folds' models, so their errors go together. For a linear rule on groups
+# drawn by lot, that raises the variance by up to 2 / pi.
+_FOLD_DEPENDENCE = 1 + 2 / np.pi
+_PRECISION = 0.95  # under equal priors, for a guess to count as naming someone
+# A few right guesses at the top of a ranking are luck. They count once they rule out odds of 2 to 1.
+_WEAK_ODDS, _LUCK = 2.0, 1e-3
+
+
+@dataclass(frozen=True)
+class Attack:
+    """The attacker whose balanced error lies furthest from chance. One who is always wrong knows the group."""
+
+    attacker: str
+    ber: Estimate  # mirrored about chance, if it lay above; the interval allows for the choice of the strongest
+    above_chance: bool  # by more than luck allows
+    accuracy: float
+    mutual_information: float  # in nats
+    right_by_group: list[int]
+    ber_by_attacker: dict[str, float]  # not mirrored
+    identified: float  # the largest share of a protected group that any of the attackers names
+    standard_error: float
+    models: int  # that were tried
+
+
+def attack(data: AuditData, view: View, attackers: Sequence[str]) -> tuple[Attack, Ints]:
+    """The strongest attack on these columns, and its guesses."""
+    groups, people, chance = data.groups, data.original.people, data.chance
+    tried = [(name, found) for name in attackers for found in _probabilities(data, view, name)]
+    guesses = [found.argmax(axis=1) for _, found in tried]
+    errors = np.array([balanced_error(guessed, groups) for guessed in guesses])
+    ranked = np.argsort(np.abs(errors - chance), kind="stable")
+    error, guessed = errors[ranked[-1]], guesses[ranked[-1]]
+    spread = _standard_error(guessed == groups, groups, people)
+    ber = _interval(max(chance - abs(error - chance), 0), spread, len(tried))
+    found = Attack(
+        attacker=tried[ranked[-1]][0],
+        ber=ber,
+        above_chance=bool(error > chance + max(4 * spread, 0.03)),
+        accuracy=float(np.average(guessed == groups, weights=data.weights)),
+        mutual_information=_mutual_information(groups, guessed, data.weights),
+        right_by_group=np.bincount(groups, guessed == groups).astype(int).tolist(),
+        ber_by_attacker=dict.fromkeys(attackers, 0.0) | {tried[k][0]: float(errors[k]) for k in ranked},
+        identified=max(identified_share(found, groups, people) for _, found in tried),
+        standard_error=spread,
+        models=len(tried),
+    )
+    return found, guessed
+
+
+def strongest(attacks: Sequence[Attack]) -> Attack:
+    """Of several attacks, with an interval that allows for all their models."""
+    best, models = min(attacks, key=lambda found: found.ber.value), sum(found.models for found in attacks)
+    return replace(
+        best,
+        ber=_interval(best.ber.value, best.standard_error, models),
+        identified=max(found.identified for found in attacks),
+        models=models,
+    )
+
+
+def identified_share(probabilities: Floats, groups: Ints, people: Ints) -> float:
+    """The largest share of a protected group that is told from the privileged one with 95% precision."""
+    shares = [0.0]
+    for group in np.unique(groups[groups > 0]):
+        rows = np.flatnonzero((groups == 0) | (groups == group))
+        odds = (probabilities[rows, group] + 1e-12) / (probabilities[rows, 0] + 1e-12)
+        rows, odds = rows[np.argsort(-odds, kind="stable")], np.sort(odds)[::-1]
+        is_member, cuts = groups[rows] == group, np.r_[odds[1:] != odds[:-1], True]
+        named, mistaken = (np.cumsum(side)[cuts] / max(side.sum(), 1) for side in (is_member, ~is_member))
+        first = once_per_person(people[rows])
+        hits, misses = (np.cumsum(side & first)[cuts] for side in (is_member, ~is_member))
+        by_luck = _WEAK_ODDS * hits[-1] / (_WEAK_ODDS * hits[-1] + misses[-1])
+        is_precise = named >= _PRECISION * (named + mistaken)
+        is_sure = binom.sf(hits[is_precise] - 1, (hits + misses)[is_precise], by_luck) < _LUCK
+        shares.append(float(named[is_precise][is_sure].max(initial=0)))
+    return max(shares)
+
+
+def _probabilities(data: AuditData, view: View, attacker: str) -> list[Floats]:
+    if attacker == "traces" and view.names:
+        return forensic_probabilities(view.features, view.signs, data.groups, data.folds_for(view))
+    model = "trees" if attacker == "traces" else attacker
+    return [
+        out_of_fold_probabilities(model, view.values, view.categorical, data.groups, data.folds_for(view))
+    ]
+
+
+def _standard_error(is_right: Mask, groups: Ints, people: Ints) -> float:
+    """Of the balanced error. A person's rows are right or wrong together."""
+    variances = []
+    for rows in (groups == group for group in np.unique(groups)):
+        by_person = np.bincount(people[rows], is_right[rows] - is_right[rows].mean())
+        variances.append(
+            max(variance_of_share(is_right[rows].sum(), rows.sum()), by_person @ by_person / rows.sum() ** 2)
+        )
+    return float((_FOLD_DEPENDENCE * sum(variances)) ** 0.5 / len(variances))
+
+
+def _interval(ber: float, standard_error: float, models: int) -> Estimate:
+    """At 95% for all the models at once, by Bonferroni's bound."""
+    return Estimate.around(ber, ndtri(1 - 0.025 / models) * standard_error)
+
+
+def _mutual_information(groups: Ints, guessed: Ints, weights: Floats) -> float:
+    joint = coo_array((weights / weights.sum(), (groups, guessed))).toarray()
+    return float(max(entr(joint.sum(axis=0)).sum() + entr(joint.sum(axis=1)).sum() - entr(joint).sum(), 0))

@@ -1,0 +1,189 @@
+"""Turn an original table, and perhaps a mapped one, into the arrays that are audited."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from fairmap.arrays import Floats, Ints, Mask, Objects
+from fairmap.auditing.attackers.cross_validation import FOLDS, stratified_group_folds
+from fairmap.auditing.data import AuditData, View
+from fairmap.auditing.order import order_reveals
+from fairmap.auditing.pairing import Columns, carried_roles, counterpart, mapped_columns, pair_rows
+from fairmap.auditing.signs.facts import Facts, person_facts
+from fairmap.auditing.signs.familiarity import Comparison
+from fairmap.auditing.signs.reader import RealRows, SignReader
+from fairmap.auditing.signs.sign import ROW_ORDER
+from fairmap.auditing.views import ParsedColumn, view_of
+from fairmap.encoding.categories import Levels
+from fairmap.encoding.dataset import Dataset
+from fairmap.encoding.discretiser import Ladder
+from fairmap.encoding.variables import Variable
+from fairmap.messages import FairmapError, quietly
+from fairmap.randomness import Draws, Keys, value_keys
+from fairmap.table.columns import Column
+from fairmap.table.groups import Groups, people_of
+from fairmap.table.learning import learn_columns, outcome_of
+from fairmap.table.people import has_repeats
+from fairmap.table.roles import Roles
+from fairmap.table.sampling import chosen, stratum_weights
+from fairmap.table.table import Table
+from fairmap.table.text.words import word_key
+
+# Attackers' time grows with the audited cells. The rows that those are compared with cost less.
+_MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 24_000, 600_000, 3000
+_COMPARED_FOR_EACH = 2.5
+
+
+@dataclass(frozen=True)
+class Tables:
+    original: Table
+    mapped: Table | None
+    roles: Roles
+    groups: Groups
+    columns: Sequence[Column] | None = None  # those that the map reads, where it is at hand
+    positions: Ints | None = None  # of the written rows in their file; None if they are shuffled
+    # For each of the original's rows, which of several maps held it out; -1 for a row that is not to be audited.
+    held_out_by: Ints | None = None
+    weights: Floats | None = None  # the rows that each stands for, where the original is a sample
+
+
+@dataclass(frozen=True)
+class Prepared:
+    data: AuditData
+    before: Columns
+    rows: Ints  # the audited rows' places in the original
+    partners: Ints  # and in the mapped table
+    real_privileged: Keys  # of all the original's privileged rows
+    labels_changed: float | None
+    order_reveals: bool
+
+
+def prepare(tables: Tables) -> Prepared:
+    original, mapped, roles, positions = tables.original, tables.mapped, tables.roles, tables.positions
+    written = original if mapped is None else mapped
+    rows, partners = pair_rows(original, written, roles.id if mapped is not None else None)
+    members, people = tables.groups.assign(original), people_of(original, roles)
+    maps = np.zeros(len(original), int) if tables.held_out_by is None else tables.held_out_by
+    offered = maps[rows] >= 0
+    if offered.sum() < 2 * FOLDS or len(np.unique(members[rows[offered]] > 0)) < 2:
+        raise FairmapError(
+            f"An audit needs {2 * FOLDS} rows or more, both privileged and not. It has {offered.sum()}."
+        )
+    reveals = positions is not None and order_reveals(positions[partners], members[rows])
+
+    unmapped = replace(roles, map_label=False, keep=roles.keep + roles.fixed)
+    columns = tables.columns or learn_columns(original, unmapped, copies=written.header.labels)[0]
+    before = {c.name: ParsedColumn.read(original, c) for c in columns if c.name not in unmapped.carried}
+    with quietly():
+        after, paired = (
+            (before, True) if mapped is None else mapped_columns(original, mapped, before, unmapped)
+        )
+        carried_as = carried_roles(written, list(after), roles, is_raw=mapped is None)
+        carried = {name: ParsedColumn.learn(written, name, roles) for name in carried_as}
+
+    compared, audited, weights = _sample(people[rows], members[rows], offered, len(before))
+    rows, partners = rows[compared], partners[compared]
+    others = Comparison(pd.factorize(people[rows])[0], audited)
+    is_linked = any(_same_partition(written.cells(name).index[partners], others.people) for name in carried)
+
+    def facts(columns: Columns, places: Ints, real: Columns) -> Facts:
+        found: Facts = {}
+        for name, parsed in columns.items():
+            found |= parsed.facts(places, real[name].words)
+        return found | (
+            person_facts(found, others.people) if is_linked and has_repeats(others.people) else {}
+        )
+
+    # Where a written column has no original, it is all that an attacker can know of real rows.
+    originals = {name: found for name in carried if (found := counterpart(original, carried[name]))} | before
+    news = {name: parsed for name, parsed in carried.items() if name not in originals}
+    real = RealRows(lambda: facts(originals, rows, originals) | facts(news, partners, news), others)
+    places, written_columns = None if positions is None else positions[partners], after | carried
+    if mapped is None:
+        reader = SignReader(real, None, places)
+    elif paired:
+        reader = SignReader(real, lambda: facts(written_columns, partners, originals | news), places)
+    else:
+        reader = SignReader(
+            RealRows(lambda: facts(written_columns, partners, written_columns), others), None, places
+        )
+
+    own_rows, own_partners, groups = rows[audited], partners[audited], members[rows[audited]]
+    was = view_of(before, own_rows, reader if mapped is None else SignReader(real, None, None))
+    now = None if mapped is None else view_of(after, own_partners, reader)
+    extras = view_of(carried, own_partners, reader, carried=True)
+    if places is not None:
+        extras = extras.beside(View([ROW_ORDER], 1.0 * places[audited, None], np.array([False]), reader))
+        carried_as[ROW_ORDER] = "order"
+    now_og = None
+    if now and paired:
+        values = np.where(groups[:, None] > 0, now.values, was.values)
+        now_og = replace(now, values=values, reader=reader.only_at(members[rows] > 0))
+
+    folds = stratified_group_folds(groups, np.random.default_rng(0), people[own_rows])
+    if not np.ptp(folds):
+        raise FairmapError("The rows have too few different values of --id to hold some out. Is it an id?")
+    strata = groups * FOLDS + maps[own_rows]
+    mapped_folds = FOLDS * maps[own_rows] + stratified_group_folds(
+        strata, np.random.default_rng(0), people[own_rows]
+    )
+    weights = weights if tables.weights is None else weights * tables.weights[own_rows]
+    outcome, written_label, changed = outcome_of(original, roles), None, None
+    if mapped is not None and roles.label in carried:
+        old, new = (_label_keys(table, roles) for table in (original, mapped))
+        changed = float(np.average(old[own_rows] != new[own_partners], weights=weights))
+        if outcome is not None:
+            # A written label means what the same word means in the original.
+            meanings = pd.Series(outcome, old).groupby(level=0).first()
+            written_label = meanings.reindex(new[own_partners]).to_numpy()
+    dataset = Dataset(
+        _variables(was),
+        tables.groups.names,
+        tables.groups.shares,
+        was.values,
+        groups,
+        people[own_rows],
+        value_keys(was.values),
+        weights,
+        None if outcome is None else outcome[own_rows],
+    )
+    every_row = np.reshape([parsed.values for parsed in before.values()], (len(before), len(original))).T
+    data = AuditData(dataset, folds, mapped_folds, was, now, now_og, extras, carried_as, written_label)
+    return Prepared(
+        data, before, own_rows, own_partners, value_keys(every_row[members == 0]), changed, reveals
+    )
+
+
+def _sample(people: Ints, groups: Ints, offered: Mask, columns: int) -> tuple[Mask, Ints, Floats]:
+    """The rows to compare with, the audited ones' places among those, and how many offered rows each stands for."""
+    most = int(np.clip(_MOST_CELLS // max(columns, 1), _FEWEST_ROWS, _MOST_ROWS))
+    lots, audited = Draws.keyed(1, people.astype(np.uint64)).uniform(), offered.copy()
+    audited[offered] = chosen(lots[offered], groups[offered], most)
+    compared = audited | chosen(lots, groups, int(_COMPARED_FOR_EACH * most))
+    return (
+        compared,
+        np.flatnonzero(audited[compared]),
+        stratum_weights(groups[audited], pd.Series(groups[offered]).value_counts()),
+    )
+
+
+def _same_partition(first: Ints, second: Ints) -> bool:
+    return np.array_equal(pd.factorize(first)[0], pd.factorize(second)[0])
+
+
+def _label_keys(table: Table, roles: Roles) -> Objects:
+    cells = table.cells(str(roles.label))
+    return np.array(list(map(word_key, cells.texts)), object)[cells.index]
+
+
+def _variables(view: View) -> list[Variable]:
+    """The columns as they are, with no constraint folded away: change is measured cell by cell."""
+    variables = []
+    for j, (name, column) in enumerate(zip(view.names, view.values.T, strict=True)):
+        places = next((k for k in range(12) if np.array_equal(column.round(k), column, equal_nan=True)), 15)
+        unordered = view.categorical[j] or np.isnan(column).all()
+        coder = Levels.learn(column) if unordered else Ladder.learn(column, places)
+        variables.append(Variable(name, j, coder, None, None, has_blanks=True, fixed=False, is_label=False))
+    return variables

@@ -1,0 +1,141 @@
+"""What can be read off each cell as it is written: its value, its spelling, its ending, its calendar parts."""
+
+import re
+import string
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fairmap.arrays import Floats, Ints
+from fairmap.randomness import text_keys
+from fairmap.table.cells import Cells
+from fairmap.table.columns import CategoryColumn, Column, DateColumn
+from fairmap.table.people import RARE_BELOW
+from fairmap.table.text.dates import DATE_ORDERS, parse_date, utc_offset
+from fairmap.table.text.words import word_key
+
+VALUE = "value"
+#: These say how a cell is written, which differs between formats. The other parts say what it means.
+SPELLING = ("decimals", "length", "shape", "recurrence", "words")
+_MOST_WORDS = 20
+_CLASSES = str.maketrans(string.digits + string.ascii_letters, "9" * 10 + "a" * 26 + "A" * 26)
+_DAY = 86_400e6  # in microseconds
+
+
+class Fact(NamedTuple):
+    column: str
+    part: str
+    ordered: bool = True
+    word: str = ""
+
+
+Facts = dict[Fact, Floats]
+
+
+def cell_facts(column: Column, cells: Cells, values: Floats, words: Sequence[str]) -> Facts:
+    """`values` are the cells as `column` reads them, and `words` those to look for in their text."""
+    distinct = np.full(len(cells.objects), np.nan)
+    distinct[cells.index] = values
+    parts = [*_spelling(cells), *_meaning(column, cells, distinct)]
+    facts = {Fact(column.name, part, ordered): np.asarray(own, float) for part, ordered, own in parts}
+    if words:
+        found = [set(_words(text)) for text in cells.texts]
+        facts |= {
+            Fact(column.name, "words", word=word): np.array([word in own for own in found], float)
+            for word in words
+        }
+    return {fact: own[cells.index] for fact, own in facts.items()}
+
+
+def common_words(column: Column, cells: Cells) -> list[str]:
+    """The words that several of a column's rare texts share."""
+    if not isinstance(column, CategoryColumn):
+        return []
+    rare = (text for text, count in zip(cells.texts, cells.counts, strict=True) if count < RARE_BELOW)
+    counts = Counter(word for text in rare for word in dict.fromkeys(_words(text)))
+    return [word for word, count in counts.most_common(_MOST_WORDS) if count >= RARE_BELOW]
+
+
+def person_facts(facts: Facts, people: Ints) -> Facts:
+    """How each value stands among the other rows of its person."""
+    found = {}
+    for fact, values in facts.items():
+        if fact.part == VALUE:
+            rows = pd.Series(values).groupby(people)
+            varies = rows.transform("nunique", dropna=False).to_numpy(float) > 1
+            found[Fact(fact.column, "variation within a person")] = varies.astype(float)
+            if fact.ordered:
+                found[Fact(fact.column, "rank within a person")] = rows.rank().to_numpy()
+                found[Fact(fact.column, "change within a person")] = values - rows.transform("min").to_numpy()
+    return found
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", text.casefold())
+
+
+def _codes(texts: Sequence[str]) -> Floats:
+    """The same number for the same text in any table, exact in a float."""
+    index, distinct = pd.factorize(np.array(texts, object))
+    return (text_keys(distinct) >> np.uint64(12)).astype(float)[index]
+
+
+def _spelling(cells: Cells) -> Iterator[tuple[str, bool, Any]]:
+    texts = [
+        cell if isinstance(cell, str) else text for cell, text in zip(cells.objects, cells.texts, strict=True)
+    ]
+    marks = (max(text.rfind("."), text.rfind(",")) for text in texts)
+    yield (
+        "decimals",
+        True,
+        [(len(text) - mark) * (mark >= 0) for text, mark in zip(texts, marks, strict=True)],
+    )
+    yield "length", True, list(map(len, texts))
+    # The type tells one kind of blank from another, and a date from a timestamp.
+    shapes = [
+        type(c).__name__ + text.translate(_CLASSES) for c, text in zip(cells.objects, texts, strict=True)
+    ]
+    yield "shape", False, _codes(shapes)
+    yield "recurrence", True, cells.counts
+
+
+def _meaning(column: Column, cells: Cells, values: Floats) -> Iterator[tuple[str, bool, Any]]:
+    if isinstance(column, DateColumn):
+        yield VALUE, True, values * column.tick / _DAY
+        yield from _calendar(cells, values * column.tick, column.style.order or DATE_ORDERS[0])
+    elif isinstance(column, CategoryColumn) or max(-column.low, column.high) > 2**53:
+        # By the text, which tells apart rare categories, and codes too long for a float.
+        yield VALUE, False, np.where(np.isnan(values), np.nan, _codes(list(map(word_key, cells.texts))))
+    else:
+        yield VALUE, True, values
+        yield from _endings(values, column.places)
+
+
+def _endings(values: Floats, places: int) -> Iterator[tuple[str, bool, Any]]:
+    units = np.rint(np.abs(values) * 10.0 ** min(places, 15))
+    yield "last digit", False, units % 10
+    yield "last two digits", False, units % 100
+    yield "last whole digit", False, np.floor(np.abs(values)) % 10
+    # 1 for a multiple of 5, 2 of 10, 3 of 50, and so on.
+    yield "roundness", True, sum(units % (step * 10**k) == 0 for k in range(8) for step in (5, 10))
+
+
+def _calendar(cells: Cells, microseconds: Floats, order: str) -> Iterator[tuple[str, bool, Any]]:
+    """In the local time that each cell shows."""
+    moments = (parse_date(text, order) for text in cells.texts)
+    offsets = np.array([utc_offset(m.found["zone"] or "").total_seconds() if m else np.nan for m in moments])
+    local = pd.DatetimeIndex((microseconds + offsets * 1e6).round().astype("datetime64[us]"))
+    yield "offset from UTC", False, offsets
+    yield "day", True, np.floor((microseconds + offsets * 1e6) / _DAY)
+    yield "weekday", False, local.day_of_week
+    yield "day of the month", True, local.day
+    yield "days left in the month", True, local.days_in_month - local.day
+    yield "month", False, local.month
+    yield "year", True, local.year
+    yield "hour", True, local.hour
+    yield "minute", False, local.minute
+    yield "second", False, local.second
+    yield "fraction of a second", True, local.microsecond

@@ -1,0 +1,68 @@
+"""A row beside others: the nearest real rows, its repeats in the file, and the rows before and after it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from scipy.ndimage import median_filter
+
+from fairmap.arrays import Floats, Ints
+from fairmap.auditing.attackers.space import Space
+from fairmap.auditing.order import follows_a_sequence
+from fairmap.auditing.signs.facts import Facts
+from fairmap.auditing.signs.familiarity import Comparison
+from fairmap.auditing.signs.sign import ROW_ORDER, Sign
+from fairmap.randomness import value_keys
+
+_COMPARED_ROWS = 3000
+_BLOCK = 2000
+_SORTINGS = 3  # the columns with most values, in each of which a near-repeat may match its twin
+_WINDOW = 9
+
+
+def nearness(real: Facts, written: Facts, others: Comparison) -> Iterator[Sign]:
+    """The distance from the nearest real row of another person, with numbers as normal scores."""
+    columns, sample = (
+        tuple(fact.column for fact in real),
+        slice(None, None, len(others.people) // _COMPARED_ROWS + 1),
+    )
+    known, rows = np.column_stack([own[sample] for own in real.values()]), others.rows
+    space = Space.learn(known, np.array([not fact.ordered for fact in real]))
+    known, points = space.smooth(known), space.smooth(np.column_stack([written[fact][rows] for fact in real]))
+    nearest, norms = np.zeros(len(rows)), (known**2).sum(axis=1)
+    for start in range(0, len(rows), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        squares = points[block] @ (-2 * known.T) + norms
+        squares[others.people[rows[block], None] == others.people[sample]] = np.inf
+        nearest[block] = squares.min(axis=1) + (points[block] ** 2).sum(axis=1)
+    yield Sign("nearness", columns, np.nan_to_num(nearest, posinf=np.nan).round(3))
+
+
+def repeats(written: Facts, rows: Ints) -> Iterator[Sign]:
+    """How often the whole record stands in the file, and the most cells that it shares with another."""
+    columns, table = tuple(fact.column for fact in written), np.column_stack(list(written.values()))
+    records = pd.factorize(value_keys(table))[0]
+    yield Sign("repeats", columns, np.bincount(records)[records[rows]].astype(float))
+    codes = np.column_stack([pd.factorize(column)[0] for column in table.T])
+    keys, shared = np.argsort(-codes.max(axis=0))[:_SORTINGS], np.zeros(len(table))
+    lots = np.random.default_rng(0).permutation(len(table))
+    for shift in range(len(keys)):
+        order = np.lexsort([lots, *codes[:, np.roll(keys, shift)].T])
+        alike = (np.diff(codes[order], axis=0) == 0).sum(axis=1)
+        shared[order] = np.max([shared[order], np.r_[alike, 0], np.r_[0, alike]], axis=0)
+    yield Sign("near repeats", columns, shared[rows])
+
+
+def fit_with_neighbours(written: Facts, positions: Ints, rows: Ints) -> Iterator[Sign]:
+    """In a column that runs in a sequence, how far each cell stands out from those around it."""
+    order = np.argsort(positions)
+    place = np.argsort(order)[rows]
+    for fact, values in written.items():
+        if not follows_a_sequence(values[order], ordered=fact.ordered):
+            continue
+        ranks, columns = np.unique(values[order], return_inverse=True)[1], (fact.column, ROW_ORDER)
+        steps: Floats = np.diff(ranks, prepend=ranks[0], append=ranks[-1]).astype(float)
+        yield Sign("order", columns, 1.0 * (steps[place] == 0) + (steps[place + 1] == 0))
+        if fact.ordered:
+            yield Sign("order", columns, steps[place])
+            yield Sign("order", columns, np.abs(ranks - median_filter(ranks, _WINDOW))[place].astype(float))

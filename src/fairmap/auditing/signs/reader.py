@@ -1,0 +1,117 @@
+"""Learn once what real rows are like, and read the signs of any version of the table."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fairmap.arrays import Ints, Mask
+from fairmap.auditing.signs.arithmetic import Check, arithmetic_checks
+from fairmap.auditing.signs.facts import VALUE, Facts
+from fairmap.auditing.signs.familiarity import Comparison, Familiarity
+from fairmap.auditing.signs.neighbours import fit_with_neighbours, nearness, repeats
+from fairmap.auditing.signs.sign import Sign
+
+_MOST_SLIPS = 0.05  # the share of real rows that may break a rule
+
+
+class BrokenRule(NamedTuple):
+    rule: str
+    columns: tuple[str, ...]
+    written: Mask  # the audited rows that break it
+    real: Mask  # and those whose originals do
+
+
+@dataclass(frozen=True)
+class RealRows:
+    read_facts: Callable[[], Facts]  # late, since not every attacker looks at signs
+    others: Comparison
+
+    @cached_property
+    def facts(self) -> Facts:
+        return self.read_facts()
+
+    @cached_property
+    def _checks(self) -> tuple[Familiarity, list[Check]]:
+        return Familiarity.learn(self.facts), list(arithmetic_checks(self.facts))
+
+    def checked(self, facts: Facts) -> list[Sign]:
+        """The same checks, in the same order, for any version of the table."""
+        familiarity, checks = self._checks
+        audited = {fact: values[self.others.rows] for fact, values in facts.items()}
+        return [*familiarity.signs(facts, self.others), *(check(audited) for check in checks)]
+
+    @cached_property
+    def own_signs(self) -> list[Sign]:
+        return self.checked(self.facts)
+
+
+@dataclass(frozen=True)
+class SignReader:
+    real: RealRows
+    read_facts: Callable[[], Facts] | None  # None for the real rows themselves
+    positions: Ints | None  # of the rows in their file
+
+    @cached_property
+    def _facts(self) -> Facts:
+        return self.read_facts() if self.read_facts else self.real.facts
+
+    @cached_property
+    def _checked(self) -> list[tuple[Sign, Sign]]:
+        written = self.real.checked(self._facts) if self.read_facts else self.real.own_signs
+        return list(zip(written, self.real.own_signs, strict=True))
+
+    @cached_property
+    def rules(self) -> list[BrokenRule]:
+        """Those that real rows keep."""
+        return [
+            BrokenRule(sign.rule, sign.columns, sign.broken, real.broken)
+            for sign, real in self._checked
+            if sign.broken is not None and real.broken is not None and real.broken.mean() <= _MOST_SLIPS
+        ]
+
+    @cached_property
+    def _each(self) -> list[Sign]:
+        rows = self.real.others.rows
+        parts = [
+            Sign(fact.part, (fact.column,), values[rows], fact.ordered)
+            for fact, values in self._facts.items()
+            if fact.part != VALUE
+        ]
+        values = {fact: own for fact, own in self._facts.items() if fact.part == VALUE}
+        order = [] if self.positions is None else fit_with_neighbours(values, self.positions, rows)
+        return [*parts, *(sign for sign, _ in self._checked), *order]
+
+    def only_at(self, rows: Mask) -> "SignReader":
+        """A reader of the table that has real rows everywhere else."""
+
+        def mixed() -> Facts:
+            return {
+                fact: np.where(rows, values, self.real.facts[fact]) for fact, values in self._facts.items()
+            }
+
+        return SignReader(self.real, mixed, self.positions)
+
+    def within(self, names: Sequence[str]) -> list[Sign]:
+        """The signs that need no other columns, apart from those of the row as a whole."""
+        return [sign for sign in self._each if set(sign.columns) <= set(names)]
+
+    def signs(self, names: Sequence[str]) -> list[Sign]:
+        """All that can be read from these columns."""
+        signs, others = self.within(names), self.real.others
+        values = {f: own for f, own in self._facts.items() if f.part == VALUE and f.column in names}
+        if not values:
+            return signs
+        columns, none = tuple(fact.column for fact in values), np.zeros(len(others.rows))
+        surprises = np.array([none, *(-sign.values for sign in signs if sign.kind == "pair")]).clip(0)
+        broken = [rule.written for rule in self.rules if set(rule.columns) <= set(names)]
+        return [
+            *signs,
+            Sign("rules", columns, np.sum([none, *broken], axis=0)),
+            Sign("pairs", columns, surprises.max(axis=0)),
+            Sign("pairs", columns, surprises.sum(axis=0)),
+            *nearness({fact: self.real.facts[fact] for fact in values}, values, others),
+            *repeats(values, others.rows),
+        ]

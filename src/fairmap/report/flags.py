@@ -1,0 +1,107 @@
+"""What a reader must not miss, and which of that stops a table from being published."""
+
+from dataclasses import dataclass, replace
+
+from fairmap.auditing.metrics.exposure import MOST_IDENTIFIED, MOST_LEAK, Exposure
+from fairmap.messages import listed
+from fairmap.report.gates import is_on_protection, unmet
+from fairmap.report.numbers import number, of, percent
+from fairmap.report.record import Record
+
+_FEW_ROWS = 30
+_COLLAPSE = 0.5  # of the original diversity
+
+
+@dataclass(frozen=True)
+class Flag:
+    kind: str
+    text: str
+
+
+def objections(record: Record) -> list[Flag]:
+    """A requirement on protection says what is enough, so it replaces fairmap's own judgement."""
+    is_settled = any(map(is_on_protection, record.context.requirements))
+    return [
+        flag
+        for flag in flags(record)
+        if flag.kind == "requirement" or (flag.kind in ("leak", "worse") and not is_settled)
+    ]
+
+
+def _exposed(exposure: Exposure, rows: str) -> str:
+    found = []
+    if exposure.leak > MOST_LEAK:
+        found.append(
+            f"An attacker's balanced error on {rows} is {number(exposure.attack.ber.value)}, and must be within "
+            f"{MOST_LEAK:g} of {number(exposure.allowed_ber)}."
+        )
+    if exposure.identified > MOST_IDENTIFIED:
+        found.append(
+            f"An attacker names {percent(exposure.identified)} of a protected group with confidence, and the limit "
+            f"is {MOST_IDENTIFIED:.0%}."
+        )
+    return " ".join(found)
+
+
+def flags(record: Record) -> list[Flag]:
+    findings, found = record.findings, []
+    protection, cost, fairness = findings.protection, findings.cost, findings.fairness
+    found += [
+        Flag("requirement", f"Not met: {failure}.")
+        for failure in unmet(findings, record.context.requirements)
+    ]
+    if findings.exposure and findings.exposure.is_excessive:
+        found.append(Flag("leak", _exposed(findings.exposure, "the file")))
+    elif findings.exposure and protection.after and findings.exposure.is_overruled_by(protection.after):
+        found.append(
+            Flag("leak", _exposed(replace(findings.exposure, attack=protection.after), "held-out rows"))
+        )
+    if protection.gain and (protection.gain.high or 0) < 0:
+        found.append(
+            Flag("worse", "The mapped columns leak more than the original ones: the map marks its rows.")
+        )
+    if protection.collapsed or (
+        cost and cost.diversity_ratio is not None and cost.diversity_ratio < _COLLAPSE
+    ):
+        found.append(
+            Flag("collapse", "Collapse: the mapped rows are nearly all alike, so they hide everything.")
+        )
+    elif cost and cost.all.moved.value > 0.9 * cost.moved_if_shuffled > 0:
+        found.append(
+            Flag(
+                "unrelated",
+                "Mapped rows are no closer to their originals than to others. If they were shuffled, pair "
+                "them with --id.",
+            )
+        )
+    if record.context.requirements and {"collapse", "unrelated"} & {flag.kind for flag in found}:
+        found.append(Flag("requirement", "Not met: a table that has lost its content meets no requirement."))
+    if fairness and any(
+        r.all_alike for r in (fairness.baseline, *(case.rates for case in fairness.use_cases))
+    ):
+        found.append(
+            Flag(
+                "uniform",
+                "Collapse: a model gives everyone the same decision, so its gap of 0 means nothing.",
+            )
+        )
+    if (protection.after or protection.before).above_chance:
+        twins = of(protection.twins, sum(findings.rows))
+        cause = f"{twins} rows have an exact twin in another group"
+        if protection.twins < sum(findings.rows) / 100:
+            cause = "rows have near twins in another group, as when a map is audited on its own training rows"
+        found.append(
+            Flag(
+                "above chance", f"An attacker is wrong more often than chance, which leaks as much: {cause}."
+            )
+        )
+    if small := [name for name, rows in zip(findings.groups, findings.rows, strict=True) if rows < _FEW_ROWS]:
+        found.append(
+            Flag("small group", f"Too small to judge, with under {_FEW_ROWS} audited rows: {listed(small)}.")
+        )
+    if fairness and fairness.near_copies_of_label:
+        names = listed(fairness.near_copies_of_label)
+        found.append(
+            Flag("label copy", f"Near-copies of the label, which flatter a model's accuracy: {names}.")
+        )
+    return found

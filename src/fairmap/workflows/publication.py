@@ -1,0 +1,149 @@
+"""Fit a map to a table, and judge the file that it would write."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from threadpoolctl import threadpool_limits
+
+from fairmap.arrays import Ints, Mask
+from fairmap.auditing.attackers.cross_validation import FOLDS, stratified_group_folds
+from fairmap.auditing.metrics.exposure import Gate
+from fairmap.auditing.preparation import Tables, prepare
+from fairmap.auditing.remedy import columns_to_drop
+from fairmap.messages import FairmapError, notice, quietly, tracked
+from fairmap.methods.base import BaseMap
+from fairmap.methods.sequential import SequentialMap
+from fairmap.report.flags import objections
+from fairmap.report.gates import is_on_protection
+from fairmap.report.record import Context
+from fairmap.report.result import Report
+from fairmap.table.groups import people_of
+from fairmap.table.roles import Roles, as_list
+from fairmap.table.sampling import Drawn
+from fairmap.table.table import Table
+from fairmap.workflows.reporting import AuditOptions, report_on
+from fairmap.workflows.shuffling import order_would_tell
+
+# A third of fewer rows cannot tell a leak of 0.05 from chance, so every third is held out in turn.
+_CROSS_FITTED_ROWS = 3000
+_MOST_REFITS = 3
+
+
+@dataclass(frozen=True)
+class Draft:
+    fitted: BaseMap[Any]
+    report: Report
+    gate: Gate | None
+
+    @property
+    def leaks(self) -> bool:
+        return any(flag.kind != "requirement" for flag in objections(self.report.record))
+
+
+@dataclass(frozen=True)
+class Publisher:
+    sample: Drawn
+    options: AuditOptions
+    keep_order: bool
+    as_written: Callable[[pd.DataFrame], pd.DataFrame]  # the cells that a reader of the file would get
+
+    def draft(self, unfitted: BaseMap[Any]) -> Draft:
+        frame, fitted = self.sample.frame, clone(unfitted)
+        original = Table(frame, fitted.decimal, fitted.date_order)
+        people = people_of(original, Roles.resolve(original.header, fitted.get_params()))
+        folds = stratified_group_folds(self.sample.strata, np.random.default_rng(0), people)
+        # The last fold is dealt last, so every group has rows to be fitted on.
+        held = folds == FOLDS - 1
+        schema = fitted.fit(frame[~held]).schema_
+        with quietly():
+            mapped = unseen = fitted.adjusted(allow_drift=True).transform(frame)
+            if len(frame) < _CROSS_FITTED_ROWS:
+                unseen, held = self._cross_fitted(fitted, mapped, folds)
+            written = original.like(self.as_written(mapped))
+            shuffle = not self.keep_order and order_would_tell(schema, original, written)
+            positions = None if shuffle else frame.index.to_numpy()
+            tables = Tables(
+                original,
+                written,
+                schema.roles,
+                schema.groups,
+                schema.columns,
+                positions,
+                None,
+                self.sample.weights,
+            )
+            file = prepare(tables).data
+            if unseen is not mapped:
+                tables = replace(tables, mapped=original.like(self.as_written(unseen)))
+        if shuffle:
+            notice(
+                "The order of the rows would reveal the group, so they are shuffled. --keep-order keeps it."
+            )
+        roles, rows = schema.roles, self.sample.table_rows
+        offered = rows - int((~held).sum())
+        context = Context(roles.sensitive, roles.label, roles.favourable, rows, offered, True, shuffle)
+        gate = None
+        if (
+            type(fitted) is SequentialMap
+            and fitted.amount == 1
+            and not any(map(is_on_protection, as_list(self.options.require)))
+        ):
+            with threadpool_limits(1):
+                gate = Gate.over(
+                    file, ["label"] * roles.map_label + ["order"] * (not self.keep_order), self.options.panel
+                )
+        return Draft(
+            fitted,
+            report_on(
+                replace(tables, held_out_by=np.where(held, folds, -1)),
+                self.options,
+                context,
+                fitted,
+                file,
+                gate,
+            ),
+            gate,
+        )
+
+    def passes_without(self, draft: Draft) -> list[str] | None:
+        """The fewest columns that were found whose removal passes the gate, under a map fitted without them."""
+        dropped, unfitted = list[str](), clone(draft.fitted).set_params(random_state=draft.fitted.seed_)
+        for _ in tracked("Looking for columns to drop", range(_MOST_REFITS)):
+            with quietly(), threadpool_limits(1):
+                if not draft.gate or not (more := columns_to_drop(draft.gate)):
+                    return None
+                dropped += more
+                try:
+                    draft = self.draft(clone(unfitted).set_params(drop=[*as_list(unfitted.drop), *dropped]))
+                except FairmapError:  # too little is left to map
+                    return None
+            if not draft.leaks:
+                return dropped
+        return None
+
+    def _cross_fitted(
+        self, fitted: BaseMap[Any], mapped: pd.DataFrame, folds: Ints
+    ) -> tuple[pd.DataFrame, Mask]:
+        """Each third as a map of the other two writes it, and the rows for which that could be done."""
+        frame, schema, strata = self.sample.frame, fitted.schema_, self.sample.strata
+        drop = [*schema.roles.drop, *schema.left_out]
+        unfitted = clone(fitted).set_params(
+            privileged=fitted.groups_[0], drop=drop, random_state=fitted.seed_, allow_drift=True
+        )
+        pieces, held = [], folds == FOLDS - 1
+        for fold in tracked("Cross-fitting", range(FOLDS - 1)):
+            rows = folds == fold
+            with suppress(FairmapError):  # these two thirds lack something that the roles name
+                # A group with no rows elsewhere must be fitted on, or the map would not know it.
+                other = clone(unfitted).fit(frame[~rows | ~np.isin(strata, strata[~rows])])
+                pieces.append(
+                    mapped[rows].assign(**{str(k): v for k, v in other.transform(frame[rows]).items()})
+                )
+                held |= rows
+        rest = mapped[~held | (folds == FOLDS - 1)]
+        return pd.concat([*pieces, rest]).loc[frame.index, mapped.columns], held
