@@ -13,6 +13,7 @@ from fairmap.encoding.constraints.base import Evidence, Tie
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.discretiser import Ladder
 from fairmap.encoding.rare_values import learn_mingling
+from fairmap.encoding.telling_values import telling_values
 from fairmap.encoding.variables import Variable
 from fairmap.encoding.within_bin import learn_detail
 from fairmap.messages import FairmapError, listed, notice
@@ -135,6 +136,12 @@ def _folded(ties: Sequence[Tie], values: Floats) -> Floats:
 def _variables(evidence: Evidence, folded: Floats, groups: Ints, label: str | None) -> list[Variable]:
     places = [j for j in range(len(evidence.columns)) if j not in evidence.derived]
     coders = [_coder(evidence, j, folded[:, j]) for j in places]
+    codes = [coder.code(folded[:, j]) for j, coder in zip(places, coders, strict=True)]
+    for k, (j, coder) in enumerate(zip(places, coders, strict=True)):
+        if isinstance(coder, Ladder):
+            rows = once_per_person(evidence.people, folded[:, j])
+            others = [own[rows] for own in (*codes[:k], *codes[k + 1 :], groups)]
+            coders[k] = coder.isolating(telling_values(coder, folded[rows, j], others))
     partners = {
         k: (coder.code(folded[:, j]), coder.size)
         for k, (j, coder) in enumerate(zip(places, coders, strict=True))

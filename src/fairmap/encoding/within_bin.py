@@ -8,7 +8,7 @@ are exchanged within their code, as few as possible. Elsewhere a cell that stays
 import numpy as np
 from scipy.special import gammaln
 
-from fairmap.arrays import Floats, Ints
+from fairmap.arrays import Floats, Ints, crosstab
 from fairmap.encoding.categories import Levels
 from fairmap.encoding.discretiser import Ladder
 from fairmap.randomness import Draws
@@ -88,19 +88,22 @@ def learn_detail(
     rows = np.isin(values, known)
     if len(known) == len(set(codes)) or not rows.any():
         return None
+    is_common = rows.sum() >= 10 * len(known)
+    # A code with one value, such as a spike at zero, leaves nothing to tell.
+    rows &= np.isin(values, known[np.bincount(codes)[codes] > 1])
     items, size = np.searchsorted(known, values[rows]), int(groups.max()) + 1
     partner, context = None, np.zeros(len(items), int)
     given: Floats = np.ones((len(known), 1))
-    if len(items) >= 10 * len(known):
-        best = _PARTNER_NATS * len(items)
+    if is_common:
+        best = max(_PARTNER_NATS * len(items), _LEAST_NATS)
         for j, (other, width) in partners.items():
             if len(known) * width * size <= _MOST_CELLS:
-                shares, nats = _shares(_counts(items, other[rows], len(known), width), codes)
+                shares, nats = _shares(crosstab(items, other[rows], (len(known), width)), codes)
                 if nats > best:
                     partner, context, given, best = j, other[rows], shares, nats
     width = given.shape[1]
     blocks = (codes[:, None] * width + np.arange(width)).ravel()
-    by_group, nats = _shares(_counts(items * width + context, groups[rows], len(blocks), size), blocks)
+    by_group, nats = _shares(crosstab(items * width + context, groups[rows], (len(blocks), size)), blocks)
     if partner is None and nats < _LEAST_NATS:
         return None
     by_group = by_group if nats >= _LEAST_NATS else np.ones_like(by_group)
@@ -123,10 +126,6 @@ def learn_detail(
         within(np.concatenate([shares * weights, shares @ into], axis=2)),
         within(np.r_[weights, into.sum(axis=0)]),
     )
-
-
-def _counts(items: Ints, kinds: Ints, length: int, width: int) -> Floats:
-    return np.bincount(items * width + kinds, minlength=length * width).reshape(length, width).astype(float)
 
 
 def _shares(counts: Floats, blocks: Ints) -> tuple[Floats, float]:
