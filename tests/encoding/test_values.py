@@ -144,3 +144,16 @@ def test_stray_spellings_do_not_survive_in_unmoved_rows(loans):
     mapped = SequentialMap(sensitive="sex", random_state=0).fit_transform(table)
     assert set(mapped["job"]) == {"", *loans["job"].dropna()}
     assert mapped["income"].str.isdigit().all()
+
+
+def test_an_exact_amount_keeps_to_the_rows_that_can_have_it():
+    rng = np.random.default_rng(0)
+
+    def claims(married_share):
+        married = rng.random(6000) < married_share
+        amounts = 1000 + 20 * rng.integers(20, size=6000) + 7 * married
+        return {"married": married, "claim": np.where(rng.random(6000) < 0.1, amounts, 0)}
+
+    table = two_groups(claims(0.2), claims(0.7))
+    mapped = SequentialMap(**ONTO_B).fit_transform(table).query("claim > 0")
+    assert ((mapped["claim"] % 20 == 7) == mapped["married"]).mean() > 0.97

@@ -5,12 +5,13 @@ import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from support import LOAN_ROLES, attack, changed, two_groups
 
-from fairmap import FairmapError, audit
+from fairmap import FairmapError, SequentialMap, audit
 from fairmap.table import sampling
 
 GROUPS = {"sensitive": "group", "privileged": "B"}
@@ -164,3 +165,29 @@ def test_a_sample_spares_a_small_group_at_the_end(monkeypatch):
     assert (drawn["group"] == "B").sum() == 50
     assert drawn["x"].mean() == pytest.approx(10_000 * 0.95, rel=0.06)
     assert drawn.equals(sampling.draw_sample([table], GROUPS).frame)
+
+
+def test_pooled_figures_are_weighted_back_to_the_table(monkeypatch):
+    monkeypatch.setattr(sampling, "MOST_ROWS", 600)
+    rng = np.random.default_rng(0)
+    table = two_groups(rng.integers(50, size=200), rng.integers(50, size=9800))
+    report = audit(table, (table["x"] + (table["group"] == "A")).to_frame("x"), **GROUPS)
+    assert report.headline["cells_changed"] == pytest.approx(0.02)
+
+
+def test_a_maps_own_groups_stand(rows):
+    table = rows[rows["sex"].eq("female") | (rows.index % 3 == 0)]
+    fitted = SequentialMap(sensitive="sex", label="approved", random_state=0).fit(table)
+    report = audit(table, fitted.transform(table), fitted_map=fitted, favourable="yes")
+    assert report.findings.groups == ["female", "male"]
+    assert report.headline["moved_priv"] == 0 < report.headline["moved_prot"]
+
+
+def test_a_frozen_model_gets_the_users_frame(rows, mapped):
+    encoder = make_column_transformer((OneHotEncoder(), ["job"]), ("passthrough", ["hours"]))
+    model = make_pipeline(encoder, LogisticRegression(max_iter=500)).fit(
+        rows[["hours", "job"]], rows["approved"]
+    )
+    figures = audit(rows, mapped, **LOAN_ROLES, estimator=FrozenEstimator(model)).headline
+    for name, table in (("accuracy_before", rows), ("accuracy", mapped)):
+        assert figures[name] == pytest.approx(model.score(table[["hours", "job"]], rows["approved"]))

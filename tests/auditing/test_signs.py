@@ -1,0 +1,145 @@
+"""Each repair here leaves every column's distribution alone, and marks the protected rows in one other way."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairmap import audit
+
+ROWS = 1500
+GROUPS = {"sensitive": "group", "privileged": "B"}
+
+
+def apart(rng, column):
+    """The same values in other rows."""
+    return rng.permutation(np.asarray(column))
+
+
+def weekends(rng):
+    days = pd.Series(rng.choice(pd.bdate_range("2010-01-01", "2020-01-01"), ROWS))
+    return {"hired": days}, {"hired": days + pd.to_timedelta(rng.integers(7, size=ROWS), "D")}
+
+
+def month_ends(rng):
+    days = pd.Series(rng.choice(pd.date_range("1950-01-01", "2020-01-01", freq="ME"), ROWS))
+    return {"closed": days}, {"closed": days - pd.to_timedelta(rng.integers(2, size=ROWS), "D")}
+
+
+def price_endings(rng):
+    prices = rng.integers(5, 900, ROWS) + 0.99
+    return {"price": prices}, {"price": (prices - 0.01 * rng.integers(90, size=ROWS)).round(2)}
+
+
+def converted_units(rng):
+    inches = rng.integers(100, 400, ROWS)
+    return {"cm": (2.54 * inches).round(1)}, {"cm": (2.54 * (inches + rng.random(ROWS))).round(1)}
+
+
+def kinds_of_blank(rng):
+    text = np.where(rng.random(ROWS) < 0.4, "", rng.integers(50, size=ROWS).astype(str))
+    return {"score": text}, {"score": np.where(text == "", "N/A", text)}
+
+
+def broken_pairs(rng):
+    town = rng.integers(120, size=ROWS)
+    real = {"town": np.char.mod("town %d", town), "county": np.char.mod("county %d", town % 15)}
+    return real, {"county": apart(rng, real["county"])}
+
+
+def broken_ordering(rng):
+    start = rng.integers(0, 1000, ROWS)
+    end = start + rng.integers(0, 30, ROWS)
+    return {"start": start, "end": end}, {"end": end - rng.integers(0, 10, ROWS)}
+
+
+def broken_product(rng):
+    hours, rate = rng.integers(10, 60, ROWS), rng.uniform(10, 40, ROWS).round(2)
+    pay = (hours * rate).round(2)
+    return {"hours": hours, "rate": rate, "pay": pay}, {"pay": (pay + rng.normal(0, 2, ROWS)).round(2)}
+
+
+def interaction(rng):
+    a, b = rng.integers(2, size=(2, ROWS))
+    return {"a": a, "b": b, "c": a ^ b}, {"c": 1 - (a ^ b)}
+
+
+def far_from_real_rows(rng):
+    x, y = (rng.random((30, 2))[rng.integers(30, size=ROWS)] + rng.normal(0, 0.004, (ROWS, 2))).round(4).T
+    return {"x": x, "y": y}, {"y": apart(rng, y)}
+
+
+def out_of_sequence(rng):
+    born = np.sort(rng.integers(1940, 2000, ROWS))
+    return {"born": born}, {"born": born + rng.choice([-3, 3], ROWS)}
+
+
+def parted_twins(rng):
+    salary = rng.integers(20_000, 90_000, ROWS)[rng.permutation(ROWS) // 2]
+    return {"salary": salary, "grade": salary % 7}, {"salary": salary + 7 * rng.integers(99, size=ROWS)}
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        *(
+            weekends,
+            month_ends,
+            price_endings,
+            converted_units,
+            kinds_of_blank,
+            broken_pairs,
+            broken_ordering,
+        ),
+        *(broken_product, interaction, far_from_real_rows, out_of_sequence, parted_twins),
+    ],
+)
+def test_a_made_up_row_is_caught(make):
+    rng = np.random.default_rng(0)
+    real, made_up = make(rng)
+    table = pd.DataFrame(real).assign(group=rng.choice(["A", "B"], ROWS), other=rng.integers(9, size=ROWS))
+    mapped = table.assign(
+        **{name: table[name].where(table["group"] == "B", made_up[name]) for name in made_up}
+    )
+    figures = audit(table, mapped.drop(columns="group"), **GROUPS).headline
+    assert figures["ber_before"] > 0.45
+    assert figures["ber_file"] < 0.44
+    assert figures["identified"] > 0.1
+
+
+def test_a_sure_tell_on_a_few_rows_is_counted_by_its_rule():
+    rng = np.random.default_rng(0)
+    low = rng.integers(0, 1000, 6000)
+    table = pd.DataFrame({"low": low, "high": low + rng.integers(50, size=6000), "group": ["A", "B"] * 3000})
+    table = table.sample(frac=1, random_state=0, ignore_index=True)
+    marked = (table["group"] == "A") & (rng.random(6000) < 0.05)
+    report = audit(table, table[["low"]].assign(high=table["high"].mask(marked, table["low"] - 1)), **GROUPS)
+    share = marked.sum() / 3000
+    assert report.headline["ber"] > 0.45
+    assert report.headline["identified"] == pytest.approx(share, abs=0.01)
+    assert report.headline["impossible"] == pytest.approx(share, abs=0.005)
+    assert report.findings.impossible.rules[0].rule == "'low' <= 'high'"
+    assert "names" in report.to_dict()["title"]
+
+
+def test_what_varies_within_a_person_is_caught():
+    rng = np.random.default_rng(0)
+    person = rng.permutation(ROWS) // 5
+    table = pd.DataFrame(
+        {
+            "person": person,
+            "born": rng.integers(1950, 2000, ROWS)[person],
+            "group": np.where(person % 2, "A", "B"),
+        }
+    )
+    born = table["born"].mask(table["group"] == "A", apart(rng, table["born"]))
+    assert (
+        audit(table, table[["person"]].assign(born=born), **GROUPS, id="person").headline["ber_file"] < 0.05
+    )
+
+
+def test_groups_drawn_by_lot_are_not_called_leaking(new_loans):
+    rng, rows = np.random.default_rng(0), new_loans[["job", "hours", "income"]][:400]
+    titles = [
+        audit(rows.assign(group=rng.choice(["A", "B"], 400)), **GROUPS).to_dict()["title"] for _ in range(20)
+    ]
+    assert titles.count("No attacker found the group") >= 19

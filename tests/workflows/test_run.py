@@ -1,0 +1,120 @@
+"""`run` publishes nothing from which the audit can tell the group."""
+
+import json
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import fairmap, payroll, read_text
+
+from fairmap import SequentialMap, run
+from fairmap.files.atomic import claiming
+
+ROWS = 3000
+WORDS = ["run", "in.csv", "--sensitive", "sex", "--privileged", "M", "--seed", 0, "-o", "out"]
+LABEL = ["--label", "hired", "--favourable", "yes"]
+
+
+@pytest.fixture
+def staff(in_folder):
+    rng = np.random.default_rng(0)
+    women = rng.random(ROWS) < 0.4
+    pay = rng.lognormal(10.5 - 0.3 * women, 0.35).round().astype(int)
+    return pd.DataFrame({"sex": np.where(women, "F", "M"), "age": rng.integers(20, 65, ROWS), "pay": pay})
+
+
+def report():
+    return json.loads(Path("out/report.json").read_text())
+
+
+def test_a_leak_is_withheld_and_the_printed_command_works(staff):
+    # No map can keep a check digit, short of knowing its formula.
+    staff.assign(**{"check digit": staff["pay"] % 10}).to_csv("in.csv", index=False)
+    result = fairmap(*WORDS, status=1)
+    assert not Path("out/mapped.csv").exists()
+    assert "away" in report()["title"]
+    fairmap(*shlex.split(result.stderr.splitlines()[-1])[1:])
+    assert len(read_text("out/mapped.csv").columns) == 2
+
+
+@pytest.mark.parametrize("choice", [["--require", "ber>=0.01"], ["--amount", 0.3], ["--method", "dirm"]])
+def test_what_the_user_chose_is_reported_and_not_gated(choice, staff):
+    staff.assign(seen=staff["pay"] % 10 + 3 * (staff["sex"] == "F"))[:900].to_csv("in.csv", index=False)
+    fairmap(*WORDS, *choice)
+    assert Path("out/mapped.csv").exists()
+    assert report()["exposure"] is None
+
+
+def test_the_label_is_mapped_unless_it_is_kept(staff):
+    table = staff.assign(hired=np.where(staff["pay"] > 33_000, "yes", "no"))
+    table.to_csv("in.csv", index=False)
+    fairmap(*WORDS, *LABEL)
+    rates = (read_text("out/mapped.csv")["hired"] == "yes").groupby(table["sex"]).mean()
+    assert rates["F"] == pytest.approx(rates["M"], abs=0.04)
+
+    fairmap(*WORDS, *LABEL, "--keep-label", "--force")
+    assert read_text("out/mapped.csv")["hired"].tolist() == table["hired"].tolist()
+    assert report()["title"].startswith("The true labels in 'hired' reveal the group")
+    assert report()["headline"]["impossible"] > 0.1
+    assert "hired" in report()["impossible"]["rules"][0]["columns"]
+
+
+def test_the_headline_names_the_leak_of_a_kept_column(staff):
+    staff.assign(club=np.where(staff["sex"] == "F", "netball", "darts")).to_csv("in.csv", index=False)
+    fairmap(*WORDS, "--keep", "club")
+    assert report()["title"].startswith("The kept column 'club' reveals the group")
+
+
+def test_a_sorted_file_is_shuffled(staff):
+    staff.sort_values("pay").to_csv("in.csv", index=False)
+    fairmap(*WORDS)
+    assert abs(pd.read_csv("out/mapped.csv")["pay"].corr(pd.Series(range(ROWS)))) < 0.06
+
+
+def test_free_text_and_a_copy_of_the_group_do_not_pass(staff):
+    told = staff["sex"].map({"F": "She", "M": "He"}) + " called on case " + staff.index.astype(str)
+    table = staff.assign(note=told.where(staff["age"] % 5 == 0, "ok"), GenderID=(staff["sex"] == "F") + 1)
+    table.to_csv("in.csv", index=False)
+    assert "'GenderID' (a copy of a sensitive column)" in fairmap(*WORDS).stderr
+    mapped = read_text("out/mapped.csv")
+    assert list(mapped) == ["age", "pay", "note"]
+    assert mapped["note"].nunique() == 2
+
+
+def test_a_table_has_not_drifted_from_itself(in_folder):
+    payroll(120).to_csv("in.csv", index=False)
+    fairmap(*WORDS, "--id", "number", "--require", "ber>=0.3")
+    assert list(read_text("out/mapped.csv")) == ["number", "born", "diagnosis", "month", "pay"]
+
+
+def test_every_row_of_a_short_table_is_audited(staff):
+    staff[:118].to_csv("in.csv", index=False)
+    outcome = run("in.csv", SequentialMap(sensitive="sex", random_state=0), "out")
+    assert sum(outcome.report.findings.rows) == 118
+
+
+@pytest.mark.parametrize("ending", ["parquet", "jsonl", "xlsx"])
+def test_other_formats_are_judged_as_they_are_read_back(ending, staff):
+    write = {"parquet": staff.to_parquet, "xlsx": staff.to_excel}.get(
+        ending, lambda path, index: staff.to_json(path, orient="records", lines=True)
+    )
+    write(f"in.{ending}", index=False)
+    outcome = run(f"in.{ending}", SequentialMap(sensitive="sex", random_state=0), "out")
+    assert outcome.report.headline["ber_file"] > 0.46
+    assert sorted(Path("out").iterdir()) == sorted(outcome.written)
+
+
+def test_of_two_runs_into_one_folder_one_is_refused(staff):
+    staff.to_csv("in.csv", index=False)
+    with claiming([Path("out/report.json")], [], force=False):
+        assert "Another command is writing" in fairmap(*WORDS, "--force", status=2).stderr
+    assert not Path("out").exists()
+
+
+def test_a_map_file_is_its_owners_alone(staff):
+    staff.to_csv("in.csv", index=False)
+    for _ in range(2):
+        fairmap("fit", "in.csv", "--sensitive", "sex", "-o", "map", "--force")
+        assert Path("map").stat().st_mode & 0o777 == 0o600
