@@ -11,21 +11,17 @@ from sklearn.neural_network import MLPRegressor
 
 from experiments.setting import Budget, Folder, Task
 from fairmap import audit
-from fairmap.auditing.attackers.cross_validation import (
-    balanced_error,
-    out_of_fold_predictions,
-    stratified_group_folds,
-)
+from fairmap.auditing.attackers.cross_validation import balanced_error, out_of_fold_predictions
 from fairmap.auditing.metrics.cost import diversity
-from fairmap.auditing.metrics.transformation import measure_transformation
 from fairmap.auditing.preparation import Tables, prepare
 from fairmap.methods.adversarial.estimator import AdversarialMap
 from fairmap.methods.registry import make_map
+from fairmap.table.folds import stratified_group_folds
 from fairmap.table.table import Table
 from fairmap.tuning.fronts import distance_from_ideal, front, paper_coefficients
 from fairmap.tuning.spaces import SPACES
 from fairmap.tuning.study import Study
-from fairmap.workflows.scoring import score
+from fairmap.workflows.scoring import held_out_audit, score
 
 # The paper's variant has no gate, so it starts from a far higher weight on the privileged rows.
 _PAPER = {"variant": "paper", "lambda_rec": 3.0}
@@ -52,19 +48,17 @@ def _unfitted(entry: str, task: Task, budget: Budget, settings: dict, steps: int
 def _figures(unfitted, training: pd.DataFrame, held: pd.DataFrame, attackers: list[str]) -> dict[str, float]:
     start = time.perf_counter()
     fitted = unfitted.fit(training)
-    seconds, schema = time.perf_counter() - start, fitted.schema_
-    tables = Tables(Table(held), Table(fitted.transform(held)), schema.roles, schema.groups, schema.columns)
-    data = prepare(tables).data
-    divergences = {
-        k: v
-        for k, v in asdict(measure_transformation(data, data.after.values)).items()
-        if k.startswith("from")
-    }
+    seconds, scored = (
+        time.perf_counter() - start,
+        held_out_audit(fitted, Table(training), Table(held), attackers),
+    )
+    data = scored.data
+    divergences = {k: v for k, v in asdict(scored.transformation).items() if k.startswith("from")}
     points, sides = (
-        data.space.boxed(data.after.values),
+        data.scales.boxed(data.after.values),
         {"all": slice(None), "prot": data.protected, "priv": ~data.protected},
     )
-    figures = score(fitted, Table(training), Table(held), attackers) | divergences | {"seconds": seconds}
+    figures = score(scored) | divergences | {"seconds": seconds}
     return figures | {f"diversity_{name}": diversity(points[rows]) for name, rows in sides.items()}
 
 
@@ -125,7 +119,7 @@ def watermark(task: Task, budget: Budget) -> list[dict]:
         Table(task.frame[: budget.scored_rows]),
     )
     data = prepare(Tables(rows, None, fitted.schema_.roles, fitted.schema_.groups)).data
-    points = data.space.boxed(data.before.values[~data.protected])
+    points = data.scales.boxed(data.before.values[~data.protected])
     training, real, other = np.array_split(points, 3)
     network, found = MLPRegressor(hidden_layer_sizes=(128,), learning_rate_init=0.003, random_state=0), []
     for epoch in range(1, 11 if budget.quick else 301):

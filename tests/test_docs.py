@@ -19,17 +19,21 @@ def blocks(page):
 
 
 @pytest.mark.parametrize("page", sorted(page for page in PAGES if blocks(page)), ids=lambda page: page.name)
-def test_the_examples_run(page, in_folder, request):
+def test_the_examples_run(page, in_folder, request, capsys):
     if "load_adult" in "".join(code for _, code in blocks(page)):
         request.getfixturevalue("real_data")
     names = {}
     for language, code in blocks(page):
+        files = set(in_folder.rglob("*"))
         if language == "python":
             exec(code, names)
+            shown = capsys.readouterr().out
         else:
-            for line in re.findall(r"^\$ fairmap (.*)", code.replace("\\\n", ""), re.MULTILINE):
-                fairmap(*shlex.split(line))
-    assert names or list(in_folder.iterdir())
+            lines = re.findall(r"^\$ fairmap (.*)", code.replace("\\\n", ""), re.MULTILINE)
+            shown = "".join(fairmap(*shlex.split(line)).stdout for line in lines)
+        assert shown.strip() or set(in_folder.rglob("*")) > files, (
+            f"This neither printed nor wrote anything:\n{code}"
+        )
 
 
 def test_links_lead_somewhere():

@@ -9,6 +9,7 @@ Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 Objects = NDArray[np.object_]
+Array = Any  # NumPy's or JAX's
 
 
 def differs(before: Floats, after: Floats) -> Mask:

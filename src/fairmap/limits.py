@@ -8,3 +8,4 @@ MOST_UNPACKED_BYTES = 500_000_000  # of a workbook, which is read whole
 MOST_SHEET_CELLS = 20_000_000
 MOST_PACKING = 200  # a gzipped file's unpacked size over its own
 MOST_HEADER_BYTES = 50_000_000  # of a map file
+MOST_GENERATED_CODES = 6000  # of all columns, for the adversarial methods

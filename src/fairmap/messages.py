@@ -15,7 +15,10 @@ _muted = ContextVar("muted", default=False)
 
 
 class FairmapError(ValueError):
-    """Something that the user can put right. The message names the cause and the remedy."""
+    """Something that the user can put right. The message names the cause and the remedy.
+
+    It names a keyword in backticks, as `sensitive` or `allow_drift=True`. The command prints those as flags.
+    """
 
 
 def notice(message: str) -> None:

@@ -42,33 +42,36 @@ def _mix(keys: Keys) -> Keys:
 
 
 @dataclass(frozen=True)
-class Draws:
-    """A source of random numbers for each row. The same stream gives the same numbers again."""
+class RowGenerator:
+    """A counter-based random generator for each row. The same stream name gives the same numbers again.
+
+    A saved map's output depends on the stream names that its steps use, so those never change.
+    """
 
     keys: Keys
     root: Keys  # one key, the same for all rows
 
     @classmethod
-    def keyed(cls, seed: int, *row_keys: Keys) -> "Draws":
+    def keyed(cls, seed: int | str, *row_keys: Keys) -> "RowGenerator":
         keys = root = text_keys([str(seed)])
         for part in row_keys:
             keys = _mix(keys ^ part)
         return cls(keys, root)
 
     @classmethod
-    def numbered(cls, seed: int, rows: int) -> "Draws":
+    def numbered(cls, seed: int, rows: int) -> "RowGenerator":
         return cls.keyed(seed, np.arange(rows, dtype=np.uint64))
 
-    def __getitem__(self, rows: Ints | Mask | slice) -> "Draws":
-        return Draws(self.keys[rows], self.root)
+    def __getitem__(self, rows: Ints | Mask | slice) -> "RowGenerator":
+        return RowGenerator(self.keys[rows], self.root)
 
-    def fork(self, *stream: str | int) -> "Draws":
+    def fork(self, *stream: str | int) -> "RowGenerator":
         key = _stream_key(stream)
-        return Draws(_mix(self.keys ^ key), self.root * np.uint64(31) + key)
+        return RowGenerator(_mix(self.keys ^ key), self.root * np.uint64(31) + key)
 
-    def for_values(self, values: Floats) -> "Draws":
+    def for_values(self, values: Floats) -> "RowGenerator":
         """Draws that are the same for equal values, whatever their rows."""
-        return Draws(_mix(self.root ^ value_keys(values[:, None])), self.root)
+        return RowGenerator(_mix(self.root ^ value_keys(values[:, None])), self.root)
 
     def uniform(self, *stream: str | int) -> Floats:
         """One number for each row, strictly between 0 and 1."""

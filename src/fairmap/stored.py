@@ -1,15 +1,36 @@
-"""The fitted records that a map file may hold. Loading builds these classes and no others."""
+"""The types that a map file may hold, under names of their own. Loading builds these and no others."""
 
-from dataclasses import dataclass
-from typing import TypeVar, dataclass_transform
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple, TypeVar, dataclass_transform
 
 T = TypeVar("T")
 
-RECORDS: dict[str, type] = {}
+
+class Layout(NamedTuple):
+    name: str
+    version: int | None  # a step has one; its parts do not
+    keys: dict[str, str]  # each attribute's key in the file
+
+
+LAYOUTS: dict[type[Any], Layout] = {}
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
-def stored(cls: type[T]) -> type[T]:
-    """Make a frozen dataclass that can be saved. Its name and its fields' names are part of the format."""
-    RECORDS[cls.__name__] = cls
-    return dataclass(frozen=True, eq=False)(cls)
+def stored(
+    name: str, version: int | None = None, *, keys: Mapping[str, str] = {}
+) -> Callable[[type[T]], type[T]]:
+    """Make a frozen dataclass that is saved under `name`, whatever the class is called.
+
+    A field is saved under its own name, unless `keys` gives another, as it must once the field is renamed.
+    Every tunable number that the output depends on is a field. A default serves fitting only: files hold all fields.
+    """
+
+    def register(cls: Any) -> Any:
+        cls = dataclass(frozen=True, eq=False)(cls)
+        LAYOUTS[cls] = Layout(
+            name, version, {field.name: keys.get(field.name, field.name) for field in fields(cls)}
+        )
+        return cls
+
+    return register

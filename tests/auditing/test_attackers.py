@@ -2,13 +2,10 @@ import numpy as np
 import pytest
 from sklearn.metrics import balanced_accuracy_score
 
-from fairmap.auditing.attackers.cross_validation import (
-    balanced_error,
-    out_of_fold_predictions,
-    stratified_group_folds,
-)
+from fairmap.auditing.attackers.cross_validation import balanced_error, out_of_fold_predictions
 from fairmap.auditing.attackers.models import MODELS
 from fairmap.auditing.order import order_reveals
+from fairmap.table.folds import stratified_group_folds
 
 
 # A lone full-grown tree learns its rows by heart, and is not expected to come near.

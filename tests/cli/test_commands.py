@@ -12,6 +12,7 @@ from support import LOAN_WORDS, fairmap, read_text, two_groups
 
 from fairmap import SequentialMap
 from fairmap.auditing.order import order_reveals
+from fairmap.cli.flags import with_flags
 from fairmap.files import source
 
 
@@ -162,3 +163,19 @@ def test_help_imports_nothing_heavy():
     script = "import sys, fairmap.cli; assert not {'numpy', 'pandas', 'sklearn'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
     assert "--sensitive" in fairmap("run", "--help").stdout
+
+
+@pytest.mark.parametrize(
+    ("message", "printed"),
+    [
+        ("Pass `allow_drift=True`, or another `random_state`.", "Pass --allow-drift, or another --seed."),
+        ("Say `date_order='day-first'` or `max_iter=9`.", "Say --date-order day-first or --set max_iter=9."),
+        (
+            "The map's column '`keep`' is both `id` and `drop`.",
+            "The map's column '`keep`' is both --id and --drop.",
+        ),
+        ("`run` needs a file.", "`run` needs a file."),
+    ],
+)
+def test_keywords_are_printed_as_flags(message, printed):
+    assert with_flags(message) == printed

@@ -91,8 +91,13 @@ def test_rare_and_unseen_codes_mark_no_group():
     rng = np.random.default_rng(0)
 
     def drawn():
-        laws = [np.arange(1.0, 5001) ** -power for power in (0.9, 1.2)]
-        return two_groups(*([f"z{k}" for k in rng.choice(5000, 5000, p=law / law.sum())] for law in laws))
+        distributions = [np.arange(1.0, 5001) ** -power for power in (0.9, 1.2)]
+        return two_groups(
+            *(
+                [f"z{k}" for k in rng.choice(5000, 5000, p=distribution / distribution.sum())]
+                for distribution in distributions
+            )
+        )
 
     table, new = drawn(), drawn()
     mapped = SequentialMap(**ONTO_B, categorical="x").fit(table).transform(new)["x"]

@@ -4,8 +4,8 @@ import pytest
 from support import ONTO_B, attack, changed, two_groups
 
 from fairmap import WGAN, AttGAN, FairmapError, FairMapping, GANSan
-from fairmap.methods.adversarial import losses
 from fairmap.methods.adversarial.fair_mapping import FairMappingGame
+from fairmap.models.adversarial import losses
 
 # Three privileged rows and one protected. D gives the first group 0.9, 0.8 and 0.7, and the other 0.4.
 GUESSES, SHARES = np.array([[0.8, 0.2], [0.4, 0.6]]), np.array([0.75, 0.25])
@@ -49,7 +49,7 @@ class Recorded:
     def scores(self, mapped):
         return np.array([2.0, 0.5]) if mapped == "none" else np.array([1.8, 1.5])
 
-    def steepness(self):
+    def gradient_penalty(self):
         return 0.01
 
 

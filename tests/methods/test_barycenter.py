@@ -131,7 +131,7 @@ def test_a_plan_too_large_is_refused_with_its_size():
 
 
 def test_saving_needs_consent(tmp_path):
-    with pytest.raises(FairmapError, match="--store-rows"):
+    with pytest.raises(FairmapError, match="store_rows=True"):
         BarycenterRepair(**ONTO_B).fit(two_groups([0, 2], [10, 12])).save(tmp_path / "map")
     assert not list(tmp_path.iterdir())
 

@@ -1,10 +1,13 @@
 """What the estimator base does for every method."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from sklearn import config_context
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -13,39 +16,64 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import ONTO_B, changed, two_groups
 
-from fairmap import FairmapError, QuantileRepair, SequentialMap
-
-
-class SplitAtTheMedian(SequentialMap):
-    """scikit-learn's checks pass arrays of any range, with no groups in them. This makes two."""
-
-    def fit(self, X, y=None):
-        try:
-            cut = {0: float(np.median(np.asarray(X)[:, 0].real.astype(float)))}
-        except (TypeError, ValueError, IndexError):
-            cut = None
-        self.cut = cut
-        try:
-            return super().fit(X, y)
-        finally:
-            self.cut = None
-
+from fairmap import BarycenterRepair, BlindMap, FairmapError, QuantileRepair, SequentialMap
+from fairmap.table.groups import SensitiveColumn
 
 EXCEPTIONS = {
     "check_methods_sample_order_invariance": "an array's rows are told apart by their numbers, which key the draws",
-    "check_methods_subset_invariance": "the same",
     "check_estimators_empty_data_messages": "the message names the missing sensitive column",
     "check_fit2d_1sample": "the message speaks of rows and groups",
     "check_fit2d_1feature": "the only column is the sensitive one, and the message says so",
 }
+# The exact solver has a limit on its steps, and POT does not report how many it took.
+BARYCENTER_EXCEPTIONS = {"check_transformer_n_iter": "there is no count to put in n_iter_"}
+
+
+@pytest.fixture
+def two_groups_in_any_column(monkeypatch):
+    """scikit-learn's checks pass arrays of any range, with no groups in them. This cuts column 0 at its median."""
+    learn = SensitiveColumn.learn
+
+    def at_the_median(name, cells, roles, conventions):
+        median = float(pd.to_numeric(cells.series, errors="coerce").quantile(0.5, "lower"))
+        return learn(name, cells, replace(roles, cut={name: [median]}), conventions)
+
+    monkeypatch.setattr(SensitiveColumn, "learn", at_the_median)
 
 
 @parametrize_with_checks(
-    [SplitAtTheMedian(sensitive=0, allow_drift=True, random_state=0)],
-    expected_failed_checks=lambda _: EXCEPTIONS,
+    [
+        cls(sensitive=0, allow_drift=True, random_state=0)
+        for cls in (SequentialMap, BlindMap, QuantileRepair, BarycenterRepair)
+    ],
+    expected_failed_checks=lambda estimator: (
+        EXCEPTIONS | (BARYCENTER_EXCEPTIONS if isinstance(estimator, BarycenterRepair) else {})
+    ),
 )
+@pytest.mark.usefixtures("two_groups_in_any_column")
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("container", ["pandas", "polars"])
+@pytest.mark.parametrize(
+    "kind", [pd.DataFrame, pa.Table.from_pandas, lambda frame: frame.to_dict("records")[0]]
+)
+@pytest.mark.parametrize("columns", [["approved", "income", "age", "sex"], ["income", "sex", "age"]])
+def test_set_output_keeps_values_under_their_own_names(container, kind, columns, loans):
+    fitted = QuantileRepair(sensitive="sex", target="privileged", privileged="male", label="approved")
+    fitted.set_output(transform=container).fit(loans[["sex", "age", "income", "approved"]][:300])
+    men = loans[:300].query("sex == 'male'")[columns].reset_index(drop=True)
+    mapped = fitted.transform(kind(men))
+    assert type(mapped).__module__.startswith(container)
+    assert list(mapped.columns) == [name for name in fitted.get_feature_names_out() if name in columns]
+    assert all(list(mapped[name]) == list(men[name][: len(mapped)]) for name in mapped.columns)
+
+
+def test_the_global_output_setting_is_followed(loans):
+    with config_context(transform_output="pandas"):
+        mapped = QuantileRepair(sensitive=0).fit_transform(loans[["sex", "age", "income"]][:300].to_numpy())
+    assert list(mapped) == ["1", "2"]
 
 
 def test_grid_search_over_amount(loans):
@@ -118,10 +146,11 @@ def test_without_a_seed_each_map_has_its_own():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda table: table.drop(columns="sex"), "--method blind"),
+        (lambda table: table.drop(columns="sex"), "BlindMap"),
         (lambda table: table.drop(columns="income"), "no column 'income'"),
         (lambda table: table.assign(sex="other"), "not fitted on the group 'other'"),
-        (lambda table: table.assign(income=table["income"] * 1000), "drifted.*'income'"),
+        (lambda table: table.assign(income=table["income"] * 1000), "'income', data row 1, has drifted far"),
+        (lambda table: table.assign(hours=table["hours"] + 60), "drifted.*'hours'"),
         (lambda table: table.assign(income="lots"), "'lots' in column 'income', data row 1, is not a number"),
         (lambda table: table.assign(savings=np.inf), "infinite"),
     ],

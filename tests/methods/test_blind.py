@@ -1,18 +1,23 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from support import ONTO_B, attack, changed, two_groups
 
 from fairmap import BlindMap
-from fairmap.transport import chain
+from fairmap.transport.table_mapper import TableMapper
 
 CELLS = pd.DataFrame([(colour, size) for colour in "rgb" for size in "st"], columns=["colour", "size"])
 LAWS = {"A": [0.4, 0.25, 0.15, 0.1, 0.06, 0.04], "B": [0.05, 0.1, 0.1, 0.2, 0.25, 0.3]}
 
 
-def drawn(laws, rows, seed):
+def drawn(distributions, rows, seed):
     rng = np.random.default_rng(seed)
-    parts = [CELLS.iloc[rng.choice(6, rows, p=law)].assign(group=name) for name, law in laws.items()]
+    parts = [
+        CELLS.iloc[rng.choice(6, rows, p=distribution)].assign(group=name)
+        for name, distribution in distributions.items()
+    ]
     return pd.concat(parts, ignore_index=True)
 
 
@@ -32,19 +37,21 @@ def test_known_laws_come_out_equal():
 
 
 def test_five_groups_come_out_equal():
-    laws = dict(zip("ABCDE", np.random.default_rng(1).dirichlet([2] * 6, 5), strict=True))
-    moves = kernel(BlindMap(**ONTO_B, margin=0).fit(drawn(laws, 8000, 0)))
-    before = np.array(list(laws.values()))
+    distributions = dict(zip("ABCDE", np.random.default_rng(1).dirichlet([2] * 6, 5), strict=True))
+    moves = kernel(BlindMap(**ONTO_B, margin=0).fit(drawn(distributions, 8000, 0)))
+    before = np.array(list(distributions.values()))
     assert np.ptp(before, axis=0).max() > 0.2
     assert np.ptp(before @ moves, axis=0).max() < 0.035
 
 
-def test_a_row_at_the_bound_ends_like_any_other(monkeypatch):
+def test_a_row_at_the_bound_ends_like_any_other():
     rng = np.random.default_rng(0)
     table = two_groups(rng.normal(0, 1, 4000).round(2), rng.normal(1.5, 1, 4000).round(2))
     fitted = BlindMap(**ONTO_B).fit(table)
-    monkeypatch.setattr(chain, "MOST_STEPS", 3)
-    assert attack(fitted.transform(table), table["group"], recurrence=True) > 0.47
+    walk = fitted.fitted_map_.steps[0]
+    joins = [replace(join, chain=replace(join.chain, most_steps=3)) for join in walk.joins]
+    bounded = TableMapper(replace(fitted.fitted_map_, steps=[replace(walk, joins=joins)]))
+    assert attack(bounded.map_frame(table), table["group"], recurrence=True) > 0.47
 
 
 def test_new_rows_hide_their_group_and_most_privileged_ones_stay(loans, new_loans):

@@ -1,5 +1,7 @@
 """Every method keeps the promises of a map, on generated tables of awkward kinds."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -51,16 +53,16 @@ CASES += [(method, seed) for seed, method in enumerate(ADVERSARIAL)]
 
 @pytest.mark.parametrize(("method", "seed"), CASES)
 def test_promises(method, seed, tmp_path):
-    table, state = awkward_table(seed), np.random.get_state()[1].copy()  # noqa: NPY002
+    table, state = awkward_table(seed), pickle.dumps(np.random.get_state())  # noqa: NPY002
     untouched = table.copy()
     fitted = quick_map(method, sensitive="group", privileged="p").fit(table)
     mapped, original = fitted.transform(table), table.drop(columns="group")
 
     pd.testing.assert_frame_equal(table, untouched)
-    assert (np.random.get_state()[1] == state).all()  # noqa: NPY002
+    assert pickle.dumps(np.random.get_state()) == state  # noqa: NPY002
     assert mapped.index.equals(table.index)
     pd.testing.assert_series_equal(mapped.dtypes, original.dtypes)
-    assert changed(table, mapped).any(axis=None) or method == "fm"
+    assert changed(table, mapped).any(axis=None)
     for name, column in mapped.items():
         known = original[name].dropna()
         assert column.notna().all() or len(known) < len(column)

@@ -5,9 +5,9 @@ from scipy.stats import spearmanr
 from support import ONTO_B, attack, changed, two_groups
 
 from fairmap import SequentialMap
-from fairmap.randomness import Draws
+from fairmap.models.network import Examples, FlatParameters, log_likelihoods
+from fairmap.randomness import RowGenerator
 from fairmap.transport.coupling import couple_categories
-from fairmap.transport.network import Examples, Weights, log_likelihoods
 
 
 def test_new_rows_hide_their_group(loan_map, new_loans):
@@ -101,7 +101,9 @@ def test_many_columns_driven_by_a_few_factors():
 def test_the_coupling_of_categories_is_maximal():
     p, q, rows = np.array([0.5, 0.3, 0.2]), np.array([0.2, 0.3, 0.5]), 40_000
     codes = np.random.default_rng(0).choice(3, rows, p=p)
-    moved = couple_categories(codes, np.tile(p, (rows, 1)), np.tile(q, (rows, 1)), Draws.numbered(0, rows))
+    moved = couple_categories(
+        codes, np.tile(p, (rows, 1)), np.tile(q, (rows, 1)), RowGenerator.numbered(0, rows)
+    )
     assert np.bincount(moved) / rows == pytest.approx(q, abs=0.01)
     assert np.mean(moved != codes) == pytest.approx(0.3, abs=0.01)
 
@@ -109,7 +111,7 @@ def test_the_coupling_of_categories_is_maximal():
 def test_the_gradient_matches_finite_differences():
     rng = np.random.default_rng(0)
     batch = Examples(*(rng.normal(size=(30, width)) for width in (5, 4, 4)), rng.integers(4, size=30))
-    weights = Weights(5, rng.normal(size=(4, 3)), 6)
+    weights = FlatParameters(5, rng.normal(size=(4, 3)), 6)
     at, along = rng.normal(0, 0.3, (2, weights.size))
     high, low = (
         -log_likelihoods(batch.logits(weights.network(at + h * along)), batch.codes).mean()

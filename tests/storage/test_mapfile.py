@@ -54,7 +54,7 @@ def test_cut_or_flipped_files_are_refused(saved):
 def test_a_foreign_or_newer_file_is_named_as_such(tmp_path):
     for metadata, message in (
         (None, "safetensors file, but not a map"),
-        ({"fairmap": json.dumps({"version": 2})}, "Upgrade"),
+        ({"fairmap": json.dumps({"version": 3})}, "Upgrade"),
     ):
         safetensors.numpy.save_file({"weight": np.zeros(2)}, tmp_path / "map", metadata)
         with pytest.raises(FairmapError, match=message):
@@ -63,8 +63,13 @@ def test_a_foreign_or_newer_file_is_named_as_such(tmp_path):
 
 def test_arrays_of_the_wrong_shape_are_found_on_loading(saved):
     whole = read_map(saved)
-    chain = replace(whole.model.chain, bases=[basis[:, 1:] for basis in whole.model.chain.bases])
-    write_map(saved, replace(whole, model=replace(whole.model, chain=chain)))
+    chain = whole.steps[0].chain
+    narrowed = [
+        replace(c, parents={j: basis[:, 1:] for j, basis in c.parents.items()}) for c in chain.conditionals
+    ]
+    write_map(
+        saved, replace(whole, steps=[replace(whole.steps[0], chain=replace(chain, conditionals=narrowed))])
+    )
     with pytest.raises(FairmapError, match="do not fit together"):
         load(saved)
 

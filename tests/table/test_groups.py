@@ -68,12 +68,12 @@ def test_small_groups_are_pooled(caplog):
     [
         ({"sensitive": "sxe"}, "no column 'sxe'.*'sex', 'ethnicity'"),
         ({"sensitive": "sex", "privileged": "man"}, "never occurs.*'female', 'male'"),
-        ({"sensitive": "income"}, "--cut"),
-        ({"sensitive": "sex", "keep": "sex"}, "both --sensitive and --keep"),
-        ({"sensitive": ["sex", "job"], "privileged": "male"}, "one --privileged value for each"),
+        ({"sensitive": "income"}, "`cut`"),
+        ({"sensitive": "sex", "keep": "sex"}, "both `sensitive` and `keep`"),
+        ({"sensitive": ["sex", "job"], "privileged": "male"}, "one `privileged` value for each"),
         ({"sensitive": "sex", "label": "approved", "favourable": "oui"}, "'no', 'yes'"),
         ({"sensitive": "applied"}, "too many"),
-        ({}, "--sensitive"),
+        ({}, "`sensitive`"),
     ],
 )
 def test_a_mistake_in_the_roles_is_named(roles, message, loans):

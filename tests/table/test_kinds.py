@@ -38,9 +38,9 @@ def test_what_a_text_means(texts, kind, values):
 @pytest.mark.parametrize(
     ("texts", "option", "conventions", "values"),
     [
-        (["1,234", "2,500"], "--decimal", {"decimal": ","}, ["1.234", "2.5"]),
-        (["1,234", "2,500"], "--decimal", {"decimal": "."}, ["1234", "2500"]),
-        (["01/02/2024"], "--date-order", {"date_order": "month-first"}, ["2024-01-02"]),
+        (["1,234", "2,500"], "`decimal=", {"decimal": ","}, ["1.234", "2.5"]),
+        (["1,234", "2,500"], "`decimal=", {"decimal": "."}, ["1234", "2500"]),
+        (["01/02/2024"], "`date_order=", {"date_order": "month-first"}, ["2024-01-02"]),
     ],
 )
 def test_an_ambiguity_is_named_and_an_option_settles_it(texts, option, conventions, values):
@@ -67,7 +67,7 @@ def test_keys_are_left_out_and_unique_amounts_are_not(caplog):
     )
     assert list(QuantileRepair(sensitive="group").fit_transform(table)) == ["pay"]
     assert "'key' (mostly rare text), 'row' (a row counter)" in caplog.text
-    assert "--id or --keep" in caplog.text
+    assert "`id` or `keep`" in caplog.text
 
 
 @pytest.mark.parametrize("share", [0.01, 0.2])

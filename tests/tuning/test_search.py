@@ -13,7 +13,7 @@ from support import fairmap
 
 from fairmap import FairmapError, FairMapping, QuantileRepair, load, search
 from fairmap.datasets import make_lipton
-from fairmap.methods.adversarial import training
+from fairmap.models.adversarial import training
 from fairmap.tuning.fronts import Trial, distance_from_ideal, front, paper_coefficients
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -35,10 +35,10 @@ WORDS = [
 
 def test_a_front_holds_the_unbeaten():
     points = [(1, 5), (2, 4), (2, 3), (0, 5), (3, 1)]
-    trials = [Trial(k, {}, {"a": a, "b": b}, None) for k, (a, b) in enumerate(points)] + [
+    trials = [Trial(k, {}, {"ber": a, "moved_prot": -b}, None) for k, (a, b) in enumerate(points)] + [
         Trial(5, {}, {}, "failed")
     ]
-    assert [trial.number for trial in front(trials, "ab")] == [0, 1, 4]
+    assert [trial.number for trial in front(trials, ["ber", "moved_prot"])] == [0, 1, 4]
 
 
 def test_equation_22():
@@ -56,7 +56,6 @@ def test_a_failed_trial_is_recorded_and_the_search_goes_on(tmp_path):
                 raise ArithmeticError("broke")
             return super()._fit(sample, rng)
 
-    Fragile.__name__ = "QuantileRepair"
     report = search(Fragile(**ROLES), TABLE, tmp_path, trials=10, **QUICK)
     trials = pd.read_csv(tmp_path / "trials.csv")
     assert len(trials) == 10

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fairmap.arrays import Floats, Ints, Mask
-from fairmap.auditing.attackers.space import Space
+from fairmap.auditing.attackers.scales import FeatureScales
 from fairmap.auditing.signs.reader import SignReader
 from fairmap.auditing.signs.sign import Sign
 from fairmap.encoding.dataset import Dataset
@@ -85,8 +85,8 @@ class AuditData:
         return 1 - 1 / len(np.unique(self.groups))
 
     @cached_property
-    def space(self) -> Space:
-        return Space.learn(self.before.values, self.before.categorical)
+    def scales(self) -> FeatureScales:
+        return FeatureScales.learn(self.before.values, self.before.categorical)
 
     def folds_for(self, view: View) -> Ints:
         return self.folds if view is self.before else self.mapped_folds

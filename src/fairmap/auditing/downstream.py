@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 
 from fairmap.arrays import Floats, Mask
 from fairmap.auditing.attackers.models import MODELS
-from fairmap.auditing.attackers.space import Space
+from fairmap.auditing.attackers.scales import FeatureScales
 from fairmap.auditing.metrics.use_cases import Decide, Learner
 from fairmap.auditing.preparation import Prepared, Tables
 from fairmap.table.cells import Cells
@@ -21,20 +21,23 @@ from fairmap.table.text.words import word_key
 def learner_for(estimator: Any, prepared: Prepared, tables: Tables) -> Learner:
     fixed = prepared.data.carried_as("fixed")
     inputs = prepared.data.before.beside(fixed)
-    space, is_frozen = Space.learn(inputs.values, inputs.categorical), isinstance(estimator, FrozenEstimator)
+    scales, is_frozen = (
+        FeatureScales.learn(inputs.values, inputs.categorical),
+        isinstance(estimator, FrozenEstimator),
+    )
 
     def matrix(values: Floats, rows: Mask) -> Floats:
         return np.hstack([values, fixed.values])[rows]
 
     def learn_built_in(values: Floats, rows: Mask, good: Mask) -> Decide:
-        predict = MODELS[estimator].fit(space, matrix(values, rows), good[rows].astype(int), balanced=False)
+        predict = MODELS[estimator].fit(scales, matrix(values, rows), good[rows].astype(int), balanced=False)
         return lambda values, rows: predict(matrix(values, rows)) == 1
 
     def shown(values: Floats, rows: Mask) -> Any:
         if not is_frozen and not any(
             isinstance(part, Pipeline) for part in [estimator, *estimator.get_params().values()]
         ):
-            return space.boxed(matrix(values, rows))
+            return scales.boxed(matrix(values, rows))
         names = getattr(estimator, "feature_names_in_", None) if is_frozen else None
         return _frame(prepared, tables, inputs.names if names is None else list(names), values)[rows]
 

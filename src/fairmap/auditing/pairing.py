@@ -24,9 +24,9 @@ def pair_rows(original: Table, mapped: Table, key: str | None) -> tuple[Ints, In
     first, second = (pd.MultiIndex.from_arrays([keys, keys.groupby(keys).cumcount()]) for keys in ids)
     partner = second.get_indexer(first)
     if not (found := np.flatnonzero(partner >= 0)).size:
-        raise FairmapError("The two tables have no --id in common, so their rows cannot be paired.")
+        raise FairmapError("The two tables have no `id` in common, so their rows cannot be paired.")
     if len(found) < max(len(original), len(mapped)):
-        notice(f"Only the {len(found):,} rows whose --id is in both tables are audited.")
+        notice(f"Only the {len(found):,} rows whose `id` is in both tables are audited.")
     return found, partner[found]
 
 
@@ -34,7 +34,7 @@ def check_lengths(original: int, mapped: int) -> None:
     if original != mapped:
         raise FairmapError(
             f"The original has {original:,} rows and the mapped table {mapped:,}, so they cannot be paired "
-            "by position. Name a column that both have with --id."
+            "by position. Name a column that both have with `id`."
         )
 
 

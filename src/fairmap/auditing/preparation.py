@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from fairmap.arrays import Floats, Ints, Mask, Objects
-from fairmap.auditing.attackers.cross_validation import FOLDS, stratified_group_folds
 from fairmap.auditing.data import AuditData, View
 from fairmap.auditing.order import order_reveals
 from fairmap.auditing.pairing import Columns, carried_roles, counterpart, mapped_columns, pair_rows
@@ -16,13 +15,14 @@ from fairmap.auditing.signs.familiarity import Comparison
 from fairmap.auditing.signs.reader import RealRows, SignReader
 from fairmap.auditing.signs.sign import ROW_ORDER
 from fairmap.auditing.views import ParsedColumn, view_of
-from fairmap.encoding.categories import Levels
+from fairmap.encoding.binning import learn_discretiser
+from fairmap.encoding.categories import CategoryEncoder
 from fairmap.encoding.dataset import Dataset
-from fairmap.encoding.discretiser import Ladder
 from fairmap.encoding.variables import Variable
 from fairmap.messages import FairmapError, quietly
-from fairmap.randomness import Draws, Keys, value_keys
+from fairmap.randomness import Keys, RowGenerator, value_keys
 from fairmap.table.columns import Column
+from fairmap.table.folds import FOLDS, stratified_group_folds
 from fairmap.table.groups import Groups, people_of
 from fairmap.table.learning import learn_columns, outcome_of
 from fairmap.table.people import has_repeats
@@ -124,7 +124,7 @@ def prepare(tables: Tables) -> Prepared:
 
     folds = stratified_group_folds(groups, np.random.default_rng(0), people[own_rows])
     if not np.ptp(folds):
-        raise FairmapError("The rows have too few different values of --id to hold some out. Is it an id?")
+        raise FairmapError("The rows have too few different values of `id` to hold some out. Is it an id?")
     strata = groups * FOLDS + maps[own_rows]
     mapped_folds = FOLDS * maps[own_rows] + stratified_group_folds(
         strata, np.random.default_rng(0), people[own_rows]
@@ -159,7 +159,7 @@ def prepare(tables: Tables) -> Prepared:
 def _sample(people: Ints, groups: Ints, offered: Mask, columns: int) -> tuple[Mask, Ints, Floats]:
     """The rows to compare with, the audited ones' places among those, and how many offered rows each stands for."""
     most = int(np.clip(_MOST_CELLS // max(columns, 1), _FEWEST_ROWS, _MOST_ROWS))
-    lots, audited = Draws.keyed(1, people.astype(np.uint64)).uniform(), offered.copy()
+    lots, audited = RowGenerator.keyed(1, people.astype(np.uint64)).uniform(), offered.copy()
     audited[offered] = chosen(lots[offered], groups[offered], most)
     compared = audited | chosen(lots, groups, int(_COMPARED_FOR_EACH * most))
     return (
@@ -184,6 +184,6 @@ def _variables(view: View) -> list[Variable]:
     for j, (name, column) in enumerate(zip(view.names, view.values.T, strict=True)):
         places = next((k for k in range(12) if np.array_equal(column.round(k), column, equal_nan=True)), 15)
         unordered = view.categorical[j] or np.isnan(column).all()
-        coder = Levels.learn(column) if unordered else Ladder.learn(column, places)
-        variables.append(Variable(name, j, coder, None, None, has_blanks=True, fixed=False, is_label=False))
+        encoder = CategoryEncoder.learn(column) if unordered else learn_discretiser(column, places)
+        variables.append(Variable(name, j, encoder, None, None, has_blanks=True, fixed=False, is_label=False))
     return variables

@@ -12,6 +12,7 @@ from typing import Any
 
 import typer
 
+from fairmap.cli.flags import with_flags
 from fairmap.messages import FairmapError, logger, printable, progress_listener, quoted
 
 
@@ -39,7 +40,7 @@ class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if (message := record.getMessage()) not in self.said:
             self.said.add(message)
-            tell(f"Note: {message}")
+            tell(f"Note: {with_flags(message)}")
 
 
 @contextmanager
@@ -83,7 +84,7 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             raise typer.Exit(141) from None
         except FairmapError as error:
-            tell(f"Error: {error}")
+            tell(f"Error: {with_flags(str(error))}")
         except OSError as error:
             place = f" ({quoted(error.filename, 200)})" if error.filename else ""
             tell(f"Error: {error.strerror or error}{place}. No file was changed.")

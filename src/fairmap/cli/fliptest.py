@@ -46,7 +46,12 @@ def fliptest(
         source = open_table(table, files.reading())
         frame = for_models(source.read(), is_text=source.dialect is not None)
         fitted = load(map_file) if map_file else method.build(roles, files).fit(frame)
-        publish(fliptest(decide, fitted, frame, favourable=favourable, within_label=within_label))
+        try:
+            publish(fliptest(decide, fitted, frame, favourable=favourable, within_label=within_label))
+        except FairmapError as error:  # here --favourable is the label's value
+            raise FairmapError(
+                str(error).replace("decision with `favourable`", "decision with `favourable_decision`")
+            ) from None
 
 
 def _imported(name: str) -> Any:

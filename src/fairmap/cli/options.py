@@ -45,18 +45,25 @@ def flattened(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of each dataclass parameter as options, and gather them again."""
     parameters = inspect.signature(command).parameters
     groups: dict[str, Any] = {
-        name: own.annotation for name, own in parameters.items() if is_dataclass(own.annotation)
+        name: parameter.annotation
+        for name, parameter in parameters.items()
+        if is_dataclass(parameter.annotation)
     }
     fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @functools.wraps(command)
     def gather(**options: Any) -> None:
         gathered = {
-            name: groups[name](**{field: options.pop(field) for field in own}) for name, own in fields.items()
+            name: groups[name](**{field: options.pop(field) for field in members})
+            for name, members in fields.items()
         }
         command(**options, **gathered)
 
-    flat = [field for name, own in parameters.items() for field in fields.get(name, {name: own}).values()]
+    flat = [
+        field
+        for name, parameter in parameters.items()
+        for field in fields.get(name, {name: parameter}).values()
+    ]
     gather.__annotations__ = {field.name: field.annotation for field in flat}
     vars(gather)["__signature__"] = inspect.Signature(
         [field.replace(kind=field.KEYWORD_ONLY) for field in flat]
@@ -155,13 +162,13 @@ class MethodOptions:
         bool, mapping(None, "Allow a map file that holds training rows.", "--store-rows")
     ] = False
 
-    def build(self, roles: RoleOptions, files: FileOptions) -> "BaseMap[Any]":
+    def build(self, roles: RoleOptions, files: FileOptions) -> "BaseMap":
         from fairmap.methods.registry import make_map
 
-        own = given(target=self.target, amount=self.amount, partial=self.partial, random_state=self.seed)
-        own |= {"map_label": self.map_label, "store_rows": self.store_rows}
+        chosen = given(target=self.target, amount=self.amount, partial=self.partial, random_state=self.seed)
+        chosen |= {"map_label": self.map_label, "store_rows": self.store_rows}
         return make_map(
-            self.method, **roles.settings() | files.settings() | own | parse_settings(self.settings)
+            self.method, **roles.settings() | files.settings() | chosen | parse_settings(self.settings)
         )
 
 

@@ -5,14 +5,14 @@ from functools import cached_property
 import numpy as np
 
 from fairmap.arrays import Floats, Ints
-from fairmap.randomness import Draws
+from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 
 MOST_OWN_CODES = 64
 
 
-@stored
-class Levels:
+@stored("category_encoder")
+class CategoryEncoder:
     """Codes: one for each frequent value, one for the tail of less frequent ones, then rare, then blank."""
 
     values: Floats
@@ -21,14 +21,14 @@ class Levels:
     stand_ins: Floats  # for cells that move into the rare code, whose own values are never stored
 
     @classmethod
-    def learn(cls, values: Floats, rare: float | None = None) -> "Levels":
+    def learn(cls, values: Floats, rare: float | None = None) -> "CategoryEncoder":
         known = ~np.isnan(values) & (values != rare)
         distinct, counts = np.unique(values[known], return_counts=True)
-        own = np.full(len(distinct), False)
-        own[np.argsort(-counts, kind="stable")[:MOST_OWN_CODES]] = True
+        is_frequent = np.full(len(distinct), False)
+        is_frequent[np.argsort(-counts, kind="stable")[:MOST_OWN_CODES]] = True
         least = np.sort(counts)[len(counts) // 4] if len(counts) else 0
-        codes = np.where(own, np.cumsum(own) - 1, own.sum())
-        return cls(distinct, codes, counts[~own].astype(float), distinct[counts <= least])
+        codes = np.where(is_frequent, np.cumsum(is_frequent) - 1, is_frequent.sum())
+        return cls(distinct, codes, counts[~is_frequent].astype(float), distinct[counts <= least])
 
     @cached_property
     def tail(self) -> int:
@@ -49,10 +49,10 @@ class Levels:
             known, np.r_[self.codes, 0][place], np.where(np.isnan(values), self.size - 1, self.rare)
         )
 
-    def recode(self, values: Floats, codes: Ints, draws: Draws) -> Floats:
+    def recode(self, values: Floats, codes: Ints, row_rng: RowGenerator) -> Floats:
         """Move values to other codes."""
         moved = np.r_[self.values[self.codes < self.tail], np.nan, np.nan, np.nan][codes]
-        stays, pick = codes == self.code(values), draws.uniform("pick")
+        stays, pick = codes == self.code(values), row_rng.uniform("pick")
         if (rows := ~stays & (codes == self.tail)).any():
             total = np.cumsum(self.tail_counts)
             moved[rows] = self.values[self.codes == self.tail][np.searchsorted(total, pick[rows] * total[-1])]

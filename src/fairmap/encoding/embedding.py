@@ -5,14 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from fairmap.arrays import Floats
-from fairmap.encoding.discretiser import Ladder
+from fairmap.encoding.discretiser import Discretiser
 from fairmap.encoding.variables import Variable
 from fairmap.stored import stored
 
-_CATEGORY = 2.0
 
-
-@stored
+@stored("embedding")
 class Embedding:
     """A number counts in standard deviations, and another category as two of them.
 
@@ -20,30 +18,39 @@ class Embedding:
 
     centres: Floats
     scales: Floats
+    category_distance: float = 2.0  # the gap between two equally common values, once standardised
 
     @classmethod
     def learn(cls, variables: Sequence[Variable], values: Floats) -> "Embedding":
         centres, scales = np.zeros(len(variables)), np.ones(len(variables))
         for j, variable in enumerate(variables):
             if (
-                isinstance(variable.coder, Ladder)
-                and (own := values[variable.coder.is_amount(values[:, j]), j]).size
+                isinstance(variable.encoder, Discretiser)
+                and (amounts := values[variable.encoder.is_amount(values[:, j]), j]).size
             ):
-                centres[j], scales[j] = own.mean(), own.std() or 1
+                centres[j], scales[j] = amounts.mean(), amounts.std() or 1
         return cls(centres, scales)
 
     def points(self, variables: Sequence[Variable], values: Floats, *, label: bool = True) -> Floats:
         blocks = [np.zeros((len(values), 1))]
         for j, variable in enumerate(variables):
-            coder, column = variable.coder, values[:, j]
+            encoder, column = variable.encoder, values[:, j]
             if variable.is_label and not label:
                 continue
-            if isinstance(coder, Ladder):
-                is_amount, blank = coder.is_amount(column), np.isnan(column)
+            if isinstance(encoder, Discretiser):
+                is_amount, blank = encoder.is_amount(column), np.isnan(column)
                 scores = np.where(is_amount, (column - self.centres[j]) / self.scales[j], 0)
-                blocks += [scores, _CATEGORY * blank, _CATEGORY * ~(is_amount | blank)]
+                blocks += [
+                    scores,
+                    self.category_distance * blank,
+                    self.category_distance * ~(is_amount | blank),
+                ]
             else:
-                blocks.append(_CATEGORY / 2**0.5 * (coder.code(column)[:, None] == np.arange(coder.size)))
+                blocks.append(
+                    self.category_distance
+                    / 2**0.5
+                    * (encoder.code(column)[:, None] == np.arange(encoder.size))
+                )
         return np.column_stack(blocks)
 
 

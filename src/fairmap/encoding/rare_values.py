@@ -11,72 +11,72 @@ import numpy as np
 from scipy.optimize import brentq
 
 from fairmap.arrays import Floats, Ints
-from fairmap.encoding.discretiser import Ladder
-from fairmap.randomness import Draws
+from fairmap.encoding.discretiser import Discretiser
+from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 
 _RARE_COUNT = 8
-_REACH = 12  # values of the privileged group, to either side, among which a value finds its host
 _MOST_ROWS = 40_000
 
 
-@stored
-class Mingling:
+@stored("rare_value_mixer")
+class RareValueMixer:
     known: Floats  # the other groups' training values
-    hosts: Floats  # the privileged group's rare values
+    donors: Floats  # the privileged group's rare values
     frequent: Floats  # these stay
-    #: Groups x (unseen, known): the share of values that join a host. If negative, that share of rows
+    #: Groups x (unseen, known): the share of values that join a donor. If negative, that share of rows
     #: parts from its equals.
     joining: Floats
     parting: float  # the share of rows that part from their equals in any case
+    reach: int = 12  # donors to either side that a value picks among; fewer would crowd those beside a gap
 
-    def mingled(
-        self, ladder: Ladder, originals: Floats, values: Floats, groups: Ints, draws: Draws
+    def mixed(
+        self, discretiser: Discretiser, originals: Floats, values: Floats, groups: Ints, row_rng: RowGenerator
     ) -> Floats:
         """`values` are what the map has made of `originals`."""
-        rows = np.flatnonzero((groups > 0) & ladder.is_amount(values) & ~np.isin(values, self.frequent))
-        own, known = values[rows], np.isin(values[rows], self.known)
+        rows = np.flatnonzero((groups > 0) & discretiser.is_amount(values) & ~np.isin(values, self.frequent))
+        rare, known = values[rows], np.isin(values[rows], self.known)
         share = self.joining[groups[rows], known.astype(int)]
-        # A new row that the map moved has left its equals behind, and a host makes up for them.
-        share[(own != originals[rows]) & ~np.isin(originals[rows], self.known) & (share > 0)] = 1
-        parts = draws[rows].uniform("part") < np.maximum(-share, self.parting)
+        # A new row that the map moved has left its equals behind, and a donor makes up for them.
+        share[(rare != originals[rows]) & ~np.isin(originals[rows], self.known) & (share > 0)] = 1
+        parts = row_rng[rows].uniform("part") < np.maximum(-share, self.parting)
         # Keyed by the value, so that equal values stay equal.
-        by_value = draws.for_values(own)
-        shared = replace(draws, keys=np.where(parts, draws[rows].keys, by_value.keys))
-        offset = np.floor((2 * shared.uniform("host") - 1) * _REACH).astype(int)
-        hosts = self.hosts[np.clip(np.searchsorted(self.hosts, own) + offset, 0, len(self.hosts) - 1)]
-        alone = np.where(known | parts, ladder.new_value_near(own, shared), own)
+        by_value = row_rng.for_values(rare)
+        shared = replace(row_rng, keys=np.where(parts, row_rng[rows].keys, by_value.keys))
+        offset = np.floor((2 * shared.uniform("host") - 1) * self.reach).astype(int)
+        donors = self.donors[np.clip(np.searchsorted(self.donors, rare) + offset, 0, len(self.donors) - 1)]
+        alone = np.where(known | parts, discretiser.new_value_near(rare, shared), rare)
         result = values.copy()
-        result[rows] = np.where(shared.uniform("join") < share, hosts, alone)
+        result[rows] = np.where(shared.uniform("join") < share, donors, alone)
         return result
 
 
-def learn_mingling(ladder: Ladder, values: Floats, groups: Ints) -> Mingling | None:
+def learn_mixer(discretiser: Discretiser, values: Floats, groups: Ints) -> RareValueMixer | None:
     """None unless rows that share a rare value also share a group far more often than neighbours do."""
     filled = np.flatnonzero(~np.isnan(values))[:: len(values) // _MOST_ROWS + 1]
     values, groups = values[filled], groups[filled]
     if not _keeps_to_groups(values, groups):
         return None
-    draws, members = Draws.numbered(0, len(values)), groups > 0
+    row_rng, members = RowGenerator.numbered(0, len(values)), groups > 0
 
-    def mismatch(mingling: Mingling) -> float:
-        counts = _counts(mingling.mingled(ladder, values, values, groups, draws)).clip(max=_RARE_COUNT)
-        laws = [
+    def mismatch(mixer: RareValueMixer) -> float:
+        counts = _counts(mixer.mixed(discretiser, values, values, groups, row_rng)).clip(max=_RARE_COUNT)
+        distributions = [
             np.bincount(counts[side], minlength=_RARE_COUNT + 1) / side.sum() for side in (members, ~members)
         ]
-        return float(np.abs(laws[0] - laws[1]).sum())
+        return float(np.abs(distributions[0] - distributions[1]).sum())
 
-    return min((_fitted(ladder, values, groups, parting) for parting in (0.0, 0.5, 1.0)), key=mismatch)
+    return min((_fitted(discretiser, values, groups, parting) for parting in (0.0, 0.5, 1.0)), key=mismatch)
 
 
-def _fitted(ladder: Ladder, values: Floats, groups: Ints, parting: float) -> Mingling:
+def _fitted(discretiser: Discretiser, values: Floats, groups: Ints, parting: float) -> RareValueMixer:
     whole, held = _unfitted(values, groups), np.arange(len(values)) % 3 == 0
     part, joining = _unfitted(values[~held], groups[~held]), whole.joining.copy()
     # Rows seen in training and new rows need different shares, so each is set on rows of its kind.
-    for known, mingling, rows in ((1, whole, slice(None)), (0, part, held)):
+    for known, mixer, rows in ((1, whole, slice(None)), (0, part, held)):
         for group in list(range(1, len(joining))) * min(len(joining) - 1, 2):
-            trial = replace(mingling, joining=joining, parting=parting)
-            joining[group, known] = _level(trial, ladder, values[rows], groups[rows], (group, known))
+            trial = replace(mixer, joining=joining, parting=parting)
+            joining[group, known] = _level(trial, discretiser, values[rows], groups[rows], (group, known))
     return replace(whole, joining=joining, parting=parting)
 
 
@@ -87,7 +87,7 @@ def _counts(values: Floats) -> Ints:
 
 def _keeps_to_groups(values: Floats, groups: Ints) -> bool:
     rare = np.flatnonzero(_counts(values) <= _RARE_COUNT)
-    order = rare[np.lexsort([Draws.numbered(0, len(rare)).uniform(), values[rare]])]
+    order = rare[np.lexsort([RowGenerator.numbered(0, len(rare)).uniform(), values[rare]])]
     equal, alike = np.diff(values[order]) == 0, np.diff(groups[order] == 0) == 0
     if min(equal.sum(), (~equal).sum(), (groups[rare] == 0).sum()) < 50:
         return False
@@ -96,21 +96,23 @@ def _keeps_to_groups(values: Floats, groups: Ints) -> bool:
     return bool(excess > 5 * error and excess * equal.sum() > 0.03 * len(values))
 
 
-def _unfitted(values: Floats, groups: Ints) -> Mingling:
+def _unfitted(values: Floats, groups: Ints) -> RareValueMixer:
     rare = _counts(values) <= 3 * _RARE_COUNT
-    known, hosts = np.unique(values[rare & (groups > 0)]), np.unique(values[rare & (groups == 0)])
-    return Mingling(known, hosts, np.unique(values[~rare]), np.zeros((groups.max() + 1, 2)), 0)
+    known, donors = np.unique(values[rare & (groups > 0)]), np.unique(values[rare & (groups == 0)])
+    return RareValueMixer(known, donors, np.unique(values[~rare]), np.zeros((groups.max() + 1, 2)), 0)
 
 
-def _level(mingling: Mingling, ladder: Ladder, values: Floats, groups: Ints, entry: tuple[int, int]) -> float:
+def _level(
+    mixer: RareValueMixer, discretiser: Discretiser, values: Floats, groups: Ints, entry: tuple[int, int]
+) -> float:
     """The entry of `joining` at which a group's values are as often alone as the privileged group's."""
-    own, draws = groups == entry[0], Draws.numbered(0, len(values))
+    members, row_rng = groups == entry[0], RowGenerator.numbered(0, len(values))
 
     def surplus(share: float) -> float:
-        mingling.joining[entry] = share
-        rarity = 1 / _counts(mingling.mingled(ladder, values, values, groups, draws))
-        return float(rarity[groups == 0].mean() - rarity[own].mean())
+        mixer.joining[entry] = share
+        rarity = 1 / _counts(mixer.mixed(discretiser, values, values, groups, row_rng))
+        return float(rarity[groups == 0].mean() - rarity[members].mean())
 
-    if not own.any() or surplus(-1) >= 0:
+    if not members.any() or surplus(-1) >= 0:
         return -1.0
     return 1.0 if surplus(1) <= 0 else brentq(surplus, -1, 1, xtol=0.01)

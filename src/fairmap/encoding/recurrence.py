@@ -23,13 +23,13 @@ def expected_counts(counts: Ints, room: Floats) -> tuple[Floats, Floats]:
     steps, slopes = counts.astype(float), np.zeros(len(counts))
     openness = np.r_[room / np.maximum(uniform_filter1d(room, _NEIGHBOURS), 1e-9), 0] if len(room) else slopes
     for part in np.array_split(np.arange(len(counts)), max(len(counts) // _STRETCH, 1)):
-        own = counts[part]
+        local = counts[part]
         if openness[part].any():
-            slopes[part] = (own == 1).sum() * openness[part] / openness[part].sum()
-        middle = np.median(own)
+            slopes[part] = (local == 1).sum() * openness[part] / openness[part].sum()
+        middle = np.median(local)
         most = min(int(middle + 4 * middle**0.5), _SURE_COUNT)
-        if (own <= most).sum() >= 12:
-            steps[part[own <= most]] = _smoothed(own, most)
+        if (local <= most).sum() >= 12:
+            steps[part[local <= most]] = _smoothed(local, most)
     return steps, slopes[:-1]
 
 

@@ -6,23 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fairmap.arrays import Floats, Ints
-from fairmap.encoding.categories import Levels
-from fairmap.encoding.constraints import find_ties, restore
-from fairmap.encoding.constraints.base import Evidence, Tie
+from fairmap.arrays import Floats
+from fairmap.encoding.binning import learn_discretiser
+from fairmap.encoding.constraints import find_constraints, restore
+from fairmap.encoding.constraints.base import Constraint, ConstraintSearch
 from fairmap.encoding.dataset import Dataset
-from fairmap.encoding.discretiser import Ladder
-from fairmap.encoding.rare_values import learn_mingling
-from fairmap.encoding.telling_values import telling_values
+from fairmap.encoding.variable_learning import learn_variables
 from fairmap.encoding.variables import Variable
-from fairmap.encoding.within_bin import learn_detail
 from fairmap.messages import FairmapError, listed, notice
-from fairmap.randomness import Draws, Keys, value_keys
+from fairmap.randomness import Keys, RowGenerator, value_keys
 from fairmap.stored import stored
-from fairmap.table.columns import CategoryColumn, Column, RangedColumn, Reading
+from fairmap.table.columns import Column, RangedColumn
 from fairmap.table.groups import Groups, people_of
 from fairmap.table.learning import WAYS_TO_KEEP, learn_columns, learn_groups, outcome_of
-from fairmap.table.people import once_per_person
+from fairmap.table.reading import Reading
 from fairmap.table.roles import Header, Roles
 from fairmap.table.table import Table
 
@@ -36,14 +33,14 @@ class Parsed:
     values: Floats
 
 
-@stored
+@stored("schema")
 class Schema:
     names: list[str]  # every column of the training table
     roles: Roles
     groups: Groups
     columns: list[Column]  # the fixed and the mapped ones
     left_out: dict[str, str]  # with the reason
-    ties: list[Tie]
+    constraints: list[Constraint]
     variables: list[Variable]
 
     @classmethod
@@ -55,20 +52,20 @@ class Schema:
         if len(fixed) == len(columns):
             raise FairmapError(
                 "No column is left to map: each has a role or was left out. "
-                "Free one, or name a left-out one with --categorical or --numeric."
+                "Free one, or name a left-out one with `categorical` or `numeric`."
             )
-        ladders = {
-            j: Ladder.learn(
+        discretisers = {
+            j: learn_discretiser(
                 values[:, j], column.places, continuous=column.name in roles.numeric, people=people
             )
             for j, column in enumerate(columns)
             if isinstance(column, RangedColumn) and not np.isnan(values[:, j]).all()
         }
         free = [j for j, column in enumerate(columns) if column.name != roles.label]
-        evidence = Evidence(values, people, columns, ladders, dict(ladders), fixed, free)
-        ties = find_ties(evidence)
-        variables = _variables(evidence, _folded(ties, values), members, roles.label)
-        schema = cls(list(table.header.labels), roles, groups, columns, left_out, ties, variables)
+        search = ConstraintSearch(values, people, columns, discretisers, dict(discretisers), fixed, free)
+        constraints = find_constraints(search)
+        variables = learn_variables(search, _folded(constraints, values), members, roles.label)
+        schema = cls(list(table.header.labels), roles, groups, columns, left_out, constraints, variables)
         keys, weights = schema.row_keys(table, values), np.ones(len(table))
         rows = schema.fold(values), members, people, keys, weights, outcome_of(table, roles)
         return schema, Dataset(variables, groups.names, groups.shares, *rows)
@@ -91,13 +88,13 @@ class Schema:
 
     def fold(self, values: Floats) -> Floats:
         """Columns to variables."""
-        return _folded(self.ties, values)[:, [variable.column for variable in self.variables]]
+        return _folded(self.constraints, values)[:, [variable.column for variable in self.variables]]
 
-    def unfold(self, before: Floats, moved: Floats, draws: Draws) -> Floats:
+    def unfold(self, before: Floats, moved: Floats, row_rng: RowGenerator) -> Floats:
         """Moved variables to columns, given the columns as they were."""
         after = before.copy()
         after[:, [variable.column for variable in self.variables]] = moved
-        restore(self.ties, before, after, draws.fork("ties"))
+        restore(self.constraints, before, after, row_rng.fork("ties"))
         return after
 
     def output_names(self, *, keep_sensitive: bool) -> list[str]:
@@ -122,52 +119,16 @@ class Schema:
             if after is not None and reading is not None and column.name not in self.roles.fixed:
                 cells = reading.written(after[:, j])
                 if cells is not reading.cells.series:
-                    result[cells.name] = cells
+                    dtype = result[cells.name].dtype
+                    is_sparse = isinstance(dtype, pd.SparseDtype)
+                    result[cells.name] = (
+                        cells.astype(pd.SparseDtype(cells.dtype, dtype.fill_value)) if is_sparse else cells
+                    )
         return result
 
 
-def _folded(ties: Sequence[Tie], values: Floats) -> Floats:
+def _folded(constraints: Sequence[Constraint], values: Floats) -> Floats:
     folded = values.copy()
-    for tie in ties:
-        tie.fold(values, folded)
+    for constraint in constraints:
+        constraint.fold(values, folded)
     return folded
-
-
-def _variables(evidence: Evidence, folded: Floats, groups: Ints, label: str | None) -> list[Variable]:
-    places = [j for j in range(len(evidence.columns)) if j not in evidence.derived]
-    coders = [_coder(evidence, j, folded[:, j]) for j in places]
-    codes = [coder.code(folded[:, j]) for j, coder in zip(places, coders, strict=True)]
-    for k, (j, coder) in enumerate(zip(places, coders, strict=True)):
-        if isinstance(coder, Ladder):
-            rows = once_per_person(evidence.people, folded[:, j])
-            others = [own[rows] for own in (*codes[:k], *codes[k + 1 :], groups)]
-            coders[k] = coder.isolating(telling_values(coder, folded[rows, j], others))
-    partners = {
-        k: (coder.code(folded[:, j]), coder.size)
-        for k, (j, coder) in enumerate(zip(places, coders, strict=True))
-        if evidence.columns[j].name != label
-    }
-    variables = []
-    for k, (j, coder) in enumerate(zip(places, coders, strict=True)):
-        name, fixed = evidence.columns[j].name, j in evidence.fixed
-        # Counted by rows, one person's value would seem to recur, and be stored with their group.
-        rows = once_per_person(evidence.people, folded[:, j])
-        values, members = folded[rows, j], groups[rows]
-        others = {i: (codes[rows], size) for i, (codes, size) in partners.items() if i != k}
-        mingling = learn_mingling(coder, values, members) if isinstance(coder, Ladder) and not fixed else None
-        detail = None if fixed or mingling else learn_detail(coder, values, members, others)
-        variables.append(
-            Variable(
-                name, j, coder, detail, mingling, bool(np.isnan(folded[:, j]).any()), fixed, name == label
-            )
-        )
-    return variables
-
-
-def _coder(evidence: Evidence, j: int, values: Floats) -> Ladder | Levels:
-    if j in evidence.unordered:
-        return Levels.learn(values)
-    if j in evidence.ladders:
-        return evidence.ladders[j]
-    column = evidence.columns[j]
-    return Levels.learn(values, column.rare if isinstance(column, CategoryColumn) else None)

@@ -6,7 +6,7 @@ import numpy as np
 
 from fairmap.arrays import Floats, Ints
 from fairmap.encoding.dataset import Dataset
-from fairmap.encoding.discretiser import Ladder
+from fairmap.encoding.discretiser import Discretiser
 from fairmap.encoding.variables import Variable
 from fairmap.stored import stored
 
@@ -14,25 +14,25 @@ _FEWEST_ROWS = 25  # of every group, in a stratum
 _MOST_STRATA = 64
 
 
-@stored
+@stored("strata")
 class Strata:
     """The leaves of a tree. Split k sends some codes of one variable from its stratum to the new one, k + 1."""
 
     splits: list[tuple[int, int, Ints]]  # stratum, variable, codes
 
     @classmethod
-    def learn(cls, sample: Dataset) -> "Strata":
+    def learn(cls, data: Dataset) -> "Strata":
         """Split for as long as every group keeps enough rows on both sides, the evenest splits first."""
-        codes = {j: v.coder.code(sample.values[:, j]) for j, v in enumerate(sample.variables) if v.fixed}
-        strata, open_strata = np.zeros(len(sample.groups), int), [0]
+        codes = {j: v.encoder.code(data.values[:, j]) for j, v in enumerate(data.variables) if v.fixed}
+        strata, open_strata = np.zeros(len(data.groups), int), [0]
         splits: list[tuple[int, int, Ints]] = []
         while open_strata and len(splits) < _MOST_STRATA - 1:
             stratum = open_strata.pop(0)
             rows, best = np.flatnonzero(strata == stratum), (_FEWEST_ROWS - 1, -1, np.zeros(0, int))
-            for j, own in codes.items():
-                counts = np.zeros((sample.variables[j].coder.size, len(sample.shares)), int)
-                np.add.at(counts, (own[rows], sample.groups[rows]), 1)
-                is_ordered = isinstance(sample.variables[j].coder, Ladder)
+            for j, column in codes.items():
+                counts = np.zeros((data.variables[j].encoder.size, len(data.shares)), int)
+                np.add.at(counts, (column[rows], data.groups[rows]), 1)
+                is_ordered = isinstance(data.variables[j].encoder, Discretiser)
                 order = (
                     np.arange(len(counts)) if is_ordered else np.argsort(-counts.sum(axis=1), kind="stable")
                 )
@@ -52,5 +52,5 @@ class Strata:
     def assign(self, variables: Sequence[Variable], values: Floats) -> Ints:
         strata = np.zeros(len(values), int)
         for new, (stratum, j, codes) in enumerate(self.splits, 1):
-            strata[(strata == stratum) & np.isin(variables[j].coder.code(values[:, j]), codes)] = new
+            strata[(strata == stratum) & np.isin(variables[j].encoder.code(values[:, j]), codes)] = new
         return strata

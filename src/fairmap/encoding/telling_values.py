@@ -1,19 +1,19 @@
 """Values whose rows are unlike the others of their bin, such as an amount that only couples can claim."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 from scipy.special import xlogy
 
 from fairmap.arrays import Floats, Ints, crosstab
-from fairmap.encoding.discretiser import Ladder
+from fairmap.encoding.discretiser import Discretiser
 
 _FEWEST_ROWS = 10  # of a value, for a model to learn anything of it
 _MOST_VALUES = 32  # of a column; each adds up to two codes, and fitting takes longer with each
 _LEAST_NATS = 8.0  # past Akaike's penalty, since some thousand pairs of a value and a column are tested
 
 
-def telling_values(discretiser: Ladder, values: Floats, others: Sequence[Ints]) -> Floats:
+def telling_values(discretiser: Discretiser, values: Floats, others: Iterable[Ints]) -> Floats:
     """By the G-test of each recurring value against the rest of its bin, on the codes of each other column."""
     known, bins = discretiser.items()[:2]
     rows, codes = np.isin(values, known), discretiser.code(values)

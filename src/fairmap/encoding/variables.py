@@ -1,39 +1,39 @@
-"""What methods move: a column, or something that stands for several tied ones."""
+"""What methods move: a column, or something that stands for several constrained ones."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from fairmap.arrays import Floats, Ints, differs
-from fairmap.encoding.categories import Levels
-from fairmap.encoding.discretiser import Ladder
-from fairmap.encoding.rare_values import Mingling
-from fairmap.encoding.within_bin import Detail
-from fairmap.randomness import Draws
+from fairmap.encoding.categories import CategoryEncoder
+from fairmap.encoding.discretiser import Discretiser
+from fairmap.encoding.rare_values import RareValueMixer
+from fairmap.encoding.within_bin import WithinBinSampler
+from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 
 
-@stored
+@stored("variable")
 class Variable:
     name: str
     column: int
-    coder: Ladder | Levels
-    detail: Detail | None
-    mingling: Mingling | None
+    encoder: Discretiser | CategoryEncoder
+    within_bin: WithinBinSampler | None
+    mixer: RareValueMixer | None
     has_blanks: bool
     fixed: bool
     is_label: bool  # a mapped label may be absent when applying, so nothing else may depend on it
 
 
 def encode(variables: Sequence[Variable], values: Floats) -> Ints:
-    return np.column_stack([variable.coder.code(values[:, j]) for j, variable in enumerate(variables)])
+    return np.column_stack([variable.encoder.code(values[:, j]) for j, variable in enumerate(variables)])
 
 
 def decode(
     variables: Sequence[Variable],
     values: Floats,
     new: Ints,
-    draws: Draws,
+    row_rng: RowGenerator,
     groups: Ints | None = None,
     target: Floats | None = None,
 ) -> Floats:
@@ -41,24 +41,26 @@ def decode(
 
     Given `groups`, the exact values within each code also become those of the groups mixed by `target`.
     """
-    old, images = encode(variables, values), values.copy()
+    old, mapped = encode(variables, values), values.copy()
     for j, variable in enumerate(variables):
-        own = draws.fork("value", j)
-        images[:, j] = variable.coder.recode(values[:, j], new[:, j], own)
-        if variable.detail:
-            images[:, j] = variable.detail.carried(
-                variable.coder, images[:, j], old, new, j, own, groups, target
+        value_rng = row_rng.fork("value", j)
+        mapped[:, j] = variable.encoder.recode(values[:, j], new[:, j], value_rng)
+        if variable.within_bin:
+            mapped[:, j] = variable.within_bin.carried(
+                variable.encoder, mapped[:, j], old, new, j, value_rng, groups, target
             )
-        if variable.mingling and groups is not None and isinstance(variable.coder, Ladder):
-            images[:, j] = variable.mingling.mingled(variable.coder, values[:, j], images[:, j], groups, own)
-    return images
+        if variable.mixer and groups is not None and isinstance(variable.encoder, Discretiser):
+            mapped[:, j] = variable.mixer.mixed(
+                variable.encoder, values[:, j], mapped[:, j], groups, value_rng
+            )
+    return mapped
 
 
 def distances(variables: Sequence[Variable], before: Floats, after: Floats) -> Floats:
     """For each cell: 1 for another category or a blank, the share of rows passed for an ordered value."""
     moved = differs(before, after).astype(float)
     for j, variable in enumerate(variables):
-        if isinstance(ladder := variable.coder, Ladder):
-            gaps = np.abs(ladder.rank(before[:, j]) - ladder.rank(after[:, j]))
+        if isinstance(discretiser := variable.encoder, Discretiser):
+            gaps = np.abs(discretiser.rank(before[:, j]) - discretiser.rank(after[:, j]))
             moved[:, j] = np.where(np.isnan(gaps), moved[:, j], gaps)
     return moved

@@ -5,29 +5,35 @@ a postal code) or another column (a day's interest rate and its month). Where th
 are exchanged within their code, as few as possible. Elsewhere a cell that stays in its code keeps its value.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 from scipy.special import gammaln
 
 from fairmap.arrays import Floats, Ints, crosstab
-from fairmap.encoding.categories import Levels
-from fairmap.encoding.discretiser import Ladder
-from fairmap.randomness import Draws
+from fairmap.encoding.categories import CategoryEncoder
+from fairmap.encoding.discretiser import Discretiser
+from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 
-_LEAST_NATS = 10.0
-_PARTNER_NATS = 0.15  # a row, for another variable to count as telling the value
-_MOST_CELLS = 2_000_000
+_LEAST_NATS = 10.0  # in all, for exact values to count as telling: odds of 20,000 to 1
+_PARTNER_NATS = (
+    0.15  # a row, for another variable to count; a weaker tie is not worth the cells that it moves
+)
+_ROWS_A_VALUE = 10  # on average, to learn a partner from; fewer would also store small sets of people
+_MOST_CELLS = 2_000_000  # of the stored table, which is then 16 MB
+_PRIOR_STRENGTHS = np.geomspace(0.01, 3000, 12)  # in rows
 
 
-@stored
-class Detail:
+@stored("within_bin_sampler")
+class WithinBinSampler:
     """An item is a known value, or all the new values of one code. Items are sorted by code."""
 
     values: Floats  # NaN for a code's new values
     codes: Ints
     partner: int | None  # the variable whose code tells most about the value
-    laws: Floats  # partner's codes x groups x items, each summing to 1 within a code
-    overall: Floats  # the law by which `recode` fills a code
+    distributions: Floats  # partner's codes x groups x items, each summing to 1 within a code
+    overall: Floats  # the distribution by which `recode` fills a code
 
     def _items(self, values: Floats, codes: Ints) -> Ints:
         """Each cell's item, or -1 where its code has none."""
@@ -40,12 +46,12 @@ class Detail:
 
     def carried(
         self,
-        coder: Ladder | Levels,
+        encoder: Discretiser | CategoryEncoder,
         values: Floats,
         old: Ints,
         new: Ints,
         j: int,
-        draws: Draws,
+        row_rng: RowGenerator,
         groups: Ints | None,
         target: Floats | None,
     ) -> Floats:
@@ -54,41 +60,54 @@ class Detail:
         was, now = (none if self.partner is None else codes[:, self.partner] for codes in (old, new))
         stays = new[:, j] == old[:, j]
         keys = np.where(stays, 1 + (none if groups is None else groups), 0), was * stays, now
-        shape = (self.laws.shape[1] + 1, len(self.laws), len(self.laws))
+        shape = (self.distributions.shape[1] + 1, len(self.distributions), len(self.distributions))
         batches, result = np.ravel_multi_index(keys, shape), values.copy()
         for batch in np.unique(batches):
             (group, before, after), rows = np.unravel_index(batch, shape), batches == batch
-            p = self.laws[before, group - 1] if group else self.overall
-            q = self.laws[after, 0] if target is None else target @ self.laws[after]
-            result[rows] = self._exchange(coder, values[rows], p, q, draws[rows])
+            p = self.distributions[before, group - 1] if group else self.overall
+            q = self.distributions[after, 0] if target is None else target @ self.distributions[after]
+            result[rows] = self._exchange(encoder, values[rows], p, q, row_rng[rows])
         return result
 
-    def _exchange(self, coder: Ladder | Levels, values: Floats, p: Floats, q: Floats, draws: Draws) -> Floats:
-        """Carry values from the law p to the law q. Those that must leave go to the nearest that are lacking."""
-        codes = coder.code(values)
+    def _exchange(
+        self,
+        encoder: Discretiser | CategoryEncoder,
+        values: Floats,
+        p: Floats,
+        q: Floats,
+        row_rng: RowGenerator,
+    ) -> Floats:
+        """Carry values from the distribution p to q. Those in excess go to the nearest that are lacking."""
+        codes = encoder.code(values)
         items = self._items(values, codes)
-        rows = np.flatnonzero((items >= 0) & (draws.uniform("leave") * p[items] > q[items] * (1 + 1e-6)))
+        rows = np.flatnonzero((items >= 0) & (row_rng.uniform("leave") * p[items] > q[items] * (1 + 1e-6)))
         excess, lacking = np.maximum(p - q, 0), np.maximum(q - p, 0)
         # Within each code the two sum to the same, so one running total serves all codes.
-        reached = np.cumsum(excess)[items[rows]] - draws[rows].uniform("land") * excess[items[rows]]
+        reached = np.cumsum(excess)[items[rows]] - row_rng[rows].uniform("land") * excess[items[rows]]
         landed = np.minimum(np.searchsorted(np.cumsum(lacking), reached), len(q) - 1)
         new = self.values[landed]
-        if isinstance(coder, Ladder):
-            new = np.where(np.isnan(new), coder.new_value_near(values[rows], draws[rows]), new)
+        if isinstance(encoder, Discretiser):
+            new = np.where(np.isnan(new), encoder.new_value_near(values[rows], row_rng[rows]), new)
         result = values.copy()
         result[rows] = np.where(self.codes[landed] == codes[rows], new, values[rows])
         return result
 
 
-def learn_detail(
-    coder: Ladder | Levels, values: Floats, groups: Ints, partners: dict[int, tuple[Ints, int]]
-) -> Detail | None:
-    """`partners` gives other variables' codes and their number. None if the exact values tell nothing."""
-    known, codes, weights, fresh = coder.items()
+def learn_within_bin(
+    encoder: Discretiser | CategoryEncoder,
+    values: Floats,
+    groups: Ints,
+    partners: Iterable[tuple[int, Ints, int]],
+) -> WithinBinSampler | None:
+    """`partners` gives other variables: each one's place, codes and number of codes.
+
+    None if the exact values tell nothing.
+    """
+    known, codes, weights, fresh = encoder.items()
     rows = np.isin(values, known)
     if len(known) == len(set(codes)) or not rows.any():
         return None
-    is_common = rows.sum() >= 10 * len(known)
+    is_common = rows.sum() >= _ROWS_A_VALUE * len(known)
     # A code with one value, such as a spike at zero, leaves nothing to tell.
     rows &= np.isin(values, known[np.bincount(codes)[codes] > 1])
     items, size = np.searchsorted(known, values[rows]), int(groups.max()) + 1
@@ -96,7 +115,7 @@ def learn_detail(
     given: Floats = np.ones((len(known), 1))
     if is_common:
         best = max(_PARTNER_NATS * len(items), _LEAST_NATS)
-        for j, (other, width) in partners.items():
+        for j, other, width in partners:
             if len(known) * width * size <= _MOST_CELLS:
                 shares, nats = _shares(crosstab(items, other[rows], (len(known), width)), codes)
                 if nats > best:
@@ -119,7 +138,7 @@ def learn_detail(
     def within(masses: Floats) -> Floats:
         return masses[..., order] / (masses[..., order] @ member @ member.T)
 
-    return Detail(
+    return WithinBinSampler(
         np.r_[known, np.full(len(open_codes), np.nan)][order],
         all_codes[order],
         partner,
@@ -140,6 +159,6 @@ def _shares(counts: Floats, blocks: Ints) -> tuple[Floats, float]:
         spread = (gammaln(strength) - gammaln(strength + sizes[sizes > 0])).sum()
         return float(spread + (gammaln(seen + strength * usual) - gammaln(strength * usual)).sum())
 
-    strength = max(np.geomspace(0.01, 3000, 12), key=likelihood)
+    strength = max(_PRIOR_STRENGTHS, key=likelihood)
     shares = (counts + strength * common) / (sizes[:, None] + strength)
     return shares, likelihood(strength) - float(seen @ np.log(usual))

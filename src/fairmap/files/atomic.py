@@ -56,7 +56,7 @@ def locked(output: Path) -> Iterator[None]:
         lock = FileLock(path).acquire(blocking=False)
     except Timeout:
         raise FairmapError(
-            f"Another command is writing {quoted(output, 200)}. Wait for it, or choose another place with -o."
+            f"Another command is writing {quoted(output, 200)}. Wait for it, or choose another place."
         ) from None
     try:
         with lock:
@@ -76,18 +76,16 @@ def check_output(path: Path, inputs: Iterable[Path], *, force: bool) -> None:
     name = quoted(path, 200)
     if path.exists():
         if any(source.exists() and path.samefile(source) for source in inputs):
-            raise FairmapError(f"The output {name} is also an input. Choose another name with -o.")
+            raise FairmapError(f"The output {name} is also an input. Choose another name.")
         if not path.is_file():
-            raise FairmapError(f"The output {name} is not a regular file. Give a file's name with -o.")
+            raise FairmapError(f"The output {name} is not a regular file. Give a file's name.")
         if not force:
-            raise FairmapError(
-                f"{name} already exists. Pass --force to replace it, or choose another with -o."
-            )
+            raise FairmapError(f"{name} already exists. Pass `force=True` to replace it, or choose another.")
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     try:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
-        raise FairmapError(f"Cannot write {name}: {error.strerror}. Choose another place with -o.") from error
+        raise FairmapError(f"Cannot write {name}: {error.strerror}. Choose another place.") from error
 
 
 @contextmanager
@@ -110,11 +108,11 @@ def replacing_folder(path: Path) -> Iterator[Path]:
 
 def check_folder(path: Path, source: Path, *, force: bool) -> None:
     """`check_output` for a folder of Parquet files, which replaces nothing but another such."""
-    name, own, other = quoted(path, 200), path.resolve(), source.resolve()
-    if own.is_relative_to(other) or other.is_relative_to(own):
-        raise FairmapError(f"The output {name} overlaps the input. Choose another folder with -o.")
+    name, output, other = quoted(path, 200), path.resolve(), source.resolve()
+    if output.is_relative_to(other) or other.is_relative_to(output):
+        raise FairmapError(f"The output {name} overlaps the input. Choose another folder.")
     files = [file for file in path.rglob("*") if not file.is_dir()]
     if path.is_file() or any(file.suffix != ".parquet" for file in files):
-        raise FairmapError(f"{name} is not a folder of only Parquet files. Choose another with -o.")
+        raise FairmapError(f"{name} is not a folder of only Parquet files. Choose another.")
     if files and not force:
-        raise FairmapError(f"{name} already exists. Pass --force to replace it, or choose another with -o.")
+        raise FairmapError(f"{name} already exists. Pass `force=True` to replace it, or choose another.")

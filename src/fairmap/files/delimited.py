@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from fairmap.files.dialect import SEPARATORS, Dialect
-from fairmap.files.heading import HEAD_ROWS, Heading, Record, filled, find_heading
+from fairmap.files.heading import HEAD_ROWS, Heading, ReportContent, filled, find_heading
 from fairmap.files.source import ReadOptions, Source, batched, chunk_rows
 from fairmap.files.streams import encoding_of, lines, reading, writing
 from fairmap.files.values import as_strings
@@ -58,7 +58,7 @@ def _dialect(path: Path, options: ReadOptions) -> Dialect:
     line_end = line_end if line_end == "\r\n" else "\r" if line_end.endswith("\r") else "\n"
     separator = "\t" if options.separator in ("tab", "\\t") else options.separator
     if separator is not None and (len(separator) != 1 or separator in '"\r\n' or not separator.isascii()):
-        raise FairmapError(f"--separator is one character, or the word tab, not {quoted(separator)}.")
+        raise FairmapError(f"`separator` is one character, or the word tab, not {quoted(separator)}.")
     kept = max(_SNIFFED_CHARACTERS * len(head) // max(sum(map(len, head)), 1), 4)
     sample = "".join(line.rstrip("\r\n")[:_SNIFFED_CHARACTERS] + "\n" for line in head[:kept])
     # A space separates cells only where nothing else does.
@@ -78,7 +78,7 @@ def _dialect(path: Path, options: ReadOptions) -> Dialect:
     return replace(dialect, padded=padded)
 
 
-def _records(path: Path, dialect: Dialect) -> Iterator[Record]:
+def _records(path: Path, dialect: Dialect) -> Iterator[ReportContent]:
     """The rows that are not empty, each with the line on which it starts."""
     spaced = dialect.padded or dialect.separator == " "
     ended = False

@@ -52,7 +52,7 @@ def _ending(path: Path) -> tuple[str, bool]:
 
 
 def _format(path: Path) -> Format | None:
-    return next((own for own in FORMATS if _ending(path)[0] in own.endings), None)
+    return next((known for known in FORMATS if _ending(path)[0] in known.endings), None)
 
 
 def open_table(path: Path, options: ReadOptions | None = None) -> Source:

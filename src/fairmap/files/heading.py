@@ -15,7 +15,7 @@ _AMOUNT = re.compile(r"\W{0,3}\d[\d\W]*(?:[eET][-+]?\d[\d\W]*Z?)?")
 _MOST_HEADERS = 3
 
 #: A line's number and its cells.
-Record = tuple[int, list[Any]]
+ReportContent = tuple[int, list[Any]]
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Heading:
     line: int  # the last that holds no data
     origin: str  # of the names, for messages
 
-    def fitted(self, record: Record) -> list[Any]:
+    def fitted(self, record: ReportContent) -> list[Any]:
         """A row's cells, without empty ones past the last column."""
         line, cells = record
         if len(cells) < len(self.names) or (
@@ -34,7 +34,7 @@ class Heading:
                 f"Line {line:,} has {len(cells):,} cell(s), but {self.origin} names {len(self.names):,} "
                 "columns. "
                 "Correct or remove that line, and put quotes around a cell that holds the separator. "
-                "If the names or the separator were misread, pass --header-line, --names or --separator."
+                "If the names or the separator were misread, pass `header_line`, `names` or `separator`."
             )
         return cells[: len(self.names)]
 
@@ -43,7 +43,7 @@ def filled(cells: Sequence[Any]) -> bool:
     return any(not isinstance(cell, str) or cell.strip() for cell in cells)
 
 
-def find_heading(head: Sequence[Record], options: ReadOptions) -> Heading:
+def find_heading(head: Sequence[ReportContent], options: ReadOptions) -> Heading:
     """`head` is the first rows that are not empty, as text."""
     if not head:
         raise FairmapError("The file holds no table: it is empty.")
@@ -55,13 +55,13 @@ def find_heading(head: Sequence[Record], options: ReadOptions) -> Heading:
     elif options.header_line in lines:
         place = first = lines.index(options.header_line)
     else:
-        raise FairmapError(f"--header-line {options.header_line} is empty, or too far down the file.")
+        raise FairmapError(f"`header_line={options.header_line}` is empty, or too far down the file.")
     top = first if place is None else place
     if top and options.header_line is None:
-        notice(f"Skipped the heading above line {lines[top]}. If that is wrong, pass --header-line.")
+        notice(f"Skipped the heading above line {lines[top]}. If that is wrong, pass `header_line`.")
 
     if options.names is not None:
-        heading = Heading(list(options.names), lines[top] - (place is None), "--names")
+        heading = Heading(list(options.names), lines[top] - (place is None), "`names`")
     else:
         heading = Heading(_trimmed(rows[top]), lines[top], f"line {lines[top]}")
     if place is not None and place + 1 < len(rows) and _is_units(rows[place + 1]):
@@ -72,7 +72,7 @@ def find_heading(head: Sequence[Record], options: ReadOptions) -> Heading:
     if twice := [name for name, count in Counter(heading.names).items() if count > 1]:
         raise FairmapError(
             f"In {heading.origin}, more than one column is named {listed(twice)}. Give each its own name, in "
-            "the file or with --names. If the names are on another line, pass --header-line."
+            "the file or with `names`. If the names are on another line, pass `header_line`."
         )
     return heading
 
@@ -113,15 +113,18 @@ def _names_row(rows: Sequence[list[str]], first: int, names: Sequence[str] | Non
         words = [cell for cell in rows[first] if cell and not _AMOUNT.fullmatch(cell)]
         if not words or _recurs(rows[first], rows[first + 1 :], words):
             raise FairmapError(
-                f"Line {line} looks like data, not like column names. Name the columns with --names a,b,c, "
-                f"or pass --header-line {line} if those are the names."
+                f"Line {line} looks like data, not like column names. Name the columns with `names`, "
+                f"or pass `header_line={line}` if those are the names."
             )
     return last
 
 
 def _recurs(row: list[str], below: Sequence[list[str]], words: Sequence[str]) -> bool:
     return any(
-        own == cell in words for other in below if other != row for own, cell in zip(row, other, strict=False)
+        name == cell in words
+        for other in below
+        if other != row
+        for name, cell in zip(row, other, strict=False)
     )
 
 

@@ -67,7 +67,7 @@ def encoding_of(path: Path, given: str | None) -> str:
         try:
             "".encode(given)
         except LookupError:
-            raise FairmapError(f"--encoding {quoted(given)} is unknown. Try utf-8 or cp1252.") from None
+            raise FairmapError(f"`encoding` {quoted(given)} is unknown. Try utf-8 or cp1252.") from None
         return codecs.lookup(given).name
     if path == STANDARD_STREAM:
         return "utf-8-sig"
@@ -100,6 +100,6 @@ def lines(path: Path, encoding: str) -> Iterator[str]:
 
 def not_text(path: Path) -> FairmapError:
     return FairmapError(
-        f"{quoted(path, 200)} cannot be read as text. If it is text, name its encoding with --encoding; "
+        f"{quoted(path, 200)} cannot be read as text. If it is text, name its encoding with `encoding`; "
         "otherwise give it its true ending, such as .parquet, .xlsx or .gz."
     )

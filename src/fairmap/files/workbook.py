@@ -74,7 +74,7 @@ def _chosen_sheet(book: CalamineWorkbook, wanted: str | None) -> str:
         if len(shown) == 1 or book.get_sheet_by_name(name, load_merged_cells=False).width > 1
     ]
     if len(tables) > 1:
-        raise FairmapError(f"The workbook has several sheets: {listed(tables)}. Choose one with --sheet.")
+        raise FairmapError(f"The workbook has several sheets: {listed(tables)}. Choose one with `sheet`.")
     return (tables or names)[0]
 
 
@@ -108,7 +108,7 @@ def write_workbook(path: Path, frames: Iterable[pd.DataFrame]) -> None:
 
 
 def _write(sheet: Any, line: int, column: int, cell: Any, formats: dict[Any, Any]) -> int:
-    """Each type by its own call: XlsxWriter's general one would turn text into formulas and links."""
+    """Each type by its own call: XlsxWriter's general one would turn text into formulas and conditionals."""
     if cell is None or cell == "":
         return 0
     if isinstance(cell, bool):

@@ -1,6 +1,5 @@
 """The methods by name, and loading a saved one."""
 
-from dataclasses import asdict
 from os import PathLike
 from typing import Any
 
@@ -13,11 +12,12 @@ from fairmap.methods.base import BaseMap
 from fairmap.methods.blind import BlindMap
 from fairmap.methods.quantile import QuantileRepair
 from fairmap.methods.sequential import SequentialMap
-from fairmap.randomness import Draws
+from fairmap.methods.settings import check_settings
+from fairmap.randomness import RowGenerator
 from fairmap.storage.mapfile import damaged, read_map
 
 #: Each `--method`: its class, and the settings that the name implies.
-METHODS: dict[str, tuple[type[BaseMap[Any]], dict[str, Any]]] = {
+METHODS: dict[str, tuple[type[BaseMap], dict[str, Any]]] = {
     "sequential": (SequentialMap, {}),
     "blind": (BlindMap, {}),
     "fm": (FairMapping, {}),
@@ -31,30 +31,34 @@ METHODS: dict[str, tuple[type[BaseMap[Any]], dict[str, Any]]] = {
 }
 
 
-def make_map(method: str, **settings: Any) -> BaseMap[Any]:
+def make_map(method: str, **settings: Any) -> BaseMap:
     if method not in METHODS:
         raise FairmapError(f"There is no method {quoted(method)}. The methods are {listed(METHODS)}.")
     cls, implied = METHODS[method]
     known = cls().get_params()
     if unknown := [name for name in settings if name not in known]:
-        own = [name for name in known if name not in BaseMap().get_params()]
+        particular = [name for name in known if name not in BaseMap().get_params()]
         raise FairmapError(
-            f"The method {quoted(method)} has no setting {listed(unknown)}. Its own are: {listed(own) or 'none'}."
+            f"The method {quoted(method)} has no setting {listed(unknown)}. "
+            f"Its own are: {listed(particular) or 'none'}."
         )
     made = cls(**implied | settings)
-    made._check_settings()
+    check_settings(made, made.choices)
     return made
 
 
-def method_name(fitted: BaseMap[Any]) -> str:
-    return next(
+def method_name(fitted: BaseMap) -> str:
+    """A class that is not registered goes by its nearest registered base, or else by its own name."""
+    names = (
         name
+        for base in type(fitted).__mro__
         for name, (cls, implied) in METHODS.items()
-        if isinstance(fitted, cls) and all(getattr(fitted, key) == value for key, value in implied.items())
+        if cls is base and all(getattr(fitted, key) == value for key, value in implied.items())
     )
+    return next(names, type(fitted).__name__)
 
 
-def describe(fitted: BaseMap[Any]) -> dict[str, Any]:
+def describe(fitted: BaseMap) -> dict[str, Any]:
     """The method's name, its settings and what it says of its fit. Never the seed."""
     settings = {name: value for name, value in fitted.settings().items() if value is not None}
     plain = {
@@ -64,18 +68,35 @@ def describe(fitted: BaseMap[Any]) -> dict[str, Any]:
     return {"method": method_name(fitted)} | plain | fitted.facts()
 
 
-def load(path: str | PathLike[str]) -> BaseMap[Any]:
-    """Read a map that `save`, `fairmap fit` or `fairmap run` wrote. No code in the file is run."""
-    saved = read_map(path)
-    classes = {cls.__name__: cls for cls, _ in METHODS.values()}
+def load(path: str | PathLike[str]) -> BaseMap:
+    """Read a map that `save`, ``fairmap fit`` or ``fairmap run`` wrote. No code in the file is run.
+
+    Parameters
+    ----------
+    path : path
+        A map file of this release or an earlier one.
+
+    Returns
+    -------
+    A fitted map of the class that saved it. One of your own subclass comes back as its nearest base in fairmap,
+    and gives the same rows.
+
+    Examples
+    --------
+    >>> from fairmap import QuantileRepair, load
+    >>> from fairmap.datasets import make_lipton
+    >>> QuantileRepair(sensitive="gender", privileged="man").fit(make_lipton(300)).save("hiring.fairmap")
+    >>> load("hiring.fairmap").groups_
+    [('man',), ('woman',)]
+    """
+    saved, classes = read_map(path), {cls.__name__: cls for cls, _ in METHODS.values()}
     try:
-        fitted = classes[saved.estimator](**asdict(saved.schema.roles), **saved.settings)
-        fitted._adopt(saved.schema, saved.model, int(saved.seed), saved.transport_cost)
-        fitted._check_settings()
+        cls = next((classes[name] for name in saved.provenance.estimators if name in classes), BaseMap)
+        fitted = cls.from_fitted_map(saved)
         # A trial row for each group finds arrays of the wrong shape now, and not halfway through a table.
         groups = np.arange(len(saved.schema.groups))
         rows = np.zeros((len(groups), len(saved.schema.columns)))
-        fitted.mapped_values(rows, groups, Draws.numbered(0, len(rows)))
+        fitted.fitted_map_.map_columns(rows, groups, RowGenerator.numbered(0, len(rows)))
     except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, MemoryError) as error:
         raise damaged(path, "its parts do not fit together") from error
     return fitted

@@ -1,1 +1,1 @@
-"""Fit the conditional distributions. Nothing here runs when a map is applied."""
+"""Fitting: from a dataset to the parts of a map's steps. Nothing here runs when a map is applied."""

@@ -11,11 +11,13 @@ import numpy as np
 from fairmap.arrays import Floats, Ints
 from fairmap.transport.network import softmax
 
+# The priors' standard deviations, in logits.
 _SCALES = np.geomspace(0.01, 10, 22)
-_COMMON_SCALE = 0.5
-_USUAL_SCALE = 0.3
-_RULED_OUT = 1.5  # in nats
-_LEAST_EVIDENCE = 0.5  # in nats
+_COMMON_SCALE = 0.5  # of the shift that all groups share, which only mends what the model missed
+_USUAL_SCALE = 0.3  # an odds ratio of about 1.35
+_RULED_OUT = 1.5  # nats by which the best scale must beat the usual one; a 90% likelihood interval spans 1.35
+_LEAST_EVIDENCE = 0.5  # nats for any shift; less is what one standard error gives
+_MOST_NEWTON_STEPS, _LONGEST_STEP, _TOLERANCE = 30, 1.5, 0.05  # the last two in logits
 
 
 def fit_offsets(
@@ -36,18 +38,18 @@ def fit_offsets(
 
 def _slope(logits: Floats, counts: Ints, offset: Floats) -> tuple[Floats, Floats]:
     """The log-likelihood's gradient in the offset, and its Fisher information."""
-    laws = softmax(logits + offset.astype(logits.dtype))
-    expected = laws.sum(axis=0, dtype=float)
-    products = (laws.T @ laws).astype(float)
+    distributions = softmax(logits + offset.astype(logits.dtype))
+    expected = distributions.sum(axis=0, dtype=float)
+    products = (distributions.T @ distributions).astype(float)
     return counts - expected, np.diag(products.sum(axis=1)) - products
 
 
 def _best_prior(
-    target: tuple[Floats, Floats], own: tuple[Floats, Floats], shapes: Sequence[Floats]
+    target: tuple[Floats, Floats], group: tuple[Floats, Floats], shapes: Sequence[Floats]
 ) -> tuple[float, Floats]:
     # The score for a difference between the two groups, with their common offset left free.
-    share = own[1] @ np.linalg.inv(own[1] + target[1] + 1e-3 * np.eye(len(own[1])))
-    score, information = own[0] - share @ (own[0] + target[0]), own[1] - share @ own[1]
+    share = group[1] @ np.linalg.inv(group[1] + target[1] + 1e-3 * np.eye(len(group[1])))
+    score, information = group[0] - share @ (group[0] + target[0]), group[1] - share @ group[1]
     options = []
     for shape in shapes:
         sizes, axes = np.linalg.eigh(shape.T @ information @ shape)
@@ -66,25 +68,27 @@ def _best_prior(
 
 def _most_likely(parts: Sequence[tuple[Floats, Ints]], common: Floats, bases: Sequence[Floats]) -> Floats:
     """Newton's method for standard normal weights on a common basis and on each group's own."""
-    shared, own = np.zeros(common.shape[1]), [np.zeros(basis.shape[1]) for basis in bases]
+    shared, particular = np.zeros(common.shape[1]), [np.zeros(basis.shape[1]) for basis in bases]
     offsets = np.zeros((len(parts), len(common)))
-    for _ in range(30):
+    for _ in range(_MOST_NEWTON_STEPS):
         curvature, gradient, solved = np.eye(len(shared)), -shared, []
-        for part, basis, weights, offset in zip(parts, bases, own, offsets, strict=True):
+        for part, basis, weights, offset in zip(parts, bases, particular, offsets, strict=True):
             score, information = _slope(*part, offset)
             inverse = np.linalg.inv(basis.T @ information @ basis + np.eye(len(weights)))
-            link, pull = basis.T @ information @ common, basis.T @ score - weights
-            curvature += common.T @ information @ common - link.T @ inverse @ link
-            gradient = gradient + common.T @ score - link.T @ inverse @ pull
-            solved.append((inverse @ pull, inverse @ link))
+            cross, pull = basis.T @ information @ common, basis.T @ score - weights
+            curvature += common.T @ information @ common - cross.T @ inverse @ cross
+            gradient = gradient + common.T @ score - cross.T @ inverse @ pull
+            solved.append((inverse @ pull, inverse @ cross))
         step = np.linalg.solve(curvature, gradient)
         steps = [alone - linked @ step for alone, linked in solved]
         change = np.array(
             [common @ step + basis @ own_step for basis, own_step in zip(bases, steps, strict=True)]
         )
-        length = min(1, 1.5 / max(np.abs(change).max(), 1e-12))
+        length = min(1, _LONGEST_STEP / max(np.abs(change).max(), 1e-12))
         shared, offsets = shared + length * step, offsets + length * change
-        own = [weights + length * own_step for weights, own_step in zip(own, steps, strict=True)]
-        if np.abs(change).max() < 0.05:
+        particular = [
+            weights + length * own_step for weights, own_step in zip(particular, steps, strict=True)
+        ]
+        if np.abs(change).max() < _TOLERANCE:
             break
     return offsets

@@ -7,12 +7,15 @@ from scipy.special import xlogy
 
 from fairmap.arrays import Ints, Mask, crosstab
 from fairmap.encoding.bases import middles
-from fairmap.encoding.discretiser import Ladder
+from fairmap.encoding.discretiser import Discretiser
 from fairmap.encoding.variables import Variable
 
-_MOST_PARENTS = 20
+_MOST_PARENTS = 20  # a network's time grows with them; the trend still reads every earlier number
 _COARSE_BINS = 8
-_SURE = 8.0  # rows that a pair of codes would have had, were the variables unrelated
+_LEAST_Z = 2.5  # of the G statistic: about one unrelated variable in a hundred becomes a parent
+#: Rows that a pair of codes would have had, were the variables unrelated. To see none then has probability e^-8.
+SURELY_ABSENT = 8.0
+_ROWS_A_PARTNER = 5  # of a code, for its list of partners to count as complete if none was seen just once
 
 
 def walking_order(variables: Sequence[Variable], codes: Ints, groups: Ints, constant: Mask) -> list[int]:
@@ -25,12 +28,14 @@ def walking_order(variables: Sequence[Variable], codes: Ints, groups: Ints, cons
     """
 
     def distance(j: int) -> float:
-        coder = variables[j].coder
-        counts = crosstab(groups, codes[:, j], (groups.max() + 1, coder.size))
-        laws = counts / counts.sum(axis=1, keepdims=True)
-        gaps = laws - laws[0]
-        if isinstance(coder, Ladder):
-            by_group = np.abs(np.cumsum(gaps, axis=1)[:, :-2]) @ np.diff(middles(coder)) + np.abs(gaps[:, -1])
+        encoder = variables[j].encoder
+        counts = crosstab(groups, codes[:, j], (groups.max() + 1, encoder.size))
+        distributions = counts / counts.sum(axis=1, keepdims=True)
+        gaps = distributions - distributions[0]
+        if isinstance(encoder, Discretiser):
+            by_group = np.abs(np.cumsum(gaps, axis=1)[:, :-2]) @ np.diff(middles(encoder)) + np.abs(
+                gaps[:, -1]
+            )
         else:
             by_group = np.abs(gaps).sum(axis=1) / 2
         return float(by_group @ counts.sum(axis=1))
@@ -45,10 +50,10 @@ def coarse_codes(variables: Sequence[Variable], codes: Ints) -> Ints:
     """Neighbouring bins merged, so that a test of dependence has power in a short table."""
     coarse = codes.copy()
     for j, variable in enumerate(variables):
-        if isinstance(ladder := variable.coder, Ladder) and ladder.bins > _COARSE_BINS:
-            coarse[:, j] = np.r_[np.arange(ladder.bins) * _COARSE_BINS // ladder.bins, _COARSE_BINS][
-                codes[:, j]
-            ]
+        if isinstance(discretiser := variable.encoder, Discretiser) and discretiser.bins > _COARSE_BINS:
+            coarse[:, j] = np.r_[
+                np.arange(discretiser.bins) * _COARSE_BINS // discretiser.bins, _COARSE_BINS
+            ][codes[:, j]]
     return coarse
 
 
@@ -66,7 +71,7 @@ def choose_parents(j: int, earlier: Sequence[int], coarse: Ints, groups: Ints) -
             (((rows > 0).sum(axis=1) - 1) * ((columns > 0).sum(axis=2) - 1)).sum(),
             np.minimum(expected, 1).sum(),
         )
-        if statistic - freedom > 2.5 * np.sqrt(2 * freedom) + 1:
+        if statistic - freedom > _LEAST_Z * np.sqrt(2 * freedom) + 1:
             surplus[i] = statistic - freedom
     return sorted(sorted(surplus, key=lambda i: -surplus[i])[:_MOST_PARENTS])
 
@@ -75,10 +80,10 @@ def never_together(given: Ints, codes: Ints, shape: tuple[int, int]) -> Mask:
     """The pairs of codes whose absence is no accident."""
     counts = crosstab(given, codes, shape)
     rows, shares = counts.sum(axis=1, keepdims=True), counts.sum(axis=0) / len(codes)
-    absent = (counts == 0) & (rows * shares >= _SURE)
+    absent = (counts == 0) & (rows * shares >= SURELY_ABSENT)
     # Where a code leaves room for only a few others, even rare ones are ruled out.
-    certain = (rows >= 5 * (counts > 0).sum(axis=1, keepdims=True)) & ~(counts == 1).any(
+    certain = (rows >= _ROWS_A_PARTNER * (counts > 0).sum(axis=1, keepdims=True)) & ~(counts == 1).any(
         axis=1, keepdims=True
     )
-    lacking = (rows * (counts == 0) * shares).sum(axis=1, keepdims=True) >= 2 * _SURE
+    lacking = (rows * (counts == 0) * shares).sum(axis=1, keepdims=True) >= 2 * SURELY_ABSENT
     return absent | ((counts == 0) & certain & lacking)

@@ -6,7 +6,7 @@ from fairmap.auditing.metrics.exposure import MOST_IDENTIFIED, MOST_LEAK, Exposu
 from fairmap.messages import listed
 from fairmap.report.gates import is_on_protection, unmet
 from fairmap.report.numbers import number, of, percent
-from fairmap.report.record import Record
+from fairmap.report.record import ReportContent
 
 _FEW_ROWS = 30
 _COLLAPSE = 0.5  # of the original diversity
@@ -18,7 +18,7 @@ class Flag:
     text: str
 
 
-def objections(record: Record) -> list[Flag]:
+def objections(record: ReportContent) -> list[Flag]:
     """A requirement on protection says what is enough, so it replaces fairmap's own judgement."""
     is_settled = any(map(is_on_protection, record.context.requirements))
     return [
@@ -43,7 +43,7 @@ def _exposed(exposure: Exposure, rows: str) -> str:
     return " ".join(found)
 
 
-def flags(record: Record) -> list[Flag]:
+def flags(record: ReportContent) -> list[Flag]:
     findings, found = record.findings, []
     protection, cost, fairness = findings.protection, findings.cost, findings.fairness
     found += [

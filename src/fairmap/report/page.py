@@ -9,7 +9,7 @@ from fairmap.messages import printable
 from fairmap.report import pictures, tables, verdict
 from fairmap.report.drawing import colour, drawn
 from fairmap.report.flags import flags
-from fairmap.report.record import Record
+from fairmap.report.record import ReportContent
 
 
 def rendered(template: str, **values: Any) -> str:
@@ -24,7 +24,7 @@ def rendered(template: str, **values: Any) -> str:
     return environment.get_template(template).render(**values)
 
 
-def audit_page(record: Record) -> str:
+def audit_page(record: ReportContent) -> str:
     findings, protection = record.findings, record.findings.protection
     figures = {}
     if protection.columns:

@@ -23,14 +23,14 @@ def distribution(figure: Figure, found: Distribution) -> None:
     places, labels = np.arange(len(found.labels)), [short(label, 16) for label in found.labels]
     for axes, time, shares in zip(panels, _TIMES, found.shares, strict=False):
         axes.set_title(time if len(panels) > 1 else "")
-        for g, own in enumerate(shares):
+        for g, group_shares in enumerate(shares):
             if found.ordered:
-                joined = len(own) - (found.labels[-1] == "(blank)")
-                axes.plot(own[:joined], color=colour(g), linewidth=1.3)
-                axes.plot(own, "o", color=colour(g), markersize=3)
+                joined = len(group_shares) - (found.labels[-1] == "(blank)")
+                axes.plot(group_shares[:joined], color=colour(g), linewidth=1.3)
+                axes.plot(group_shares, "o", color=colour(g), markersize=3)
             else:
                 thickness = 0.8 / len(shares)
-                axes.barh(places - 0.4 + (g + 0.5) * thickness, own, thickness, color=colour(g))
+                axes.barh(places - 0.4 + (g + 0.5) * thickness, group_shares, thickness, color=colour(g))
         if found.ordered:
             step = len(places) // 5 + 1
             axes.set_xticks(places[::-step], labels[::-step], rotation=30 * (max(map(len, labels)) > 6))
@@ -76,9 +76,9 @@ def trade_off(figure: Figure, points: Sequence[Point], chance: float) -> None:
     panels: Any = figure.subplots(len(measures) // 2, 2, sharex=True, squeeze=False)
     for axes, (measure, name) in zip(panels.flat, measures.items(), strict=True):
         for partial, shade, line in (("random", AFTER, "o-"), ("geometric", ACCENT, "s--")):
-            own = [(point.amount, getattr(point, measure)) for point in points if point.partial == partial]
+            curve = [(point.amount, getattr(point, measure)) for point in points if point.partial == partial]
             axes.plot(
-                *zip(*own, strict=True), line, color=shade, markersize=3.5, linewidth=1.3, label=partial
+                *zip(*curve, strict=True), line, color=shade, markersize=3.5, linewidth=1.3, label=partial
             )
         axes.set_title(name)
     panels[0, 0].axhline(chance, color=INK, linewidth=0.8, linestyle=":", label="chance")

@@ -36,7 +36,7 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Record:
+class ReportContent:
     findings: Findings
     context: Context
     distributions: list[Distribution]

@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from fairmap.auditing.findings import Findings
-from fairmap.auditing.headline import headline
 from fairmap.files.atomic import replacing
 from fairmap.report import tables, verdict
 from fairmap.report.flags import Flag, flags, objections
-from fairmap.report.record import Record
+from fairmap.report.record import ReportContent
 from fairmap.report.terminal import as_plain_text
 
 REPORT_VERSION = 1
@@ -61,7 +60,7 @@ def _saved(text: str, path: Destination) -> str:
 class Report(Result):
     """An audit's result."""
 
-    record: Record
+    record: ReportContent
 
     @property
     def findings(self) -> Findings:
@@ -70,7 +69,7 @@ class Report(Result):
     @property
     def headline(self) -> dict[str, float | None]:
         """The figures that a requirement may name."""
-        return headline(self.findings)
+        return self.findings.headline
 
     @property
     def flags(self) -> list[Flag]:
@@ -91,7 +90,6 @@ class Report(Result):
             "title": verdict.title(self.record),
             "verdict": verdict.verdict(self.record),
             "flags": list(map(asdict, self.flags)),
-            "headline": self.headline,
             **asdict(self.findings),
             "context": asdict(self.record.context),
         }

@@ -46,10 +46,16 @@ class SearchReport(Result):
         return [self.trials[k] for k in self.fronts[self.method]]
 
     def trial_table(self) -> pd.DataFrame:
-        own = self.fronts[self.method]
+        on_front = self.fronts[self.method]
         return pd.DataFrame(
             [
-                {"trial": t.number, "on_front": t.number in own, **t.settings, **t.figures, "error": t.error}
+                {
+                    "trial": t.number,
+                    "on_front": t.number in on_front,
+                    **t.settings,
+                    **t.figures,
+                    "error": t.error,
+                }
                 for t in self.trials
             ]
         )
@@ -97,9 +103,9 @@ class SearchReport(Result):
                 "What is left of the front under other methods' objectives",
                 ["Seen from", "Trials"],
                 [
-                    [other, ", ".join(map(str, own))]
-                    for other, own in self.fronts.items()
-                    if own and other != self.method
+                    [other, ", ".join(map(str, numbers))]
+                    for other, numbers in self.fronts.items()
+                    if numbers and other != self.method
                 ],
                 words=2,
             ),

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from fairmap.auditing.findings import Findings
-from fairmap.auditing.headline import headline
 from fairmap.auditing.metrics.attacks import Attack
 from fairmap.auditing.metrics.decisions import Rates
 from fairmap.report.numbers import number, of, percent, with_interval
@@ -22,7 +21,7 @@ class Grid:
 
 
 def summary(findings: Findings) -> Grid:
-    figures, mapped = headline(findings), findings.protection.after is not None
+    figures, mapped = findings.headline, findings.protection.after is not None
     rows = [
         [f"Attacker's balanced error (chance {number(figures['chance'])})", "ber_before", "ber"],
         ["The same, from the whole file", *(("", "ber_file") if mapped else ("ber_file", ""))],
@@ -198,6 +197,8 @@ def _by_group(caption: str, rates: Rates, *, errors: bool) -> Grid:
 
 
 def details(findings: Findings) -> Iterator[Grid]:
+    figures = [[name, number(value)] for name, value in findings.headline.items() if value is not None]
+    yield Grid("Every figure, by the name that a requirement uses", ["Figure", "Value"], figures)
     changes = {change.column: change for change in findings.cost.columns} if findings.cost else {}
     mapped = findings.protection.after is not None
     header = ["Column", "Leaks by", "Error before", *["Error after"] * mapped]

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fairmap.auditing.headline import headline
 from fairmap.auditing.metrics.attacks import Attack
 from fairmap.auditing.metrics.exposure import MOST_IDENTIFIED, MOST_LEAK
 from fairmap.auditing.metrics.protection import Leak, Protection
 from fairmap.messages import listed, quoted
 from fairmap.report.flags import flags
 from fairmap.report.numbers import number, of, percent
-from fairmap.report.record import Record
+from fairmap.report.record import ReportContent
 
 _SLIGHT = 0.03  # in balanced error
 _WIDEST_MARGIN = 0.12  # of a balanced error, for "hidden" to mean anything
@@ -25,7 +24,7 @@ _REMEDIES = {
 }
 
 
-def title(record: Record) -> str:
+def title(record: ReportContent) -> str:
     protection, kinds = record.findings.protection, {flag.kind for flag in flags(record)}
     mapped, file = protection.after, protection.whole_file
     if mapped is None:
@@ -62,7 +61,7 @@ def title(record: Record) -> str:
     return "The group is hidden from these attackers"
 
 
-def verdict(record: Record) -> list[str]:
+def verdict(record: ReportContent) -> list[str]:
     parts = (_protection, _cost, _decisions, _remaining_leaks, _limits)
     return [text for part in parts if (text := " ".join(part(record)))]
 
@@ -82,14 +81,14 @@ def _in_short(attack: Attack, protection: Protection) -> str:
     return f"an attacker is right {percent(1 - attack.ber.value)} of the time"
 
 
-def _is_telling(ber: float | None, record: Record) -> bool:
+def _is_telling(ber: float | None, record: ReportContent) -> bool:
     """For one column by itself: about three standard errors from chance."""
     rows = np.array([rows for rows in record.findings.rows if rows])
     noise = 3 * np.sqrt((0.25 / rows).sum()) / len(rows)
     return ber is not None and record.findings.protection.chance - ber > max(_SLIGHT / 2, noise)
 
 
-def _telling_carried(record: Record) -> list[Leak]:
+def _telling_carried(record: ReportContent) -> list[Leak]:
     return [
         leak
         for leak in record.findings.protection.carried
@@ -97,7 +96,7 @@ def _telling_carried(record: Record) -> list[Leak]:
     ]
 
 
-def _reveals(leak: Leak, record: Record) -> str:
+def _reveals(leak: Leak, record: ReportContent) -> str:
     if leak.role == "order":
         return "The order of the rows reveals the group"
     if leak.role == "label" and not record.context.labels_changed:
@@ -105,7 +104,7 @@ def _reveals(leak: Leak, record: Record) -> str:
     return f"The {leak.role} column {quoted(leak.column)} reveals the group"
 
 
-def _protection(record: Record) -> Iterator[str]:
+def _protection(record: ReportContent) -> Iterator[str]:
     protection = record.findings.protection
     before, after = protection.before, protection.after
     yield (
@@ -122,7 +121,7 @@ def _protection(record: Record) -> Iterator[str]:
     yield f"Guessing at random gives {percent(1 - protection.chance)}."
 
 
-def _cost(record: Record) -> Iterator[str]:
+def _cost(record: ReportContent) -> Iterator[str]:
     if cost := record.findings.cost:
         yield (
             f"The map changed {percent(cost.protected.cells_changed)} of the protected rows' cells, and "
@@ -132,8 +131,8 @@ def _cost(record: Record) -> Iterator[str]:
         yield "The two tables have different columns, so only protection is measured."
 
 
-def _decisions(record: Record) -> Iterator[str]:
-    findings, context, figures = record.findings, record.context, headline(record.findings)
+def _decisions(record: ReportContent) -> Iterator[str]:
+    findings, context, figures = record.findings, record.context, record.findings.headline
     if findings.labels is None:
         if context.label:
             yield "Name the good outcome with --favourable to measure the fairness of decisions."
@@ -155,7 +154,7 @@ def _decisions(record: Record) -> Iterator[str]:
         yield "Accuracy is agreement with the original labels, so it also falls where those were unfair."
 
 
-def _remaining_leaks(record: Record) -> Iterator[str]:
+def _remaining_leaks(record: ReportContent) -> Iterator[str]:
     protection, context, impossible = record.findings.protection, record.context, record.findings.impossible
     telling = (
         leak
@@ -192,7 +191,7 @@ def _remaining_leaks(record: Record) -> Iterator[str]:
         )
 
 
-def _limits(record: Record) -> Iterator[str]:
+def _limits(record: ReportContent) -> Iterator[str]:
     findings, context, rows = record.findings, record.context, sum(record.findings.rows)
     if findings.cost:
         yield f"This is not anonymisation: {of(findings.cost.all.untouched, rows)} audited rows are verbatim."

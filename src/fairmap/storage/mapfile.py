@@ -1,40 +1,28 @@
 """The map file: safetensors for the arrays, a versioned JSON header for the rest. No pickle, no code."""
 
 import json
-from dataclasses import fields, is_dataclass
 from hashlib import sha256
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from fairmap import __version__
-from fairmap.encoding.schema import Schema
 from fairmap.files.atomic import replacing
 from fairmap.limits import MOST_HEADER_BYTES
 from fairmap.messages import FairmapError, quoted
-from fairmap.stored import RECORDS, stored
+from fairmap.storage import version1
+from fairmap.storage.tree import Arrays, UnknownPart, from_tree, to_tree
+from fairmap.transport.fitted_map import FittedMap
 
-FORMAT_VERSION = 1
-Arrays = dict[str, np.ndarray[Any, Any]]
-
-
-@stored
-class SavedMap:
-    estimator: str
-    settings: dict[str, Any]
-    seed: str  # as text, since many JSON readers round large integers
-    schema: Schema
-    model: Any
-    transport_cost: float
+FORMAT_VERSION = 2
 
 
-def write_map(path: str | PathLike[str], saved: SavedMap) -> None:
+def write_map(path: str | PathLike[str], saved: FittedMap) -> None:
     arrays: Arrays = {}
-    body = _encode(saved, arrays)
+    body = to_tree(saved, arrays)
     header = {
         "version": FORMAT_VERSION,
         "written_by": __version__,
@@ -54,7 +42,13 @@ def looks_like_map(path: Path) -> bool:
         return file.read(23)[8:] == b'{"__metadata__"'
 
 
-def read_map(path: str | PathLike[str]) -> SavedMap:
+def format_version(path: Path) -> int:
+    """Of a file that `read_map` accepts."""
+    with safe_open(path, framework="numpy") as opened:
+        return int(json.loads(opened.metadata()["fairmap"])["version"])
+
+
+def read_map(path: str | PathLike[str]) -> FittedMap:
     name = quoted(path, 200)
     with Path(path).open("rb") as file:
         size, start = int.from_bytes(file.read(8), "little"), file.read(1)
@@ -76,12 +70,18 @@ def read_map(path: str | PathLike[str]) -> SavedMap:
             arrays = {key: opened.get_tensor(key) for key in opened.keys()}  # noqa: SIM118
         if header["sha256"] != _digest(header["map"], arrays):
             raise damaged(path, "its checksum does not match")
-        saved = _decode(header["map"], arrays)
+        tree = version1.upgraded(header["map"], arrays) if header["version"] == 1 else header["map"]
+        saved = from_tree(tree, arrays)
+    except UnknownPart as error:
+        raise FairmapError(
+            f"{name} holds {error}, which this fairmap ({__version__}) lacks. Upgrade fairmap, or if the step is "
+            "your own, import the module that defines it."
+        ) from None
     except FairmapError:
         raise
     except (SafetensorError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise damaged(path, "it is cut short or altered") from error
-    if not isinstance(saved, SavedMap):
+    if not isinstance(saved, FittedMap):
         raise damaged(path, "it holds no map")
     return saved
 
@@ -97,33 +97,3 @@ def _digest(body: Any, arrays: Arrays) -> str:
     for key, array in sorted(arrays.items()):
         digest.update(f"{key} {array.dtype.name} {array.shape}".encode() + array.tobytes())
     return digest.hexdigest()
-
-
-def _encode(value: Any, arrays: Arrays) -> Any:
-    if isinstance(value, np.ndarray):
-        key = str(len(arrays))
-        arrays[key] = np.array(value, order="C")
-        return {"array": key}
-    if is_dataclass(value) and RECORDS.get(type(value).__name__) is type(value):
-        own = {field.name: _encode(getattr(value, field.name), arrays) for field in fields(value)}
-        return {"record": type(value).__name__, "fields": own}
-    if isinstance(value, dict):
-        return {"dict": [[_encode(key, arrays), _encode(item, arrays)] for key, item in value.items()]}
-    if isinstance(value, list | tuple):
-        return [_encode(item, arrays) for item in value]
-    return value.item() if isinstance(value, np.generic) else value
-
-
-def _decode(node: Any, arrays: Arrays) -> Any:
-    match node:
-        case {"array": key}:
-            return arrays[key]
-        case {"record": name, "fields": own}:
-            return RECORDS[name](**{field: _decode(item, arrays) for field, item in own.items()})
-        case {"dict": pairs}:
-            return {
-                tuple(key) if isinstance(key, list) else key: _decode(item, arrays) for key, item in pairs
-            }
-        case list():
-            return [_decode(item, arrays) for item in node]
-    return node

@@ -82,12 +82,14 @@ class Cells:
 
     def typed(self, texts: Sequence[str | None]) -> list[Any]:
         """Texts as values of the type that this column holds."""
-        own = dict(zip(self.texts, self.objects, strict=True))
+        existing = dict(zip(self.texts, self.objects, strict=True))
         samples = [cell for cell in self.objects if cell is not None]
         if not samples or any(isinstance(cell, str) for cell in samples):
-            return [None if text is None else own.get(text, text) for text in texts]
+            return [None if text is None else existing.get(text, text) for text in texts]
         convert = _converter(samples[0])
-        return [None if text is None else own[text] if text in own else convert(text) for text in texts]
+        return [
+            None if text is None else existing[text] if text in existing else convert(text) for text in texts
+        ]
 
 
 def _converter(sample: object) -> Callable[[str], Any]:
@@ -112,6 +114,8 @@ def _converter(sample: object) -> Callable[[str], Any]:
 
 
 def _number_like(sample: object, text: str) -> object:
+    if isinstance(sample, int | np.integer) and text.removeprefix("-").isdecimal():
+        return int(text)  # a float would round a long code
     try:
         number = float(text)
     except ValueError:  # a category that mixed numbers and words, in a batch with no words

@@ -4,15 +4,16 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from fairmap.arrays import Floats, Mask, differs
+from fairmap.arrays import Floats, Mask
 from fairmap.messages import FairmapError, quoted
+from fairmap.randomness import value_keys
 from fairmap.stored import stored
-from fairmap.table.cells import Cells, as_floats, holds_numbers, patched
+from fairmap.table.cells import Cells, as_floats, holds_numbers
+from fairmap.table.reading import Reading, plain_number
+from fairmap.table.text.clocks import ClockStyle, parse_clock
 from fairmap.table.text.conventions import Conventions, filled_texts
 from fairmap.table.text.dates import DATE_ORDERS, DateStyle, iso_text, parse_date
 from fairmap.table.text.numbers import NumberStyle, Numeral, parse_number
@@ -22,58 +23,7 @@ from fairmap.table.text.words import TRUTH_PAIRS, word_key
 OTHER_TEXT = "(other text)"
 
 
-@dataclass(frozen=True)
-class Reading:
-    """One table's column as floats, with what it takes to write it again in a single spelling."""
-
-    cells: Cells
-    values: Floats
-    spell: Callable[[float], str]
-    respell: Callable[[str], str]
-    blank: str | None
-
-    def written(self, after: Floats) -> pd.Series:
-        series, moved = self.cells.series, differs(self.values, after)
-        if not moved.any() and not self.cells.is_text:
-            return series
-        if holds_numbers(series) and self.spell is plain_number:
-            return patched(series, moved, after[moved])
-        distinct, index = np.unique(after[moved], return_inverse=True)
-        texts = [None if np.isnan(value) else self.spell(value) for value in distinct.tolist()]
-        if not self.cells.is_text:
-            return patched(series, moved, _objects(self.cells.typed(texts))[index].tolist())
-
-        # Unmoved cells are spelled anew too: a stray spelling would show that its row had not moved.
-        is_blank = np.zeros(len(self.cells.objects), bool)
-        is_blank[self.cells.index] = np.isnan(self.values)
-        blank, pad = self._blank(is_blank), self._pad()
-        kept = [None if b else self.respell(t) for t, b in zip(self.cells.texts, is_blank, strict=True)]
-        spelled = _objects([blank if text is None else pad + text for text in kept + texts])
-        source = self.cells.index.copy()
-        source[moved] = len(kept) + index
-        if isinstance(series.dtype, pd.StringDtype):
-            return pd.Series(pd.array(spelled, series.dtype).take(source), series.index, name=series.name)
-        rows = moved | (spelled[: len(kept)] != _objects(self.cells.objects))[self.cells.index]
-        return patched(series, rows, spelled[source[rows]].tolist())
-
-    def _blank(self, is_blank: Mask) -> str | None:
-        seen = {self.cells.objects[k]: self.cells.counts[k] for k in np.flatnonzero(is_blank)}
-        return self.blank if not seen or self.blank in seen else max(seen, key=seen.__getitem__)
-
-    def _pad(self) -> str:
-        """The space that follows each separator in some files."""
-        return " " * all(cell.startswith(" ") for cell in self.cells.objects if cell) * any(self.cells.texts)
-
-
-def _objects(values: Sequence[Any]) -> Any:
-    return np.fromiter(values, object, len(values))
-
-
-def plain_number(value: float) -> str:
-    return np.format_float_positional(value, trim="-")
-
-
-@stored
+@stored("category_column")
 class CategoryColumn:
     """A level's value is its place in `levels`. Every rare or unseen text has the value after the last.
 
@@ -130,7 +80,7 @@ class CategoryColumn:
         )
 
 
-@stored
+@dataclass(frozen=True, eq=False)
 class RangedColumn:
     name: str
     low: float
@@ -138,6 +88,9 @@ class RangedColumn:
     places: int  # the most decimals that a value has
     blank: str | None
     blank_word: str  # a word of this column's own for a blank, such as "unknown"
+
+    def label(self, value: float) -> str:
+        raise NotImplementedError
 
     def outside(self, values: Floats) -> Mask:
         return (values < self.low) | (values > self.high)
@@ -148,11 +101,11 @@ class RangedColumn:
         stray = next((text for text in texts if not fits(text)), texts[0])
         return FairmapError(
             f"{cells.where(stray)}, is not a {what} like the others. Correct the cell or make it blank, "
-            f"or fit with --categorical {quoted(self.name)}."
+            f"or fit again with the column in `categorical`."
         )
 
 
-@stored
+@stored("number_column")
 class NumberColumn(RangedColumn):
     style: NumberStyle
 
@@ -196,13 +149,15 @@ class NumberColumn(RangedColumn):
         """The fitted style, unless this table plainly has another."""
         if mark == self.style.mark and self.style.writes(texts, numerals):
             return self.style
-        own = NumberStyle.learn(texts, numerals, mark)
-        other_marks = (mark, own.prefix, own.suffix) != (
+        learned = NumberStyle.learn(texts, numerals, mark)
+        other_marks = (mark, learned.prefix, learned.suffix) != (
             self.style.mark,
             self.style.prefix,
             self.style.suffix,
         )
-        return own if other_marks or self.style.template or own.writes(texts, numerals) else self.style
+        return (
+            learned if other_marks or self.style.template or learned.writes(texts, numerals) else self.style
+        )
 
 
 def read_numerals(cells: Cells, texts: Sequence[str], mark: str) -> dict[str, Numeral]:
@@ -226,12 +181,13 @@ def finite(cells: Cells, values: Floats) -> Floats:
     return values
 
 
-@stored
+@stored("date_column")
 class DateColumn(RangedColumn):
     """A date's value is the number of ticks since 1970."""
 
     tick: int  # in microseconds: a day, a minute, a second or less
     style: DateStyle
+    nanosecond_step: int  # the resolution past a microsecond, or 0; a float cannot hold it beside the date
 
     @property
     def kind(self) -> str:
@@ -255,10 +211,46 @@ class DateColumn(RangedColumn):
         return Reading(
             cells,
             np.array(ticks)[cells.index],
-            spell=lambda value: spell(round(value) * self.tick),
-            respell=lambda text: spell(moments[text].microseconds),
+            spell=lambda value: spell(round(value) * self.tick, self._nanoseconds(value)),
+            respell=lambda text: spell(moments[text].microseconds, moments[text].nanoseconds),
+            blank=self.blank,
+        )
+
+    def _nanoseconds(self, value: float) -> int:
+        """Real ones are as good as random, and a moved cell without them would stand out."""
+        return self.nanosecond_step and int(value_keys(np.array([[value]]))[0]) * self.nanosecond_step % 1000
+
+
+@stored("clock_column")
+class ClockColumn(RangedColumn):
+    """A time of day or a duration. Its value is a number of ticks."""
+
+    tick: int  # in nanoseconds
+    style: ClockStyle
+
+    @property
+    def kind(self) -> str:
+        return "time"
+
+    def label(self, value: float) -> str:
+        return self.style.spell(round(value) * self.tick)
+
+    def read(self, cells: Cells, conventions: Conventions) -> Reading:
+        texts = filled_texts(cells, self.blank_word)
+        clocks = {text: clock for text in texts if (clock := parse_clock(text))}
+        if not all(text in clocks for text in texts):
+            raise self._refuse(cells, texts, parse_clock, "time")
+        ticks = [clocks[text].nanoseconds / self.tick if text in clocks else np.nan for text in cells.texts]
+        style, found = self.style if cells.is_text else ClockStyle(), [clocks[text] for text in texts]
+        if cells.is_text and not style.writes(texts, found):
+            style = ClockStyle.learn(found)
+        return Reading(
+            cells,
+            np.array(ticks)[cells.index],
+            spell=lambda value: style.spell(round(value) * self.tick),
+            respell=lambda text: style.spell(clocks[text].nanoseconds),
             blank=self.blank,
         )
 
 
-Column = CategoryColumn | NumberColumn | DateColumn
+Column = CategoryColumn | NumberColumn | DateColumn | ClockColumn

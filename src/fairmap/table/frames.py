@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from fairmap.files.parquet import from_arrow
-from fairmap.messages import FairmapError
+from fairmap.messages import FairmapError, quoted
 
 Rebuild = Callable[[pd.DataFrame], Any]
 
@@ -34,13 +34,23 @@ def to_pandas(data: Any, names: Sequence[str] | None = None) -> tuple[pd.DataFra
     return frame, lambda frame: frame.to_numpy(object if array.dtype.kind in "OSU" else None)
 
 
+def as_container(frame: pd.DataFrame, container: str) -> Any:
+    """For scikit-learn's `set_output`."""
+    if container not in ("pandas", "polars"):
+        raise FairmapError(f"The output is 'default', 'pandas' or 'polars', not {quoted(container)}.")
+    return frame if container == "pandas" else nw.from_arrow(_to_arrow(frame), backend="polars").to_native()
+
+
+def _to_arrow(frame: pd.DataFrame) -> pa.Table:
+    return pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
+
+
 def _record(frame: pd.DataFrame) -> dict[Any, Any]:
     return dict(zip(frame.columns, frame.to_numpy(object)[0], strict=True))
 
 
 def _like(native: nw.DataFrame[Any], frame: pd.DataFrame) -> Any:
-    table = pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
-    result = nw.from_arrow(table, backend=native.implementation)
+    result = nw.from_arrow(_to_arrow(frame), backend=native.implementation)
     for name in result.columns:
         wanted = native.schema[name]
         if isinstance(wanted, nw.Enum) and set(frame[name].dropna()) <= set(wanted.categories):

@@ -11,7 +11,7 @@ from fairmap.arrays import Floats, Ints, Mask
 from fairmap.files.values import as_text
 from fairmap.limits import MOST_GROUPS
 from fairmap.messages import FairmapError, listed, notice, quoted
-from fairmap.randomness import Draws, Keys, text_keys
+from fairmap.randomness import Keys, RowGenerator, text_keys
 from fairmap.stored import stored
 from fairmap.table.cells import Cells
 from fairmap.table.people import RARE_BELOW, count_people, find_people
@@ -28,7 +28,7 @@ _MOST_NUMBERS = 20  # past this many, a sensitive number is an amount and not a 
 Key = tuple[str, ...]
 
 
-@stored
+@stored("sensitive_column")
 class SensitiveColumn:
     name: str
     cuts: list[float]
@@ -42,13 +42,13 @@ class SensitiveColumn:
         merges: dict[str, str] = {}
         for title, members in roles.group.get(name, {}).items():
             for member in members:
-                require_value(member, values, name, "--group")
+                require_value(member, values, name, "`group`")
                 if merges.setdefault(_fold(member), title) != title:
-                    raise FairmapError(f"{quoted(member)} is in two groups of --group {quoted(name)}.")
+                    raise FairmapError(f"{quoted(member)} is in two groups of `group` {quoted(name)}.")
         if not merges and len(values) > _MOST_NUMBERS and possible_marks(filled_texts(cells)):
             raise FairmapError(
                 f"The sensitive column {quoted(name)} holds {len(values):,} different numbers, too many for "
-                f"groups. Cut it into bands, as in --cut {quoted(name + '=25,60')}."
+                f"groups. Cut it into bands with `cut`."
             )
         return cls(name, plain.cuts, merges, plain.blank_keys)
 
@@ -71,7 +71,7 @@ class SensitiveColumn:
         mark = conventions.mark(cells, texts)
         if mark is None:
             stray = next((text for text in texts if not parse_number(text, ".")), texts[0])
-            raise FairmapError(f"--cut needs numbers, but found {cells.where(stray)}.")
+            raise FairmapError(f"`cut` needs numbers, but found {cells.where(stray)}.")
         ends = [as_text(cut) for cut in self.cuts]
         bands = [f"<={ends[0]}", *(f"{low}-{high}" for low, high in pairwise(ends)), f">{ends[-1]}"]
         numerals = [parse_number(text, mark) for text in cells.texts]
@@ -102,12 +102,12 @@ def _combinations(
     """Each row's combination of titles, with every title in its commonest spelling."""
     index = np.zeros(len(cells[0].index), np.int64)
     keys: list[Key] = [()]
-    for column, own in zip(columns, cells, strict=True):
-        titles = column.titles(own, conventions)
-        usual = {_fold(titles[k]): titles[k] for k in np.argsort(own.counts, kind="stable")}
+    for column, column_cells in zip(columns, cells, strict=True):
+        titles = column.titles(column_cells, conventions)
+        usual = {_fold(titles[k]): titles[k] for k in np.argsort(column_cells.counts, kind="stable")}
         places = {key: place for place, key in enumerate(sorted(usual))}
         spelled = [usual[key] for key in places]
-        codes = np.array([places[_fold(title)] for title in titles], np.int64)[own.index]
+        codes = np.array([places[_fold(title)] for title in titles], np.int64)[column_cells.index]
         pairs, index = np.unique(index * len(places) + codes, return_inverse=True)
         keys = [(*keys[pair // len(places)], spelled[pair % len(places)]) for pair in pairs]
     return index, keys
@@ -117,12 +117,11 @@ def _folded(key: Sequence[str]) -> Key:
     return tuple(map(_fold, key))
 
 
-@stored
+@stored("groups")
 class Groups:
     columns: list[SensitiveColumn]
     titles: list[list[str]]  # of each group, one for each column
     counts: list[int]
-    pooled: list[str]  # no longer written: a digest of a rare name would confirm a guess at it
 
     @classmethod
     def learn(
@@ -130,15 +129,15 @@ class Groups:
     ) -> "Groups":
         """`good` marks the rows with the favourable label."""
         columns = [
-            SensitiveColumn.learn(name, own, roles, conventions)
-            for name, own in zip(roles.sensitive, cells, strict=True)
+            SensitiveColumn.learn(name, column_cells, roles, conventions)
+            for name, column_cells in zip(roles.sensitive, cells, strict=True)
         ]
         index, keys = _combinations(columns, cells, conventions)
         counts = np.bincount(index)
         if len(keys) < 2:
             raise FairmapError(
                 f"Every row is in one group, {quoted(_name(keys[0]))}, so there is nothing to compare. "
-                "Check --sensitive, --cut and --group."
+                "Check `sensitive`, `cut` and `group`."
             )
         if roles.privileged:
             first = _named_group(columns, keys, roles.privileged)
@@ -153,14 +152,14 @@ class Groups:
         if len(kept) > MOST_GROUPS or counts[small].sum() > len(index) / 2:
             raise FairmapError(
                 f"The sensitive columns make {len(keys):,} groups: too many, or too small, to learn "
-                f"(the limit is {MOST_GROUPS}). Merge them with --group or --cut."
+                f"(the limit is {MOST_GROUPS}). Merge them with `group` or `cut`."
             )
         titles, sizes = [list(keys[k]) for k in kept], counts[kept].tolist()
         if small:
             notice(f"Groups too small to learn are pooled into one: {listed(_name(keys[k]) for k in small)}.")
             titles.append([POOLED] * len(columns))
             sizes.append(int(counts[small].sum()))
-        return cls(columns, titles, sizes, [])
+        return cls(columns, titles, sizes)
 
     def __len__(self) -> int:
         return len(self.titles)
@@ -212,7 +211,7 @@ def sensitive_strata(table: Table, roles: Roles) -> Keys:
         cells = table.cells(name)
         titles = SensitiveColumn(name, roles.cut.get(name, []), {}, []).titles(cells, table.conventions)
         parts.append(text_keys(titles)[cells.index])
-    return Draws.keyed(0, *parts).keys
+    return RowGenerator.keyed(0, *parts).keys
 
 
 def people_of(table: Table, roles: Roles) -> Ints:
@@ -228,7 +227,7 @@ def _named_group(columns: Sequence[SensitiveColumn], keys: Sequence[Key], values
     for k, (column, value) in enumerate(zip(columns, values, strict=True)):
         titles = Counter(key[k] for key in keys)
         title = value if _fold(value) in map(_fold, titles) else column.merges.get(_fold(value), value)
-        require_value(title, list(titles), column.name, "--privileged")
+        require_value(title, list(titles), column.name, "`privileged`")
         wanted.append(title)
     folded = [_folded(key) for key in keys]
     if _folded(wanted) not in folded:
@@ -242,11 +241,11 @@ def _named_group(columns: Sequence[SensitiveColumn], keys: Sequence[Key], values
 def _default_group(keys: Sequence[Key], counts: Ints, rates: Floats | None) -> int:
     named = [k for k, key in enumerate(keys) if BLANK not in key]
     if not named:
-        raise FairmapError("Every group has a blank in it. Name the target with --privileged.")
+        raise FairmapError("Every group has a blank in it. Name the target with `privileged`.")
     large = [k for k in named if counts[k] >= counts.sum() / 5]
     if rates is not None and large:
         choice, reason = max(large, key=rates.__getitem__), "it has the highest favourable rate"
     else:
         choice, reason = max(named, key=counts.__getitem__), "it is the largest"
-    notice(f"Taking {quoted(_name(keys[choice]))} as the privileged group: {reason}. --privileged sets it.")
+    notice(f"Taking {quoted(_name(keys[choice]))} as the privileged group: {reason}. `privileged` sets it.")
     return choice

@@ -3,16 +3,20 @@
 import math
 from collections import Counter, defaultdict
 from decimal import Decimal
+from itertools import compress
 
 import numpy as np
 import pandas as pd
+from pandas.api import types
 
 from fairmap.arrays import Floats, Ints
 from fairmap.messages import FairmapError, listed, notice, quoted
 from fairmap.table.cells import Cells, as_floats, holds_numbers
+from fairmap.table.codes import is_drawn_by_lot, is_written_like_codes
 from fairmap.table.columns import (
     OTHER_TEXT,
     CategoryColumn,
+    ClockColumn,
     Column,
     DateColumn,
     NumberColumn,
@@ -20,16 +24,19 @@ from fairmap.table.columns import (
     read_numerals,
 )
 from fairmap.table.people import RARE_BELOW, count_people
+from fairmap.table.text.clocks import ClockStyle, parse_clock
 from fairmap.table.text.conventions import Conventions, filled_texts
 from fairmap.table.text.dates import DATE_ORDERS, DateStyle, parse_date
 from fairmap.table.text.numbers import NumberStyle, Numeral, parse_number
 from fairmap.table.text.words import NUMBER_BLANKS, TRUTH_PAIRS, blank_words, word_key
 
-_TICKS = (86_400_000_000, 3_600_000_000, 60_000_000, 1_000_000, 1_000, 1)
+_TICKS = (86_400_000_000, 3_600_000_000, 60_000_000, 1_000_000, 1_000, 1)  # a day to a microsecond
 _MOSTLY = 0.5
 # Categories have a tail of which under half are one-offs. Notes and names are nearly all one-offs.
 _FEWEST_ONE_OFFS, _ONE_OFF_SHARE = 20, 0.75
 _FEWEST_SENTENCES, _MORE_WORDS = 3, 2  # rare texts that are this much longer than every category are prose
+# A counter fills a fifth of its range or more. As many amounts would have repeated about ten times.
+_COUNTER_DENSITY, _COUNTER_CHANCES = 0.2, 20
 
 
 def learn_column(
@@ -39,12 +46,15 @@ def learn_column(
     people = np.arange(len(cells.index)) if people is None else people
     if declared == "categorical":
         return _category(name, cells, people, declared=True)
+    ranged: Column | None
     if holds_numbers(cells.series):
-        return _number(name, finite(cells, as_floats(cells.series)), NumberStyle(), None, "")
-    if column := _ranged(name, cells, conventions, "") or _ranged(
-        name, cells, conventions, _own_blank(cells, people)
-    ):
-        return column
+        ranged = _number(name, finite(cells, as_floats(cells.series)), NumberStyle(), None, "")
+    else:
+        ranged = _ranged(name, cells, conventions, "") or _ranged(
+            name, cells, conventions, _own_blank(cells, people)
+        )
+    if ranged:
+        return ranged if declared else _as_codes(ranged, cells, people) or ranged
     category = _category(name, cells, people, declared=False)
     if declared or is_free_text(category):
         _refuse_stray_cells(name, cells, always=bool(declared))
@@ -61,7 +71,39 @@ def is_row_counter(column: Column, values: Floats) -> bool:
     if column.kind != "integer" or np.isnan(values).any():
         return False
     density = len(values) / (np.ptp(values) + 1)
-    return bool(density >= 0.2 and density * len(values) >= 20 and len(np.unique(values)) == len(values))
+    return bool(
+        density >= _COUNTER_DENSITY
+        and density * len(values) >= _COUNTER_CHANCES
+        and len(np.unique(values)) == len(values)
+    )
+
+
+def _as_codes(column: Column, cells: Cells, people: Ints) -> CategoryColumn | None:
+    """Numbers that name things, and values that a float cannot hold exactly, are mapped as categories."""
+    if isinstance(column, DateColumn) and column.nanosecond_step:
+        codes = _category(column.name, cells, people, declared=True)
+        return None if codes.rare_share else codes
+    if not isinstance(column, NumberColumn) or column.places:
+        return None
+    is_whole = np.array([text.removeprefix("-").isdecimal() for text in cells.texts])
+    wholes = [int(text) for text in compress(cells.texts, is_whole)]
+    is_inexact = not types.is_float_dtype(cells.series.dtype) and any(
+        whole != float(whole) for whole in wholes
+    )
+    distinct, counts = np.unique(np.array(wholes, float)), cells.counts[is_whole]
+    if not is_inexact and not (
+        counts[counts > 1].sum() > _MOSTLY * counts.sum() and is_written_like_codes(distinct)
+    ):
+        return None
+    codes = _category(column.name, cells, people, declared=True)
+    if is_free_text(
+        codes
+    ):  # it would be left out, which must not befall a salary that repeats with its person
+        return codes if is_inexact or is_drawn_by_lot(distinct) else None
+    notice(
+        f"Column {quoted(column.name)} looks like codes, so it is mapped as categories. `numeric` makes it amounts."
+    )
+    return codes
 
 
 def _ranged(name: str, cells: Cells, conventions: Conventions, blank_word: str) -> Column | None:
@@ -73,6 +115,12 @@ def _ranged(name: str, cells: Cells, conventions: Conventions, blank_word: str) 
         numerals = list(read_numerals(cells, texts, mark).values())
         values = np.array([numeral.value for numeral in numerals])
         return _number(name, values, NumberStyle.learn(texts, numerals, mark), blank, blank_word)
+    if all(map(parse_clock, texts)):
+        clocks = [clock for text in texts if (clock := parse_clock(text))]
+        times = np.array([clock.nanoseconds for clock in clocks], object)
+        tick = next(tick for tick in (*(1000 * tick for tick in _TICKS), 1) if not (times % tick).any())
+        low, high = _range(np.unique(times // tick).astype(float))
+        return ClockColumn(name, low, high, 0, blank, blank_word, tick, ClockStyle.learn(clocks))
     order = conventions.order(cells, texts)
     if order is None:
         return None
@@ -80,7 +128,8 @@ def _ranged(name: str, cells: Cells, conventions: Conventions, blank_word: str) 
     times = np.array([moment.microseconds for moment in moments])
     tick = next(tick for tick in _TICKS if not (times % tick).any())
     low, high = _range(np.unique(times) / tick)
-    return DateColumn(name, low, high, 0, blank, blank_word, tick, DateStyle.learn(moments, order))
+    step = math.gcd(1000, *(moment.nanoseconds for moment in moments)) % 1000
+    return DateColumn(name, low, high, 0, blank, blank_word, tick, DateStyle.learn(moments, order), step)
 
 
 def _number(name: str, values: Floats, style: NumberStyle, blank: str | None, word: str) -> NumberColumn:
@@ -103,7 +152,7 @@ def _range(distinct: Floats) -> tuple[float, float]:
 def _own_blank(cells: Cells, people: Ints) -> str:
     """The one word, such as "unknown", that may stand for the blanks of a column of many numbers."""
     words = {text.casefold() for text in cells.texts if not any(map(str.isdigit, text))}
-    if len(words) != 1 or len(cells.texts) <= 20:
+    if len(words) != 1 or len(cells.texts) <= _FEWEST_ONE_OFFS:
         return ""
     (word,) = words
     rows = np.array([text.casefold() == word for text in cells.texts])[cells.index]
@@ -126,7 +175,7 @@ def _refuse_stray_cells(name: str, cells: Cells, *, always: bool) -> None:
     if strays and (always or (len(strays) <= len(texts) / 5 and not is_code)):
         raise FairmapError(
             f"{cells.where(strays[0])}, is not a {what} like the others. Correct the cell or make it blank, "
-            f"or pass --categorical {quoted(name)} or --drop {quoted(name)}."
+            f"or name the column in `categorical` or `drop`."
         )
 
 
@@ -151,7 +200,7 @@ def _category(name: str, cells: Cells, people: Ints, *, declared: bool) -> Categ
     fewest = 1 if is_truth else int(np.clip(len(np.unique(people)) // 20, 2, RARE_BELOW))
     common = sorted(key for key, count in counts.items() if count >= fewest)
     if mixed := next((spellings[key] for key in common if len(spellings[key]) > 1), None):
-        remedy = "" if exact_case else " If case matters there, name the column with --categorical."
+        remedy = "" if exact_case else " If case matters there, name the column with `categorical`."
         notice(
             f"Column {quoted(name)} has several spellings, such as {listed(mixed, 4)}; one is used.{remedy}"
         )

@@ -15,7 +15,7 @@ from fairmap.table.roles import Roles
 from fairmap.table.table import Table
 from fairmap.table.text.words import blank_words, word_key
 
-WAYS_TO_KEEP = "Carry one with --id or --keep, or map it with --categorical or --numeric."
+WAYS_TO_KEEP = "Carry one with `id` or `keep`, or map it with `categorical` or `numeric`."
 COPY_OF_SENSITIVE = "a copy of a sensitive column"
 _COPY_ERRORS = 0.05  # relative to chance: a copy that was typed by hand has a few slips
 
@@ -23,7 +23,7 @@ _COPY_ERRORS = 0.05  # relative to chance: a copy that was typed by hand has a f
 def favourable_rows(table: Table, roles: Roles) -> Mask | None:
     if roles.label is None or roles.favourable is None:
         return None
-    return rows_equal_to(roles.favourable, table.cells(roles.label), "--favourable")
+    return rows_equal_to(roles.favourable, table.cells(roles.label), "`favourable`")
 
 
 def outcome_of(table: Table, roles: Roles) -> Floats | None:
@@ -40,7 +40,7 @@ def outcome_of(table: Table, roles: Roles) -> Floats | None:
 def learn_groups(table: Table, roles: Roles) -> Groups:
     if not roles.sensitive:
         raise FairmapError(
-            f"Name the column that holds the groups with --sensitive: one of {listed(table.header.labels)}."
+            f"Name the column that holds the groups with `sensitive`: one of {listed(table.header.labels)}."
         )
     if len(table) < 2:
         raise FairmapError(f"The table has {len(table)} data row(s), and rows of two groups are needed.")
@@ -63,7 +63,7 @@ def learn_columns(
         if table.cells(name).is_nested:
             raise FairmapError(
                 f"Column {quoted(name)} holds lists or records, which cannot be mapped. "
-                "Flatten it, carry it with --keep or leave it out with --drop."
+                "Flatten it, carry it with `keep` or leave it out with `drop`."
             )
         column = learn_column(name, table.cells(name), table.conventions, roles.declared(name), people)
         cells = column.read(table.cells(name), table.conventions).values
@@ -80,7 +80,7 @@ def learn_columns(
     if replaced := [c.name for c in columns if isinstance(c, CategoryColumn) and OTHER_TEXT in c.levels]:
         notice(
             f"Free text in {listed(replaced)} becomes {quoted(OTHER_TEXT)} in every group, since its words "
-            "could tell the group. --categorical keeps it."
+            "could tell the group. `categorical` keeps it."
         )
     return columns, np.array(values).reshape(len(values), len(table)).T, left_out
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from fairmap.arrays import Ints, Mask
 from fairmap.table.cells import Cells
+from fairmap.table.codes import is_drawn_by_lot, is_numbering, is_written_like_codes
 from fairmap.table.roles import Roles
 from fairmap.table.table import Table
 
@@ -43,11 +44,23 @@ def _keys(columns: list[Cells], strata: Ints) -> Iterator[Ints]:
             continue
         others = [(other, relative_errors(key, other.index)) for other in columns if other is not cells]
         # A survey weight keeps to one group too, so an amount must also fix something else about the person.
-        is_name = not any(text[:1].isdigit() for text in cells.texts[:_FEWEST_KEYS])
         if any(errors <= _NEARLY_EXACT and _is_many_valued(other) for other, errors in others) or (
-            group_errors <= _EXACT and (is_name or any(errors <= _EXACT for _, errors in others))
+            group_errors <= _EXACT
+            and (_is_identifier(cells, groups) or any(errors <= _EXACT for _, errors in others))
         ):
             yield key
+
+
+def _is_identifier(cells: Cells, groups: Ints) -> bool:
+    """Names, or numbers that were handed out by lot or in turn."""
+    if not any(text[:1].isdigit() for text in cells.texts[:_FEWEST_KEYS]):
+        return True
+    numbers = np.array([float(text) if text.isdecimal() else np.nan for text in cells.texts])[cells.index]
+    distinct, first = np.unique(numbers[~np.isnan(numbers)], return_index=True)
+    # An age keeps to its age group too, but there the groups do not take turns.
+    if np.count_nonzero(np.diff(groups[~np.isnan(numbers)][first])) < _FEWEST_KEYS:
+        return False
+    return is_numbering(distinct) or (is_written_like_codes(distinct) and is_drawn_by_lot(distinct))
 
 
 def _is_many_valued(cells: Cells) -> bool:

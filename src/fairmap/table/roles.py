@@ -36,7 +36,7 @@ class Header:
     def find(self, name: object) -> str | None:
         if str(name) in self.labels:
             return str(name)
-        alike = [own for own in self.labels if word_key(own) == word_key(str(name))]
+        alike = [label for label in self.labels if word_key(label) == word_key(str(name))]
         return alike[0] if len(alike) == 1 else None
 
     def require(self, name: object, purpose: str) -> str:
@@ -50,7 +50,7 @@ class Header:
         )
 
 
-@stored
+@stored("roles")
 class Roles:
     """Every name is spelled as the training table spells it."""
 
@@ -72,7 +72,7 @@ class Roles:
     def resolve(cls, header: Header, options: Mapping[str, Any]) -> "Roles":
         names = {
             role: list(
-                dict.fromkeys(header.require(name, f"--{role}") for name in as_list(options.get(role)))
+                dict.fromkeys(header.require(name, f"`{role}`") for name in as_list(options.get(role)))
             )
             for role in (*_EXCLUSIVE, "categorical", "numeric")
         }
@@ -80,10 +80,10 @@ class Roles:
         _refuse_overlap(names, ("categorical", "numeric"))
         for role in ("label", "id"):
             if len(names[role]) > 1:
-                raise FairmapError(f"--{role} takes one column, not {listed(names[role])}.")
+                raise FairmapError(f"`{role}` takes one column, not {listed(names[role])}.")
         label, key = (next(iter(names.pop(role)), None) for role in ("label", "id"))
         cut, group = (
-            {header.require(name, f"--{role}"): value for name, value in (options.get(role) or {}).items()}
+            {header.require(name, f"`{role}`"): value for name, value in (options.get(role) or {}).items()}
             for role in ("cut", "group")
         )
         favourable = options.get("favourable")
@@ -106,13 +106,13 @@ class Roles:
     def _check(self) -> None:
         if self.sensitive and self.privileged and len(self.privileged) != len(self.sensitive):
             raise FairmapError(
-                f"Give one --privileged value for each sensitive column, in order: {listed(self.sensitive)}."
+                f"Give one `privileged` value for each sensitive column, in order: {listed(self.sensitive)}."
             )
         if stray := [name for name in [*self.cut, *self.group] if name not in self.sensitive]:
-            raise FairmapError(f"--cut and --group make groups, so add --sensitive {quoted(stray[0])}.")
+            raise FairmapError(f"`cut` and `group` make groups, so add {quoted(stray[0])} to `sensitive`.")
         if self.label is None and (self.map_label or self.favourable is not None):
             raise FairmapError(
-                "--favourable and --map-label need the outcome's column: name it with --label."
+                "`favourable` and `map_label=True` need the outcome's column: name it with `label`."
             )
 
     @property
@@ -130,4 +130,4 @@ def _refuse_overlap(names: Mapping[str, list[str]], roles: Sequence[str]) -> Non
     for role in roles:
         for name in names[role]:
             if seen.setdefault(name, role) != role:
-                raise FairmapError(f"Column {quoted(name)} is both --{seen[name]} and --{role}. Choose one.")
+                raise FairmapError(f"Column {quoted(name)} is both `{seen[name]}` and `{role}`. Choose one.")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairmap.arrays import Floats, Mask
-from fairmap.randomness import Draws, Keys
+from fairmap.randomness import Keys, RowGenerator
 from fairmap.table.groups import sensitive_strata
 from fairmap.table.roles import Roles
 from fairmap.table.table import Table
@@ -36,7 +36,7 @@ def draw_sample(chunks: Iterable[pd.DataFrame], options: Mapping[str, Any]) -> D
         keys = table.id_keys(roles.id) if roles.id else np.arange(rows, rows + len(chunk), dtype=np.uint64)
         pool.append(chunk)
         lots, strata = (
-            np.r_[lots, Draws.keyed(0, keys).uniform()],
+            np.r_[lots, RowGenerator.keyed(0, keys).uniform()],
             np.r_[strata, sensitive_strata(table, roles)],
         )
         totals = totals.add(pd.Series(strata[len(strata) - len(chunk) :]).value_counts(), fill_value=0)

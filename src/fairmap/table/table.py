@@ -19,11 +19,11 @@ class Table:
         self, frame: pd.DataFrame, decimal: str | None = None, date_order: str | None = None
     ) -> None:
         if decimal not in (None, ".", ","):
-            raise FairmapError(f"--decimal is '.' or ',', not {quoted(decimal)}.")
+            raise FairmapError(f"`decimal` is '.' or ',', not {quoted(decimal)}.")
         if date_order not in (None, *DATE_ORDERS):
-            raise FairmapError(f"--date-order is {' or '.join(DATE_ORDERS)}, not {quoted(date_order)}.")
+            raise FairmapError(f"`date_order` is {' or '.join(DATE_ORDERS)}, not {quoted(date_order)}.")
         self.frame, self.header = frame, Header(frame)
-        self._cells = {name: Cells(frame[label]) for name, label in self.header.labels.items()}
+        self._cells = {name: Cells(_dense(frame[label])) for name, label in self.header.labels.items()}
         self.conventions = Conventions(list(self._cells.values()), decimal, date_order)
 
     def __len__(self) -> int:
@@ -42,9 +42,13 @@ class Table:
         return text_keys(map(as_text, self.frame.index))
 
     def id_keys(self, name: str) -> Keys:
-        cells = self.cells(name, "the --id that keys each row's random draws")
+        cells = self.cells(name, "the `id` that keys each row's random draws")
         if "" in cells.texts:
             raise FairmapError(
-                f"Every row needs an --id, but found {cells.where('')}. Fill in the blank ones."
+                f"Every row needs an `id`, but found {cells.where('')}. Fill in the blank ones."
             )
         return text_keys(word_key(text, exact_case=True) for text in cells.texts)[cells.index]
+
+
+def _dense(series: pd.Series) -> pd.Series:
+    return series.sparse.to_dense() if isinstance(series.dtype, pd.SparseDtype) else series

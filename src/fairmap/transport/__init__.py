@@ -1,1 +1,1 @@
-"""Apply a fitted map: couplings, the chain and partial repair."""
+"""Applying a map: its steps, and the couplings and models that they evaluate. Nothing here is fitted."""

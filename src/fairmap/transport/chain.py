@@ -1,4 +1,4 @@
-"""The table's law as a chain of conditionals, and the walks that carry a row along it."""
+"""The table's distribution as a chain of conditionals, and the walks that carry a row along it."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,82 +6,88 @@ import numpy as np
 
 from fairmap.arrays import Floats, Ints
 from fairmap.encoding.bases import middles
-from fairmap.encoding.categories import Levels
-from fairmap.encoding.discretiser import Ladder
+from fairmap.encoding.categories import CategoryEncoder
+from fairmap.encoding.discretiser import Discretiser
 from fairmap.encoding.variables import Variable
-from fairmap.randomness import Draws
+from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
-from fairmap.transport.conditional import Conditional
-from fairmap.transport.coupling import couple_categories, couple_ordered, middle_law, pick
-
-MOST_STEPS = 40
+from fairmap.transport.conditional import ConditionalModel
+from fairmap.transport.coupling import barycenter_distribution, couple_categories, couple_ordered, pick
 
 
-@stored
+@stored("chain")
 class Chain:
-    bases: list[Floats]  # each variable's input features
-    links: list[Conditional]  # in walking order; a variable that can never move has none
+    conditionals: list[ConditionalModel]  # in walking order; a variable that can never move has none
+    most_steps: int = 40  # of the filling scheme; each takes time, and few rows are still walking by then
 
-    def onto_first(
+    def onto_privileged(
         self,
         variables: Sequence[Variable],
         codes: Ints,
         groups: Ints,
-        draws: Draws,
-        afresh: Floats | None = None,
+        row_rng: RowGenerator,
+        redraw_shares: Floats | None = None,
     ) -> Ints:
         """The Knothe-Rosenblatt map from each row's group to group 0.
 
-        `afresh` is each row's chance that a cell is drawn from the target's law with no regard to its own.
+        `redraw_shares` is each row's chance that a cell is drawn from the target with no regard to its value.
         """
-        images, moved = codes.copy(), np.zeros(codes.shape, bool)
+        mapped, moved = codes.copy(), np.zeros(codes.shape, bool)
         never = np.zeros(len(codes), bool)
-        for link in self.links:
-            j = link.variable
+        for conditional in self.conditionals:
+            j = conditional.variable
             redrawn = (
-                never if afresh is None else (draws.uniform("afresh", j) < afresh) & link.seen[codes[:, j]]
+                never
+                if redraw_shares is None
+                else (row_rng.uniform("afresh", j) < redraw_shares) & conditional.seen[codes[:, j]]
             )
-            # Where the two laws are the same, the cell stays.
-            rows = np.flatnonzero(link.differs[groups] | moved[:, link.sources].any(axis=1) | redrawn)
+            # Where the two distributions are the same, the cell stays.
+            rows = np.flatnonzero(
+                conditional.differs[groups] | moved[:, conditional.sources].any(axis=1) | redrawn
+            )
             if not len(rows):
                 continue
-            p = link.law(self.bases, codes[rows], groups[rows])
-            q = link.law(self.bases, images[rows], np.zeros_like(rows))
-            images[rows, j] = step(link, variables[j].coder, codes[rows, j], p, q, draws[rows])
+            p = conditional.distribution(codes[rows], groups[rows])
+            q = conditional.distribution(mapped[rows], np.zeros_like(rows))
+            mapped[rows, j] = couple_codes(
+                conditional, variables[j].encoder, codes[rows, j], p, q, row_rng[rows]
+            )
             if redrawn.any():
-                images[redrawn, j] = pick(q[redrawn[rows]], draws[redrawn].uniform("redraw", j))
-            moved[:, j] = images[:, j] != codes[:, j]
-        return images
+                mapped[redrawn, j] = pick(q[redrawn[rows]], row_rng[redrawn].uniform("redraw", j))
+            moved[:, j] = mapped[:, j] != codes[:, j]
+        return mapped
 
-    def onto_middle(
-        self, variables: Sequence[Variable], codes: Ints, groups: Ints, shares: Floats, draws: Draws
+    def onto_barycenter(
+        self, variables: Sequence[Variable], codes: Ints, groups: Ints, shares: Floats, row_rng: RowGenerator
     ) -> Ints:
         """The same map, to the average of the groups' quantile functions, and their mixture for categories."""
-        images, weights = codes.copy(), np.repeat(shares[:, None], len(codes), axis=1)
-        for link in self.links:
-            j, coder = link.variable, variables[link.variable].coder
-            laws = np.stack(
-                [link.law(self.bases, images, np.full_like(groups, g)) for g in range(len(shares))]
+        mapped, weights = codes.copy(), np.repeat(shares[:, None], len(codes), axis=1)
+        for conditional in self.conditionals:
+            j, encoder = conditional.variable, variables[conditional.variable].encoder
+            distributions = np.stack(
+                [conditional.distribution(mapped, np.full_like(groups, g)) for g in range(len(shares))]
             )
-            if isinstance(coder, Ladder):
-                q = middle_law(laws, weights, middles(coder))
+            if isinstance(encoder, Discretiser):
+                q = barycenter_distribution(distributions, weights, middles(encoder))
             else:
-                q = np.einsum("gr,grc->rc", weights, laws)
-            images[:, j] = step(link, coder, codes[:, j], link.law(self.bases, codes, groups), q, draws)
-            if isinstance(coder, Levels):
+                q = np.einsum("gr,grc->rc", weights, distributions)
+            mapped[:, j] = couple_codes(
+                conditional, encoder, codes[:, j], conditional.distribution(codes, groups), q, row_rng
+            )
+            if isinstance(encoder, CategoryEncoder):
                 # A category that only some groups have calls for those groups' later cells.
-                weights = weights * (laws[:, np.arange(len(codes)), images[:, j]] + 1e-12)
+                weights = weights * (distributions[:, np.arange(len(codes)), mapped[:, j]] + 1e-12)
                 weights /= weights.sum(axis=0)
-        return images
+        return mapped
 
     def log_ratio(self, codes: Ints, groups: Ints) -> Floats:
         """How much likelier each row is in its group than in group 0, given its fixed cells."""
         total, rows = np.zeros(len(codes)), np.arange(len(codes))
-        for link in self.links:
-            if link.differs.any():
-                own = codes[:, link.variable]
-                p, q = (link.law(self.bases, codes, read)[rows, own] for read in (groups, 0 * groups))
-                total += np.where(link.seen[own], np.log(p / q), 0)
+        for conditional in self.conditionals:
+            if conditional.differs.any():
+                column = codes[:, conditional.variable]
+                p, q = (conditional.distribution(codes, read)[rows, column] for read in (groups, 0 * groups))
+                total += np.where(conditional.seen[column], np.log(p / q), 0)
         return total
 
     def fill(
@@ -90,35 +96,46 @@ class Chain:
         codes: Ints,
         groups: Ints,
         log_ratio: Callable[[Ints, Ints], Floats],
-        draws: Draws,
+        row_rng: RowGenerator,
     ) -> Ints:
-        """Apply `onto_first` again and again, stopping with probability 1 - r, where r is the ratio.
+        """Apply `onto_privileged` again and again, stopping with probability 1 - r, where r is the ratio.
 
         This filling scheme carries a group's surplus over group 0 exactly onto its deficit. A row that
-        is still walking after `MOST_STEPS` ends at the place where group 0 was likeliest.
+        is still walking after `most_steps` ends at the place where group 0 was likeliest.
         """
         codes, best, lowest = codes.copy(), codes.copy(), np.full(len(codes), np.inf)
         rows = np.arange(len(codes))
-        for k in range(MOST_STEPS):
+        for k in range(self.most_steps):
             if not len(rows):
                 break
-            own = draws[rows].fork("step", k)
-            codes[rows] = self.onto_first(variables, codes[rows], groups[rows], own)
+            step_rng = row_rng[rows].fork("step", k)
+            codes[rows] = self.onto_privileged(variables, codes[rows], groups[rows], step_rng)
             ratio = log_ratio(codes[rows], groups[rows])
-            stops = np.log(own.uniform("stop")) > ratio
+            stops = np.log(step_rng.uniform("stop")) > ratio
             better = stops | (ratio < lowest[rows])
             best[rows[better]], lowest[rows[better]] = codes[rows[better]], ratio[better]
             rows = rows[~stops]
         return best
 
-    def sparingly(self, variables: Sequence[Variable], codes: Ints, groups: Ints, draws: Draws) -> Ints:
-        """Reach the law of `onto_first` by moving as few rows as any map can: only the surplus."""
-        images, rows = codes.copy(), -np.log(draws.uniform("start")) < self.log_ratio(codes, groups)
-        images[rows] = self.fill(variables, codes[rows], groups[rows], self.log_ratio, draws[rows])
-        return images
+    def sparingly(
+        self, variables: Sequence[Variable], codes: Ints, groups: Ints, row_rng: RowGenerator
+    ) -> Ints:
+        """Reach the distribution of `onto_privileged` by moving as few rows as any map can: only the surplus."""
+        mapped, rows = codes.copy(), -np.log(row_rng.uniform("start")) < self.log_ratio(codes, groups)
+        mapped[rows] = self.fill(variables, codes[rows], groups[rows], self.log_ratio, row_rng[rows])
+        return mapped
 
 
-def step(link: Conditional, coder: Ladder | Levels, codes: Ints, p: Floats, q: Floats, draws: Draws) -> Ints:
-    couple = couple_ordered if isinstance(coder, Ladder) else couple_categories
+def couple_codes(
+    conditional: ConditionalModel,
+    encoder: Discretiser | CategoryEncoder,
+    codes: Ints,
+    p: Floats,
+    q: Floats,
+    row_rng: RowGenerator,
+) -> Ints:
+    couple = couple_ordered if isinstance(encoder, Discretiser) else couple_categories
     # Nothing is known of a code that training never showed, so its cell stays.
-    return np.where(link.seen[codes], couple(codes, p, q, draws.fork("code", link.variable)), codes)
+    return np.where(
+        conditional.seen[codes], couple(codes, p, q, row_rng.fork("code", conditional.variable)), codes
+    )

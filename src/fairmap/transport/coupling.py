@@ -1,9 +1,9 @@
-"""Send a code drawn from the law p to one drawn from q, moving as little as possible. Laws are rows."""
+"""Send a code drawn from the distribution p to one drawn from q, moving as little as possible. Laws are rows."""
 
 import numpy as np
 
 from fairmap.arrays import Floats, Ints
-from fairmap.randomness import Draws
+from fairmap.randomness import RowGenerator
 
 
 def pick(weights: Floats, uniform: Floats) -> Ints:
@@ -12,39 +12,41 @@ def pick(weights: Floats, uniform: Floats) -> Ints:
     return (total[:, :-1] < (uniform * total[:, -1])[:, None]).sum(axis=1)
 
 
-def couple_categories(codes: Ints, p: Floats, q: Floats, draws: Draws) -> Ints:
+def couple_categories(codes: Ints, p: Floats, q: Floats, row_rng: RowGenerator) -> Ints:
     """The maximal coupling: keep x with probability min(1, q(x) / p(x)), else draw from (q - p)+."""
     rows = np.arange(len(codes))
-    leaves = draws.uniform("stay") * p[rows, codes] > q[rows, codes] * (1 + 1e-9)
+    leaves = row_rng.uniform("stay") * p[rows, codes] > q[rows, codes] * (1 + 1e-9)
     moved = codes.copy()
-    moved[leaves] = pick(np.maximum(q[leaves] - p[leaves], 0), draws[leaves].uniform("land"))
+    moved[leaves] = pick(np.maximum(q[leaves] - p[leaves], 0), row_rng[leaves].uniform("land"))
     return moved
 
 
-def couple_ordered(codes: Ints, p: Floats, q: Floats, draws: Draws) -> Ints:
+def couple_ordered(codes: Ints, p: Floats, q: Floats, row_rng: RowGenerator) -> Ints:
     """The monotone coupling, at random within a bin. The last code is the blank, which has no order."""
     blank = p.shape[1] - 1
     was_blank = codes == blank
-    split = [np.column_stack([law[:, :-1].sum(axis=1), law[:, -1]]) for law in (p, q)]
-    is_blank = couple_categories(was_blank.astype(int), split[0], split[1], draws) == 1
-    rows, uniform = np.arange(len(codes)), draws.uniform("within")
+    split = [
+        np.column_stack([distribution[:, :-1].sum(axis=1), distribution[:, -1]]) for distribution in (p, q)
+    ]
+    is_blank = couple_categories(was_blank.astype(int), split[0], split[1], row_rng) == 1
+    rows, uniform = np.arange(len(codes)), row_rng.uniform("within")
     reached = np.cumsum(p, axis=1)[rows, codes] - uniform * p[rows, codes]
     quantile = np.where(was_blank, uniform, reached / np.maximum(split[0][:, 0], 1e-300))
     return np.where(is_blank, blank, pick(q[:, :-1], np.clip(quantile, 1e-12, 1 - 1e-12)))
 
 
-def middle_law(laws: Floats, weights: Floats, ranks: Floats) -> Floats:
-    """The law whose quantile function averages those of `laws` (groups x rows x codes) by `weights`.
+def barycenter_distribution(distributions: Floats, weights: Floats, ranks: Floats) -> Floats:
+    """The distribution whose quantile function averages those of `distributions` (groups x rows x codes) by `weights`.
 
     Quantiles are averaged as `ranks`, the bins' middles. An average between two bins is shared between them.
     """
-    groups, rows, bins = laws.shape[0], laws.shape[1], len(ranks)
-    mixed = np.einsum("gr,grc->rc", weights, laws)
+    groups, rows, bins = distributions.shape[0], distributions.shape[1], len(ranks)
+    mixed = np.einsum("gr,grc->rc", weights, distributions)
     if bins < 2:
         return mixed
-    filled = np.maximum(laws[:, :, :-1].sum(axis=2, keepdims=True), 1e-300)
+    filled = np.maximum(distributions[:, :, :-1].sum(axis=2, keepdims=True), 1e-300)
     # Each group's quantile function steps up at its cumulative shares, and so does their average.
-    steps = (np.cumsum(laws[:, :, :-2], axis=2) / filled).transpose(1, 0, 2).reshape(rows, -1)
+    steps = (np.cumsum(distributions[:, :, :-2], axis=2) / filled).transpose(1, 0, 2).reshape(rows, -1)
     rises = (weights.T[:, :, None] * np.diff(ranks)).reshape(rows, groups * (bins - 1))
     order = np.argsort(steps, axis=1)
     mass = np.diff(np.take_along_axis(steps, order, axis=1), axis=1, prepend=0, append=1).clip(0)
@@ -52,6 +54,6 @@ def middle_law(laws: Floats, weights: Floats, ranks: Floats) -> Floats:
     place = np.interp(level, ranks, np.arange(bins))
     low = np.minimum(place.astype(int), bins - 2)
     cells = (low + bins * np.arange(rows)[:, None]).ravel()
-    law = np.bincount(cells, (mass * (low + 1 - place)).ravel(), rows * bins)
-    law += np.bincount(cells + 1, (mass * (place - low)).ravel(), rows * bins)
-    return np.column_stack([law.reshape(rows, bins) * (1 - mixed[:, -1:]), mixed[:, -1]])
+    distribution = np.bincount(cells, (mass * (low + 1 - place)).ravel(), rows * bins)
+    distribution += np.bincount(cells + 1, (mass * (place - low)).ravel(), rows * bins)
+    return np.column_stack([distribution.reshape(rows, bins) * (1 - mixed[:, -1:]), mixed[:, -1]])

@@ -1,8 +1,4 @@
-"""A first law for an ordered variable: a linear trend in normal scores, with heavy-tailed noise around it.
-
-It is fitted in closed form, and captures the many weak links of a wide table and the very tight ones
-between amounts, both of which a network finds slowly.
-"""
+"""A first distribution for an ordered variable: a linear trend in normal scores, with heavy-tailed residuals."""
 
 from functools import cached_property
 
@@ -12,56 +8,41 @@ from scipy.special import ndtr, ndtri
 from fairmap.arrays import Floats, Ints
 from fairmap.stored import stored
 
-_CENTRES = np.linspace(-4, 4, 641)
-_SPREADS = np.geomspace(0.03, 1.5, 9)
-_FLOOR = 1e-6
 
+@stored("normal_mixture")
+class NormalMixture:
+    """Normals with one centre and several spreads, cut into the variable's bins."""
 
-def _bin_laws(edges: Floats) -> Floats:
-    """Spreads x centres x bins."""
-    return np.diff(ndtr((ndtri(edges) - _CENTRES[:, None]) / _SPREADS[:, None, None]), axis=2)
-
-
-def _nearest(centres: Floats) -> Ints:
-    return np.rint(np.interp(centres, _CENTRES, np.arange(len(_CENTRES)))).astype(int)
-
-
-@stored
-class Noise:
-    """A mixture of normals, cut into the variable's bins."""
-
-    edges: Floats
+    edges: Floats  # of the bins, as ranks
+    centres: Floats  # the grid on which it is tabulated
+    spreads: Floats
     weights: Floats  # of each spread
+    floor: float  # added to each bin's probability, so that none is ruled out
 
-    @classmethod
-    def learn(cls, edges: Floats, centres: Floats, bins: Ints) -> "Noise":
-        step = len(bins) // 5000 + 1
-        likelihoods = _bin_laws(edges)[:, _nearest(centres[::step]), bins[::step]] + _FLOOR
-        weights = np.full(len(_SPREADS), 1 / len(_SPREADS))
-        for _ in range(150):
-            weights *= (likelihoods / (weights @ likelihoods)).mean(axis=1)
-        return cls(edges, weights)
+    def bin_probabilities(self) -> Floats:
+        """Spreads x centres x bins."""
+        return np.diff(
+            ndtr((ndtri(self.edges) - self.centres[:, None]) / self.spreads[:, None, None]), axis=2
+        )
+
+    def grid_points(self, centres: Floats) -> Ints:
+        return np.rint(np.interp(centres, self.centres, np.arange(len(self.centres)))).astype(int)
+
+    def log_lift(self, centres: Floats) -> Floats:
+        """Rows x codes: the log of each bin's probability over its overall share; 0 for the blank."""
+        return self._log_lifts[self.grid_points(centres)]
 
     @cached_property
-    def _table(self) -> Floats:
-        logs = np.log(np.tensordot(self.weights, _bin_laws(self.edges), 1) + _FLOOR)
-        return np.pad(logs - np.log(np.diff(self.edges) + _FLOOR), ((0, 0), (0, 1)))
-
-    def lift(self, centres: Floats) -> Floats:
-        """Rows x codes: the log of each bin's probability over its overall share; 0 for the blank."""
-        return self._table[_nearest(centres)]
+    def _log_lifts(self) -> Floats:
+        logs = np.log(np.tensordot(self.weights, self.bin_probabilities(), 1) + self.floor)
+        return np.pad(logs - np.log(np.diff(self.edges) + self.floor), ((0, 0), (0, 1)))
 
 
-def ridge(features: Floats, free: Floats, scores: Floats) -> tuple[Floats, Floats, Floats]:
-    """Weights for `features`, unpenalised weights for `free`, and each row's leave-one-out prediction."""
-    solve = np.linalg.pinv(free)
-    left, target = features - free @ (solve @ features), scores - free @ (solve @ scores)
-    sizes, axes = np.linalg.eigh(left.T @ left)
-    parts = left @ axes
-    gains = 1 / (np.maximum(sizes, 0)[:, None] + np.geomspace(0.1, 100 * len(scores), 20))
-    weights = gains * (target @ parts)[:, None]
-    leverage = parts**2 @ gains + np.einsum("rf,fr->r", free, solve)[:, None]
-    errors = (target[:, None] - parts @ weights) / np.maximum(1 - leverage, 0.05)
-    best = int((errors**2).sum(axis=0).argmin())
-    found = axes @ weights[:, best]
-    return found, solve @ (scores - features @ found), scores - errors[:, best]
+@stored("trend")
+class Trend:
+    residuals: NormalMixture
+    slopes: dict[int, Floats]  # for each earlier variable, what each of its codes adds to the centre
+    intercepts: Floats  # by group
+
+    def centres(self, codes: Ints, groups: Ints) -> Floats:
+        return self.intercepts[groups] + sum(slope[codes[:, j]] for j, slope in self.slopes.items())

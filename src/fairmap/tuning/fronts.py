@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from fairmap.auditing.registry import METRICS
+
 Figures = Mapping[str, float]
 
 
@@ -18,10 +20,10 @@ class Trial:
 
 
 def front(trials: Sequence[Trial], objectives: Sequence[str]) -> list[Trial]:
-    """The trials that no other beats on one objective while matching on the rest. Higher is better."""
+    """The trials that no other beats on one objective while matching on the rest."""
     done = [trial for trial in trials if all(name in trial.figures for name in objectives)]
-    points = np.array([[trial.figures[name] for name in objectives] for trial in done])
-    beaten = [((points >= own).all(axis=1) & (points > own).any(axis=1)).any() for own in points]
+    points = np.array([[METRICS[name].sense * trial.figures[name] for name in objectives] for trial in done])
+    beaten = [((points >= point).all(axis=1) & (points > point).any(axis=1)).any() for point in points]
     return [trial for trial, is_beaten in zip(done, beaten, strict=True) if not is_beaten]
 
 
@@ -30,7 +32,7 @@ def paper_coefficients(groups: int) -> tuple[float, float, float, float]:
 
 
 def distance_from_ideal(figures: Figures, coefficients: Sequence[float]) -> float:
-    """Equation 22. Lower is better."""
+    """Equation 22 of Fair Mapping. Lower is better."""
     gaps = (
         figures["ber"] - figures["chance"],
         figures["mi"],

@@ -1,4 +1,4 @@
-"""For each method: the settings to search, and the figures that it tries to raise (the paper's section 6.1.1)."""
+"""For each method: the settings to search, and the metrics that it tries to better (Fair Mapping, section 6.1.1)."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,9 +7,15 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 
 from fairmap.transport.partial import PARTIALS
 
+#: The metrics that every trial records, beside its objectives.
+RECORDED = (
+    *("chance", "ber", "ber_og", "sacc", "sacc_og", "mi", "mi_og"),
+    *("pc_prot", "pc_all", "pc_shuffled", "fid_all", "fid_priv", "fid_prot", "moved_prot"),
+)
+
 
 @dataclass(frozen=True)
-class Space:
+class SearchSpace:
     objectives: tuple[str, ...]
     settings: Mapping[str, BaseDistribution]
 
@@ -28,21 +34,23 @@ _FAIR_MAPPING = {
     "lambda_move": _between(0.01, 1),
 }
 
+#: For a method that is not listed below.
+DEFAULT_SPACE = SearchSpace(("fid_all", "ber"), _IN_PART)
 SPACES = {
-    "sequential": Space(
+    "sequential": SearchSpace(
         ("fid_prot", "ber"), _IN_PART | {"walk": CategoricalDistribution(["auto", "direct", "sparing"])}
     ),
-    "blind": Space(
+    "blind": SearchSpace(
         ("fid_priv", "ber", "pc_prot"), {"amount": FloatDistribution(0.5, 1), "margin": _between(0.02, 3)}
     ),
-    "fm": Space(("fid_priv", "ber_og", "pc_prot"), _FAIR_MAPPING),
-    "wgan": Space(("pc_all",), {"learning_rate": _between(1e-4, 3e-3)}),
-    "attgan": Space(
+    "fm": SearchSpace(("fid_priv", "ber_og", "pc_prot"), _FAIR_MAPPING),
+    "wgan": SearchSpace(("pc_all",), {"learning_rate": _between(1e-4, 3e-3)}),
+    "attgan": SearchSpace(
         ("fid_all", "pc_shuffled"), {"lambda_rec": _between(1, 300), "lambda_c": _between(0.1, 30)}
     ),
-    "gansan": Space(("fid_all", "ber"), _SANITISER),
-    "gansan-om": Space(("fid_prot", "ber"), _SANITISER),
-    "barycenter": Space(("fid_all", "ber"), _IN_PART | {"repair": CategoricalDistribution(["A", "B"])}),
-    "dirm": Space(("fid_all", "ber"), _IN_PART),
-    "dirm-om": Space(("fid_prot", "ber"), _IN_PART),
+    "gansan": SearchSpace(("fid_all", "ber"), _SANITISER),
+    "gansan-om": SearchSpace(("fid_prot", "ber"), _SANITISER),
+    "barycenter": SearchSpace(("fid_all", "ber"), _IN_PART | {"repair": CategoricalDistribution(["A", "B"])}),
+    "dirm": SearchSpace(("fid_all", "ber"), _IN_PART),
+    "dirm-om": SearchSpace(("fid_prot", "ber"), _IN_PART),
 }

@@ -9,15 +9,16 @@ from typing import Any
 import optuna
 from optuna.trial import TrialState
 
+from fairmap.auditing.registry import METRICS
 from fairmap.messages import FairmapError, listed, quoted
 from fairmap.tuning.fronts import Trial
-from fairmap.tuning.spaces import Space
+from fairmap.tuning.spaces import SearchSpace
 
 STUDY_VERSION = 1
 
 
 class Study:
-    def __init__(self, path: Path, space: Space, identity: dict[str, Any], seed: int) -> None:
+    def __init__(self, path: Path, space: SearchSpace, identity: dict[str, Any], seed: int) -> None:
         """`identity` is what the trials depend on. A stored study keeps its own seed."""
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -31,7 +32,7 @@ class Study:
             )
         except Exception as error:  # SQLAlchemy's, SQLite's or Optuna's
             raise FairmapError(
-                f"{quoted(path, 200)} is damaged, or no study: {quoted(error, 100)}. --force starts anew."
+                f"{quoted(path, 200)} is damaged, or no study: {quoted(error, 100)}. `force=True` starts anew."
             ) from None
         if "fairmap" not in self._study.user_attrs:
             self._study.set_user_attr(
@@ -47,7 +48,7 @@ class Study:
         ]:
             raise FairmapError(
                 f"{quoted(path, 200)} holds another search: it differs in {listed(changed)}. "
-                "Choose another folder with -o, or pass --force to start anew."
+                "Choose another folder, or pass `force=True` to start anew."
             )
         self.space, self.seed = space, int(stored["seed"])
         for trial in self._study.get_trials(states=[TrialState.RUNNING]):
@@ -88,4 +89,4 @@ class Study:
         if error:
             self._study.tell(trial, state=TrialState.FAIL)
         else:
-            self._study.tell(trial, [figures[name] for name in self.space.objectives])
+            self._study.tell(trial, [METRICS[name].sense * figures[name] for name in self.space.objectives])

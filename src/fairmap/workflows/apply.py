@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import pyarrow.parquet as pq
 
+from fairmap.encoding.drift import DriftCount
 from fairmap.files.atomic import check_folder, claiming, locked, replacing_folder
 from fairmap.files.formats import check_ending, open_table, write_table
 from fairmap.files.parquet import parts_of
@@ -16,12 +16,12 @@ from fairmap.files.source import ReadOptions
 from fairmap.files.streams import STANDARD_STREAM
 from fairmap.messages import notice, quietly, quoted, tracked
 from fairmap.methods.base import BaseMap
-from fairmap.table.drift import Outside
+from fairmap.transport.table_mapper import TableMapper
 from fairmap.workflows.cluster import mapper_over
 
 
 def apply_to_file(
-    fitted: BaseMap[Any],
+    fitted: BaseMap,
     table: Path,
     output: Path,
     *,
@@ -46,7 +46,8 @@ def apply_to_file(
             f"This map changes the label {quoted(fitted.schema_.roles.label)} too. One from `fairmap fit` carries it."
         )
 
-    with claim, mapper_over(fitted, workers, scheduler) as mapper:
+    table_mapper = fitted.mapper()
+    with claim, mapper_over(table_mapper, workers, scheduler) as mapper:
         if by_part:
             parts = parts_of(table)
             starts = accumulate((pq.read_metadata(part).num_rows for part in parts), initial=0)
@@ -55,23 +56,24 @@ def apply_to_file(
                     (part, start, draft.absolute() / part.relative_to(table))
                     for part, start in zip(parts, starts, strict=False)
                 ]
-                done = fitted.watching_drift(mapper(_map_part, jobs))
+                done = table_mapper.watch(mapper(_map_part, jobs))
                 list(zip(tracked("Mapping files", jobs), done, strict=True))
         else:
-            mapped = fitted.watching_drift(mapper(BaseMap.transform_chunk, source.chunks()))
-            write_table(output, mapped, source.dialect)
+            write_table(
+                output, table_mapper.watch(mapper(TableMapper.map_chunk, source.chunks())), source.dialect
+            )
 
 
-def _map_part(fitted: BaseMap[Any], job: tuple[Path, int, Path]) -> tuple[None, Outside]:
+def _map_part(table_mapper: TableMapper, job: tuple[Path, int, Path]) -> tuple[None, DriftCount]:
     """Rows are numbered through the whole folder, so how it is split into files changes nothing."""
-    (part, start, output), outside = job, Outside(fitted.schema_.columns)
+    (part, start, output), counts = job, []
 
     def frames() -> Iterator[pd.DataFrame]:
         for chunk in open_table(part).chunks():
-            mapped, counted = fitted.transform_chunk(chunk.set_axis(chunk.index + start))
-            outside.add(counted)
+            mapped, count = table_mapper.map_chunk(chunk.set_axis(chunk.index + start))
+            counts.append(count)
             yield mapped
 
     with quietly(notices=False):
         write_table(output, frames())
-    return None, outside
+    return None, sum(counts, DriftCount.empty(table_mapper.fitted.schema))

@@ -30,7 +30,7 @@ def audit(
     original: Any,
     mapped: Any = None,
     *,
-    fitted_map: BaseMap[Any] | None = None,
+    fitted_map: BaseMap | None = None,
     attackers: str | Sequence[str] = "fast",
     estimator: Any = "trees",
     examples: bool = False,
@@ -84,7 +84,7 @@ def audit_chunks(
     settings: Mapping[str, Any],
     options: AuditOptions,
     hashes: dict[str, str],
-    fitted: BaseMap[Any] | None = None,
+    fitted: BaseMap | None = None,
 ) -> Report:
     """`audit` on iterables of frames whose indexes number the rows. A huge table is sampled as it passes."""
     settings = (asdict(fitted.schema_.roles) if fitted else {}) | dict(settings)
@@ -94,12 +94,12 @@ def audit_chunks(
     if mapped is not None:
         kept, rows, ids = [], 0, first.id_keys(roles.id) if roles.id else np.zeros(0)
         for chunk in mapped:
-            own = (
+            is_sampled = (
                 chunk.index.isin(drawn.frame.index)
                 if not roles.id
                 else np.isin(first.like(chunk).id_keys(roles.id), ids)
             )
-            kept.append(chunk[own])
+            kept.append(chunk[is_sampled])
             rows += len(chunk)
         if not roles.id:
             check_lengths(drawn.table_rows, rows)

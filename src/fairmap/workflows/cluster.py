@@ -45,13 +45,13 @@ def _call(work: Callable[..., Any], item: Any, shared: Any) -> Any:
 @contextmanager
 def _client(workers: int | None, scheduler: str | None) -> Iterator[Any]:
     if workers and scheduler:
-        raise FairmapError("Pass --workers or --scheduler, not both.")
+        raise FairmapError("Pass `workers` or `scheduler`, not both.")
     try:
         import dask
         from distributed import Client, LocalCluster
     except ImportError:
         raise FairmapError(
-            "--workers and --scheduler need Dask. Install fairmap with its extra `dask`."
+            "`workers` and `scheduler` need Dask. Install fairmap with its extra `dask`."
         ) from None
     with ExitStack() as stack:
         stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}))

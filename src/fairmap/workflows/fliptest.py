@@ -23,7 +23,7 @@ _MOST_LEVELS = 100
 
 
 def fliptest(
-    model: Any, fitted_map: BaseMap[Any], table: Any, *, favourable: Any = None, within_label: bool = False
+    model: Any, fitted_map: BaseMap, table: Any, *, favourable: Any = None, within_label: bool = False
 ) -> FlipReport:
     """Find the rows whose decision turns when they are mapped, and the columns that turn it.
 
@@ -39,10 +39,10 @@ def fliptest(
     roles = fitted_map.schema_.roles
     favourable = roles.favourable if favourable is None else as_text(favourable)
     if favourable is None:
-        raise FairmapError("Name the model's good decision with --favourable.")
+        raise FairmapError("Name the model's good decision with `favourable`.")
     if within_label:
         if roles.label is None:
-            raise FairmapError("Mapping within each label needs the label's column: name it with --label.")
+            raise FairmapError("Mapping within each label needs the label's column: name it with `label`.")
         changes = {
             "label": None,
             "favourable": None,
@@ -68,8 +68,8 @@ def fliptest(
         for name in getattr(model, "feature_names_in_", default)
     ]
     decisions = [
-        _decide(getattr(model, "predict", model), rebuild(own[shown]), len(frame))
-        for own in (frame, counterparts)
+        _decide(getattr(model, "predict", model), rebuild(version[shown]), len(frame))
+        for version in (frame, counterparts)
     ]
     was, now = _favoured(decisions, favourable)
     columns, old, new = _spread_out(schema, before, before.like(counterparts), roles.label)
@@ -81,12 +81,12 @@ def fliptest(
     found = []
     for g, name in list(enumerate(schema.groups.names))[1:]:
         for label, rows in strata.items():
-            if (own := rows & (groups == g)).any():
+            if (members := rows & (groups == g)).any():
                 sets = (
-                    flipset(np.flatnonzero(own & flips), columns, old, new)
+                    flipset(np.flatnonzero(members & flips), columns, old, new)
                     for flips in (was > now, was < now)
                 )
-                found.append(GroupFlips(name, label, int(own.sum()), *sets))
+                found.append(GroupFlips(name, label, int(members.sum()), *sets))
     return FlipReport(schema.groups.names[0], found)
 
 
@@ -102,15 +102,14 @@ def _decide(predict: Callable[[Any], Any], table: Any, rows: int) -> pd.Series:
 def _favoured(decisions: list[pd.Series], favourable: str) -> list[Mask]:
     distinct = {value: word_key(as_text(value)) for value in pd.concat(decisions).unique()}
     if word_key(favourable) in distinct.values():
-        return [(own.map(distinct) == word_key(favourable)).to_numpy() for own in decisions]
-    if all(own.dtype == bool for own in decisions):
-        return [own.to_numpy() for own in decisions]
+        return [(decided.map(distinct) == word_key(favourable)).to_numpy() for decided in decisions]
+    if all(decided.dtype == bool for decided in decisions):
+        return [decided.to_numpy() for decided in decisions]
     if len(distinct) == 1:
-        return [np.zeros(len(own), bool) for own in decisions]
+        return [np.zeros(len(decided), bool) for decided in decisions]
     raise FairmapError(
         f"The model never decides {quoted(favourable)}: it gives {listed(distinct, 6)}. Name its good "
-        "decision "
-        "with --favourable-decision (`favourable` in the library)."
+        "decision with `favourable`."
     )
 
 

@@ -10,7 +10,7 @@ from fairmap.messages import listed, quietly
 from fairmap.methods.registry import describe, load
 from fairmap.report.tables import Grid
 from fairmap.report.terminal import as_plain_text
-from fairmap.storage.mapfile import FORMAT_VERSION
+from fairmap.storage.mapfile import format_version
 from fairmap.table.columns import CategoryColumn, Column
 from fairmap.table.groups import Groups
 from fairmap.table.learning import learn_columns, learn_groups
@@ -22,7 +22,7 @@ from fairmap.table.table import Table
 def inspect_map(path: Path) -> str:
     fitted = load(path)
     schema = fitted.schema_
-    facts = {"format version": FORMAT_VERSION, **describe(fitted)}
+    facts = {"format version": format_version(path), **describe(fitted)}
     facts |= {"needs the group when applied": fitted.needs_groups, "holds training rows": fitted.holds_rows}
     names = [column.name for column in schema.columns]
     return as_plain_text(
@@ -35,8 +35,14 @@ def inspect_map(path: Path) -> str:
             ),
             _groups(schema.groups),
             _columns(schema.names, schema.roles, schema.columns, schema.left_out),
-            *[Grid("", ["Ties that are kept"], [[tie.describe(names)] for tie in schema.ties])]
-            * bool(schema.ties),
+            *[
+                Grid(
+                    "",
+                    ["Constraints that are kept"],
+                    [[constraint.describe(names)] for constraint in schema.constraints],
+                )
+            ]
+            * bool(schema.constraints),
         ]
     )
 
@@ -73,13 +79,13 @@ def _columns(
         roles.id: "id, carried",
         roles.label: "label, " + ("mapped" if roles.map_label else "carried"),
     }
-    for own, fate in (
+    for with_role, fate in (
         (roles.sensitive, "sensitive, left out"),
         (roles.keep, "carried"),
         (roles.fixed, "fixed"),
         (roles.drop, "dropped"),
     ):
-        fates |= dict.fromkeys(own, fate)
+        fates |= dict.fromkeys(with_role, fate)
     fates |= {name: f"left out: {why}" for name, why in left_out.items()}
     read = {column.name: [column.kind, _values(column)] for column in columns}
     rows = [[name, fates.get(name, "mapped"), *read.get(name, ["", ""])] for name in names]

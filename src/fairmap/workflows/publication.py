@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,6 @@ from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
 from fairmap.arrays import Ints, Mask
-from fairmap.auditing.attackers.cross_validation import FOLDS, stratified_group_folds
 from fairmap.auditing.metrics.exposure import Gate
 from fairmap.auditing.preparation import Tables, prepare
 from fairmap.auditing.remedy import columns_to_drop
@@ -22,6 +20,7 @@ from fairmap.report.flags import objections
 from fairmap.report.gates import is_on_protection
 from fairmap.report.record import Context
 from fairmap.report.result import Report
+from fairmap.table.folds import FOLDS, stratified_group_folds
 from fairmap.table.groups import people_of
 from fairmap.table.roles import Roles, as_list
 from fairmap.table.sampling import Drawn
@@ -36,7 +35,7 @@ _MOST_REFITS = 3
 
 @dataclass(frozen=True)
 class Draft:
-    fitted: BaseMap[Any]
+    fitted: BaseMap
     report: Report
     gate: Gate | None
 
@@ -52,7 +51,7 @@ class Publisher:
     keep_order: bool
     as_written: Callable[[pd.DataFrame], pd.DataFrame]  # the cells that a reader of the file would get
 
-    def draft(self, unfitted: BaseMap[Any]) -> Draft:
+    def draft(self, unfitted: BaseMap) -> Draft:
         frame, fitted = self.sample.frame, clone(unfitted)
         original = Table(frame, fitted.decimal, fitted.date_order)
         people = people_of(original, Roles.resolve(original.header, fitted.get_params()))
@@ -82,7 +81,7 @@ class Publisher:
                 tables = replace(tables, mapped=original.like(self.as_written(unseen)))
         if shuffle:
             notice(
-                "The order of the rows would reveal the group, so they are shuffled. --keep-order keeps it."
+                "The order of the rows would reveal the group, so they are shuffled. `keep_order=True` keeps it."
             )
         roles, rows = schema.roles, self.sample.table_rows
         offered = rows - int((~held).sum())
@@ -126,9 +125,7 @@ class Publisher:
                 return dropped
         return None
 
-    def _cross_fitted(
-        self, fitted: BaseMap[Any], mapped: pd.DataFrame, folds: Ints
-    ) -> tuple[pd.DataFrame, Mask]:
+    def _cross_fitted(self, fitted: BaseMap, mapped: pd.DataFrame, folds: Ints) -> tuple[pd.DataFrame, Mask]:
         """Each third as a map of the other two writes it, and the rows for which that could be done."""
         frame, schema, strata = self.sample.frame, fitted.schema_, self.sample.strata
         drop = [*schema.roles.drop, *schema.left_out]

@@ -1,6 +1,5 @@
 """From a pair of tables to the report on them."""
 
-import copy
 import platform
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -10,11 +9,12 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from fairmap.arrays import Floats, differs
+from fairmap.arrays import differs
 from fairmap.auditing.attackers.models import MODELS, PANELS
+from fairmap.auditing.audit import Audit
 from fairmap.auditing.data import AuditData
 from fairmap.auditing.downstream import learner_for
-from fairmap.auditing.findings import Findings, measure
+from fairmap.auditing.findings import Findings, findings_of
 from fairmap.auditing.metrics.exposure import Gate
 from fairmap.auditing.metrics.shapes import Distribution, distribution, projection
 from fairmap.auditing.preparation import Prepared, Tables, prepare
@@ -22,7 +22,7 @@ from fairmap.messages import FairmapError, listed, quietly, quoted
 from fairmap.methods.base import BaseMap
 from fairmap.methods.registry import describe
 from fairmap.report.gates import parse_requirement
-from fairmap.report.record import Context, Example, Record
+from fairmap.report.record import Context, Example, ReportContent
 from fairmap.report.result import Report
 from fairmap.table.roles import as_list
 from fairmap.table.table import Table
@@ -41,24 +41,26 @@ class AuditOptions:
     def __post_init__(self) -> None:
         known = [*PANELS, *MODELS, "traces"]
         if unknown := [name for name in as_list(self.attackers) or [""] if name not in known]:
-            raise FairmapError(f"--attackers {quoted(unknown[0])} is unknown. Choose among {listed(known)}.")
+            raise FairmapError(f"`attackers` {quoted(unknown[0])} is unknown. Choose among {listed(known)}.")
         if isinstance(self.estimator, str) and self.estimator not in MODELS:
             raise FairmapError(
-                f"--estimator {quoted(self.estimator)} is unknown. Choose among {listed(MODELS)}."
+                f"`estimator` {quoted(self.estimator)} is unknown. Choose among {listed(MODELS)}."
             )
         for requirement in as_list(self.require):
             parse_requirement(requirement)
 
     @property
     def panel(self) -> list[str]:
-        return list(dict.fromkeys(name for own in as_list(self.attackers) for name in PANELS.get(own, [own])))
+        return list(
+            dict.fromkeys(name for given in as_list(self.attackers) for name in PANELS.get(given, [given]))
+        )
 
 
 def report_on(
     tables: Tables,
     options: AuditOptions,
     context: Context,
-    fitted: BaseMap[Any] | None = None,
+    fitted: BaseMap | None = None,
     file: AuditData | None = None,
     gate: Gate | None = None,
 ) -> Report:
@@ -67,21 +69,20 @@ def report_on(
     data, repaired, redrawn = prepared.data, None, None
     with quietly():
         if fitted and data.paired and tables.mapped is not None:
-            repaired = None if fitted.amount == 1 else _remapped(fitted, tables, prepared, amount=1)
-            redrawn = _remapped(fitted, tables, prepared, seed_=fitted.seed_ + 1)
+            fitted_map, parsed = (
+                fitted.fitted_map_,
+                fitted.schema_.parse(tables.original.like(tables.original.frame.iloc[prepared.rows])),
+            )
+            places = [
+                [column.name for column in fitted_map.schema.columns].index(name) for name in prepared.before
+            ]
+            repaired = None if fitted.amount == 1 else fitted_map.in_full().map_parsed(parsed)[:, places]
+            redrawn = replace(fitted_map, seed=str(fitted.seed_ + 1)).map_parsed(parsed)[:, places]
     # One thread: OpenMP crawls when anything else shares the cores, and these models are small.
     with threadpool_limits(1):
         learner = learner_for(options.estimator, prepared, tables)
-        findings = measure(
-            data,
-            options.panel,
-            learner,
-            prepared.real_privileged,
-            repaired=repaired,
-            redrawn=redrawn,
-            file=file,
-            gate=gate,
-        )
+        audit = Audit(data, options.panel, learner, prepared.real_privileged, repaired, redrawn, file, gate)
+        findings = findings_of(audit)
         projected = projection(data)
     settings = {name: value for name, value in asdict(tables.roles).items() if value}
     estimator = options.estimator if isinstance(options.estimator, str) else type(options.estimator).__name__
@@ -97,16 +98,10 @@ def report_on(
     )
     examples = _examples(tables, prepared) if options.examples and data.paired else []
     return Report(
-        Record(findings, context, _distributions(prepared, findings), projected, data.before.names, examples)
+        ReportContent(
+            findings, context, _distributions(prepared, findings), projected, data.before.names, examples
+        )
     )
-
-
-def _remapped(fitted: BaseMap[Any], tables: Tables, prepared: Prepared, **changes: Any) -> Floats:
-    other, schema = copy.copy(fitted), fitted.schema_
-    vars(other).update(changes)
-    rows = tables.original.like(tables.original.frame.iloc[prepared.rows])
-    names = [column.name for column in schema.columns]
-    return other.images(schema.parse(rows))[:, [names.index(name) for name in prepared.before]]
 
 
 def _distributions(prepared: Prepared, findings: Findings) -> list[Distribution]:

@@ -29,14 +29,14 @@ _FEWEST_ROWS = 18
 @dataclass(frozen=True)
 class Outcome:
     report: Report
-    fitted_map: BaseMap[Any]
+    fitted_map: BaseMap
     written: list[Path]
     passes_without: list[str] | None = None
 
 
 def run(
     table: str | PathLike[str],
-    unfitted_map: BaseMap[Any],
+    unfitted_map: BaseMap,
     folder: str | PathLike[str],
     *,
     keep_label: bool = False,
@@ -77,7 +77,7 @@ def run(
     if path == STANDARD_STREAM:
         raise FairmapError("`run` reads its table twice, so it needs a file.")
     if keep_label and (unfitted_map.map_label or unfitted_map.label is None):
-        raise FairmapError("--keep-label needs --label, and cannot go with --map-label.")
+        raise FairmapError("`keep_label=True` needs `label`, and cannot go with `map_label=True`.")
     unfitted = clone(unfitted_map).set_params(
         map_label=unfitted_map.map_label or (unfitted_map.label is not None and not keep_label)
     )

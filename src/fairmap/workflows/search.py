@@ -1,4 +1,4 @@
-"""Tune a method on validation rows, choose a point of its front, and check that choice (the paper's section 6)."""
+"""Tune a method on validation rows, choose a point of its front, and check that choice (Fair Mapping, section 6)."""
 
 import json
 from collections.abc import Sequence
@@ -13,37 +13,39 @@ import pandas as pd
 from sklearn.base import clone
 
 from fairmap.arrays import Ints
-from fairmap.auditing.attackers.cross_validation import FOLDS, stratified_group_folds
 from fairmap.files.atomic import claiming
 from fairmap.files.formats import write_table
 from fairmap.messages import FairmapError, listed, notice, quietly, quoted, tracked
 from fairmap.methods.base import BaseMap, may_store
 from fairmap.methods.registry import method_name
+from fairmap.methods.settings import seed_from
 from fairmap.report.search import Check, SearchReport
+from fairmap.table.folds import FOLDS, stratified_group_folds
 from fairmap.table.frames import to_pandas
 from fairmap.table.learning import learn_groups
 from fairmap.table.roles import Roles
 from fairmap.table.sampling import draw_sample
 from fairmap.table.table import Table
 from fairmap.tuning.fronts import Trial, distance_from_ideal, front, paper_coefficients
-from fairmap.tuning.spaces import SPACES
+from fairmap.tuning.spaces import DEFAULT_SPACE, SPACES
 from fairmap.tuning.study import Study
 from fairmap.workflows.audit import frame_digest
 from fairmap.workflows.cluster import mapper_over
 from fairmap.workflows.reporting import AuditOptions
-from fairmap.workflows.scoring import score
+from fairmap.workflows.scoring import held_out_audit, score
 
 
 @dataclass(frozen=True)
 class _Bench:
     """All that a worker needs to try a setting."""
 
-    unfitted: BaseMap[Any]
+    unfitted: BaseMap
     frame: pd.DataFrame
     validation: Ints  # fold numbers; trials are scored on the last fold
     checking: Ints  # another deal, for the cross-validation
     attackers: list[str]
     checkers: list[str]
+    objectives: Sequence[str]
 
     def figures(self, settings: dict[str, Any], held: Any, attackers: list[str]) -> dict[str, float]:
         fitted = clone(self.unfitted).set_params(**settings)
@@ -51,7 +53,9 @@ class _Bench:
             Table(self.frame[rows], fitted.decimal, fitted.date_order) for rows in (~held, held)
         )
         with quietly():
-            return score(fitted.fit(training.frame), training, test, attackers)
+            return score(
+                held_out_audit(fitted.fit(training.frame), training, test, attackers), self.objectives
+            )
 
 
 def _try(bench: _Bench, job: tuple[int, dict[str, Any]]) -> tuple[int, dict[str, float], str | None]:
@@ -66,7 +70,7 @@ def _check(bench: _Bench, job: tuple[dict[str, Any], int]) -> dict[str, float]:
 
 
 def search(
-    unfitted_map: BaseMap[Any],
+    unfitted_map: BaseMap,
     table: Any,
     folder: str | PathLike[str],
     *,
@@ -89,11 +93,11 @@ def search(
     coefficients : equation 22's weights on protection, mutual information, Pc and fidelity.
     """
     folder = Path(folder)
-    panels = [AuditOptions(own).panel for own in (attackers, checkers)]
+    panels = [AuditOptions(names).panel for names in (attackers, checkers)]
     if trials < 1 or (coefficients is not None and len(coefficients) != 4):
-        raise FairmapError("--trials is 1 or more, and --coefficients is four numbers, as in 1,0,0.2,1.")
+        raise FairmapError("`trials` is 1 or more, and `coefficients` is four numbers, as in 1,0,0.2,1.")
     stored = folder / "study.sqlite"
-    outputs = [folder / own for own in ("map.fairmap", "trials.csv", "search.html", "search.json")]
+    outputs = [folder / name for name in ("map.fairmap", "trials.csv", "search.html", "search.json")]
     with claiming(outputs, [], force=force or stored.exists()):
         report = _searched(
             unfitted_map, table, stored, trials, panels, coefficients, workers, scheduler, force=force
@@ -103,7 +107,7 @@ def search(
 
 
 def _searched(
-    unfitted_map: BaseMap[Any],
+    unfitted_map: BaseMap,
     table: Any,
     stored: Path,
     trials: int,
@@ -126,12 +130,16 @@ def _searched(
     if force:
         stored.unlink(missing_ok=True)
 
-    with closing(Study(stored, SPACES[name], identity, unfitted_map.new_seed())) as study:
+    with closing(
+        Study(stored, SPACES.get(name, DEFAULT_SPACE), identity, seed_from(unfitted_map.random_state))
+    ) as study:
         # Every fold must take the same group for the privileged one.
         unfitted = clone(unfitted_map).set_params(random_state=study.seed, privileged=list(groups.keys[0]))
         deals = [stratified_group_folds(drawn.strata, np.random.default_rng(k), people) for k in (0, 1)]
         start = {key: settings[key] for key in study.space.settings}
-        bench = _Bench(unfitted, drawn.frame, deals[0], deals[1], panels[0], panels[1])
+        bench = _Bench(
+            unfitted, drawn.frame, deals[0], deals[1], panels[0], panels[1], study.space.objectives
+        )
         with mapper_over(bench, workers, scheduler) as mapper:
             left = range(max(trials - len(study.finished()), 0))
             for _, outcome in zip(
@@ -143,9 +151,11 @@ def _searched(
                 raise FairmapError(f"Every trial failed. The first said: {quoted(finished[0].error, 600)}")
             selected = min(own_front, key=lambda trial: trial.figures["distance"])
             candidates = [selected.settings] + [start] * (selected.settings != start)
-            jobs = [(own, fold) for own in candidates for fold in range(FOLDS)]
+            jobs = [(candidate, fold) for candidate in candidates for fold in range(FOLDS)]
             folds = [found for _, found in zip(tracked("Checking", jobs), mapper(_check, jobs), strict=True)]
-    checks = [_summary(own, folds[k * FOLDS :][:FOLDS], weights) for k, own in enumerate(candidates)]
+    checks = [
+        _summary(candidate, folds[k * FOLDS :][:FOLDS], weights) for k, candidate in enumerate(candidates)
+    ]
     chosen = min(checks, key=lambda check: check.mean["distance"])
     fronts = {
         other: [t.number for t in front(own_front, space.objectives)] for other, space in SPACES.items()

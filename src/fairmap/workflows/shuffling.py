@@ -12,7 +12,7 @@ import pandas as pd
 from fairmap.arrays import Floats, differs
 from fairmap.auditing.order import follows_a_sequence, order_reveals
 from fairmap.encoding.schema import Schema
-from fairmap.randomness import Draws
+from fairmap.randomness import RowGenerator
 from fairmap.table.columns import CategoryColumn
 from fairmap.table.table import Table
 
@@ -34,7 +34,7 @@ def shuffled(frames: Iterable[pd.DataFrame], seed: int, piles: int, folder: Path
     """Sort rows by a random lot, in bounded memory: deal them to nameless files, then sort each."""
 
     def lots(frame: pd.DataFrame) -> Floats:
-        return Draws.keyed(seed, frame.index.to_numpy(np.uint64)).uniform("shuffle")
+        return RowGenerator.keyed(seed, frame.index.to_numpy(np.uint64)).uniform("shuffle")
 
     piles = min(piles, _MOST_PILES)
     with ExitStack() as stack:

@@ -6,19 +6,8 @@ import numpy as np
 
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.auditing.attackers.models import MODELS
-from fairmap.auditing.attackers.space import Space
-
-FOLDS = 3
-
-
-def stratified_group_folds(strata: Ints, rng: np.random.Generator, people: Ints | None = None) -> Ints:
-    """Deal each stratum evenly, starting with fold 0. A person's rows stay together."""
-    _, first, person = np.unique(np.arange(len(strata)) if people is None else people, True, True)
-    order = np.lexsort([rng.random(len(first)), strata[first]])
-    dealt = strata[first][order]
-    folds = np.empty(len(first), int)
-    folds[order] = (np.arange(len(first)) - np.searchsorted(dealt, dealt)) % FOLDS
-    return folds[person]
+from fairmap.auditing.attackers.scales import FeatureScales
+from fairmap.table.folds import FOLDS
 
 
 def splits(folds: Ints) -> Iterator[tuple[Mask, Mask]]:
@@ -31,9 +20,9 @@ def out_of_fold_probabilities(
     model: str, values: Floats, categorical: Mask, groups: Ints, folds: Ints
 ) -> Floats:
     """Rows x groups, by a class-balanced model."""
-    space, found = Space.learn(values, categorical), np.zeros((len(groups), groups.max() + 1))
+    scales, found = FeatureScales.learn(values, categorical), np.zeros((len(groups), groups.max() + 1))
     for fit, held in splits(folds):
-        fitted = MODELS[model].fit(space, values[fit], groups[fit], balanced=True)
+        fitted = MODELS[model].fit(scales, values[fit], groups[fit], balanced=True)
         found[held] = fitted.probabilities(values[held], found.shape[1])
     return found
 

@@ -12,7 +12,7 @@ from fairmap.arrays import Floats, Ints, Mask
 from fairmap.auditing.attackers.cross_validation import splits
 from fairmap.auditing.attackers.interactions import telling_products
 from fairmap.auditing.attackers.models import MODELS
-from fairmap.auditing.attackers.space import Space
+from fairmap.auditing.attackers.scales import FeatureScales
 from fairmap.auditing.signs.sign import Sign, quantile_bins
 
 # Finer in the tails, where a sure tell on a few rows would be lost in a wide bin.
@@ -37,7 +37,7 @@ class Screen:
         """Each feature's log p-value, and the set of its codes that parts the groups best."""
         size, members = groups.max() + 1, groups[rows]
         counts = np.array(
-            [np.bincount(members * _WIDTH + own[rows], minlength=size * _WIDTH) for own in self.codes]
+            [np.bincount(members * _WIDTH + codes[rows], minlength=size * _WIDTH) for codes in self.codes]
         ).reshape(-1, size, _WIDTH)
         totals, shares = counts.sum(axis=1), np.bincount(members, minlength=size) / len(members)
         ordered = np.array([feature.ordered for feature in self.features])[:, None]
@@ -79,11 +79,11 @@ def forensic_probabilities(
             "trees": [*values, *(features[k] for k in telling), *products],
             "linear": [*tests, *(features[k] for k in sure), *products],
         }
-        for own, (model, seen) in zip(found, inputs.items(), strict=True):
+        for probabilities, (model, seen) in zip(found, inputs.items(), strict=True):
             matrix = np.column_stack([feature.values for feature in seen])
-            space = Space.learn(matrix, np.array([not feature.ordered for feature in seen]))
-            fitted = MODELS[model].fit(space, matrix[fit], groups[fit], balanced=True)
-            own[held] = fitted.probabilities(matrix[held], len(own[0]))
+            scales = FeatureScales.learn(matrix, np.array([not feature.ordered for feature in seen]))
+            fitted = MODELS[model].fit(scales, matrix[fit], groups[fit], balanced=True)
+            probabilities[held] = fitted.probabilities(matrix[held], len(probabilities[0]))
     return list(found)
 
 

@@ -51,11 +51,11 @@ def _factors(codes: Ints, ordered: Sequence[bool]) -> tuple[Floats, Ints]:
     """Centred indicators, those of the features with fewest codes first, and each one's feature."""
     blocks, order = [], np.argsort(codes.max(axis=1), kind="stable")
     for k in order:
-        own, size = codes[k][:, None], int(codes[k].max()) + 1
+        column, size = codes[k][:, None], int(codes[k].max()) + 1
         if ordered[k] and size > _FEW_CODES:
-            blocks.append(own > np.median(own))
+            blocks.append(column > np.median(column))
         else:
-            blocks.append(own == np.arange(min(size if size > 2 else size - 1, _FEW_CODES)))
+            blocks.append(column == np.arange(min(size if size > 2 else size - 1, _FEW_CODES)))
     factors = np.hstack(blocks)[:, :_MOST_FACTORS].astype(np.float32)
     owners = np.repeat(order, [block.shape[1] for block in blocks])
     return factors - factors.mean(axis=0), owners[:_MOST_FACTORS]

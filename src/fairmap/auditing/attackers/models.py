@@ -16,7 +16,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.class_weight import compute_sample_weight
 
 from fairmap.arrays import Floats, Ints, Mask
-from fairmap.auditing.attackers.space import Space
+from fairmap.auditing.attackers.scales import FeatureScales
 
 _LARGE = 2000  # rows that can spare some for early stopping
 
@@ -50,14 +50,14 @@ class Classifier:
 
 
 @dataclass(frozen=True)
-class Model:
-    view: Callable[[Space, Floats], Floats]
+class ClassifierRecipe:
+    view: Callable[[FeatureScales, Floats], Floats]
     build: Callable[[Mask, bool], Any]
     most_rows: int | None = None
 
-    def fit(self, space: Space, values: Floats, classes: Ints, *, balanced: bool) -> Classifier:
+    def fit(self, scales: FeatureScales, values: Floats, classes: Ints, *, balanced: bool) -> Classifier:
         step = len(values) // self.most_rows + 1 if self.most_rows else 1
-        inputs, classes = self.view(space, values[::step]), classes[::step]
+        inputs, classes = self.view(scales, values[::step]), classes[::step]
         counts = np.unique(classes, return_counts=True)[1]
         varied = np.fmax.reduce(inputs, axis=0, initial=-np.inf) > np.fmin.reduce(
             inputs, axis=0, initial=np.inf
@@ -68,25 +68,29 @@ class Model:
             return Classifier(
                 DummyClassifier(strategy="most_frequent").fit(known, known), lambda values: values
             )
-        categorical = space.categorical[varied] if self.view is Space.coded else varied
+        categorical = scales.categorical[varied] if self.view is FeatureScales.coded else varied
         estimator = self.build(categorical, bool(len(inputs) > _LARGE and counts.min() >= 10))
         weights = compute_sample_weight("balanced", classes) if balanced else None
         with warnings.catch_warnings():
             # A model that has not quite converged is still a fair attacker.
             warnings.simplefilter("ignore", ConvergenceWarning)
             estimator.fit(inputs[:, varied], classes, sample_weight=weights)
-        return Classifier(estimator, lambda values: self.view(space, values)[:, varied])
+        return Classifier(estimator, lambda values: self.view(scales, values)[:, varied])
 
 
 MODELS = {
-    "trees": Model(Space.coded, _trees),
-    "linear": Model(Space.smooth, lambda *_: LogisticRegression(C=0.3, max_iter=150, tol=1e-3)),
+    "trees": ClassifierRecipe(FeatureScales.coded, _trees),
+    "linear": ClassifierRecipe(
+        FeatureScales.smooth, lambda *_: LogisticRegression(C=0.3, max_iter=150, tol=1e-3)
+    ),
     # The rest have the settings of Table 8 of Fair Mapping.
-    "boosting": Model(Space.boxed, lambda *_: GradientBoostingClassifier(random_state=0)),
-    "svm": Model(Space.boxed, lambda *_: SVC(), most_rows=6000),
-    "mlp": Model(Space.boxed, lambda _, large: MLPClassifier(early_stopping=large, random_state=0)),
-    "tree": Model(Space.boxed, lambda *_: DecisionTreeClassifier(random_state=0)),
-    "logistic": Model(Space.boxed, lambda *_: LogisticRegression(max_iter=200)),
+    "boosting": ClassifierRecipe(FeatureScales.boxed, lambda *_: GradientBoostingClassifier(random_state=0)),
+    "svm": ClassifierRecipe(FeatureScales.boxed, lambda *_: SVC(), most_rows=6000),
+    "mlp": ClassifierRecipe(
+        FeatureScales.boxed, lambda _, large: MLPClassifier(early_stopping=large, random_state=0)
+    ),
+    "tree": ClassifierRecipe(FeatureScales.boxed, lambda *_: DecisionTreeClassifier(random_state=0)),
+    "logistic": ClassifierRecipe(FeatureScales.boxed, lambda *_: LogisticRegression(max_iter=200)),
 }
 #: "traces" is the attacker who knows the field, and sees the signs of a made-up row.
 PANELS = {

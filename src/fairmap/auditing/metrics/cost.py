@@ -52,7 +52,7 @@ class Cost:
 def measure_cost(data: AuditData, after: Floats, real_privileged: Keys) -> Cost:
     before, protected = data.before.values, data.protected
     changed, moved = differs(before, after), distances(data.original.variables, before, after)
-    old, new = data.space.boxed(before), data.space.boxed(after)
+    old, new = data.scales.boxed(before), data.scales.boxed(after)
     errors = ((old - new) ** 2).mean(axis=1)
 
     def change(rows: Mask) -> Change:
@@ -82,8 +82,8 @@ def measure_cost(data: AuditData, after: Floats, real_privileged: Keys) -> Cost:
         change(protected),
         float(distances(data.original.variables, before, np.random.default_rng(0).permutation(after)).mean()),
         [
-            ColumnChange(*own)
-            for own in zip(data.before.names, data.before.categorical.tolist(), *means, strict=True)
+            ColumnChange(*figures)
+            for figures in zip(data.before.names, data.before.categorical.tolist(), *means, strict=True)
         ],
         diversity(old),
         diversity(new),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -42,18 +43,34 @@ class Protection:
     collapsed: bool  # far fewer different rows are left
 
 
+class ColumnAttacks(NamedTuple):
+    """The two views of Fair Mapping."""
+
+    rc: Attack  # the columns as they are written
+    guesses: Ints  # of that attack
+    og: Attack | None  # with the privileged rows as they were
+
+
+def attack_columns(data: AuditData, attackers: Sequence[str]) -> ColumnAttacks:
+    rc, guesses = attack(data, data.written, attackers)
+    if data.after_og is None:
+        return ColumnAttacks(rc, guesses, None)
+    privileged_moved = differs(data.before.values, data.written.values)[~data.protected].any()
+    return ColumnAttacks(rc, guesses, attack(data, data.after_og, attackers)[0] if privileged_moved else rc)
+
+
 def measure_protection(
-    data: AuditData, attackers: Sequence[str], file: AuditData, exposure: Exposure | None
+    data: AuditData,
+    attackers: Sequence[str],
+    written: ColumnAttacks,
+    file: AuditData,
+    exposure: Exposure | None,
 ) -> Protection:
     """`file` holds the rows of the written file, and `exposure` what has been found in it already."""
-    before, guessed_before = attack(data, data.before, attackers)
-    after = after_og = gain = None
+    before, after, gain = written.rc, None, None
     if data.after is not None:
-        after, guessed_after = attack(data, data.after, attackers)
-        gain = _gain(data, guessed_before, guessed_after, after.ber.value - before.ber.value)
-    if data.after is not None and data.after_og is not None:
-        moved = differs(data.before.values, data.after.values)[~data.protected].any()
-        after_og = attack(data, data.after_og, attackers)[0] if moved else after
+        (before, guesses), after = attack(data, data.before, attackers), written.rc
+        gain = _gain(data, guesses, written.guesses, after.ber.value - before.ber.value)
 
     attacks, whole = [after or before] * (file is data), file.written.beside(file.carried)
     if exposure:
@@ -78,7 +95,7 @@ def measure_protection(
         data.chance,
         before,
         after,
-        after_og,
+        written.og,
         gain,
         strongest(attacks),
         columns,

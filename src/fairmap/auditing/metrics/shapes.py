@@ -53,14 +53,16 @@ def distribution(data: AuditData, j: int, spell: Callable[[float], str]) -> Dist
         codes = [
             np.column_stack([table[:, None] == shown, table == table]).argmax(axis=1) for table in tables
         ]
-    codes = [np.where(np.isnan(table), len(labels), own) for table, own in zip(tables, codes, strict=True)]
+    codes = [
+        np.where(np.isnan(table), len(labels), coded) for table, coded in zip(tables, codes, strict=True)
+    ]
     tallies = np.zeros((len(tables), len(data.original.group_names), len(labels) + 1))
-    for tally, own in zip(tallies, codes, strict=True):
-        np.add.at(tally, (data.groups, own), 1)
+    for tally, coded in zip(tallies, codes, strict=True):
+        np.add.at(tally, (data.groups, coded), 1)
     tallies[:, np.flatnonzero(~_is_drawn(data))] = 0
     used = tallies.sum(axis=(0, 1)) > 0
     shares = tallies[:, :, used] / np.maximum(tallies.sum(axis=2, keepdims=True), 1)
-    kept = [label for label, own in zip([*labels, "(blank)"], used, strict=True) if own]
+    kept = [label for label, is_used in zip([*labels, "(blank)"], used, strict=True) if is_used]
     return Distribution(data.before.names[j], ordered, kept, shares.tolist())
 
 
@@ -79,7 +81,7 @@ def _bin_starts(values: Floats) -> Floats:
 
 def projection(data: AuditData) -> Projection | None:
     fit = data.folds > 0
-    points = data.space.smooth(data.before.values)
+    points = data.scales.smooth(data.before.values)
     if len(np.unique(data.protected[fit])) < 2 or (points[fit].std(axis=0) > 0).sum() < 2:
         return None
     across = RidgeClassifier(100, class_weight="balanced").fit(points[fit], data.protected[fit]).coef_.ravel()
@@ -93,4 +95,4 @@ def projection(data: AuditData) -> Projection | None:
     rows = np.random.default_rng(0).permutation(rows)
     views = [view for view in (data.before, data.after if data.paired else None) if view]
     axes = np.column_stack([across, up])
-    return Projection(data.groups[rows], [data.space.smooth(view.values[rows]) @ axes for view in views])
+    return Projection(data.groups[rows], [data.scales.smooth(view.values[rows]) @ axes for view in views])

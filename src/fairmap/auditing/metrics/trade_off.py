@@ -9,8 +9,9 @@ from fairmap.auditing.attackers.cross_validation import balanced_error, out_of_f
 from fairmap.auditing.data import AuditData
 from fairmap.auditing.metrics.use_cases import DownstreamModel
 from fairmap.encoding.variables import distances
-from fairmap.randomness import Draws
-from fairmap.transport.partial import PARTIALS, in_part
+from fairmap.randomness import RowGenerator
+from fairmap.transport.partial import PARTIALS, PartialRepair
+from fairmap.transport.step import Batch
 
 _AMOUNTS = (0.0, 0.25, 0.5, 0.75, 1.0)
 _MOST_CELLS = 80_000
@@ -29,14 +30,15 @@ class Point:
 def measure_trade_off(data: AuditData, repaired: Floats, downstream: DownstreamModel | None) -> list[Point]:
     before, variables, ideal = data.before.values, data.original.variables, data.chance
     rows = slice(None, None, len(before) // max(_MOST_CELLS // before.shape[1], 2000) + 1)
-    groups, draws = data.groups[rows], Draws.numbered(0, len(before))
+    groups = data.groups[rows]
+    batch = Batch(variables, before, repaired, data.groups, RowGenerator.numbered(0, len(before)))
     figures: dict[tuple[float, str], tuple[float, float, float | None, float | None]] = {}
     points = []
     for partial in PARTIALS:
         for amount in _AMOUNTS:
             # At either end the two kinds of repair are the same.
             if (key := (amount, partial if 0 < amount < 1 else "")) not in figures:
-                values = in_part(variables, before, repaired, amount, partial, draws) if amount else before
+                values = PartialRepair(amount, partial).apply(batch) if amount else before
                 guessed = out_of_fold_predictions(
                     "trees", values[rows], data.before.categorical, groups, data.mapped_folds[rows]
                 )

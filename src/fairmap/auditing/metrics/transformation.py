@@ -34,10 +34,10 @@ def measure_transformation(data: AuditData, after: Floats) -> Transformation:
     before, protected = data.before.values, data.protected
     was, now = np.zeros((2, len(before)), bool)
     for fit, held in splits(data.folds):
-        predict = MODELS["trees"].fit(data.space, before[fit], data.groups[fit], balanced=False)
+        predict = MODELS["trees"].fit(data.scales, before[fit], data.groups[fit], balanced=False)
         was[held], now[held] = predict(before[held]) == 0, predict(after[held]) == 0
     image, *others = (
-        data.space.boxed(values[rows][:: rows.sum() // _CLOUD_ROWS + 1])
+        data.scales.boxed(values[rows][:: rows.sum() // _CLOUD_ROWS + 1])
         for values, rows in (
             (after, protected),
             (before, ~protected),

@@ -94,11 +94,15 @@ def measure_fairness(
         was, now = original.decide(before), original.decide(after)
         again = None if redrawn is None else original.decide(redrawn)
         for g, name in enumerate(data.original.group_names):
-            own = data.groups == g
-            unstable = None if again is None else int((again != now)[own].sum())
+            members = data.groups == g
+            unstable = None if again is None else int((again != now)[members].sum())
             flips.append(
                 Flips(
-                    name, int(own.sum()), int((now > was)[own].sum()), int((now < was)[own].sum()), unstable
+                    name,
+                    int(members.sum()),
+                    int((now > was)[members].sum()),
+                    int((now < was)[members].sum()),
+                    unstable,
                 )
             )
     return Fairness(

@@ -12,7 +12,7 @@ import pandas as pd
 from fairmap.arrays import Floats, Ints
 from fairmap.randomness import text_keys
 from fairmap.table.cells import Cells
-from fairmap.table.columns import CategoryColumn, Column, DateColumn
+from fairmap.table.columns import CategoryColumn, ClockColumn, Column, DateColumn
 from fairmap.table.people import RARE_BELOW
 from fairmap.table.text.dates import DATE_ORDERS, parse_date, utc_offset
 from fairmap.table.text.words import word_key
@@ -40,14 +40,16 @@ def cell_facts(column: Column, cells: Cells, values: Floats, words: Sequence[str
     distinct = np.full(len(cells.objects), np.nan)
     distinct[cells.index] = values
     parts = [*_spelling(cells), *_meaning(column, cells, distinct)]
-    facts = {Fact(column.name, part, ordered): np.asarray(own, float) for part, ordered, own in parts}
+    facts = {Fact(column.name, part, ordered): np.asarray(by_cell, float) for part, ordered, by_cell in parts}
     if words:
         found = [set(_words(text)) for text in cells.texts]
         facts |= {
-            Fact(column.name, "words", word=word): np.array([word in own for own in found], float)
+            Fact(column.name, "words", word=word): np.array(
+                [word in cell_words for cell_words in found], float
+            )
             for word in words
         }
-    return {fact: own[cells.index] for fact, own in facts.items()}
+    return {fact: by_cell[cells.index] for fact, by_cell in facts.items()}
 
 
 def common_words(column: Column, cells: Cells) -> list[str]:
@@ -106,6 +108,11 @@ def _meaning(column: Column, cells: Cells, values: Floats) -> Iterator[tuple[str
     if isinstance(column, DateColumn):
         yield VALUE, True, values * column.tick / _DAY
         yield from _calendar(cells, values * column.tick, column.style.order or DATE_ORDERS[0])
+    elif isinstance(column, ClockColumn):
+        seconds = values * column.tick / 1e9
+        yield VALUE, True, seconds
+        yield "minute", False, seconds // 60 % 60
+        yield "second", False, seconds // 1 % 60
     elif isinstance(column, CategoryColumn) or max(-column.low, column.high) > 2**53:
         # By the text, which tells apart rare categories, and codes too long for a float.
         yield VALUE, False, np.where(np.isnan(values), np.nan, _codes(list(map(word_key, cells.texts))))

@@ -13,7 +13,7 @@ from fairmap.arrays import Floats, Ints
 from fairmap.auditing.signs.facts import SPELLING, VALUE, Fact, Facts
 from fairmap.auditing.signs.sign import Sign, quantile_bins
 from fairmap.messages import quoted
-from fairmap.randomness import Draws
+from fairmap.randomness import RowGenerator
 
 _PAIRED_PARTS = (VALUE, "weekday", "hour", "month", "year", "roundness", "rank within a person")
 _MOST_PAIRS = 150
@@ -36,7 +36,7 @@ class Comparison:
 
     @cached_property
     def blocks(self) -> Ints:
-        return (Draws.keyed(0, self.people.astype(np.uint64)).uniform() * _BLOCKS).astype(int)
+        return (RowGenerator.keyed(0, self.people.astype(np.uint64)).uniform() * _BLOCKS).astype(int)
 
     def outside(self, real: Ints, size: int) -> Ints:
         """Blocks x codes: how many real rows outside the block have the code."""
@@ -128,9 +128,9 @@ def _most_related(codings: list[Coding], codes: list[Ints]) -> list[tuple[Coding
     if len(codings) < 2:
         return []
     rng, features = np.random.default_rng(0), []
-    for own in codes:
-        table = np.column_stack([np.arange(own.max() + 1), rng.normal(size=(own.max() + 1, 3))])
-        features.append(table[own[:: len(own) // _SCREENED_ROWS + 1]].astype(np.float32))
+    for column in codes:
+        table = np.column_stack([np.arange(column.max() + 1), rng.normal(size=(column.max() + 1, 3))])
+        features.append(table[column[:: len(column) // _SCREENED_ROWS + 1]].astype(np.float32))
     scaled = scale(np.hstack(features).astype(float))
     strengths = ((scaled.T @ scaled) ** 2).reshape(len(codes), 4, len(codes), 4).sum(axis=(1, 3))
     first, second = np.triu_indices(len(codes), 1)

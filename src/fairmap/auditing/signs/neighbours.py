@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.ndimage import median_filter
 
 from fairmap.arrays import Floats, Ints
-from fairmap.auditing.attackers.space import Space
+from fairmap.auditing.attackers.scales import FeatureScales
 from fairmap.auditing.order import follows_a_sequence
 from fairmap.auditing.signs.facts import Facts
 from fairmap.auditing.signs.familiarity import Comparison
@@ -26,9 +26,12 @@ def nearness(real: Facts, written: Facts, others: Comparison) -> Iterator[Sign]:
         tuple(fact.column for fact in real),
         slice(None, None, len(others.people) // _COMPARED_ROWS + 1),
     )
-    known, rows = np.column_stack([own[sample] for own in real.values()]), others.rows
-    space = Space.learn(known, np.array([not fact.ordered for fact in real]))
-    known, points = space.smooth(known), space.smooth(np.column_stack([written[fact][rows] for fact in real]))
+    known, rows = np.column_stack([values[sample] for values in real.values()]), others.rows
+    scales = FeatureScales.learn(known, np.array([not fact.ordered for fact in real]))
+    known, points = (
+        scales.smooth(known),
+        scales.smooth(np.column_stack([written[fact][rows] for fact in real])),
+    )
     nearest, norms = np.zeros(len(rows)), (known**2).sum(axis=1)
     for start in range(0, len(rows), _BLOCK):
         block = slice(start, start + _BLOCK)

@@ -80,7 +80,7 @@ class SignReader:
             for fact, values in self._facts.items()
             if fact.part != VALUE
         ]
-        values = {fact: own for fact, own in self._facts.items() if fact.part == VALUE}
+        values = {fact: cells for fact, cells in self._facts.items() if fact.part == VALUE}
         order = [] if self.positions is None else fit_with_neighbours(values, self.positions, rows)
         return [*parts, *(sign for sign, _ in self._checked), *order]
 
@@ -101,7 +101,7 @@ class SignReader:
     def signs(self, names: Sequence[str]) -> list[Sign]:
         """All that can be read from these columns."""
         signs, others = self.within(names), self.real.others
-        values = {f: own for f, own in self._facts.items() if f.part == VALUE and f.column in names}
+        values = {f: cells for f, cells in self._facts.items() if f.part == VALUE and f.column in names}
         if not values:
             return signs
         columns, none = tuple(fact.column for fact in values), np.zeros(len(others.rows))

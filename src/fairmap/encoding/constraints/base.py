@@ -1,4 +1,4 @@
-"""What every kind of tie offers, and what its finder is given."""
+"""What every kind of constraint offers, and what its finder is given."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fairmap.arrays import Floats, Ints, Mask
-from fairmap.encoding.discretiser import Ladder
-from fairmap.randomness import Draws
+from fairmap.encoding.discretiser import Discretiser
+from fairmap.randomness import RowGenerator
 from fairmap.table.columns import Column, RangedColumn
 
 
-class Tie(ABC):
+class Constraint(ABC):
     """Matrices here have one column for each column of the schema."""
 
     @property
@@ -26,8 +26,8 @@ class Tie(ABC):
         """Write into `folded` the variable, if any, that methods move in place of a column."""
 
     @abstractmethod
-    def restore(self, before: Floats, after: Floats, draws: Draws) -> None:
-        """Bring the tie's columns of `after` back into line with its moved variables."""
+    def restore(self, before: Floats, after: Floats, row_rng: RowGenerator) -> None:
+        """Bring the constraint's columns of `after` back into line with its moved variables."""
 
     def broken(self, after: Floats) -> Mask:
         """The rows in which restoring failed."""
@@ -35,16 +35,16 @@ class Tie(ABC):
 
 
 @dataclass
-class Evidence:
+class ConstraintSearch:
     """The training values, and the fate that the finders have given each column so far."""
 
     values: Floats
     people: Ints
     columns: Sequence[Column]
-    shapes: dict[int, Ladder]  # of the columns
-    ladders: dict[int, Ladder]  # of their variables
+    shapes: dict[int, Discretiser]  # of the columns
+    discretisers: dict[int, Discretiser]  # of their variables
     fixed: set[int]
-    free: list[int]  # the columns that may still join a tie
+    free: list[int]  # the columns that may still join a constraint
     derived: set[int] = field(default_factory=set)  # need no variable
     unordered: set[int] = field(default_factory=set)  # their variable is a category, whatever the column
 

@@ -5,17 +5,17 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fairmap.arrays import Floats
-from fairmap.encoding.constraints.base import Evidence, Tie
+from fairmap.encoding.constraints.base import Constraint, ConstraintSearch
 from fairmap.messages import listed
-from fairmap.randomness import Draws
+from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 from fairmap.table.columns import CategoryColumn
 
 _SURE = 10  # rows that would have had two columns on, were the columns unrelated
 
 
-@stored
-class Dummies(Tie):
+@stored("dummies")
+class Dummies(Constraint):
     """The variable, held in the first member's place, is the member that is on, or -1 for none."""
 
     members: list[int]
@@ -39,7 +39,7 @@ class Dummies(Tie):
     def fold(self, values: Floats, folded: Floats) -> None:
         folded[:, self.members[0]] = self._variable(values)
 
-    def restore(self, before: Floats, after: Floats, draws: Draws) -> None:
+    def restore(self, before: Floats, after: Floats, row_rng: RowGenerator) -> None:
         old, new = self._variable(before)[:, None], after[:, self.members[:1]]
         cells = np.where(
             np.isnan(new), np.nan, np.where(new == np.arange(len(self.members)), self.on, self.off)
@@ -48,13 +48,13 @@ class Dummies(Tie):
         after[:, self.members] = np.where(stays, before[:, self.members], cells)
 
 
-def find_dummies(evidence: Evidence) -> Iterator[Dummies]:
-    truths = {j: pair for j in evidence.free if j not in evidence.fixed and (pair := _truth(evidence, j))}
+def find_dummies(search: ConstraintSearch) -> Iterator[Dummies]:
+    truths = {j: pair for j in search.free if j not in search.fixed and (pair := _truth(search, j))}
     columns = list(truths)
-    on = np.array([evidence.values[:, j] == truths[j][1] for j in columns], float).reshape(
-        -1, len(evidence.values)
+    on = np.array([search.values[:, j] == truths[j][1] for j in columns], float).reshape(
+        -1, len(search.values)
     )
-    blank = np.isnan(evidence.values[:, columns]).T
+    blank = np.isnan(search.values[:, columns]).T
     counts, filled = on.sum(axis=1), (~blank).sum(axis=1)
     same_blanks = blank.astype(float) @ (~blank).T.astype(float) == 0
     apart = (on @ on.T == 0) & same_blanks & same_blanks.T
@@ -82,13 +82,13 @@ def find_dummies(evidence: Evidence) -> Iterator[Dummies]:
                 left = [k for k in left if k not in members]
                 tied = [columns[k] for k in members]
                 for j in tied:
-                    evidence.take(j, derived=j != tied[0])
-                evidence.unordered.add(tied[0])
+                    search.take(j, derived=j != tied[0])
+                search.unordered.add(tied[0])
                 yield Dummies(tied, *np.array([truths[j] for j in tied], float).T)
 
 
-def _truth(evidence: Evidence, j: int) -> tuple[float, float] | None:
-    column = evidence.columns[j]
+def _truth(search: ConstraintSearch, j: int) -> tuple[float, float] | None:
+    column = search.columns[j]
     if isinstance(column, CategoryColumn):
         return column.truth
     return (0, 1) if column.kind == "integer" and (column.low, column.high) == (0, 1) else None

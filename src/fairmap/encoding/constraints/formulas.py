@@ -6,25 +6,25 @@ from dataclasses import replace
 import numpy as np
 
 from fairmap.arrays import Floats, Mask, differs
-from fairmap.encoding.constraints.base import Evidence, Tie
-from fairmap.encoding.discretiser import Ladder, rounded
+from fairmap.encoding.constraints.base import Constraint, ConstraintSearch
+from fairmap.encoding.discretiser import Discretiser, rounded
 from fairmap.messages import listed, quoted
-from fairmap.randomness import Draws
+from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 
 _HOLDS = 0.99  # real tables have a few slips
 _MOST_ROWS = 4000
 
 
-@stored
-class Formula(Tie):
+@stored("formula")
+class Formula(Constraint):
     target: int
     sources: list[int]
     weights: Floats
     constant: float
     in_logs: bool
     own_blanks: bool  # then the target is still a variable, for the sake of its blanks
-    ladder: Ladder
+    discretiser: Discretiser
 
     @property
     def columns(self) -> list[int]:
@@ -41,12 +41,12 @@ class Formula(Tie):
             return np.exp(total + self.constant) if self.in_logs else np.asarray(total + self.constant)
 
     def holds(self, values: Floats) -> Mask:
-        slack = 0.5 * 10.0**-self.ladder.places + 1e-11 * np.abs(self.ladder.knots).max()
+        slack = 0.5 * 10.0**-self.discretiser.places + 1e-11 * np.abs(self.discretiser.support).max()
         return np.abs(self.exact(values) - values[:, self.target]) <= slack
 
-    def restore(self, before: Floats, after: Floats, draws: Draws) -> None:
+    def restore(self, before: Floats, after: Floats, row_rng: RowGenerator) -> None:
         rows = differs(before[:, self.columns], after[:, self.columns]).any(axis=1)
-        result = rounded(self.exact(after), self.ladder.places)
+        result = rounded(self.exact(after), self.discretiser.places)
         if self.own_blanks:
             rows &= ~np.isnan(result) & ~np.isnan(after[:, self.target])
         after[rows, self.target] = result[rows]
@@ -54,24 +54,22 @@ class Formula(Tie):
     def broken(self, after: Floats) -> Mask:
         target = after[:, self.target]
         fails = ~self.holds(after) & ~np.isnan(after[:, self.columns]).any(axis=1)
-        return fails | differs(self.ladder.snap(target), target)
+        return fails | differs(self.discretiser.snap(target), target)
 
 
-def find_formulas(evidence: Evidence) -> Iterator[Formula]:
-    values = evidence.values[:: len(evidence.values) // _MOST_ROWS + 1]
+def find_formulas(search: ConstraintSearch) -> Iterator[Formula]:
+    values = search.values[:: len(search.values) // _MOST_ROWS + 1]
     for in_logs in (False, True):
-        for pool in _pools(evidence, values, in_logs):
-            while formula := _best_formula(
-                evidence, values, [j for j in pool if j in evidence.free], in_logs
-            ):
-                evidence.take(formula.target, derived=not formula.own_blanks)
+        for pool in _pools(search, values, in_logs):
+            while formula := _best_formula(search, values, [j for j in pool if j in search.free], in_logs):
+                search.take(formula.target, derived=not formula.own_blanks)
                 yield formula
 
 
-def _pools(evidence: Evidence, values: Floats, in_logs: bool) -> Iterator[list[int]]:
+def _pools(search: ConstraintSearch, values: Floats, in_logs: bool) -> Iterator[list[int]]:
     """Sets of columns with enough complete rows to tell a formula from a coincidence."""
     filled = ~np.isnan(values)
-    usable = [j for j in evidence.ranged() if len(np.unique(values[filled[:, j], j])) > 1]
+    usable = [j for j in search.ranged() if len(np.unique(values[filled[:, j], j])) > 1]
     if in_logs:
         usable = [j for j in usable if np.mean(values[filled[:, j], j] > 0) > 0.5]
     width = max(len(values) // 4, 2)
@@ -84,7 +82,7 @@ def _pools(evidence: Evidence, values: Floats, in_logs: bool) -> Iterator[list[i
             return
 
 
-def _best_formula(evidence: Evidence, values: Floats, pool: list[int], in_logs: bool) -> Formula | None:
+def _best_formula(search: ConstraintSearch, values: Floats, pool: list[int], in_logs: bool) -> Formula | None:
     complete = values[(values[:, pool] > 0 if in_logs else ~np.isnan(values[:, pool])).all(axis=1)]
     if len(pool) < 2 or len(complete) < 2 * len(pool) + 15:
         return None
@@ -94,9 +92,7 @@ def _best_formula(evidence: Evidence, values: Floats, pool: list[int], in_logs: 
     precision = np.linalg.inv(scaled.T @ scaled / len(scaled) + 1e-9 * np.eye(len(pool)))
     residuals = np.median(np.abs(scaled @ precision / np.diag(precision)), axis=0)
     typical = np.mean(np.abs(scaled - np.median(scaled, axis=0)), axis=0)
-    suspects = [
-        k for k in np.flatnonzero(residuals < 0.1 * typical).tolist() if pool[k] not in evidence.fixed
-    ]
+    suspects = [k for k in np.flatnonzero(residuals < 0.1 * typical).tolist() if pool[k] not in search.fixed]
 
     # A total varies more than its parts, and deriving it leaves the parts' zeros and round values alone.
     def preference(k: int) -> tuple[float, float, int]:
@@ -104,13 +100,13 @@ def _best_formula(evidence: Evidence, values: Floats, pool: list[int], in_logs: 
         return int((np.delete(weights, k) < -0.01).sum()), -len(np.unique(terms[:, k])), -k
 
     for k in sorted(suspects, key=preference)[:12]:
-        if formula := _fitted(evidence, complete, terms, pool, k, in_logs):
+        if formula := _fitted(search, complete, terms, pool, k, in_logs):
             return formula
     return None
 
 
 def _fitted(
-    evidence: Evidence, complete: Floats, terms: Floats, pool: list[int], k: int, in_logs: bool
+    search: ConstraintSearch, complete: Floats, terms: Floats, pool: list[int], k: int, in_logs: bool
 ) -> Formula | None:
     others = [i for i in range(len(pool)) if i != k]
     rows = np.full(len(terms), True)
@@ -124,8 +120,8 @@ def _fitted(
     weights, constant, _ = _regress(terms, others, k, rows)
     target, sources = pool[k], [pool[i] for i in others]
     blank, blank_source = (
-        np.isnan(evidence.values[:, target]),
-        np.isnan(evidence.values[:, sources]).any(axis=1),
+        np.isnan(search.values[:, target]),
+        np.isnan(search.values[:, sources]).any(axis=1),
     )
     found = Formula(
         target,
@@ -134,7 +130,7 @@ def _fitted(
         constant,
         in_logs,
         bool((blank != blank_source).any()),
-        evidence.ladders[target],
+        search.discretisers[target],
     )
     # People's weights are short, and the short ones hold exactly where fitted ones only come close.
     candidates = []
@@ -147,7 +143,7 @@ def _fitted(
         )
         candidates += [replace(found, weights=short, constant=c) for c in (0.0, plain, middle)]
     best = max([*candidates, found], key=lambda formula: formula.holds(complete).mean())
-    checked = evidence.values[~blank & ~blank_source]
+    checked = search.values[~blank & ~blank_source]
     return best if sources and best.holds(checked).mean() >= _HOLDS else None
 
 

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import entr
 
 from fairmap.arrays import Floats, Ints, differs
-from fairmap.encoding.constraints.base import Evidence, Tie
-from fairmap.encoding.discretiser import FEW_VALUES
+from fairmap.encoding.binning import FEW_VALUES
+from fairmap.encoding.constraints.base import Constraint, ConstraintSearch
 from fairmap.messages import quoted
-from fairmap.randomness import Draws
+from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 from fairmap.table.columns import CategoryColumn
 from fairmap.table.people import RARE_BELOW, once_per_person
@@ -19,8 +19,8 @@ _SURE = 15.0  # nats that the table must save over its own cost
 _GLANCE = 300  # rows that rule out nearly every pair
 
 
-@stored
-class Lookup(Tie):
+@stored("lookup")
+class Lookup(Constraint):
     target: int
     source: int
     starts: Floats  # the source's value from which each result applies; a blank counts as infinity
@@ -33,38 +33,38 @@ class Lookup(Tie):
     def describe(self, names: Sequence[str]) -> str:
         return f"{quoted(names[self.target])} follows from {quoted(names[self.source])}"
 
-    def restore(self, before: Floats, after: Floats, draws: Draws) -> None:
+    def restore(self, before: Floats, after: Floats, row_rng: RowGenerator) -> None:
         rows = differs(before[:, self.source], after[:, self.source])
         keys = np.nan_to_num(after[rows, self.source], nan=np.inf, posinf=np.inf)
         after[rows, self.target] = self.results[np.searchsorted(self.starts[1:], keys, "right")]
 
 
-def find_lookups(evidence: Evidence) -> Iterator[Lookup]:
-    values = np.where(np.isnan(evidence.values), np.inf, evidence.values)
+def find_lookups(search: ConstraintSearch) -> Iterator[Lookup]:
+    values = np.where(np.isnan(search.values), np.inf, search.values)
     codes = np.column_stack([np.unique(column, return_inverse=True)[1] for column in values.T])
     sizes = codes.max(axis=0) + 1
     glance = codes[:: len(codes) // _GLANCE + 1]
 
     def precedence(j: int) -> tuple[bool, int, bool]:
-        return j not in evidence.fixed, -sizes[j], j in evidence.ladders
+        return j not in search.fixed, -sizes[j], j in search.discretisers
 
-    for source in sorted(evidence.free, key=precedence):
-        if source not in evidence.free:
+    for source in sorted(search.free, key=precedence):
+        if source not in search.free:
             continue
         seen = glance[np.argsort(glance[:, source])]
         steps = seen[1:] != seen[:-1]
         plausible = ~steps[~steps[:, source]].any(axis=0)
         if sizes[source] > len(codes) / 2:
             plausible &= steps.mean(axis=0) < 0.5
-        for target in [j for j in evidence.free if plausible[j] and j != source and j not in evidence.fixed]:
-            if lookup := _lookup(evidence, values, codes, source, target):
-                evidence.take(target)
-                _restrict_source(evidence, lookup, sizes[source])
+        for target in [j for j in search.free if plausible[j] and j != source and j not in search.fixed]:
+            if lookup := _lookup(search, values, codes, source, target):
+                search.take(target)
+                _restrict_source(search, lookup, sizes[source])
                 yield lookup
 
 
-def _lookup(evidence: Evidence, values: Floats, codes: Ints, source: int, target: int) -> Lookup | None:
-    source_column, target_column = evidence.columns[source], evidence.columns[target]
+def _lookup(search: ConstraintSearch, values: Floats, codes: Ints, source: int, target: int) -> Lookup | None:
+    source_column, target_column = search.columns[source], search.columns[target]
     rare_source, rare_target = (
         values[:, j] == column.rare if isinstance(column, CategoryColumn) else np.full(len(values), False)
         for j, column in ((source, source_column), (target, target_column))
@@ -73,7 +73,7 @@ def _lookup(evidence: Evidence, values: Floats, codes: Ints, source: int, target
     if (rare_target & ~rare_source).any() or (rare_source & ~rare_target).mean() > 0.01:
         return None
     # Counted by rows, a birth date would seem to determine all else about its person.
-    rows = np.flatnonzero(~rare_source & once_per_person(evidence.people, codes[:, source], codes[:, target]))
+    rows = np.flatnonzero(~rare_source & once_per_person(search.people, codes[:, source], codes[:, target]))
     rows = rows[np.argsort(codes[rows, source], kind="stable")]
     changes = np.diff(codes[rows, target]) != 0
     if not changes.any() or (changes & (np.diff(codes[rows, source]) == 0)).any():
@@ -90,18 +90,20 @@ def _lookup(evidence: Evidence, values: Floats, codes: Ints, source: int, target
     first = values[rows[starts], source]
     last = values[rows[np.maximum(starts - 1, 0)], source]
     middles = np.where(np.isinf(first), np.finfo(float).max, (first + last) / 2)
-    return Lookup(target, source, middles, evidence.values[rows[starts], target])
+    return Lookup(target, source, middles, search.values[rows[starts], target])
 
 
-def _restrict_source(evidence: Evidence, lookup: Lookup, distinct: int) -> None:
+def _restrict_source(search: ConstraintSearch, lookup: Lookup, distinct: int) -> None:
     """A number that names other columns' values is a code: it takes no new values, and may have no order."""
-    ladder = evidence.ladders.get(lookup.source)
-    if ladder is None:
+    discretiser = search.discretisers.get(lookup.source)
+    if discretiser is None:
         return
     steps = np.diff(lookup.results[~np.isnan(lookup.results)])
-    in_order = lookup.target in evidence.ladders and ((steps > 0).all() or (steps < 0).all())
+    in_order = lookup.target in search.discretisers and ((steps > 0).all() or (steps < 0).all())
     banded = len(np.unique(lookup.results)) == len(lookup.results) and len(lookup.results) <= distinct / 2
     if distinct <= 2 * FEW_VALUES and not in_order and not banded:
-        evidence.unordered.add(lookup.source)
+        search.unordered.add(lookup.source)
     elif not banded:
-        evidence.ladders[lookup.source] = replace(ladder, voids=np.ones_like(ladder.voids))
+        search.discretisers[lookup.source] = replace(
+            discretiser, empty_gaps=np.ones_like(discretiser.empty_gaps)
+        )

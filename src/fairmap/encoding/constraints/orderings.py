@@ -6,18 +6,18 @@ from itertools import combinations
 import numpy as np
 
 from fairmap.arrays import Floats, Mask, differs
-from fairmap.encoding.constraints.base import Evidence, Tie
-from fairmap.encoding.discretiser import Ladder, rounded
+from fairmap.encoding.binning import learn_discretiser
+from fairmap.encoding.constraints.base import Constraint, ConstraintSearch
+from fairmap.encoding.discretiser import Discretiser, rounded
 from fairmap.messages import quoted
-from fairmap.randomness import Draws
+from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 
 _SURE = 15  # rows that would have been out of order, were the columns unrelated
-_REACH = 0.05  # in ranks: how far past its bound a mended value may land
 
 
-@stored
-class Ordering(Tie):
+@stored("ordering")
+class Ordering(Constraint):
     """`target` stays on one `side` of `anchor`: 1 for at or above it, -1 for at or below it."""
 
     target: int
@@ -25,7 +25,10 @@ class Ordering(Tie):
     side: int
     strict: bool
     as_gap: bool  # the two run close together, so the variable is the target's distance from the anchor
-    ladder: Ladder
+    discretiser: Discretiser
+    reach: float = (
+        0.05  # in ranks: how far past its bound a mended value may land, so that they do not pile up on it
+    )
 
     @property
     def columns(self) -> list[int]:
@@ -36,31 +39,33 @@ class Ordering(Tie):
         return f"{low} {'<' if self.strict else '<='} {high}"
 
     def _gap(self, values: Floats) -> Floats:
-        return rounded(values[:, self.target] - values[:, self.anchor], self.ladder.places)
+        return rounded(values[:, self.target] - values[:, self.anchor], self.discretiser.places)
 
     def fold(self, values: Floats, folded: Floats) -> None:
         if self.as_gap:
             folded[:, self.target] = self._gap(values)
 
-    def restore(self, before: Floats, after: Floats, draws: Draws) -> None:
+    def restore(self, before: Floats, after: Floats, row_rng: RowGenerator) -> None:
         anchor, gap = after[:, self.anchor], after[:, self.target]
         if self.as_gap:
             moved = differs(before[:, self.anchor], anchor) | differs(self._gap(before), gap)
-            after[:, self.target] = np.where(moved, self.ladder.snap(anchor + gap), before[:, self.target])
+            after[:, self.target] = np.where(
+                moved, self.discretiser.snap(anchor + gap), before[:, self.target]
+            )
         rows = self.broken(after) & differs(before[:, self.columns], after[:, self.columns]).any(axis=1)
-        bound = self.ladder.rank(anchor[rows], tie=float((self.side > 0) == self.strict))
-        room = np.minimum(1 - bound if self.side > 0 else bound, _REACH)
-        ranks = bound + self.side * room * draws[rows].uniform("reach")
-        after[rows, self.target] = self.ladder.value_at(ranks, draws[rows])
+        bound = self.discretiser.rank(anchor[rows], tie=float((self.side > 0) == self.strict))
+        room = np.minimum(1 - bound if self.side > 0 else bound, self.reach)
+        ranks = bound + self.side * room * row_rng[rows].uniform("reach")
+        after[rows, self.target] = self.discretiser.value_at(ranks, row_rng[rows])
 
     def broken(self, after: Floats) -> Mask:
         gap = self.side * (after[:, self.target] - after[:, self.anchor])
         return gap <= 0 if self.strict else gap < 0
 
 
-def find_orderings(evidence: Evidence) -> Iterator[Ordering]:
-    values, shapes, ladders = evidence.values, evidence.shapes, evidence.ladders
-    columns = [j for j in evidence.ranged() if j not in evidence.unordered and j in ladders]
+def find_orderings(search: ConstraintSearch) -> Iterator[Ordering]:
+    values, shapes, discretisers = search.values, search.shapes, search.discretisers
+    columns = [j for j in search.ranged() if j not in search.unordered and j in discretisers]
     columns.sort(key=lambda j: np.nanmean(values[:, j]))
     glance = values[:: len(values) // 200 + 1]
     pairs = [
@@ -71,8 +76,8 @@ def find_orderings(evidence: Evidence) -> Iterator[Ordering]:
     used: set[int] = set()
     # Lowest first, each against its nearest bound first, so that no mend undoes an earlier one.
     for low, high in sorted(pairs, key=lambda pair: (columns.index(pair[1]), -columns.index(pair[0]))):
-        anchor, target, side = (high, low, -1) if high in evidence.fixed else (low, high, 1)
-        if target in evidence.fixed:
+        anchor, target, side = (high, low, -1) if high in search.fixed else (low, high, 1)
+        if target in search.fixed:
             continue
         gap = values[:, target] - values[:, anchor]
         as_gap = bool(
@@ -85,7 +90,7 @@ def find_orderings(evidence: Evidence) -> Iterator[Ordering]:
         used |= {anchor, target}
         if as_gap:
             places = shapes[target].places
-            ladders[target] = Ladder.learn(rounded(gap, places), places, people=evidence.people)
+            discretisers[target] = learn_discretiser(rounded(gap, places), places, people=search.people)
         yield Ordering(target, anchor, side, not (gap == 0).any(), as_gap, shapes[target])
 
 

@@ -1,13 +1,16 @@
-"""Fair Mapping: section 4 of the paper."""
+"""Fair Mapping: section 4 of Gambs and Ngueveu."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from fairmap.methods.adversarial import losses
-from fairmap.methods.adversarial.estimator import AdversarialMap, Measures
-from fairmap.methods.adversarial.game import PENALTY, Game, Round, Weights
-from fairmap.methods.adversarial.losses import Array
+from fairmap.arrays import Array
+from fairmap.methods.adversarial.checkpoints import Measures
+from fairmap.methods.adversarial.estimator import AdversarialMap
+from fairmap.models.adversarial import losses
+from fairmap.models.adversarial.game import PENALTY, Game, LossWeights, Round
+from fairmap.transport.generator import Generate
+from fairmap.transport.step import Step
 
 
 @dataclass(frozen=True)
@@ -24,33 +27,35 @@ class FairMappingGame(Game):
         """The critic always compares with the original privileged rows, so by default D guards the other view."""
         return "protected" if self.plain else "all"
 
-    def classifier_loss(self, play: Round, weights: Weights) -> Array:
+    def classifier_loss(self, play: Round, weights: LossWeights) -> Array:
         if self.plain:
-            return 1 - losses.soft_accuracy(play.out_of_fold_predictions("none"), play.shares)
+            return 1 - losses.soft_accuracy(play.confusion("none"), play.shares)
         return super().classifier_loss(play, weights)
 
-    def adversary_loss(self, play: Round, weights: Weights) -> Array:
-        guesses = play.out_of_fold_predictions(self._view)
+    def adversary_loss(self, play: Round, weights: LossWeights) -> Array:
+        confusion = play.confusion(self._view)
         if self.plain:
             loss = (
-                1 - losses.soft_accuracy(guesses, play.shares)
+                1 - losses.soft_accuracy(confusion, play.shares)
                 if self.by_accuracy
-                else losses.soft_ber(guesses)
+                else losses.soft_ber(confusion)
             )
         else:
-            loss = play.surprise(self._view).mean()
+            loss = play.cross_entropy(self._view).mean()
         if self.with_information:
-            loss -= weights["lambda_d_mi"] * losses.mutual_information(guesses, play.shares)
+            loss -= weights["lambda_d_mi"] * losses.mutual_information(confusion, play.shares)
         distance = losses.wasserstein(play.scores("none"), play.scores("all"), play.shares)
-        return loss + weights["lambda_critic"] * (PENALTY * play.steepness() - distance)
+        return loss + weights["lambda_critic"] * (PENALTY * play.gradient_penalty() - distance)
 
-    def generator_loss(self, play: Round, weights: Weights) -> Array:
-        guesses = play.out_of_fold_predictions(self._view)
+    def generator_loss(self, play: Round, weights: LossWeights) -> Array:
+        confusion = play.confusion(self._view)
         protection = (
-            losses.soft_accuracy(guesses, play.shares) if self.by_accuracy else losses.ber_shortfall(guesses)
+            losses.soft_accuracy(confusion, play.shares)
+            if self.by_accuracy
+            else losses.ber_shortfall(confusion)
         )
         if self.with_information:
-            protection += weights["lambda_g_mi"] * losses.mutual_information(guesses, play.shares)
+            protection += weights["lambda_g_mi"] * losses.mutual_information(confusion, play.shares)
         return losses.generator_loss(
             weights, play.changes(), play.classified(), play.scores("all"), protection, play.shares
         )
@@ -65,20 +70,39 @@ class FairMapping(AdversarialMap):
 
     Parameters
     ----------
-    lambda_rec, lambda_c, lambda_gan, lambda_d : equation 19's weights, on changing privileged rows, on C,
-        on the critic and on D.
-    lambda_move : the weight on changing protected rows, which the paper lacks.
-    lambda_critic : the critic's weight in the loss that it shares with D.
-    lambda_d_mi, lambda_g_mi : the weights of mutual information, for D and for the generator.
-    mutual_information : ``"auto"`` uses it past two groups; or ``"on"``, ``"off"``.
-    protection : ``"ber"`` (equation 16) or ``"accuracy"`` (equation 17).
-    trunk : ``"shared"`` by D and the critic, or ``"apart"`` (FM2D).
-    variant : ``"paper"`` trains the paper's own losses with a plain decoder: no typed outputs, no gate and
-        no cost on protected rows.
-    spare_privileged : leave privileged rows untouched (the paper's `og` view), which needs the group when
-        applying. It may be changed after fitting.
+    lambda_rec, lambda_c, lambda_gan, lambda_d : float, default=0.165, 0.33, 0.1 and 1.0
+        Equation 19's weights: on changing privileged rows, on C, on the critic and on D.
+    lambda_move : float, default=0.02
+        The weight on changing protected rows, which the paper lacks.
+    lambda_critic : float, default=1.0
+        The critic's weight in the loss that it shares with D.
+    lambda_d_mi, lambda_g_mi : float, default=1.0
+        The weights of mutual information, for D and for the generator.
+    mutual_information : {"auto", "on", "off"}, default="auto"
+        "auto" uses it past two groups.
+    protection : {"ber", "accuracy"}, default="ber"
+        Equation 16, or equation 17.
+    trunk : {"shared", "apart"}, default="shared"
+        Whether D and the critic are one network. "apart" is the paper's FM2D.
+    variant : {"default", "paper"}, default="default"
+        "paper" trains the paper's own losses with a plain decoder: no typed outputs, no gate and no cost on
+        protected rows.
+    spare_privileged : bool, default=False
+        Leave privileged rows untouched (the paper's og view), which needs the group when applying. It may be
+        changed after fitting.
 
-    The other keywords are those of `AdversarialMap` and of `fairmap.methods.base.BaseMap`.
+    References
+    ----------
+    Gambs and Ngueveu. Fair Mapping.
+
+    Examples
+    --------
+    >>> from fairmap import FairMapping
+    >>> from fairmap.datasets import make_lipton
+    >>> table = make_lipton(300)
+    >>> brief = FairMapping(sensitive="gender", privileged="man", label="hired", steps=12, hidden=8).fit(table)
+    >>> brief.transform(table.drop(columns="gender")).shape
+    (300, 3)
     """
 
     lambda_rec: float = 0.165
@@ -103,13 +127,10 @@ class FairMapping(AdversarialMap):
         "variant": ("default", "paper"),
     }
 
-    @property
-    def needs_groups(self) -> bool:
-        return self.spare_privileged
-
-    @property
-    def _spares_privileged(self) -> bool:
-        return self.spare_privileged
+    def _adjusted_step(self, step: Step) -> Step:
+        if isinstance(step, Generate):
+            return replace(step, spares_privileged=self.spare_privileged)
+        return super()._adjusted_step(step)
 
     def _game(self, groups: int) -> Game:
         return FairMappingGame(
@@ -121,17 +142,17 @@ class FairMapping(AdversarialMap):
             or (self.mutual_information == "auto" and groups > 2),
         )
 
-    def _weights(self) -> Weights:
+    def _loss_weights(self) -> LossWeights:
         weights = {name: value for name, value in self.get_params().items() if name.startswith("lambda_")}
         return weights | {"lambda_move": 0} if self.variant == "paper" else weights
 
-    def _badness(self, measures: Measures) -> float:
+    def _validation_loss(self, measures: Measures) -> float:
         """Equation 19, with each network's opinion replaced by what was measured."""
         loss = (
             self.lambda_rec * measures.moved_privileged
             - self.lambda_c * measures.pc
             + self.lambda_gan * measures.shortfall_og
             + self.lambda_d * measures.shortfall
-            + self._weights()["lambda_move"] * measures.moved_protected
+            + self._loss_weights()["lambda_move"] * measures.moved_protected
         )
         return loss / (self.lambda_gan + self.lambda_d or 1)

@@ -39,7 +39,7 @@ class Conventions:
         if comma:
             raise FairmapError(
                 f"{cells.where(comma)}, may hold a decimal comma or a thousands separator. "
-                "Name the decimal mark with --decimal , or --decimal ."
+                "Name the decimal mark with `decimal=','` or `decimal='.'`."
             )
         return "."
 
@@ -55,7 +55,7 @@ class Conventions:
                     return order
                 raise FairmapError(
                     f"{cells.where(text)}, may have the day or the month first. "
-                    "Say which with --date-order day-first or --date-order month-first."
+                    "Say which with `date_order='day-first'` or `date_order='month-first'`."
                 )
         return ""
 

@@ -1,4 +1,7 @@
-"""Dates and timestamps as people write them."""
+"""Dates and timestamps as people write them.
+
+dateutil and pandas give the moment alone. A moved cell must be spelled like the others, which needs its layout too.
+"""
 
 import datetime as dt
 import re
@@ -50,6 +53,11 @@ class Moment(NamedTuple):
     microseconds: int  # since 1970; in UTC where the text has an offset
     found: re.Match[str]
 
+    @property
+    def nanoseconds(self) -> int:
+        """Past the last whole microsecond."""
+        return int((self.found["fraction"] or "").ljust(9, "0")[6:])
+
 
 def utc_offset(zone: str) -> dt.timedelta:
     digits = zone[1:].replace(":", "") if zone[:1] in ("+", "-") else "0"
@@ -93,7 +101,7 @@ def _layout(found: re.Match[str]) -> list[str]:
     return [*pieces, found.string[end:]]
 
 
-@stored
+@stored("date_style")
 class DateStyle:
     """One way to write every date of a column."""
 
@@ -111,7 +119,7 @@ class DateStyle:
         layout = max(
             counts, key=lambda layout: (len({"hour", "second", "fraction"} & {*layout}), counts[layout])
         )
-        matches = [moment.found for moment, own in zip(moments, layouts, strict=True) if own == layout]
+        matches = [moment.found for moment, other in zip(moments, layouts, strict=True) if other == layout]
         widths = {
             field: (max if field in ("name", "fraction", "year") else min)(len(m[field]) for m in matches)
             for field in layout[1::2]
@@ -121,9 +129,11 @@ class DateStyle:
         return cls(order, list(layout), widths, capitals, zone)
 
     def writes(self, texts: Sequence[str], moments: Sequence[Moment]) -> bool:
-        return all(self.spell(m.microseconds) == text for text, m in zip(texts, moments, strict=True))
+        return all(
+            self.spell(m.microseconds, m.nanoseconds) == text for text, m in zip(texts, moments, strict=True)
+        )
 
-    def spell(self, microseconds: int) -> str:
+    def spell(self, microseconds: int, nanoseconds: int = 0) -> str:
         at = _EPOCH + microseconds * _MICROSECOND + utc_offset(self.zone)
         month = _MONTHS[at.month - 1].title()
         short_year = self.widths["year"] == 2 and 1940 <= at.year < 2040
@@ -135,7 +145,7 @@ class DateStyle:
             "hour": (at.hour % 12 or 12) if "half" in self.widths else at.hour,
             "minute": at.minute,
             "second": at.second,
-            "fraction": f"{at.microsecond:06}000"[: self.widths.get("fraction")],
+            "fraction": f"{at.microsecond:06}{nanoseconds:03}"[: self.widths.get("fraction")],
             "half": "pm" if at.hour >= 12 else "am",
             "zone": self.zone,
         }
@@ -147,5 +157,6 @@ class DateStyle:
         return "".join(pieces)
 
 
-def iso_text(microseconds: int) -> str:
-    return (_EPOCH + microseconds * _MICROSECOND).isoformat()
+def iso_text(microseconds: int, nanoseconds: int = 0) -> str:
+    at = _EPOCH + microseconds * _MICROSECOND
+    return f"{at.isoformat(timespec='microseconds')}{nanoseconds:03}" if nanoseconds else at.isoformat()

@@ -1,4 +1,7 @@
-"""Numbers as people write them: decimal commas, thousands separators, currency and percent signs."""
+"""Numbers as people write them: decimal commas, thousands separators, currency and percent signs.
+
+`float` and pandas give the value alone. A moved cell must be spelled like the others, which needs its marks too.
+"""
 
 import re
 from collections import Counter
@@ -90,7 +93,7 @@ def _commonest(values: Iterable[str]) -> str:
     return next((value for value, _ in Counter(values).most_common(1)), "")
 
 
-@stored
+@stored("number_style")
 class NumberStyle:
     """One way to write every number of a column."""
 

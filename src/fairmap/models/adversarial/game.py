@@ -3,9 +3,9 @@
 from abc import ABC, abstractmethod
 from typing import Any, Protocol
 
-from fairmap.methods.adversarial.losses import Array
+from fairmap.arrays import Array
 
-Weights = dict[str, Any]
+LossWeights = dict[str, Any]
 PENALTY = 10  # the weight of the gradient penalty (Gulrajani et al., 2017)
 
 
@@ -20,10 +20,10 @@ class Round(Protocol):
     def changes(self, *, told_own_group: bool = False) -> Array:
         """The L1 change that the generator makes."""
 
-    def out_of_fold_predictions(self, mapped: str) -> Array:
+    def confusion(self, mapped: str) -> Array:
         """D's probabilities: groups x groups."""
 
-    def surprise(self, mapped: str, *, of_told_group: bool = False) -> Array:
+    def cross_entropy(self, mapped: str, *, of_told_group: bool = False) -> Array:
         """D's cross-entropy."""
 
     def scores(self, mapped: str) -> Array:
@@ -32,7 +32,7 @@ class Round(Protocol):
     def classified(self) -> Array:
         """The pre-trained classifier's probabilities on mapped rows: groups x groups."""
 
-    def steepness(self) -> Array:
+    def gradient_penalty(self) -> Array:
         """The gradient penalty, which keeps the critic 1-Lipschitz."""
 
 
@@ -47,10 +47,10 @@ class Game(ABC):
     spares_privileged: bool = False
 
     @abstractmethod
-    def adversary_loss(self, play: Round, weights: Weights) -> Array: ...
+    def adversary_loss(self, play: Round, weights: LossWeights) -> Array: ...
 
     @abstractmethod
-    def generator_loss(self, play: Round, weights: Weights) -> Array: ...
+    def generator_loss(self, play: Round, weights: LossWeights) -> Array: ...
 
-    def classifier_loss(self, play: Round, weights: Weights) -> Array:
-        return play.shares @ play.surprise("none")
+    def classifier_loss(self, play: Round, weights: LossWeights) -> Array:
+        return play.shares @ play.cross_entropy("none")

@@ -1,7 +1,7 @@
 """Match the groups' rows by exact optimal transport.
 
 A plan is a list of atoms, each a mass and one row of every group. For two groups these are the pairs with
-gamma_ij > 0. Every row's atoms add up to its mass, so whatever is made of an atom has one law in all groups.
+gamma_ij > 0. Every row's atoms add up to its mass, so whatever is made of an atom has one distribution in all groups.
 """
 
 import warnings
@@ -45,10 +45,10 @@ def match(
         np.vstack([plan[0] for plan in plans]),
         np.concatenate([plan[1] for plan in plans]) / batches,
     )
-    for rows, own in zip(members, atoms.T, strict=True):
-        if not np.allclose(np.bincount(own, masses, len(points))[rows] * len(rows), 1, atol=1e-5):
+    for rows, picked in zip(members, atoms.T, strict=True):
+        if not np.allclose(np.bincount(picked, masses, len(points))[rows] * len(rows), 1, atol=1e-5):
             raise FairmapError(
-                "The transport plan lost some rows' mass, so no map was made. Try another --seed."
+                "The transport plan lost some rows' mass, so no map was made. Try another `random_state`."
             )
     return (atoms, masses), batches
 
@@ -71,12 +71,12 @@ def _glued(points: Floats, parts: Sequence[Part], weights: Floats, most_steps: i
         atoms[:, group] = atoms[:, np.flatnonzero(others)[0]]
         atoms, index = np.unique(atoms, axis=0, return_inverse=True)
         centres = sum(
-            weight * points[own] for weight, own in zip(others / others.sum(), atoms.T, strict=True)
+            weight * points[picked] for weight, picked in zip(others / others.sum(), atoms.T, strict=True)
         )
-        rows, own = parts[group]
+        rows, demand = parts[group]
         old, new, masses = _exact(
             np.bincount(index.ravel(), masses).astype(float),
-            own,
+            demand,
             np.asarray(centres),
             points[rows],
             most_steps,
@@ -85,10 +85,10 @@ def _glued(points: Floats, parts: Sequence[Part], weights: Floats, most_steps: i
         atoms[:, group] = rows[new]
 
     def spread() -> float:
-        centres = sum(weight * points[own] for weight, own in zip(weights, atoms.T, strict=True))
+        centres = sum(weight * points[picked] for weight, picked in zip(weights, atoms.T, strict=True))
         return sum(
-            w * masses @ ((points[own] - centres) ** 2).sum(axis=1)
-            for w, own in zip(weights, atoms.T, strict=True)
+            w * masses @ ((points[picked] - centres) ** 2).sum(axis=1)
+            for w, picked in zip(weights, atoms.T, strict=True)
         )
 
     # A group of weight 0 pulls nothing toward itself, but must still be matched.
@@ -111,7 +111,8 @@ def _exact(
 
     if (needed := len(first) * len(second) * _BYTES_A_PAIR) > _MOST_BYTES:
         raise FairmapError(
-            f"A plan of this size needs about {needed / 1e9:,.0f} GB. Lower batch_rows with --set."
+            f"A plan of this size needs about {needed / 1e9:,.0f} GB. "
+            "Solve it in smaller batches, as in `batch_rows=3000`."
         )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the outcome is checked below
@@ -119,7 +120,7 @@ def _exact(
     if log["result_code"] != 1:
         raise FairmapError(
             f"The transport solver did not converge in {most_steps:,} steps, so no map was made. "
-            "Raise max_iter with --set."
+            f"Allow more, as in `max_iter={10 * most_steps}`."
         )
     old, new = np.nonzero(plan > 1e-13)
     return old, new, plan[old, new]

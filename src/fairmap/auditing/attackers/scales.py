@@ -14,21 +14,21 @@ _MOST_DUMMIES = 2000
 
 
 @dataclass(frozen=True)
-class Space:
+class FeatureScales:
     """Learned from one table, so that another can be put on the same scales."""
 
     categorical: Mask
     known: list[Floats]  # a category's commonest values; a number's values, sorted
 
     @classmethod
-    def learn(cls, values: Floats, categorical: Mask) -> "Space":
+    def learn(cls, values: Floats, categorical: Mask) -> "FeatureScales":
         most = min(_MOST_LEVELS, max(_MOST_DUMMIES // max(categorical.sum(), 1), 4))
         known = []
         for column, is_category in zip(values.T, categorical, strict=True):
             filled = np.sort(column[~np.isnan(column)])
             distinct, counts = np.unique(filled, return_counts=True)
-            own = np.sort(distinct[np.argsort(-counts, kind="stable")[:most]]) if is_category else filled
-            known.append(own if len(own) else np.zeros(1))
+            kept = np.sort(distinct[np.argsort(-counts, kind="stable")[:most]]) if is_category else filled
+            known.append(kept if len(kept) else np.zeros(1))
         return cls(categorical, known)
 
     def coded(self, values: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """The one training loop, compiled by JAX. No other module of the package imports JAX."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
@@ -10,25 +10,34 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from fairmap.arrays import Floats, Ints
+from fairmap.arrays import Array, Floats, Ints
 from fairmap.messages import FairmapError, tracked
-from fairmap.methods.adversarial.game import Game, Weights
-from fairmap.methods.adversarial.generators import Decoder, Output, PlainDecoder, TypedDecoder
-from fairmap.methods.adversarial.layers import Layers, forward, new_layers
-from fairmap.methods.adversarial.losses import Array
+from fairmap.models.adversarial.game import Game, LossWeights
+from fairmap.models.adversarial.networks import new_generator, new_layers
+from fairmap.transport.generator import Decoder, Output, PlainDecoder, TypedDecoder
+from fairmap.transport.layers import Layers, forward
 
-CHECKPOINTS = 12
-_BATCH = 192
-_PENALISED_EVERY = 4  # rows
-_ADVERSARY_STEPS = 2
-_CLASSIFIER_EPOCHS = 12
-_TOLL = 0.08  # on moving a privileged row at all, so that most are left exactly
-_DECAY = 40.0  # over the rows of the smallest group
-_SWAPS = 35.0  # over the same
-_ADAM = optax.scale_by_adam(0.5, 0.99)
+CHECKPOINTS = 12  # each is judged by trees, which takes about as long as the steps between two
+_BATCH = 192  # rows, shared equally among the groups
+_PENALISED_EVERY = 4  # rows; the gradient penalty costs a second derivative
+_ADVERSARY_STEPS = (
+    2  # for each of the generator's, at twice its rate (the two time-scale rule of Heusel et al.)
+)
+_CLASSIFIER_EPOCHS, _CLASSIFIER_STEPS, _CLASSIFIER_RATE = 12, (150, 1500), 1e-3
+_TOLL = 0.08  # on moving a privileged row at all, so that most are left exactly: about one cell of a dozen
+# Both are over the rows of the smallest group, and keep the adversary from learning those by heart.
+_DECAY, _SWAPS = 40.0, 35.0
+_MOST_SWAPS = 0.4  # of the cells
+_AVERAGING_RATE = (
+    0.01  # the generator that is kept averages about the last hundred steps, which damps cycling
+)
+_ADAM = optax.scale_by_adam(0.5, 0.99)  # low momentum, as is usual where the objective moves
 
 for _decoder in (TypedDecoder, PlainDecoder):
-    jax.tree_util.register_dataclass(_decoder, [field.name for field in fields(_decoder)], [])
+    _arrays = [field.name for field in fields(_decoder) if field.default is MISSING]
+    jax.tree_util.register_dataclass(
+        _decoder, _arrays, [f.name for f in fields(_decoder) if f.name not in _arrays]
+    )
 
 
 class Data(NamedTuple):
@@ -69,7 +78,7 @@ class _Round:
             others = jnp.roll(self.rows.reshape(size, -1, self.rows.shape[1]), 1, axis=1).reshape(
                 self.rows.shape
             )
-            swapped = swaps < jnp.minimum(_SWAPS / self.data.counts.min(), 0.4)
+            swapped = swaps < jnp.minimum(_SWAPS / self.data.counts.min(), _MOST_SWAPS)
             self.rows = jnp.where(swapped[:, decoder.owner], others, self.rows)
         self.told = (self.uniforms[:, 1] * size).astype(int) if self.game.told == "wanted" else self.groups
         # XLA would share these, but only after tracing and differentiating each copy.
@@ -86,8 +95,8 @@ class _Round:
     def _output(self) -> Output:
         return self._generate(self.told)
 
-    def _judge(self, images: bool) -> Array:
-        return _outputs(self.adversary, self.data.decoder.seen(self._output.rows if images else self.rows))
+    def _judge(self, generated: bool) -> Array:
+        return _outputs(self.adversary, self.data.decoder.seen(self._output.rows if generated else self.rows))
 
     def _mean(self, values: Array) -> Array:
         return values.reshape(len(self.shares), -1, *values.shape[1:]).mean(axis=1)
@@ -105,26 +114,26 @@ class _Round:
         toll = _TOLL * (self.groups == 0) * self.game.gated
         return self._mean(output.gate * (self.data.decoder.change(self.rows, output.rows) + toll))
 
-    def out_of_fold_predictions(self, mapped: str) -> Array:
-        return self._expected(mapped, lambda images: jax.nn.softmax(self._judged(images)[:, 1:]))
+    def confusion(self, mapped: str) -> Array:
+        return self._expected(mapped, lambda generated: jax.nn.softmax(self._judged(generated)[:, 1:]))
 
-    def surprise(self, mapped: str, *, of_told_group: bool = False) -> Array:
+    def cross_entropy(self, mapped: str, *, of_told_group: bool = False) -> Array:
         truth = jnp.eye(len(self.shares))[self.told if of_told_group else self.groups]
         return self._expected(
-            mapped, lambda images: optax.softmax_cross_entropy(self._judged(images)[:, 1:], truth)
+            mapped, lambda generated: optax.softmax_cross_entropy(self._judged(generated)[:, 1:], truth)
         )
 
     def scores(self, mapped: str) -> Array:
-        return self._expected(mapped, lambda images: self._judged(images)[:, 0])
+        return self._expected(mapped, lambda generated: self._judged(generated)[:, 0])
 
     def classified(self) -> Array:
-        def measure(images: bool) -> Array:
-            seen = self.data.decoder.seen(self._output.rows if images else self.rows)
+        def measure(generated: bool) -> Array:
+            seen = self.data.decoder.seen(self._output.rows if generated else self.rows)
             return jax.nn.softmax(_outputs(self.data.classifier, seen)[:, 1:])
 
         return self._expected("all", measure)
 
-    def steepness(self) -> Array:
+    def gradient_penalty(self) -> Array:
         # Reversed, the batch pairs each group's images with another group's rows.
         real, fake = (
             self.data.decoder.seen(rows[::_PENALISED_EVERY]) for rows in (self.rows, self._output.rows[::-1])
@@ -149,7 +158,7 @@ def _descend(
 
 @partial(jax.jit, static_argnames="game")
 def _play(
-    game: Game, state: State, data: Data, weights: Weights, keys: Array, rates: Array
+    game: Game, state: State, data: Data, weights: LossWeights, keys: Array, rates: Array
 ) -> tuple[State, Array]:
     def adversary_step(state: State, given: tuple[Array, Array]) -> tuple[State, Array]:
         def loss(adversary: list[Layers]) -> Array:
@@ -170,7 +179,7 @@ def _play(
         generator, moments, value = _descend(
             loss, state.generator, state.generator_moments, rate, 0.1 * weights["decay"]
         )
-        averaged = optax.incremental_update(generator, state.averaged, 0.01)
+        averaged = optax.incremental_update(generator, state.averaged, _AVERAGING_RATE)
         return state._replace(generator=generator, averaged=averaged, generator_moments=moments), jnp.array(
             [value, values[-1]]
         )
@@ -181,13 +190,13 @@ def _play(
 
 @partial(jax.jit, static_argnames="game")
 def _pretrain(
-    game: Game, classifier: list[Layers], data: Data, weights: Weights, keys: Array
+    game: Game, classifier: list[Layers], data: Data, weights: LossWeights, keys: Array
 ) -> list[Layers]:
     def step(carried: tuple[Any, Any], key: Array) -> tuple[tuple[Any, Any], None]:
         def loss(layers: list[Layers]) -> Array:
             return game.classifier_loss(_Round(game, data, [], layers, key), weights)
 
-        return _descend(loss, *carried, 1e-3, weights["decay"])[:2], None
+        return _descend(loss, *carried, _CLASSIFIER_RATE, weights["decay"])[:2], None
 
     return jax.lax.scan(step, (classifier, _ADAM.init(classifier)), keys)[0][0]
 
@@ -198,7 +207,7 @@ def train(
     rows: Floats,
     groups: Ints,
     shares: Floats,
-    weights: Weights,
+    weights: LossWeights,
     rng: np.random.Generator,
     *,
     steps: int,
@@ -220,11 +229,11 @@ def train(
         Data(decoder, ordered, np.cumsum(counts) - counts, counts, shares.astype(np.float32), [])
     )
     if game.has_classifier:
-        length = int(np.clip(_CLASSIFIER_EPOCHS * len(rows) // _BATCH, 150, 1500))
+        length = int(np.clip(_CLASSIFIER_EPOCHS * len(rows) // _BATCH, *_CLASSIFIER_STEPS))
         untrained = [new_layers([width, hidden // 2 + 1, 1 + size], rng, 0.1)]
         data = data._replace(classifier=_pretrain(game, untrained, data, weights, keys(length)))
 
-    generator = decoder.new_generator(size * (game.told != "nothing"), hidden, rng)
+    generator = new_generator(decoder, size * (game.told != "nothing"), hidden, rng)
     heads = [1 + size] if game.shared_trunk else [1, size]
     adversary = [new_layers([width, hidden, hidden, outputs], rng, 0.1) for outputs in heads]
     state = State(generator, generator, adversary, _ADAM.init(generator), _ADAM.init(adversary))
@@ -236,6 +245,6 @@ def train(
         state, losses = _play(game, state, data, weights, keys(length, 1 + _ADVERSARY_STEPS), rates[k])
         if not all(np.isfinite(part).all() for part in jax.tree.leaves((losses, state.averaged))):
             raise FairmapError(
-                "Training diverged, so no map was made. Lower learning_rate or the weights with --set."
+                "Training diverged, so no map was made. Lower the weights, or the rate, as in `learning_rate=0.0003`."
             )
         yield jax.device_get(state.averaged), (k + 1) * length, np.asarray(losses)

@@ -1,34 +1,34 @@
 """The paper's losses. Each works on NumPy or JAX arrays.
 
-`guesses` is groups x groups: the mean probability that a model gives each group, over each group's rows.
+`confusion` is groups x groups: the mean probability that a model gives each group, over each group's rows.
 `shares` is each group's share of the table. Group 0 is the privileged one.
 """
 
 from typing import Any
 
-Array = Any
+from fairmap.arrays import Array
 
 
-def soft_accuracy(guesses: Array, shares: Array) -> Array:
+def soft_accuracy(confusion: Array, shares: Array) -> Array:
     """Equation 17, over all rows. One less this is the loss of equations 8 and 10."""
-    return shares @ guesses.diagonal()
+    return shares @ confusion.diagonal()
 
 
-def soft_ber(guesses: Array) -> Array:
+def soft_ber(confusion: Array) -> Array:
     """Equations 4 and 11."""
-    return 1 - guesses.diagonal().mean()
+    return 1 - confusion.diagonal().mean()
 
 
-def ber_shortfall(guesses: Array) -> Array:
+def ber_shortfall(confusion: Array) -> Array:
     """Equations 15 and 16."""
-    return 1 - 1 / len(guesses) - soft_ber(guesses)
+    return 1 - 1 / len(confusion) - soft_ber(confusion)
 
 
-def mutual_information(guesses: Array, shares: Array) -> Array:
-    """Between the group and its guess, in nats, from the laws of equations 25 and 26."""
-    log = guesses.__array_namespace__().log
-    joint = shares[:, None] * guesses
-    return (joint * (log(guesses + 1e-9) - log(joint.sum(axis=0) + 1e-9))).sum()
+def mutual_information(confusion: Array, shares: Array) -> Array:
+    """Between the group and its guess, in nats, from the distributions of equations 25 and 26."""
+    log = confusion.__array_namespace__().log
+    joint = shares[:, None] * confusion
+    return (joint * (log(confusion + 1e-9) - log(joint.sum(axis=0) + 1e-9))).sum()
 
 
 def over_protected(by_group: Array, shares: Array) -> Array:

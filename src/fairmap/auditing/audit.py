@@ -1,0 +1,108 @@
+"""One audit in progress. Each part is measured when it is first asked for, and once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from fairmap.arrays import Floats, Ints
+from fairmap.auditing.attackers.models import Classifier
+from fairmap.auditing.data import AuditData
+from fairmap.auditing.metrics.cost import Cost, measure_cost
+from fairmap.auditing.metrics.decisions import Rates
+from fairmap.auditing.metrics.exposure import Exposure, Gate
+from fairmap.auditing.metrics.impossible import Impossible, count_impossible
+from fairmap.auditing.metrics.protection import ColumnAttacks, Protection, attack_columns, measure_protection
+from fairmap.auditing.metrics.trade_off import Point, measure_trade_off
+from fairmap.auditing.metrics.transformation import Transformation, measure_transformation
+from fairmap.auditing.metrics.use_cases import DownstreamModel, Fairness, Learner, measure_fairness, rates_in
+from fairmap.randomness import Keys
+
+
+@dataclass(frozen=True)
+class Audit:
+    """A part that the tables at hand do not allow is None."""
+
+    data: AuditData
+    attackers: Sequence[str]
+    learner: Learner | None = None  # makes the downstream model
+    real_privileged: Keys = field(default_factory=lambda: np.zeros(0, np.uint64))
+    # Where the map is at hand: the rows under its full repair, and under other draws.
+    repaired: Floats | None = None
+    redrawn: Floats | None = None
+    file: AuditData | None = None  # the rows of the written file, where `data` has only held-out ones
+    gate: Gate | None = None
+    # Where the map's training rows are at hand: models of the group that were fitted on them.
+    group_models: Sequence[Classifier] = ()
+    edited: tuple[Ints, Floats] | None = (
+        None  # a group for each row, and the row as it was mapped to that one
+    )
+
+    @property
+    def mapped(self) -> Floats | None:
+        """The mapped rows, if they have the columns of `data.before`."""
+        return self.data.after.values if self.data.after and self.data.paired else None
+
+    @cached_property
+    def exposure(self) -> Exposure | None:
+        return self.gate.exposure() if self.gate else None
+
+    @cached_property
+    def attacks(self) -> ColumnAttacks:
+        """On the columns as they are written."""
+        return attack_columns(self.data, self.attackers)
+
+    @cached_property
+    def protection(self) -> Protection:
+        return measure_protection(
+            self.data, self.attackers, self.attacks, self.file or self.data, self.exposure
+        )
+
+    @cached_property
+    def cost(self) -> Cost | None:
+        return None if self.mapped is None else measure_cost(self.data, self.mapped, self.real_privileged)
+
+    @cached_property
+    def impossible(self) -> Impossible | None:
+        return None if self.mapped is None else count_impossible(self.file or self.data)
+
+    @cached_property
+    def transformation(self) -> Transformation | None:
+        return None if self.mapped is None else measure_transformation(self.data, self.mapped)
+
+    @cached_property
+    def labels(self) -> Rates | None:
+        return (
+            None if self.data.original.label is None else rates_in(self.data, self.data.original.label == 1)
+        )
+
+    @cached_property
+    def downstream(self) -> DownstreamModel | None:
+        """Fitted on the original rows, out of fold."""
+        if (label := self.data.original.label) is None or self.learner is None:
+            return None
+        return DownstreamModel(self.data, self.data.before.values, label, self.learner)
+
+    @cached_property
+    def fairness(self) -> Fairness | None:
+        if (label := self.data.original.label) is None or self.learner is None or self.downstream is None:
+            return None
+        return measure_fairness(self.data, label, self.downstream, self.learner, self.redrawn)
+
+    @property
+    def decisions(self) -> Rates | None:
+        """Those of the downstream model, on the table as it is written."""
+        if self.fairness is None or self.data.after is None:
+            return self.fairness.baseline if self.fairness else None
+        return next(
+            (case.rates for case in self.fairness.use_cases if case.name == "local sanitisation"), None
+        )
+
+    @cached_property
+    def trade_off(self) -> list[Point] | None:
+        if self.mapped is None:
+            return None
+        return measure_trade_off(
+            self.data, self.mapped if self.repaired is None else self.repaired, self.downstream
+        )

@@ -1,0 +1,86 @@
+"""The figures by name. A report's headline, `require` and the search all read them here."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from fairmap.auditing.audit import Audit
+from fairmap.auditing.metrics.estimates import Estimate
+
+Figure = float | Estimate | None  # None where it cannot be measured, or is undefined
+Figures = dict[str, float | None]
+
+
+class Sense(IntEnum):
+    """Which way is better."""
+
+    LOWER = -1
+    NEITHER = 0
+    HIGHER = 1
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    sense: Sense
+    measure: Callable[[Audit], Figure]
+    judges_protection: bool = False  # a requirement on it replaces the gate of `run`
+
+
+def _pc(audit: Audit, *, protected_only: bool) -> Figure:
+    """Equation 21 of Fair Mapping: the worst over the models of the training rows, or else out of fold."""
+    if audit.mapped is not None and audit.group_models:
+        rows = audit.mapped[audit.data.protected] if protected_only else audit.mapped
+        return min(float(np.mean(classify(rows) == 0)) for classify in audit.group_models)
+    found = audit.transformation
+    return None if found is None else found.pc_protected if protected_only else found.pc_all
+
+
+def _pc_shuffled(audit: Audit) -> Figure:
+    if audit.edited is None:
+        return None
+    wanted, rows = audit.edited
+    return min(float(np.mean(classify(rows) == wanted)) for classify in audit.group_models)
+
+
+LOWER, NEITHER, HIGHER = Sense
+_REGISTERED = [
+    Metric("chance", NEITHER, lambda a: a.data.chance),
+    Metric("ber_before", NEITHER, lambda a: a.protection.before.ber),
+    Metric("ber", HIGHER, lambda a: a.attacks.rc.ber, judges_protection=True),
+    Metric("ber_og", HIGHER, lambda a: a.attacks.og.ber if a.attacks.og else None, judges_protection=True),
+    Metric("ber_file", HIGHER, lambda a: a.protection.whole_file.ber, judges_protection=True),
+    Metric("identified", LOWER, lambda a: a.protection.whole_file.identified, judges_protection=True),
+    Metric("impossible", LOWER, lambda a: a.impossible.share if a.impossible else None),
+    Metric("sacc", LOWER, lambda a: a.attacks.rc.accuracy),
+    Metric("sacc_og", LOWER, lambda a: a.attacks.og.accuracy if a.attacks.og else None),
+    Metric("mi", LOWER, lambda a: a.attacks.rc.mutual_information),
+    Metric("mi_og", LOWER, lambda a: a.attacks.og.mutual_information if a.attacks.og else None),
+    Metric("cells_changed", LOWER, lambda a: a.cost.all.cells_changed if a.cost else None),
+    Metric("moved_prot", LOWER, lambda a: a.cost.protected.moved if a.cost else None),
+    Metric("moved_priv", LOWER, lambda a: a.cost.privileged.moved if a.cost else None),
+    Metric("fid_all", HIGHER, lambda a: a.cost.all.fidelity if a.cost else None),
+    Metric("fid_priv", HIGHER, lambda a: a.cost.privileged.fidelity if a.cost else None),
+    Metric("fid_prot", HIGHER, lambda a: a.cost.protected.fidelity if a.cost else None),
+    Metric("diversity", NEITHER, lambda a: a.cost.diversity_ratio if a.cost else None),
+    Metric("copies", LOWER, lambda a: a.cost.copies_after if a.cost else None),
+    Metric("pc_prot", HIGHER, lambda a: _pc(a, protected_only=True)),
+    Metric("pc_all", HIGHER, lambda a: _pc(a, protected_only=False)),
+    Metric("pc_shuffled", HIGHER, _pc_shuffled),
+    Metric("parity_gap_before", NEITHER, lambda a: a.fairness.baseline.parity_gap if a.fairness else None),
+    Metric("parity_gap", LOWER, lambda a: a.decisions.parity_gap if a.decisions else None),
+    Metric("accuracy_before", NEITHER, lambda a: a.fairness.baseline.accuracy if a.fairness else None),
+    Metric("accuracy", HIGHER, lambda a: a.decisions.accuracy if a.decisions else None),
+    Metric("disparate_impact", HIGHER, lambda a: a.decisions.disparate_impact if a.decisions else None),
+]
+METRICS = {metric.name: metric for metric in _REGISTERED}
+
+
+def figures_of(audit: Audit, names: Iterable[str] = METRICS) -> Figures:
+    found = {name: METRICS[name].measure(audit) for name in names}
+    values = {
+        name: figure.value if isinstance(figure, Estimate) else figure for name, figure in found.items()
+    }
+    return {name: None if value is None else float(value) for name, value in values.items()}

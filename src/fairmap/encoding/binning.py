@@ -1,0 +1,146 @@
+"""Learn a column's discretiser: its bins, its sentinels, and how often its values recur."""
+
+import numpy as np
+
+from fairmap.arrays import Floats, Ints, Mask
+from fairmap.encoding.discretiser import Discretiser, rounded
+from fairmap.encoding.recurrence import expected_counts
+from fairmap.randomness import RowGenerator, value_keys
+from fairmap.table.people import once_per_person
+
+#: A column with at most this many values, each in a few rows, is a scale: it takes no other value.
+FEW_VALUES = 32
+_ROWS_A_FEW_VALUE = 3
+_MOST_BINS = 32  # each is an output of a network; under that, a bin has about 1.5 root n rows
+# A spike is a value with a bin of its own: it has a percent of the rows, and enough of them to model.
+_SPIKE_SHARE, _FEWEST_SPIKE_ROWS, _MOST_SPIKES = 0.01, 10, 16
+_TAIL_FINENESS = 0.6  # from bins of equal weight (0) to Chebyshev's spacing (1), which is narrow in the tails
+_TIER_COUNTS = (6, 25)  # rows from which a value counts as recurring, and as frequent
+_ONE_OFF_POINTS, _MOST_THINNING = 300, 50  # about this many one-off values shape the quantile function
+_COARSER = 8  # powers of ten, above a column's precision, that round numbers are looked for at
+_FEWEST_FOR_GRAIN = 10  # distinct values; so many share a factor by chance once in a thousand columns
+_MOST_SENTINELS = 3  # together at one end, as 997, 998 and 999 are
+# A gap parts a sentinel if it is this many interquartile ranges wide. Far less is enough where several rows lie
+# beyond it and it dwarfs the next gap.
+_LONE_GAP, _SHARED_GAP, _FEWEST_SENTINEL_ROWS, _GAP_RATIO = 10, 0.5, 5, 4
+
+
+def learn_discretiser(
+    values: Floats, places: int, *, continuous: bool = False, people: Ints | None = None
+) -> Discretiser:
+    """A value that one of `people` has in several rows counts once."""
+    filled = ~np.isnan(values)
+    counted = filled if people is None else filled & once_per_person(people, values)
+    support, counts = np.unique(values[counted], return_counts=True)
+    rows = int(counts.sum())
+    few = len(support) <= 2 or (len(support) <= FEW_VALUES and rows >= _ROWS_A_FEW_VALUE * len(support))
+    spikes = np.full(len(support), True) if few else _spikes(counts)
+    sentinel_gaps = _sentinel_gaps(support, counts)
+    empty_gaps = sentinel_gaps | (few and not continuous)
+
+    grain = 1 if continuous else _grain(support, places)
+    room = np.maximum(np.diff(support) * 10.0 ** min(places, 30) / grain - 1, 0).round()
+    steps, slopes = expected_counts(counts, np.where(empty_gaps | few, 0, room))
+    steps = np.where(spikes | (steps + np.r_[0, slopes] + np.r_[slopes, 0] == 0), counts, steps)
+    slopes[spikes[:-1] | spikes[1:]] = 0
+
+    # Smoothing shifts weight only within a bin, so the bins keep their true shares.
+    bins = _bins(counts, spikes, most=int(np.clip(rows**0.5 / 1.5, 2, _MOST_BINS)))
+    halves = np.r_[0, slopes] / 2, np.r_[slopes, 0] / 2
+    totals = np.bincount(bins, steps + halves[0] + halves[1])
+    steps = np.where(totals[bins] > 0, steps, counts)
+    scale = (np.bincount(bins, counts) / np.bincount(bins, steps + halves[0] + halves[1]))[bins] / rows
+    pieces = np.column_stack([halves[0], steps, halves[1]]) * scale[:, None]
+    below, above, ends = (np.cumsum(pieces) / np.cumsum(pieces)[-1]).reshape(-1, 3).T
+    edges = np.r_[0, ends[np.r_[np.diff(bins) > 0, True]]]
+
+    roundness = _roundness(support[counts == 1], bins[counts == 1], len(edges) - 1, places)
+    if len(support) > FEW_VALUES:
+        # One person's value is stored only where others are expected to have it too.
+        is_personal = np.unique(values[filled], return_counts=True)[1] > counts
+        is_personal[[0, -1]] = True
+        # The gap beside a lone extreme may be used, even where it is otherwise empty.
+        is_closed = empty_gaps & np.r_[counts[0] > 1, np.full(len(room) - 2, True), counts[-1] > 1]
+        moving = (counts == 1) & ((steps == 0) | is_personal)
+        support = _displaced(support, moving, room * ~is_closed, grain, places)
+    stretches = np.r_[0, np.cumsum(sentinel_gaps)]
+    amount_range = support[stretches == np.bincount(stretches).argmax()][[0, -1]]
+    # Most values that will never recur need not be stored.
+    borders = np.r_[True, slopes == 0] | np.r_[slopes == 0, True]
+    thinning = int(np.clip(rows // _ONE_OFF_POINTS, 1, _MOST_THINNING))
+    kept = (steps > 0) | borders | (np.arange(len(support)) % thinning == 0)
+    tiers = np.searchsorted(_TIER_COUNTS, counts[kept], "right").astype(np.int8)
+    return Discretiser(
+        support[kept],
+        below[kept],
+        above[kept],
+        tiers,
+        empty_gaps[kept[:-1]],
+        amount_range,
+        edges,
+        roundness,
+        places,
+        grain,
+        tier_count=len(_TIER_COUNTS) + 1,
+    )
+
+
+def _displaced(support: Floats, moving: Mask, room: Floats, grain: int, places: int) -> Floats:
+    """Move some support points to values that nobody has, up to halfway into the wider gap beside each.
+
+    `room` is the number of such values in each gap. Only someone who has the whole column can repeat the draws.
+    """
+    below, above = np.r_[0, room], np.r_[room, 0]
+    row_rng = RowGenerator.numbered(int(value_keys(support[:, None]).sum()), len(support))
+    units = np.ceil(row_rng.uniform() * (np.maximum(below, above) // 2)) * np.where(above >= below, 1, -1)
+    return np.where(moving, rounded(support + units * grain * 10.0 ** -min(places, 30), places), support)
+
+
+def _spikes(counts: Ints) -> Mask:
+    frequent = counts >= max(_FEWEST_SPIKE_ROWS, _SPIKE_SHARE * counts.sum())
+    frequent[np.argsort(-counts, kind="stable")[_MOST_SPIKES:]] = False
+    return frequent
+
+
+def _sentinel_gaps(support: Floats, counts: Ints) -> Mask:
+    """The gaps that part a stand-in, such as 999 for "never", from the real values."""
+    gaps = np.diff(support)
+    empty_gaps = np.zeros(len(gaps), bool)
+    for k in range(min(_MOST_SENTINELS, len(support) - 2 * _MOST_SENTINELS)):
+        for gap, beyond, inner in (
+            (k, counts[: k + 1], support[k + 1 :]),
+            (-k - 1, counts[-k - 1 :], support[: -k - 1][::-1]),
+        ):
+            stands_out = beyond.sum() >= _FEWEST_SENTINEL_ROWS and gaps[gap] > _GAP_RATIO * abs(
+                inner[1] - inner[0]
+            )
+            spread = abs(inner[len(inner) * 3 // 4] - inner[len(inner) // 4])
+            empty_gaps[gap] |= gaps[gap] > spread * (_SHARED_GAP if stands_out else _LONE_GAP)
+    return empty_gaps
+
+
+def _grain(support: Floats, places: int) -> int:
+    units = np.abs(support) * 10.0 ** min(places, 30)
+    return (
+        int(np.gcd.reduce(np.rint(units).astype(np.int64)))
+        if len(support) >= _FEWEST_FOR_GRAIN and units.max() < 1e15
+        else 1
+    )
+
+
+def _bins(counts: Ints, spikes: Mask, most: int) -> Ints:
+    """Each value's bin: one for each spike, and for the rest bins of like weight, narrower in the tails."""
+    rest = np.where(spikes, 0, counts)
+    even = np.linspace(0, 1, max(round(most * (rest.sum() / counts.sum()) ** 0.5), 1) + 1)[1:-1]
+    cuts = ((1 - _TAIL_FINENESS) * even + _TAIL_FINENESS * np.sin(np.pi * even / 2) ** 2) * rest.sum()
+    stretch = np.searchsorted(cuts, np.cumsum(rest) - rest / 2)
+    return np.r_[0, np.cumsum((np.diff(stretch) > 0) | spikes[1:] | spikes[:-1])]
+
+
+def _roundness(once_seen: Floats, bins: Ints, size: int, places: int) -> Floats:
+    """How often values were rounded on purpose: one in ten ends in a zero by chance."""
+    totals = np.bincount(bins, minlength=size)[:, None]
+    hits = [np.bincount(bins, rounded(once_seen, places - k) == once_seen, size) for k in range(_COARSER + 1)]
+    shares = np.column_stack(hits) / np.maximum(totals, 1)
+    excess = (shares[:, 1:] - shares[:, :-1] / 10) / 0.9
+    return np.minimum.accumulate(np.where(excess > 1 / np.sqrt(totals + 1), excess, 0), axis=1)

@@ -1,0 +1,62 @@
+"""A column that has been read as floats, and how new floats are written back into it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairmap.arrays import Floats, Mask, differs
+from fairmap.table.cells import Cells, holds_numbers, patched
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One table's column as floats, with what it takes to write it again in a single spelling."""
+
+    cells: Cells
+    values: Floats
+    spell: Callable[[float], str]
+    respell: Callable[[str], str]
+    blank: str | None
+
+    def written(self, after: Floats) -> pd.Series:
+        series, moved = self.cells.series, differs(self.values, after)
+        if not moved.any() and not self.cells.is_text:
+            return series
+        if holds_numbers(series) and self.spell is plain_number:
+            return patched(series, moved, after[moved])
+        distinct, index = np.unique(after[moved], return_inverse=True)
+        texts = [None if np.isnan(value) else self.spell(value) for value in distinct.tolist()]
+        if not self.cells.is_text:
+            return patched(series, moved, _objects(self.cells.typed(texts))[index].tolist())
+
+        # Unmoved cells are spelled anew too: a stray spelling would show that its row had not moved.
+        is_blank = np.zeros(len(self.cells.objects), bool)
+        is_blank[self.cells.index] = np.isnan(self.values)
+        blank, pad = self._blank(is_blank), self._pad()
+        kept = [None if b else self.respell(t) for t, b in zip(self.cells.texts, is_blank, strict=True)]
+        spelled = _objects([blank if text is None else pad + text for text in kept + texts])
+        source = self.cells.index.copy()
+        source[moved] = len(kept) + index
+        if isinstance(series.dtype, pd.StringDtype):
+            return pd.Series(pd.array(spelled, series.dtype).take(source), series.index, name=series.name)
+        rows = moved | (spelled[: len(kept)] != _objects(self.cells.objects))[self.cells.index]
+        return patched(series, rows, spelled[source[rows]].tolist())
+
+    def _blank(self, is_blank: Mask) -> str | None:
+        seen = {self.cells.objects[k]: self.cells.counts[k] for k in np.flatnonzero(is_blank)}
+        return self.blank if not seen or self.blank in seen else max(seen, key=seen.__getitem__)
+
+    def _pad(self) -> str:
+        """The space that follows each separator in some files."""
+        return " " * all(cell.startswith(" ") for cell in self.cells.objects if cell) * any(self.cells.texts)
+
+
+def _objects(values: Sequence[Any]) -> Any:
+    return np.fromiter(values, object, len(values))
+
+
+def plain_number(value: float) -> str:
+    return np.format_float_positional(value, trim="-")

@@ -1,0 +1,102 @@
+"""All that applying a map needs, and the only thing that is saved."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from fairmap.arrays import Floats, Ints
+from fairmap.encoding.schema import Parsed, Schema
+from fairmap.messages import FairmapError, listed, tracked
+from fairmap.randomness import RowGenerator
+from fairmap.stored import stored
+from fairmap.table.table import Table
+from fairmap.transport.partial import PartialRepair
+from fairmap.transport.step import Batch, Step
+
+_BLOCK_ROWS = 16_384  # mapped at a time, which bounds the working memory
+_MOST_THREADS = 4  # each holds a block, and between NumPy calls they wait for each other
+
+
+@stored("provenance")
+class Provenance:
+    """How a map was made. Applying it reads none of this."""
+
+    estimators: list[
+        str
+    ]  # the names of its class and of that one's bases; loading takes the first that it knows
+    settings: dict[str, Any]
+    attributes: dict[str, Any]  # what the estimator reports of its fit
+
+
+@stored("map")
+class FittedMap:
+    schema: Schema
+    steps: list[Step]
+    seed: str  # a whole number, as text, since many JSON readers round large integers
+    provenance: Provenance
+
+    @property
+    def needs_groups(self) -> bool:
+        return any(step.needs_groups for step in self.steps)
+
+    @property
+    def moves_rows(self) -> bool:
+        return not any(isinstance(step, PartialRepair) and step.amount == 0 for step in self.steps)
+
+    def in_full(self) -> "FittedMap":
+        return replace(self, steps=[step for step in self.steps if not isinstance(step, PartialRepair)])
+
+    def groups_of(self, table: Table) -> Ints:
+        if not self.needs_groups:
+            return np.zeros(len(table), np.int64)
+        if absent := [name for name in self.schema.roles.sensitive if table.header.find(name) is None]:
+            raise FairmapError(
+                f"This map needs each row's group, and the table has no column {listed(absent)}. Add it, or "
+                "fit the blind method (BlindMap), which needs no sensitive column when it is applied."
+            )
+        return self.schema.groups.assign(table)
+
+    def row_rng(self, parsed: Parsed, *, by_index: bool = True) -> RowGenerator:
+        """Keyed by each row's id, or else by its values and its index label, which parts equal rows."""
+        index = [parsed.table.index_keys()] if by_index and self.schema.roles.id is None else []
+        return RowGenerator.keyed(self.seed, self.schema.row_keys(parsed.table, parsed.values), *index)
+
+    def map_parsed(self, parsed: Parsed, *, by_index: bool = True) -> Floats:
+        return self.map_columns(
+            parsed.values, self.groups_of(parsed.table), self.row_rng(parsed, by_index=by_index)
+        )
+
+    def map_columns(self, before: Floats, groups: Ints, row_rng: RowGenerator) -> Floats:
+        """Rows x the schema's columns, mapped."""
+        after, schema = before.copy(), self.schema
+
+        def map_block(start: int) -> None:
+            rows = slice(start, start + _BLOCK_ROWS)
+            values = schema.fold(before[rows])
+            mapped = apply_steps(
+                self.steps, Batch(schema.variables, values, values, groups[rows], row_rng[rows])
+            )
+            after[rows] = schema.unfold(before[rows], mapped, row_rng[rows])
+
+        if len(before) <= _BLOCK_ROWS:
+            map_block(0)
+            return after
+        # NumPy lets other threads run while it works, and blocks share out better than small matrices do.
+        with (
+            threadpool_limits(1, "blas"),
+            ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool,
+        ):
+            starts = range(0, len(before), _BLOCK_ROWS)
+            list(zip(tracked("Mapping", starts), pool.map(map_block, starts), strict=True))
+        return after
+
+
+def apply_steps(steps: Sequence[Step], batch: Batch) -> Floats:
+    for step in steps:
+        batch = replace(batch, values=step.apply(batch))
+    return batch.values

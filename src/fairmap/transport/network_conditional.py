@@ -1,0 +1,108 @@
+"""A conditional model whose logits add up a trend, a small network, the group's offsets and excluded pairs."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fairmap.arrays import Floats, Ints, Mask
+from fairmap.stored import stored
+from fairmap.transport.conditional import ConditionalModel
+from fairmap.transport.network import Network, softmax
+from fairmap.transport.trend import Trend
+
+#: The logit of a pair that never occurs. It is finite, so a new row that has the pair still has a distribution.
+EXCLUDED_LOGIT = -30.0
+_CACHED_ROWS = 1024  # their sums fit the processor's cache
+
+
+class _Contributions(NamedTuple):
+    """The trend's centre, the logits, the trend's scale and the hidden units are all sums over the inputs."""
+
+    by_code: Floats  # a row for each group, then for each code of each source
+    starts: Ints  # where the groups' rows start, and each source's
+    by_centre: Floats  # what a unit of the trend's centre adds to the rest
+
+
+@stored("network_conditional")
+class NetworkConditional(ConditionalModel):
+    variable: int
+    parents: dict[int, Floats]  # for each variable that the network reads: its codes x features
+    trend: Trend | None
+    network: Network | None
+    reads_group: bool  # otherwise the trend and the network take every row for one of group 0
+    offsets: Floats  # groups x codes
+    excluded: dict[int, Mask]  # for a parent: its codes x the codes that never go with them
+    seen: Mask
+    excluded_logit: float = EXCLUDED_LOGIT
+
+    @cached_property
+    def sources(self) -> list[int]:
+        return sorted({*self.parents, *(self.trend.slopes if self.trend else ())})
+
+    @cached_property
+    def differs(self) -> Mask:
+        return self.reads_group | (self.offsets != self.offsets[0]).any(axis=1)
+
+    def tilted(self, group: int, logits: Floats) -> Self:
+        offsets = self.offsets.copy()
+        offsets[group] += logits
+        return replace(self, offsets=offsets)
+
+    def distribution(self, codes: Ints, groups: Ints) -> Floats:
+        (by_code, starts, by_centre), size = self._contributions, self.offsets.shape[1]
+        result = np.empty((len(codes), size))
+        for start in range(0, len(codes), _CACHED_ROWS):
+            rows = slice(start, start + _CACHED_ROWS)
+            picks = np.column_stack([groups[rows], codes[rows][:, self.sources]]) + starts
+            # Added in order: a matrix product in single precision would round by the batch's size.
+            sums = by_code[picks[:, 0]]
+            for column in picks.T[1:]:
+                sums += by_code[column]
+            centres, logits, scale = sums[:, 0], sums[:, 1 : 1 + size], np.ones(1)
+            if self.network:
+                if self.trend:
+                    sums[:, 1:] += centres[:, None] * by_centre
+                hidden = np.maximum(sums[:, 2 + size :], 0).astype(float)
+                outputs = sums[:, 1 : 2 + size] + hidden @ self.network.head[len(self.network.hidden) :]
+                logits, scale = outputs[:, :-1], 1 + outputs[:, -1:]
+            if self.trend:
+                logits = logits + self.trend.residuals.log_lift(centres) * scale
+            result[rows] = softmax(logits.astype(float))
+        return result
+
+    @cached_property
+    def _contributions(self) -> _Contributions:
+        (groups, size), slopes = self.offsets.shape, self.trend.slopes if self.trend else {}
+        read, widths = (
+            np.arange(groups) * self.reads_group,
+            [basis.shape[1] for basis in self.parents.values()],
+        )
+        if self.network:
+            first = np.hstack([self.network.head[: len(self.network.hidden)], self.network.hidden])
+        else:
+            first = np.zeros((groups + 1 + sum(widths), size))
+        by_group, by_centre, *by_parent, unread = np.split(first, np.cumsum([groups, 1, *widths]))
+        if len(unread):
+            raise ValueError("The network has more inputs than its parents have features.")
+        weights = dict(zip(self.parents, by_parent, strict=True))
+        intercepts = self.trend.intercepts[read] if self.trend else 0 * read
+        blocks = [np.column_stack([intercepts, group_features(groups)[read] @ by_group])]
+        blocks[0][:, 1 : 1 + size] += self.offsets
+        for j in self.sources:
+            block = np.zeros((len((slopes | self.parents)[j]), 1 + first.shape[1]))
+            block[:, 0] = slopes.get(j, 0)
+            if j in self.parents:
+                block[:, 1:] = self.parents[j] @ weights[j]
+            block[:, 1 : 1 + size] += self.excluded_logit * self.excluded.get(j, False)
+            blocks.append(block)
+        starts = np.cumsum([0, *map(len, blocks[:-1])])
+        return _Contributions(np.vstack(blocks).astype(np.float32), starts, by_centre.astype(np.float32))
+
+
+def group_features(groups: int) -> Floats:
+    """Groups x features: a constant, and an indicator of each protected group."""
+    features = np.eye(groups)
+    features[:, 0] = 1
+    return features

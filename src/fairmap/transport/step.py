@@ -1,0 +1,41 @@
+"""A map is a list of steps, each of which turns rows of variables into others."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fairmap.arrays import Floats, Ints, Mask
+from fairmap.encoding.variables import Variable
+from fairmap.randomness import RowGenerator
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows on their way through a map."""
+
+    variables: Sequence[Variable]
+    original: Floats  # rows x variables, NaN for a blank
+    values: Floats  # as the earlier steps left them
+    groups: Ints  # 0 for the privileged group, and for every row if no step needs the groups
+    row_rng: RowGenerator
+
+    def __getitem__(self, rows: Ints | Mask) -> "Batch":
+        return Batch(
+            self.variables, self.original[rows], self.values[rows], self.groups[rows], self.row_rng[rows]
+        )
+
+
+class Step(ABC):
+    """Decorate a step with ``@stored("its_name", version=1)``. To change its output, add another version."""
+
+    @property
+    def needs_groups(self) -> bool:
+        return True
+
+    @abstractmethod
+    def apply(self, batch: Batch) -> Floats:
+        """New values for the batch, in a new array.
+
+        A row's result must not depend on the other rows, so all random numbers come from `batch.row_rng`.
+        Fixed variables stay, and a number must be one that its column can hold: see `Discretiser.snap`.
+        """

@@ -1,0 +1,77 @@
+"""Apply a fitted map to the tables that users have: whole, in chunks, lazy, or a single record."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from fairmap.encoding.drift import DriftCount, watch_drift
+from fairmap.encoding.schema import Parsed
+from fairmap.table.frames import to_pandas
+from fairmap.table.roles import Header
+from fairmap.table.table import Table
+from fairmap.transport.fitted_map import FittedMap
+
+Piece = TypeVar("Piece")
+
+
+@dataclass(frozen=True)
+class TableMapper:
+    """A map, and the choices that each application makes for itself."""
+
+    fitted: FittedMap
+    decimal: str | None = None
+    date_order: str | None = None
+    keep_sensitive: bool = False
+    allow_drift: bool = False
+
+    def map_table(self, table: Any) -> Any:
+        """The same kind of table, mapped."""
+        if hasattr(table, "map_partitions"):
+            return self._map_lazily(table)
+        frame, rebuild = to_pandas(table, self.fitted.schema.names)
+        return rebuild(self.map_frame(frame, by_index=not isinstance(table, Mapping)))
+
+    def map_frame(self, frame: pd.DataFrame, *, by_index: bool = True) -> pd.DataFrame:
+        (mapped,) = self.watch([self.map_chunk(frame, by_index=by_index)])
+        return mapped
+
+    def map_chunks(self, frames: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        return self.watch(map(self.map_chunk, frames))
+
+    def map_chunk(self, frame: pd.DataFrame, *, by_index: bool = True) -> tuple[pd.DataFrame, DriftCount]:
+        """One piece of a table, mapped, and its share of the drift. `watch` judges the pieces together."""
+        schema, parsed = self.fitted.schema, self.parse(frame)
+        after = self.fitted.map_parsed(parsed, by_index=by_index) if self.fitted.moves_rows else None
+        return schema.write(parsed, after, keep_sensitive=self.keep_sensitive), DriftCount.of(schema, parsed)
+
+    def watch(self, results: Iterable[tuple[Piece, DriftCount]]) -> Iterator[Piece]:
+        return watch_drift(self.fitted.schema, results, refuse=self._refuses_drift)
+
+    def parse(self, frame: pd.DataFrame) -> Parsed:
+        return self.fitted.schema.parse(Table(frame, self.decimal, self.date_order))
+
+    @property
+    def _refuses_drift(self) -> bool:
+        return self.fitted.moves_rows and not self.allow_drift
+
+    def _map_lazily(self, table: Any) -> Any:
+        """Drift is a fact about the whole table, so a first pass counts it before any partition is mapped."""
+        from dask import delayed
+        from dask.graph_manipulation import clone
+
+        def count(frame: pd.DataFrame) -> tuple[None, DriftCount]:
+            return None, DriftCount.of(self.fitted.schema, self.parse(frame))
+
+        # The partitions are cloned, so that they are read again and need not wait in memory.
+        partitions = clone(table.to_delayed()) if self._refuses_drift else []
+        checked = delayed(lambda counts: len(list(self.watch(counts))))(list(map(delayed(count), partitions)))
+        lenient = replace(self, allow_drift=True)
+        written = self.fitted.schema.written_labels(Header(table), keep_sensitive=self.keep_sensitive)
+        return table.map_partitions(
+            lambda frame, _: lenient.map_chunk(frame)[0],
+            checked,
+            meta=table._meta[written],
+            enforce_metadata=False,
+        )

@@ -1,0 +1,107 @@
+"""Values that are no plain amounts come back as ones that their column has, in its own type."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import ONTO_B, two_groups
+
+from fairmap import SequentialMap, load
+from fairmap.table.text.clocks import ClockStyle, parse_clock
+
+ROWS = 1200
+
+
+def mapped_column(a, b, **settings):
+    table = two_groups(a, b)
+    mapped = SequentialMap(**ONTO_B, **settings).fit_transform(table)["x"]
+    assert mapped.dtype == table["x"].dtype
+    assert mapped[ROWS:].equals(table["x"][ROWS:])
+    assert (np.asarray(mapped) != np.asarray(table["x"]))[:ROWS].mean() > 0.1
+    return mapped
+
+
+def skewed_draws(values):
+    rng, weights = np.random.default_rng(0), np.linspace(1, 6, len(values))
+    return [values[rng.choice(len(values), ROWS, p=p / p.sum())] for p in (weights, weights[::-1])]
+
+
+@pytest.mark.parametrize("kind", ["int64", "uint64", "Int64", "str"])
+def test_codes_too_long_for_a_float_stay_exact(kind):
+    codes = pd.array(np.random.default_rng(1).integers(2**60, 2**62, 6) | 1).astype(kind)
+    assert set(mapped_column(*skewed_draws(codes))) == set(codes)
+
+
+def test_a_few_nanosecond_times_stay_exact():
+    times = pd.to_datetime(np.random.default_rng(1).integers(10**18, 17 * 10**17, 6))
+    assert set(mapped_column(*skewed_draws(times))) == set(times)
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_moved_times_have_nanoseconds_too(as_text):
+    rng = np.random.default_rng(0)
+    times = [
+        pd.to_datetime(rng.integers(10**18, top * 10**17, ROWS)).astype("datetime64[ns]") for top in (14, 17)
+    ]
+    mapped = pd.to_datetime(mapped_column(*(t.astype(str) if as_text else t for t in times)))
+    assert mapped.dt.nanosecond[:ROWS].mean() == pytest.approx(500, abs=40)
+
+
+def test_postal_codes_are_mapped_as_codes(caplog):
+    codes = np.sort(
+        np.random.default_rng(1).choice(np.r_[10_000:15_000, 60_000:63_000, 94_000:96_000], 200, False)
+    )
+    assert set(mapped_column(*skewed_draws(codes))) <= set(codes)
+    assert "'x' looks like codes" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "numbers", [np.arange(400), np.random.default_rng(1).choice(900_000, 400, False) + 100_000]
+)
+def test_patient_numbers_that_repeat_are_left_out(numbers, caplog):
+    rng = np.random.default_rng(0)
+    patient = rng.integers(400, size=4000)
+    table = pd.DataFrame(
+        {"patient": numbers[patient], "group": rng.choice(["A", "B"], 400)[patient], "cost": rng.random(4000)}
+    )
+    assert list(SequentialMap(**ONTO_B).fit_transform(table)) == ["cost"]
+    assert "Left out 'patient'" in caplog.text
+
+
+def test_a_salary_that_repeats_with_its_person_is_an_amount():
+    rng = np.random.default_rng(0)
+    salaries = [rng.lognormal(level, 0.2, ROWS // 3).astype(int).repeat(3) for level in (10.3, 10.6)]
+    assert mapped_column(*salaries)[:ROWS].median() == pytest.approx(np.exp(10.6), rel=0.05)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        lambda spans: spans,
+        lambda spans: (pd.Timestamp(0) + spans).time,
+        lambda spans: (pd.Timestamp(0) + spans).strftime("%H:%M"),
+        lambda spans: (pd.Timestamp(0) + spans).strftime("%I:%M:%S %p"),
+        lambda spans: (9 * spans).astype(str),
+    ],
+)
+def test_durations_and_times_of_day_are_mapped(written, tmp_path):
+    rng = np.random.default_rng(0)
+    a, b = (written(pd.to_timedelta(rng.normal(mean, 90, ROWS).round(), "min")) for mean in (600, 800))
+    nanoseconds = np.array([parse_clock(str(cell)).nanoseconds for cell in mapped_column(a, b)])
+    assert nanoseconds[:ROWS].mean() == pytest.approx(nanoseconds[ROWS:].mean(), rel=0.02)
+    fitted = SequentialMap(**ONTO_B).fit(table := two_groups(a, b))
+    fitted.save(tmp_path / "map")
+    assert load(tmp_path / "map").transform(table).equals(fitted.transform(table))
+
+
+def test_a_duration_is_read_as_pandas_reads_it():
+    for nanoseconds in np.random.default_rng(0).integers(-(10**15), 10**15, 50).tolist():
+        assert parse_clock(str(pd.Timedelta(nanoseconds))).nanoseconds == nanoseconds
+        assert pd.Timedelta(ClockStyle().spell(nanoseconds)).value == nanoseconds
+
+
+def test_a_sparse_column_is_mapped():
+    rng = np.random.default_rng(0)
+    a, b = (
+        pd.arrays.SparseArray(rng.integers(1, 9, ROWS) * (rng.random(ROWS) < share)) for share in (0.1, 0.4)
+    )
+    assert np.mean(np.asarray(mapped_column(a, b))[:ROWS] > 0) == pytest.approx(0.4, abs=0.05)
