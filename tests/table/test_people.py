@@ -25,6 +25,16 @@ def test_people_are_found_with_or_without_an_id():
     assert count(table[["sex", "month", "pay"]]) == len(table)
 
 
+def test_people_are_found_where_they_are_few_unequal_or_carelessly_recorded():
+    table = payroll(100)
+    names = table[["sex", "name", "pay"]]
+    assert count(table[: 15 * 12]) == 15
+    assert count(pd.concat([names, *[names[:12]] * 20])) == 100
+    assert count(names.assign(order=names.index // 2), id="order") == 100
+    assert count(names.assign(sex=names["sex"].mask(names.index % 11 == 0))) == 100
+    assert count(names.assign(sex=names["sex"].mask(names.index % 3 == 0, names["sex"].str.lower()))) == 100
+
+
 def test_a_survey_weight_is_no_person():
     rng = np.random.default_rng(0)
     sex = rng.integers(2, size=3000)

@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.files.values import as_text
@@ -215,7 +216,16 @@ def sensitive_strata(table: Table, roles: Roles) -> Keys:
 
 
 def people_of(table: Table, roles: Roles) -> Ints:
-    return find_people(table, roles, sensitive_strata(table, roles))
+    """Across one person's rows the group may be spelled differently, or be left blank."""
+    strata, is_blank = np.zeros(len(table), np.int64), np.zeros(len(table), bool)
+    for name in roles.sensitive:
+        cells = table.cells(name)
+        column = SensitiveColumn(name, roles.cut.get(name, []), {}, blank_words(cells.texts))
+        titles = np.array(column.titles(cells, table.conventions), object)
+        codes = pd.factorize(np.array(list(map(_fold, titles)), object))[0]
+        strata = pd.factorize(strata * len(titles) + codes[cells.index])[0]
+        is_blank |= (titles == BLANK)[cells.index]
+    return find_people(table, roles, np.where(is_blank, -1, strata))
 
 
 def _name(key: Key) -> str:

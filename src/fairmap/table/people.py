@@ -14,58 +14,71 @@ from fairmap.table.table import Table
 
 #: A value that fewer people share could point to one of them. Five is the usual rule in official statistics.
 RARE_BELOW = 5
-# A key has many values and no common one. Below this, a column is an ordinary category.
-_FEWEST_KEYS, _LARGEST_KEY_SHARE = 20, 0.1
+_FEWEST_KEYS = 8  # with fewer values, or one that most rows have, a column is an ordinary category
+# A list of single-sex schools keeps to its groups as names do. So that alone makes a key only where there are very
+# many values, or a good many with no more than a year of weekly rows each.
+_VERY_MANY_KEYS, _MANY_KEYS, _MOST_ROWS_A_KEY = 60, 20, 60
 # Errors in guessing a column from a key, over those from a shuffled key. Namesakes and slips cause a few.
 _EXACT, _NEARLY_EXACT = 0.02, 0.1
 _FEWEST_CHANCE_ERRORS = 10  # with fewer, a perfect guess proves nothing
 
 
 def find_people(table: Table, roles: Roles, strata: Ints) -> Ints:
-    """Number each row's person: by the id where it repeats, else by a column that acts as a key.
+    """Number each row's person: by the id where it repeats, or by a column that acts as a key.
 
-    `strata` is equal for rows of one group. Of several keys the coarsest is taken, which counts fewest people.
+    `strata` is equal for rows of one group, and -1 where the group is blank. Of several keys the coarsest is
+    taken, which counts fewest people: an id may number the orders of a customer.
     """
-    if roles.id and len(np.unique(ids := table.id_keys(roles.id))) < len(table):
-        return pd.factorize(ids)[0]
-    keys = _keys([table.cells(name) for name in table.header.labels if name not in roles.sensitive], strata)
-    return min(keys, key=np.max, default=np.arange(len(table)))
+    keys = list(
+        _keys([table.cells(name) for name in table.header.labels if name not in roles.sensitive], strata)
+    )
+    ids = pd.factorize(table.id_keys(roles.id))[0] if roles.id else np.arange(len(table))
+    # A birth date is a little coarser than the person, by chance, and must not displace their id.
+    coarser = [key for key in keys if not has_repeats(ids) or key.max() <= ids.max() / 2]
+    return min(coarser, key=np.max, default=ids)
 
 
 def _keys(columns: list[Cells], strata: Ints) -> Iterator[Ints]:
     """Columns whose repeats keep to one group, as the rows of a person do."""
-    groups = pd.factorize(strata)[0]
-    for cells in columns:
-        if not _is_many_valued(cells):
-            continue
+    known = strata >= 0
+    for cells in filter(_is_many_valued, columns):
         blank = np.array([not text for text in cells.texts])[cells.index]
         key = pd.factorize(np.where(blank, -1 - np.arange(len(blank)), cells.index))[0]
-        if (group_errors := relative_errors(key, groups)) > _NEARLY_EXACT:
+        if not known.any() or (group_errors := relative_errors(key[known], strata[known])) > _NEARLY_EXACT:
             continue
         others = [(other, relative_errors(key, other.index)) for other in columns if other is not cells]
-        # A survey weight keeps to one group too, so an amount must also fix something else about the person.
-        if any(errors <= _NEARLY_EXACT and _is_many_valued(other) for other, errors in others) or (
-            group_errors <= _EXACT
-            and (_is_identifier(cells, groups) or any(errors <= _EXACT for _, errors in others))
-        ):
+        constant = [other for other, errors in others if errors <= _NEARLY_EXACT and _is_many_valued(other)]
+        size = len(cells.texts)
+        if size < _VERY_MANY_KEYS and (size < _MANY_KEYS or np.median(cells.counts) > _MOST_ROWS_A_KEY):
+            is_key = any(map(_holds_amounts_or_dates, constant))
+        else:
+            # A survey weight keeps to one group too, so an amount must also fix something else about the person.
+            fixes_more = _is_identifier(cells, strata) or any(errors <= _EXACT for _, errors in others)
+            is_key = bool(constant) or (group_errors <= _EXACT and fixes_more)
+        if is_key:
             yield key
+
+
+def _holds_amounts_or_dates(cells: Cells) -> bool:
+    """As a salary or a birth date does, and a category's short code does not."""
+    return bool(np.median([sum(map(str.isdigit, text)) for text in cells.texts]) >= 4)
 
 
 def _is_identifier(cells: Cells, groups: Ints) -> bool:
     """Names, or numbers that were handed out by lot or in turn."""
-    if not any(text[:1].isdigit() for text in cells.texts[:_FEWEST_KEYS]):
+    if not any(text[:1].isdigit() for text in cells.texts[:_MANY_KEYS]):
         return True
     numbers = np.array([float(text) if text.isdecimal() else np.nan for text in cells.texts])[cells.index]
     distinct, first = np.unique(numbers[~np.isnan(numbers)], return_index=True)
     # An age keeps to its age group too, but there the groups do not take turns.
-    if np.count_nonzero(np.diff(groups[~np.isnan(numbers)][first])) < _FEWEST_KEYS:
+    if np.count_nonzero(np.diff(groups[~np.isnan(numbers)][first])) < _MANY_KEYS:
         return False
     return is_numbering(distinct) or (is_written_like_codes(distinct) and is_drawn_by_lot(distinct))
 
 
 def _is_many_valued(cells: Cells) -> bool:
     counts = cells.counts[[bool(text) for text in cells.texts]]
-    return len(counts) >= _FEWEST_KEYS and counts.max() <= _LARGEST_KEY_SHARE * counts.sum()
+    return len(counts) >= _FEWEST_KEYS and counts.max() <= counts.sum() / 2
 
 
 def relative_errors(key: Ints, target: Ints) -> float:
