@@ -29,6 +29,12 @@ def test_a_persons_rows_share_a_fold():
 
 def test_the_order_of_rows():
     rng, positions = np.random.default_rng(0), np.arange(3000)
-    for groups in (positions // 1500, positions % 2, rng.integers(2, size=1000).repeat(3)):
+    for groups in (
+        positions // 1500,
+        positions % 2,
+        positions % 7 // 4,
+        rng.integers(2, size=1000).repeat(3),
+    ):
         assert order_reveals(positions, groups)
         assert not order_reveals(positions, rng.permutation(groups))
+    assert not order_reveals(positions, np.r_[2, 2, rng.integers(2, size=2998)])

@@ -78,6 +78,37 @@ def parted_twins(rng):
     return {"salary": salary, "grade": salary % 7}, {"salary": salary + 7 * rng.integers(99, size=ROWS)}
 
 
+def broken_range(rng):
+    a, b, c = rng.integers(200, 800, (3, ROWS))
+    spread = np.ptp([a, b, c], axis=0)
+    return {"a": a, "b": b, "c": c, "range": spread}, {"range": spread + rng.integers(-3, 4, ROWS)}
+
+
+def check_digits(rng):
+    accounts = 97 * rng.integers(10**6, 10**7, ROWS) + 1
+    return {"account": accounts}, {"account": accounts + rng.integers(97, size=ROWS)}
+
+
+def unix_times(rng):
+    logins = 86_400 * rng.integers(18_000, 20_000, ROWS) + rng.integers(9 * 3600, 17 * 3600, ROWS)
+    return {"login": logins}, {"login": logins + rng.integers(86_400, size=ROWS)}
+
+
+def broken_ledger(rng):
+    amounts = rng.normal(0, 300, ROWS).round(2)
+    order = rng.permutation(ROWS)
+    real = {"amount": amounts[order], "balance": amounts.cumsum().round(2)[order]}
+    return real, {"amount": apart(rng, amounts)}
+
+
+def miscounted_blanks(rng):
+    answers = pd.DataFrame(rng.integers(1, 6, (ROWS, 8))).mask(rng.random((ROWS, 8)) < 0.2).add_prefix("q")
+    answered = answers.count(axis=1)
+    return {**answers, "answered": answered}, {
+        "answered": (answered - (rng.random(ROWS) < 0.3)).clip(answered.min())
+    }
+
+
 @pytest.mark.parametrize(
     "make",
     [
@@ -91,6 +122,7 @@ def parted_twins(rng):
             broken_ordering,
         ),
         *(broken_product, interaction, far_from_real_rows, out_of_sequence, parted_twins),
+        *(broken_range, check_digits, unix_times, broken_ledger, miscounted_blanks),
     ],
 )
 def test_a_made_up_row_is_caught(make):

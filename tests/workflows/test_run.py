@@ -118,3 +118,20 @@ def test_a_map_file_is_its_owners_alone(staff):
     for _ in range(2):
         fairmap("fit", "in.csv", "--sensitive", "sex", "-o", "map", "--force")
         assert Path("map").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(("blanks", "leaks"), [(1, False), (3, True), (40, True)])
+def test_a_few_rows_of_another_group_do_not_sway_the_gate(blanks, leaks, staff):
+    table = staff.assign(sex=staff["sex"].mask(staff.index < blanks))
+    table.assign(pay=table["pay"] // 12 * 12 + (table.index % 3 == 0) * leaks * table["age"] % 12).to_csv(
+        "in.csv", index=False
+    )
+    fairmap(*WORDS, status=int(leaks))
+
+
+def test_single_sex_schools_are_no_people(staff):
+    staff.assign(school=staff["sex"] + " school " + (staff["age"] % 12).astype(str)).to_csv(
+        "in.csv", index=False
+    )
+    fairmap(*WORDS, "--require", "ber>=0.4")
+    assert read_text("out/mapped.csv")["school"].str.startswith("M").all()

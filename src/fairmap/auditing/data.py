@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fairmap.arrays import Floats, Ints, Mask
+from fairmap.auditing.attackers.cross_validation import balanced_error
 from fairmap.auditing.attackers.scales import FeatureScales
 from fairmap.auditing.signs.reader import SignReader
 from fairmap.auditing.signs.sign import Sign
@@ -58,6 +59,9 @@ class AuditData:
     carried: View  # the other columns of the file as it is written, and each row's position
     roles: dict[str, str]  # of each carried column
     written_label: Floats | None  # as `original.label`, in the written table
+    # The rows that attackers are scored on. Every group counts equally there, so a handful of rows with a blank
+    # or rare group would drown the others in noise.
+    judged: Mask
 
     @property
     def groups(self) -> Ints:
@@ -82,14 +86,19 @@ class AuditData:
 
     @property
     def chance(self) -> float:
-        return 1 - 1 / len(np.unique(self.groups))
+        return 1 - 1 / len(np.unique(self.groups[self.judged]))
 
     @cached_property
     def scales(self) -> FeatureScales:
         return FeatureScales.learn(self.before.values, self.before.categorical)
 
     def folds_for(self, view: View) -> Ints:
-        return self.folds if view is self.before else self.mapped_folds
+        """For attackers. Rows that are not judged have a fold of their own, which trains no other."""
+        return np.where(self.judged, self.folds if view is self.before else self.mapped_folds, -1)
+
+    def balanced_error(self, guesses: Ints, rows: slice = slice(None)) -> float:
+        """Of guesses at the groups of these rows."""
+        return balanced_error(guesses[self.judged[rows]], self.groups[rows][self.judged[rows]])
 
     def carried_as(self, *roles: str) -> View:
         return self.carried.columns([name for name, role in self.roles.items() if role in roles])

@@ -7,6 +7,7 @@ from fairmap.arrays import Floats, Ints
 from fairmap.auditing.signs.sign import quantile_bins
 
 _CHANCE = 1e-4  # for each of a few tests
+_PERIODS = (5, 7, 8, 9, 11, 12, 13)  # every shorter cycle divides one of these, or shares a factor with it
 _BINS = 6  # few enough for a short table to fill their pairs
 
 
@@ -15,7 +16,7 @@ def order_reveals(positions: Ints, groups: Ints) -> bool:
     order = np.argsort(positions)
     positions, groups = positions[order], groups[order]
     place, adjacent = np.arange(len(groups)), np.flatnonzero(np.diff(positions) == 1)
-    pairs = [(positions % 12, groups), (groups[adjacent], groups[adjacent + 1])]
+    pairs = [(groups[adjacent], groups[adjacent + 1]), *((positions % period, groups) for period in _PERIODS)]
     pairs += [(place * bins // len(groups), groups) for bins in (2, 10, 100) if len(groups) >= 5 * bins]
     return any(_related(*pair) for pair in pairs)
 
@@ -35,4 +36,9 @@ def _related(first: Ints, second: Ints) -> bool:
         return False
     counts = np.zeros((rows.max() + 1, columns.max() + 1))
     np.add.at(counts, (rows, columns), 1)
-    return bool(chi2_contingency(counts, correction=False).pvalue < _CHANCE)
+    # A few rows of a rare kind that happen to meet would pass for a pattern, so kinds are left out, the rarest
+    # first, until every cell expects a row (Cochran's rule).
+    while min(counts.shape) > 1 and counts.sum(axis=1).min() * counts.sum(axis=0).min() < counts.sum():
+        axis = int(counts.sum(axis=1).min() > counts.sum(axis=0).min())
+        counts = np.delete(counts, counts.sum(axis=1 - axis).argmin(), axis)
+    return min(counts.shape) > 1 and bool(chi2_contingency(counts, correction=False).pvalue < _CHANCE)

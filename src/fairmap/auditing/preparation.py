@@ -33,7 +33,10 @@ from fairmap.table.text.words import word_key
 
 # Attackers' time grows with the audited cells. The rows that those are compared with cost less.
 _MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 24_000, 600_000, 3000
-_COMPARED_FOR_EACH = 2.5
+_COMPARED_FOR_EACH = 2.5  # real rows for each audited one
+#: With fewer, the share of a group that is guessed right is not known to within 0.18.
+FEWEST_JUDGED_ROWS = 30
+_LEAST_JUDGED_SHARE = 0.05  # in a short table every group is small, and is judged all the same
 
 
 @dataclass(frozen=True)
@@ -150,7 +153,18 @@ def prepare(tables: Tables) -> Prepared:
         None if outcome is None else outcome[own_rows],
     )
     every_row = np.reshape([parsed.values for parsed in before.values()], (len(before), len(original))).T
-    data = AuditData(dataset, folds, mapped_folds, was, now, now_og, extras, carried_as, written_label)
+    data = AuditData(
+        dataset,
+        folds,
+        mapped_folds,
+        was,
+        now,
+        now_og,
+        extras,
+        carried_as,
+        written_label,
+        _judged(tables.groups, groups),
+    )
     return Prepared(
         data, before, own_rows, own_partners, value_keys(every_row[members == 0]), changed, reveals
     )
@@ -167,6 +181,15 @@ def _sample(people: Ints, groups: Ints, offered: Mask, columns: int) -> tuple[Ma
         np.flatnonzero(audited[compared]),
         stratum_weights(groups[audited], pd.Series(groups[offered]).value_counts()),
     )
+
+
+def _judged(table_groups: Groups, groups: Ints) -> Mask:
+    """By the groups' sizes in the whole table, so that its held-out part is judged on the same groups."""
+    is_large = (np.array(table_groups.counts) >= FEWEST_JUDGED_ROWS) | (
+        table_groups.shares >= _LEAST_JUDGED_SHARE
+    )
+    judged = is_large[groups] | (groups == 0)
+    return judged | ~(groups[judged] > 0).any()
 
 
 def _same_partition(first: Ints, second: Ints) -> bool:

@@ -32,7 +32,10 @@ def columns_to_drop(gate: Gate) -> list[str] | None:
 def _by_blame(gate: Gate, dropped: list[str]) -> list[str]:
     """The remaining columns, by the evidence of the signs that need them. A sign's evidence is shared out."""
     view = gate.without(dropped)
-    tested, blame = telling_signs(view.features, view.signs, gate.file.groups), Counter[str]()
+    tested, blame = (
+        telling_signs(view.features, view.signs, gate.file.groups * gate.file.judged),
+        Counter[str](),
+    )
     for sign, log_p in tested:
         # Past what the best of this many reaches by luck; a trace of the rest breaks ties.
         evidence = max(-log_p - np.log(len(tested)), -log_p / 1000)

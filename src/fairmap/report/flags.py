@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 
 from fairmap.auditing.metrics.exposure import MOST_IDENTIFIED, MOST_LEAK, Exposure
+from fairmap.auditing.preparation import FEWEST_JUDGED_ROWS
 from fairmap.messages import listed
 from fairmap.report.gates import is_on_protection, unmet
 from fairmap.report.numbers import number, of, percent
 from fairmap.report.record import ReportContent
 
-_FEW_ROWS = 30
 _COLLAPSE = 0.5  # of the original diversity
 
 
@@ -19,12 +19,13 @@ class Flag:
 
 
 def objections(record: ReportContent) -> list[Flag]:
-    """A requirement on protection says what is enough, so it replaces fairmap's own judgement."""
-    is_settled = any(map(is_on_protection, record.context.requirements))
+    """What `run` publishes is judged by its gate alone. An audit objects to a repair that made things worse,
+    unless a requirement on protection says what is enough."""
+    is_settled = record.context.held_out or any(map(is_on_protection, record.context.requirements))
     return [
         flag
         for flag in flags(record)
-        if flag.kind == "requirement" or (flag.kind in ("leak", "worse") and not is_settled)
+        if flag.kind in ("requirement", "leak") or (flag.kind == "worse" and not is_settled)
     ]
 
 
@@ -95,9 +96,14 @@ def flags(record: ReportContent) -> list[Flag]:
                 "above chance", f"An attacker is wrong more often than chance, which leaks as much: {cause}."
             )
         )
-    if small := [name for name, rows in zip(findings.groups, findings.rows, strict=True) if rows < _FEW_ROWS]:
+    if small := [
+        name for name, rows in zip(findings.groups, findings.rows, strict=True) if rows < FEWEST_JUDGED_ROWS
+    ]:
         found.append(
-            Flag("small group", f"Too small to judge, with under {_FEW_ROWS} audited rows: {listed(small)}.")
+            Flag(
+                "small group",
+                f"Too small to judge, with under {FEWEST_JUDGED_ROWS} audited rows: {listed(small)}.",
+            )
         )
     if fairness and fairness.near_copies_of_label:
         names = listed(fairness.near_copies_of_label)

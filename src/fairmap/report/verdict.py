@@ -6,7 +6,7 @@ import numpy as np
 
 from fairmap.auditing.metrics.attacks import Attack
 from fairmap.auditing.metrics.exposure import MOST_IDENTIFIED, MOST_LEAK
-from fairmap.auditing.metrics.protection import Leak, Protection
+from fairmap.auditing.metrics.protection import Leak
 from fairmap.messages import listed, quoted
 from fairmap.report.flags import flags
 from fairmap.report.numbers import number, of, percent
@@ -30,7 +30,7 @@ def title(record: ReportContent) -> str:
     if mapped is None:
         return (
             "The table gives the group away"
-            if _leak(file, protection) > _SLIGHT or file.identified > MOST_IDENTIFIED
+            if file.leak > _SLIGHT or file.identified > MOST_IDENTIFIED
             else "No attacker found the group"
         )
     if "unrelated" in kinds:
@@ -42,19 +42,25 @@ def title(record: ReportContent) -> str:
     if mapped.above_chance:
         return "An attacker is wrong too often to be guessing at random"
     carried = sorted(_telling_carried(record), key=lambda leak: leak.after or 0)
-    if "leak" in kinds and not _gives_away(file, protection):
-        return f"Held-out rows give the group away: {_in_short(mapped, protection)}"
-    if _gives_away(file, protection) or (carried and _leak(file, protection)):
+    if "leak" in kinds and not _gives_away(file):
+        return f"Held-out rows give the group away: {_in_short(mapped)}"
+    if _gives_away(file) or (carried and file.leak):
         # The file's leak is named first, however faint that of the mapped columns is.
-        if carried and (not _gives_away(mapped, protection) or file.ber.value < mapped.ber.value - _SLIGHT):
-            return f"{_reveals(carried[0], record)}: {_in_short(file, protection)}"
-        source = (
-            "The mapped columns still give" if _gives_away(mapped, protection) else "The file still gives"
-        )
-        return f"{source} the group away: {_in_short(file, protection)}"
-    if _gives_away(mapped, protection):
+        if (
+            "leak" not in kinds
+            and carried
+            and (not _gives_away(mapped) or file.ber.value < mapped.ber.value - _SLIGHT)
+        ):
+            return f"{_reveals(carried[0], record)}: {_in_short(file)}"
+        if record.findings.exposure and "leak" not in kinds:
+            return (
+                f"With the columns that were kept or fixed, the file gives the group away: {_in_short(file)}"
+            )
+        source = "The mapped columns still give" if _gives_away(mapped) else "The file still gives"
+        return f"{source} the group away: {_in_short(file)}"
+    if _gives_away(mapped):
         return "The group is mostly hidden in this file, but the map hides it less well in new rows"
-    if _leak(file, protection) > _SLIGHT:
+    if file.leak > _SLIGHT:
         return "The group is mostly hidden; a faint trace remains"
     if file.ber.value - (file.ber.low or 0) > _WIDEST_MARGIN:
         return "Too few rows to tell whether the group is hidden"
@@ -66,24 +72,22 @@ def verdict(record: ReportContent) -> list[str]:
     return [text for part in parts if (text := " ".join(part(record)))]
 
 
-def _leak(attack: Attack, protection: Protection) -> float:
-    """How far the attacker is from chance; 0 where luck can explain it."""
-    return protection.chance - attack.ber.value if (attack.ber.high or 0) < protection.chance else 0
+def _gives_away(attack: Attack) -> bool:
+    return attack.leak > MOST_LEAK or attack.identified > MOST_IDENTIFIED
 
 
-def _gives_away(attack: Attack, protection: Protection) -> bool:
-    return _leak(attack, protection) > MOST_LEAK or attack.identified > MOST_IDENTIFIED
-
-
-def _in_short(attack: Attack, protection: Protection) -> str:
-    if _leak(attack, protection) <= MOST_LEAK and attack.identified > MOST_IDENTIFIED:
+def _in_short(attack: Attack) -> str:
+    if attack.leak <= MOST_LEAK and attack.identified > MOST_IDENTIFIED:
         return f"an attacker names {percent(attack.identified)} of a protected group"
-    return f"an attacker is right {percent(1 - attack.ber.value)} of the time"
+    return (
+        f"an attacker is right {percent(1 - attack.ber.value)} of the time"
+        + f", where chance is {percent(1 - attack.chance)}" * (attack.chance != 0.5)
+    )
 
 
 def _is_telling(ber: float | None, record: ReportContent) -> bool:
     """For one column by itself: about three standard errors from chance."""
-    rows = np.array([rows for rows in record.findings.rows if rows])
+    rows = np.array([rows for rows in record.findings.protection.before.rows_by_group if rows])
     noise = 3 * np.sqrt((0.25 / rows).sum()) / len(rows)
     return ber is not None and record.findings.protection.chance - ber > max(_SLIGHT / 2, noise)
 
@@ -187,7 +191,7 @@ def _remaining_leaks(record: ReportContent) -> Iterator[str]:
     elif any(flag.kind == "leak" for flag in flags(record)):
         yield (
             "No columns were found whose removal would pass. To publish the table as it is, say how much "
-            "protection is enough, as in --require 'ber>=0.4'."
+            f"protection is enough, as in --require 'ber>={max((protection.after or file).ber.value - 0.05, 0):.2f}'."
         )
 
 

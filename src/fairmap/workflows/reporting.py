@@ -79,7 +79,8 @@ def report_on(
             repaired = None if fitted.amount == 1 else fitted_map.in_full().map_parsed(parsed)[:, places]
             redrawn = replace(fitted_map, seed=str(fitted.seed_ + 1)).map_parsed(parsed)[:, places]
     # One thread: OpenMP crawls when anything else shares the cores, and these models are small.
-    with threadpool_limits(1):
+    # Products of huge numbers may overflow, and then show nothing.
+    with threadpool_limits(1), np.errstate(over="ignore", invalid="ignore"):
         learner = learner_for(options.estimator, prepared, tables)
         audit = Audit(data, options.panel, learner, prepared.real_privileged, repaired, redrawn, file, gate)
         findings = findings_of(audit)
@@ -106,10 +107,11 @@ def report_on(
 
 def _distributions(prepared: Prepared, findings: Findings) -> list[Distribution]:
     names = [leak.column for leak in findings.protection.columns if leak.column in prepared.before]
-    return [
+    found = (
         distribution(prepared.data, list(prepared.before).index(name), prepared.before[name].column.label)
         for name in names[:_PICTURED_COLUMNS]
-    ]
+    )
+    return [shape for shape in found if shape.labels]  # a column may have no value that five people share
 
 
 def _examples(tables: Tables, prepared: Prepared) -> list[Example]:

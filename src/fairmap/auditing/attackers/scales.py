@@ -1,4 +1,7 @@
-"""A table's values in the forms that different models need."""
+"""A table's values in the forms that different models need.
+
+scikit-learn's `QuantileTransformer` sends a spike at a bound, such as zero, to -5.2 and not to its middle rank.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,9 +11,9 @@ from scipy.special import ndtri
 
 from fairmap.arrays import Floats, Mask
 
-_MOST_LEVELS = 100
-_MOST_BINS = 250
-_MOST_DUMMIES = 2000
+_MOST_LEVELS = 100  # of a category; the rest count as one
+_MOST_BINS = 250  # under the 255 that scikit-learn's histogram trees take
+_MOST_DUMMIES = 2000  # of all categories, which bounds the memory
 
 
 @dataclass(frozen=True)

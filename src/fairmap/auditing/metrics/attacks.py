@@ -18,6 +18,8 @@ from fairmap.table.people import once_per_person
 # Each fold's rows train the other folds' models, so their errors go together. For a linear rule on groups
 # drawn by lot, that raises the variance by up to 2 / pi.
 _FOLD_DEPENDENCE = 1 + 2 / np.pi
+# Cross-validation on few rows errs a little above chance by itself, so that counts only where it is plain.
+_ABOVE_CHANCE_Z, _ABOVE_CHANCE_MARGIN = 4, 0.03
 _PRECISION = 0.95  # under equal priors, for a guess to count as naming someone
 # A few right guesses at the top of a ranking are luck. They count once they rule out odds of 2 to 1.
 _WEAK_ODDS, _LUCK = 2.0, 1e-3
@@ -33,16 +35,30 @@ class Attack:
     accuracy: float
     mutual_information: float  # in nats
     right_by_group: list[int]
+    rows_by_group: list[int]  # 0 for one that is too small to judge
     ber_by_attacker: dict[str, float]  # not mirrored
     identified: float  # the largest share of a protected group that any of the attackers names
     standard_error: float
     models: int  # that were tried
+    chance: float
+    # Whether some protected group is surely told from the privileged one. A small third group widens the
+    # interval of the mean, and must not hide that.
+    parts_a_pair: bool
+
+    @property
+    def leak(self) -> float:
+        """How far the attacker is from chance; 0 where luck can explain it."""
+        return (
+            self.chance - self.ber.value if self.parts_a_pair or (self.ber.high or 1) < self.chance else 0.0
+        )
 
 
 def attack(data: AuditData, view: View, attackers: Sequence[str]) -> tuple[Attack, Ints]:
     """The strongest attack on these columns, and its guesses."""
-    groups, people, chance = data.groups, data.original.people, data.chance
-    tried = [(name, found) for name in attackers for found in _probabilities(data, view, name)]
+    judged, chance, size = data.judged, data.chance, len(data.original.group_names)
+    groups, people = data.groups[judged], data.original.people[judged]
+    on_every_row = [(name, found) for name in attackers for found in _probabilities(data, view, name)]
+    tried = [(name, found[judged]) for name, found in on_every_row]
     guesses = [found.argmax(axis=1) for _, found in tried]
     errors = np.array([balanced_error(guessed, groups) for guessed in guesses])
     ranked = np.argsort(np.abs(errors - chance), kind="stable")
@@ -52,16 +68,19 @@ def attack(data: AuditData, view: View, attackers: Sequence[str]) -> tuple[Attac
     found = Attack(
         attacker=tried[ranked[-1]][0],
         ber=ber,
-        above_chance=bool(error > chance + max(4 * spread, 0.03)),
-        accuracy=float(np.average(guessed == groups, weights=data.weights)),
-        mutual_information=_mutual_information(groups, guessed, data.weights),
-        right_by_group=np.bincount(groups, guessed == groups).astype(int).tolist(),
+        above_chance=bool(error > chance + max(_ABOVE_CHANCE_Z * spread, _ABOVE_CHANCE_MARGIN)),
+        accuracy=float(np.average(guessed == groups, weights=data.weights[judged])),
+        mutual_information=_mutual_information(groups, guessed, data.weights[judged]),
+        right_by_group=np.bincount(groups, guessed == groups, size).astype(int).tolist(),
+        rows_by_group=np.bincount(groups, minlength=size).tolist(),
         ber_by_attacker=dict.fromkeys(attackers, 0.0) | {tried[k][0]: float(errors[k]) for k in ranked},
         identified=max(identified_share(found, groups, people) for _, found in tried),
         standard_error=spread,
         models=len(tried),
+        chance=chance,
+        parts_a_pair=_parts_a_pair(tried[ranked[-1]][1], groups, people, len(tried)),
     )
-    return found, guessed
+    return found, on_every_row[ranked[-1]][1].argmax(axis=1)
 
 
 def strongest(attacks: Sequence[Attack]) -> Attack:
@@ -100,6 +119,19 @@ def _probabilities(data: AuditData, view: View, attacker: str) -> list[Floats]:
     return [
         out_of_fold_probabilities(model, view.values, view.categorical, data.groups, data.folds_for(view))
     ]
+
+
+def _parts_a_pair(probabilities: Floats, groups: Ints, people: Ints, models: int) -> bool:
+    protected = np.unique(groups[groups > 0])
+    for group in protected if len(protected) > 1 else []:
+        rows = (groups == 0) | (groups == group)
+        guessed = np.where(probabilities[rows, group] > probabilities[rows, 0], group, 0)
+        spread = _standard_error(guessed == groups[rows], groups[rows], people[rows])
+        if (
+            _interval(balanced_error(guessed, groups[rows]), spread, models * len(protected)).high or 1
+        ) < 0.5:
+            return True
+    return False
 
 
 def _standard_error(is_right: Mask, groups: Ints, people: Ints) -> float:

@@ -11,7 +11,7 @@ from fairmap.auditing.metrics.estimates import Z95, Estimate, ratio, weighted_sh
 from fairmap.encoding.variables import distances
 from fairmap.randomness import Keys, value_keys
 
-_PAIRED_ROWS = 1000
+_PAIRED_ROWS = 1000  # half a million pairs
 
 
 @dataclass(frozen=True)

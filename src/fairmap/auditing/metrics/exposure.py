@@ -15,15 +15,19 @@ MOST_IDENTIFIED = 0.02  # of a protected group
 class Exposure:
     columns: list[str]
     attack: Attack
-    # What the fixed columns give by themselves, which the user asked for. With none: chance, and 0.
-    allowed_ber: float
+    # What the fixed columns give by themselves, which the user asked for; 0 with none.
+    allowed_leak: float
     allowed_identified: float
 
     @property
     def leak(self) -> float:
         """How far the attacker gets past what is allowed; 0 where luck can explain it."""
-        ber = self.attack.ber
-        return self.allowed_ber - ber.value if (ber.high or 1) < self.allowed_ber else 0.0
+        is_sure = not self.allowed_leak or (self.attack.ber.high or 1) < self.allowed_ber
+        return max(self.attack.leak - self.allowed_leak, 0) * is_sure
+
+    @property
+    def allowed_ber(self) -> float:
+        return self.attack.chance - self.allowed_leak
 
     @property
     def identified(self) -> float:
@@ -36,8 +40,8 @@ class Exposure:
     def is_overruled_by(self, held_out: Attack) -> bool:
         """Rows that a map was fitted on can flatter it. Held-out rows are fewer, so they count where they are sure."""
         return (
-            (held_out.ber.high or 1) < self.allowed_ber - MOST_LEAK
-            or held_out.identified - self.allowed_identified > 2 * MOST_IDENTIFIED
+            held_out.chance - (held_out.ber.high or 1) > self.allowed_leak + MOST_LEAK
+            or held_out.identified > self.allowed_identified + 2 * MOST_IDENTIFIED
         )
 
 
@@ -46,7 +50,7 @@ class Gate:
     file: AuditData
     view: View  # all that is judged
     attackers: list[str]
-    allowed_ber: float
+    allowed_leak: float
     allowed_identified: float
 
     @classmethod
@@ -55,9 +59,9 @@ class Gate:
         panel, fixed = list(dict.fromkeys([*PANELS["fast"], *attackers])), file.carried_as("fixed")
         view = file.written.beside(file.carried_as("fixed", *roles))
         if not fixed.names:
-            return cls(file, view, panel, file.chance, 0.0)
+            return cls(file, view, panel, 0.0, 0.0)
         allowed = attack(file, fixed, panel)[0]
-        return cls(file, view, panel, allowed.ber.value, allowed.identified)
+        return cls(file, view, panel, allowed.chance - allowed.ber.value, allowed.identified)
 
     def without(self, dropped: Sequence[str] = ()) -> View:
         return self.view.columns([name for name in self.view.names if name not in dropped])
@@ -65,5 +69,5 @@ class Gate:
     def exposure(self, dropped: Sequence[str] = ()) -> Exposure:
         view = self.without(dropped)
         return Exposure(
-            view.names, attack(self.file, view, self.attackers)[0], self.allowed_ber, self.allowed_identified
+            view.names, attack(self.file, view, self.attackers)[0], self.allowed_leak, self.allowed_identified
         )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairmap.arrays import Ints, differs
-from fairmap.auditing.attackers.cross_validation import balanced_error, predictions_by_count
+from fairmap.auditing.attackers.cross_validation import predictions_by_count
 from fairmap.auditing.data import AuditData, View
 from fairmap.auditing.metrics.attacks import Attack, attack, strongest
 from fairmap.auditing.metrics.estimates import Estimate
@@ -72,15 +72,6 @@ def measure_protection(
         (before, guesses), after = attack(data, data.before, attackers), written.rc
         gain = _gain(data, guesses, written.guesses, after.ber.value - before.ber.value)
 
-    attacks, whole = [after or before] * (file is data), file.written.beside(file.carried)
-    if exposure:
-        attacks.append(exposure.attack)
-    if set(whole.names) != set(exposure.columns if exposure else data.written.names if file is data else ()):
-        wider = [name for name in attackers if name != "trees" or "traces" not in attackers]
-        attacks.append(attack(file, whole, wider)[0])
-        if file.carried.names:  # among many idle columns a model can miss what the few carried ones show
-            attacks.append(attack(file, file.carried, attackers[:2])[0])
-
     alone = {name: _alone(data, data.before, name) for name in data.before.names}
     now = {name: _alone(data, data.written, name) for name in data.written.names} if after else {}
     was, is_now = ({name: ber for name, (ber, _) in found.items()} for found in (alone, now))
@@ -97,7 +88,7 @@ def measure_protection(
         after,
         written.og,
         gain,
-        strongest(attacks),
+        _attack_file(file, attackers, written.rc if file is data else None, exposure),
         columns,
         carried,
         _twins(data),
@@ -105,9 +96,30 @@ def measure_protection(
     )
 
 
+def _attack_file(
+    file: AuditData, attackers: Sequence[str], on_columns: Attack | None, exposure: Exposure | None
+) -> Attack:
+    """The strongest attack on the whole file, counting those that were already made on parts of it."""
+    whole, attacks, covered = file.written.beside(file.carried), [], None
+    if on_columns:
+        attacks, covered = [on_columns], file.written.names
+    if exposure:
+        attacks, covered = [*attacks, exposure.attack], exposure.columns
+    if covered is None or set(covered) != set(whole.names):
+        # "traces" has trees on the values too.
+        attacks.append(
+            attack(file, whole, [a for a in attackers if a != "trees" or "traces" not in attackers])[0]
+        )
+        if file.carried.names:  # among many idle columns a model can miss what the few carried ones show
+            attacks.append(
+                attack(file, file.carried, [a for a in attackers if a != "traces"] or attackers)[0]
+            )
+    return strongest(attacks)
+
+
 def _gain(data: AuditData, before: Ints, after: Ints, value: float) -> Estimate:
     changes, variances = (before == data.groups).astype(float) - (after == data.groups), []
-    for rows in (data.groups == group for group in np.unique(data.groups)):
+    for rows in (data.groups == group for group in np.unique(data.groups[data.judged])):
         by_person = np.bincount(data.original.people[rows], changes[rows] - changes[rows].mean())
         variances.append((by_person @ by_person + 1) / rows.sum() ** 2)
     return Estimate.around(value, _Z_STRICT * sum(variances) ** 0.5 / len(variances), least=-1)
@@ -118,7 +130,7 @@ def _alone(data: AuditData, view: View, name: str) -> tuple[float, str]:
         guessed = predictions_by_count(
             sign.values, data.groups, data.folds_for(view), categorical=not sign.ordered
         )
-        return min(balanced_error(guessed, data.groups), data.chance)
+        return min(data.balanced_error(guessed), data.chance)
 
     by_value = error(view.features[view.names.index(name)])
     signs = [sign for sign in view.reader.within([name]) if differs(sign.values[1:], sign.values[:-1]).any()]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairmap.arrays import Floats
-from fairmap.auditing.attackers.cross_validation import balanced_error, out_of_fold_predictions
+from fairmap.auditing.attackers.cross_validation import out_of_fold_predictions
 from fairmap.auditing.data import AuditData
 from fairmap.auditing.metrics.use_cases import DownstreamModel
 from fairmap.encoding.variables import distances
@@ -14,7 +14,7 @@ from fairmap.transport.partial import PARTIALS, PartialRepair
 from fairmap.transport.step import Batch
 
 _AMOUNTS = (0.0, 0.25, 0.5, 0.75, 1.0)
-_MOST_CELLS = 80_000
+_MOST_CELLS = 80_000  # for each of eight attacks
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,12 @@ def measure_trade_off(data: AuditData, repaired: Floats, downstream: DownstreamM
             if (key := (amount, partial if 0 < amount < 1 else "")) not in figures:
                 values = PartialRepair(amount, partial).apply(batch) if amount else before
                 guessed = out_of_fold_predictions(
-                    "trees", values[rows], data.before.categorical, groups, data.mapped_folds[rows]
+                    "trees", values[rows], data.before.categorical, groups, data.folds_for(data.written)[rows]
                 )
                 rates = downstream.rates(values) if downstream else None
                 moved = distances(variables, before, values).mean(axis=1)
                 figures[key] = (
-                    ideal - abs(ideal - balanced_error(guessed, groups)),
+                    ideal - abs(ideal - data.balanced_error(guessed, rows)),
                     float(np.average(moved[data.protected], weights=data.weights[data.protected])),
                     rates.accuracy.value if rates and rates.accuracy else None,
                     rates.parity_gap.value if rates and rates.parity_gap else None,

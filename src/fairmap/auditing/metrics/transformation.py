@@ -11,7 +11,7 @@ from fairmap.auditing.attackers.models import MODELS
 from fairmap.auditing.data import AuditData
 from fairmap.auditing.metrics.estimates import Estimate, weighted_share
 
-_CLOUD_ROWS = 300
+_CLOUD_ROWS = 300  # Sinkhorn's time grows with their square
 _BLUR = 0.5  # of the mean squared distance
 
 

@@ -14,9 +14,9 @@ from fairmap.messages import listed, quoted
 #: Reads one sign from the audited rows' facts.
 Check = Callable[[Facts], Sign]
 
-_GLANCE_ROWS = 1500
+_GLANCE_ROWS = 1500  # searched for rules, which are then checked on all
 _MOST_NUMBERS = 120  # searched together; a wider table is searched in overlapping stretches
-_MOST_COMPARISONS = 40
+_MOST_COMPARISONS = 40  # each is one more test, and one more input
 _MOST_FOR_PRODUCTS = 9  # numbers, whose products in pairs are then tried as terms too
 _OBEYING_SHARE = 0.6  # a formula is fitted on the rows that keep it best, so the rest may be exceptions
 _TIGHT = 0.1  # a formula's error over its target's spread

@@ -12,7 +12,7 @@ import pandas as pd
 from fairmap.arrays import Floats, Ints
 from fairmap.randomness import text_keys
 from fairmap.table.cells import Cells
-from fairmap.table.columns import CategoryColumn, ClockColumn, Column, DateColumn
+from fairmap.table.columns import CategoryColumn, ClockColumn, Column, DateColumn, NumberColumn
 from fairmap.table.people import RARE_BELOW
 from fairmap.table.text.dates import DATE_ORDERS, parse_date, utc_offset
 from fairmap.table.text.words import word_key
@@ -20,8 +20,10 @@ from fairmap.table.text.words import word_key
 VALUE = "value"
 #: These say how a cell is written, which differs between formats. The other parts say what it means.
 SPELLING = ("decimals", "length", "shape", "recurrence", "words")
-_MOST_WORDS = 20
+_MOST_WORDS = 20  # the commonest of a column; pronouns and titles are among them
 _CLASSES = str.maketrans(string.digits + string.ascii_letters, "9" * 10 + "a" * 26 + "A" * 26)
+_LONG_NUMBER = 1000  # a shorter one shows a rule on its digits by its set of values
+_MODULI = (7, 9, 11, 12, 60, 97)  # weeks, dozens, minutes, and the usual check digits
 _DAY = 86_400e6  # in microseconds
 
 
@@ -119,6 +121,8 @@ def _meaning(column: Column, cells: Cells, values: Floats) -> Iterator[tuple[str
     else:
         yield VALUE, True, values
         yield from _endings(values, column.places)
+        if column.high >= _LONG_NUMBER:
+            yield from _long_number(values, column)
 
 
 def _endings(values: Floats, places: int) -> Iterator[tuple[str, bool, Any]]:
@@ -128,6 +132,24 @@ def _endings(values: Floats, places: int) -> Iterator[tuple[str, bool, Any]]:
     yield "last whole digit", False, np.floor(np.abs(values)) % 10
     # 1 for a multiple of 5, 2 of 10, 3 of 50, and so on.
     yield "roundness", True, sum(units % (step * 10**k) == 0 for k in range(8) for step in (5, 10))
+
+
+def _long_number(values: Floats, column: NumberColumn) -> Iterator[tuple[str, bool, Any]]:
+    """It may be a count of larger units, carry a check digit, or be a Unix time."""
+    if not column.places:
+        yield from ((f"remainder by {modulus}", False, values % modulus) for modulus in _MODULI)
+        digits = np.abs(values)[:, None] // 10.0 ** np.arange(16) % 10
+        doubled = 2 * digits[:, 1::2]
+        yield (
+            "Luhn sum",
+            False,
+            (digits[:, ::2].sum(axis=1) + (doubled // 10 + doubled % 10).sum(axis=1)) % 10,
+        )
+        yield "EAN sum", False, (digits[:, ::2].sum(axis=1) + 3 * digits[:, 1::2].sum(axis=1)) % 10
+    for per_second in (1, 1e3, 1e6):
+        if 1e8 < column.high / per_second < 5e9:  # 1973 to 2128
+            yield "hour", True, values / per_second // 3600 % 24
+            yield "weekday", False, (values / per_second // 86_400 + 3) % 7
 
 
 def _calendar(cells: Cells, microseconds: Floats, order: str) -> Iterator[tuple[str, bool, Any]]:

@@ -15,13 +15,22 @@ from fairmap.auditing.signs.sign import Sign, quantile_bins
 from fairmap.messages import quoted
 from fairmap.randomness import RowGenerator
 
-_PAIRED_PARTS = (VALUE, "weekday", "hour", "month", "year", "roundness", "rank within a person")
-_MOST_PAIRS = 150
-_SCREENED_ROWS = 20_000
+_PAIRED_PARTS = (
+    VALUE,
+    "weekday",
+    "hour",
+    "day of the month",
+    "month",
+    "year",
+    "roundness",
+    "rank within a person",
+)
+_MOST_PAIRS = 150  # all pairs of 17 columns; a wider table keeps the most related
+_SCREENED_ROWS = 20_000  # ample to rank the pairs
 _RECURRING_SHARE = 0.8  # of rows whose value three rows have, for the exact values to be paired
 _NEW_PARTNER_CHANCE = 0.2  # at most, for a value's new partner to count as breaking a rule
 _MOST_ONE_OFFS = 0.05  # of the rows, for a fact to have a closed set of values
-_BLOCKS = 10
+_BLOCKS = 10  # a row is compared with nine tenths of the people
 
 
 @dataclass(frozen=True)

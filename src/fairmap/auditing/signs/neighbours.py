@@ -14,10 +14,10 @@ from fairmap.auditing.signs.familiarity import Comparison
 from fairmap.auditing.signs.sign import ROW_ORDER, Sign
 from fairmap.randomness import value_keys
 
-_COMPARED_ROWS = 3000
-_BLOCK = 2000
+_COMPARED_ROWS = 3000  # real rows; the time is their number times the audited ones
+_BLOCK = 2000  # rows whose distances are in memory at once
 _SORTINGS = 3  # the columns with most values, in each of which a near-repeat may match its twin
-_WINDOW = 9
+_WINDOW = 9  # rows; their median withstands four moved ones
 
 
 def nearness(real: Facts, written: Facts, others: Comparison) -> Iterator[Sign]:

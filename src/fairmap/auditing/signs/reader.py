@@ -1,7 +1,7 @@
 """Learn once what real rows are like, and read the signs of any version of the table."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from fairmap.arrays import Ints, Mask
 from fairmap.auditing.signs.arithmetic import Check, arithmetic_checks
+from fairmap.auditing.signs.coincidences import coincidence_checks, running_totals
 from fairmap.auditing.signs.facts import VALUE, Facts
 from fairmap.auditing.signs.familiarity import Comparison, Familiarity
 from fairmap.auditing.signs.neighbours import fit_with_neighbours, nearness, repeats
@@ -35,7 +36,10 @@ class RealRows:
 
     @cached_property
     def _checks(self) -> tuple[Familiarity, list[Check]]:
-        return Familiarity.learn(self.facts), list(arithmetic_checks(self.facts))
+        return Familiarity.learn(self.facts), [
+            *arithmetic_checks(self.facts),
+            *coincidence_checks(self.facts),
+        ]
 
     def checked(self, facts: Facts) -> list[Sign]:
         """The same checks, in the same order, for any version of the table."""
@@ -82,7 +86,9 @@ class SignReader:
         ]
         values = {fact: cells for fact, cells in self._facts.items() if fact.part == VALUE}
         order = [] if self.positions is None else fit_with_neighbours(values, self.positions, rows)
-        return [*parts, *(sign for sign, _ in self._checked), *order]
+        totals = running_totals(values, {fact: self.real.facts[fact] for fact in values})
+        chained = (replace(sign, values=sign.values[rows]) for sign in totals)
+        return [*parts, *(sign for sign, _ in self._checked), *order, *chained]
 
     def only_at(self, rows: Mask) -> "SignReader":
         """A reader of the table that has real rows everywhere else."""
