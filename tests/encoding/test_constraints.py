@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 from support import CLASSICAL, ONTO_B, changed, quick_map
 
+from fairmap.datasets import make_lipton
+
 
 def tied_table(seed):
     rng = np.random.default_rng(seed)
@@ -51,3 +53,8 @@ def test_unrelated_columns_have_no_ties():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.integers(0, [2, 2, 5, 50, 50, 9000], (300, 6))).assign(group=list("AB") * 150)
     assert quick_map("dirm", **ONTO_B).fit(table).schema_.constraints == []
+
+
+def test_a_noisy_threshold_is_no_look_up():
+    fitted = quick_map("dirm", sensitive="gender").fit(make_lipton(400))
+    assert fitted.schema_.constraints == []

@@ -54,7 +54,7 @@ def find_lookups(search: ConstraintSearch) -> Iterator[Lookup]:
         seen = glance[np.argsort(glance[:, source])]
         steps = seen[1:] != seen[:-1]
         plausible = ~steps[~steps[:, source]].any(axis=0)
-        if sizes[source] > len(codes) / 2:
+        if _seldom_repeats(sizes[source], len(codes)):
             plausible &= steps.mean(axis=0) < 0.5
         for target in [j for j in search.free if plausible[j] and j != source and j not in search.fixed]:
             if lookup := _lookup(search, values, codes, source, target):
@@ -79,6 +79,12 @@ def _lookup(search: ConstraintSearch, values: Floats, codes: Ints, source: int, 
     if not changes.any() or (changes & (np.diff(codes[rows, source]) == 0)).any():
         return None
     starts = np.r_[0, np.flatnonzero(changes) + 1]
+    # Any column follows from values that seldom repeat. There only bands count, each with several rows.
+    if (
+        _seldom_repeats(codes[:, source].max() + 1, len(rows))
+        and np.diff(np.r_[starts, len(rows)]).min() < RARE_BELOW
+    ):
+        return None
     shares = np.bincount(codes[rows, target]) / len(rows)
     table_cost = -np.log(shares[codes[rows[starts], target]]).sum()
     places_cost = len(starts) * (1 + np.log((codes[:, source].max() + 1) / len(starts)))
@@ -93,10 +99,14 @@ def _lookup(search: ConstraintSearch, values: Floats, codes: Ints, source: int, 
     return Lookup(target, source, middles, search.values[rows[starts], target])
 
 
+def _seldom_repeats(distinct: int, rows: int) -> bool:
+    return distinct > rows / 2
+
+
 def _restrict_source(search: ConstraintSearch, lookup: Lookup, distinct: int) -> None:
     """A number that names other columns' values is a code: it takes no new values, and may have no order."""
     discretiser = search.discretisers.get(lookup.source)
-    if discretiser is None:
+    if discretiser is None or _seldom_repeats(distinct, len(search.values)):
         return
     steps = np.diff(lookup.results[~np.isnan(lookup.results)])
     in_order = lookup.target in search.discretisers and ((steps > 0).all() or (steps < 0).all())
