@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL = $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint wheel benchmarks experiments
+.PHONY: demo test lint wheel lowest benchmarks experiments
 
 demo: .venv/has-fairmap
 	$(BIN)/fairmap demo --output build/demo --force
@@ -21,6 +21,13 @@ wheel: .venv/has-fairmap
 	set -e; folder=$$(mktemp -d); trap 'rm -rf "$$folder"' EXIT; $(PYTHON) -m venv "$$folder"; \
 	"$$folder/bin/pip" install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt dist/*.whl; \
 	cd "$$folder" && bin/fairmap demo
+
+# Installs the lowest version that pyproject.toml allows of each dependency, and tries the main paths there.
+lowest:
+	set -e; folder=$$(mktemp -d); trap 'rm -rf "$$folder"' EXIT; $(PYTHON) -m venv "$$folder"; \
+	sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2/p' pyproject.toml >"$$folder/lowest.txt"; \
+	"$$folder/bin/pip" install --quiet --disable-pip-version-check --no-compile --constraint "$$folder/lowest.txt" . pytest; \
+	"$$folder/bin/pytest" --quiet --disable-warnings -o filterwarnings= tests/test_smoke.py
 
 benchmarks: .venv/has-peers
 	$(BIN)/python -m benchmarks $(ARGS)
