@@ -26,7 +26,18 @@ _GERMAN = (
 
 
 def load_adult(*, complete_rows: bool = True) -> pd.DataFrame:
-    """Adult (Becker and Kohavi, 1996): 45,222 complete rows of 48,842. The label is `income`."""
+    """Adult (Becker and Kohavi, 1996): 45,222 complete rows of 48,842. The label is `income`.
+
+    Parameters
+    ----------
+    complete_rows : bool, default=True
+        Leave out the rows that have a blank.
+
+    Returns
+    -------
+    pandas.DataFrame
+        From the folder named in FAIRMAP_DATA, or else downloaded, checked and cached.
+    """
     paths = map(fetch, ("adult/adult.data", "adult/adult.test"))
     options = {"names": _ADULT.split(","), "skipinitialspace": True, "comment": "|", "na_values": "?"}
     table = pd.concat([pd.read_csv(path, **options) for path in paths])
@@ -35,7 +46,13 @@ def load_adult(*, complete_rows: bool = True) -> pd.DataFrame:
 
 
 def load_german() -> pd.DataFrame:
-    """German Credit (Hofmann, 1994): 1,000 rows. The label is `credit`; the papers cut `age` at 25."""
+    """German Credit (Hofmann, 1994): 1,000 rows. The label is `credit`; the papers cut `age` at 25.
+
+    Returns
+    -------
+    pandas.DataFrame
+        From the folder named in FAIRMAP_DATA, or else downloaded, checked and cached.
+    """
     table = pd.read_csv(fetch("statlog/german/german.data"), sep=" ", names=_GERMAN.split(","))
     return table.assign(credit=table["credit"].map({1: "good", 2: "bad"}))
 

@@ -16,6 +16,21 @@ def make_loans(rows: int = 6000, *, random_state: int | None = 0) -> pd.DataFram
 
     There are categories, a date, spikes at zero and at round amounts, blanks, and a column that another
     determines. The label is `approved`; "male" and "majority" are privileged. No row is a real person's.
+
+    Parameters
+    ----------
+    rows : int, default=6000
+    random_state : int, default=0
+
+    Returns
+    -------
+    pandas.DataFrame
+
+    Examples
+    --------
+    >>> from fairmap.datasets import make_loans
+    >>> make_loans(100).shape
+    (100, 15)
     """
     rng = np.random.default_rng(random_state)
     female, minority = rng.random(rows) < 0.45, rng.random(rows) < 0.25

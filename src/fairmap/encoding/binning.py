@@ -10,7 +10,7 @@ from fairmap.table.people import once_per_person
 
 #: A column with at most this many values, each in a few rows, is a scale: it takes no other value.
 FEW_VALUES = 32
-_ROWS_A_FEW_VALUE = 3
+_ROWS_A_FEW_VALUE = 3  # on average; then about one row in twenty would bring a new value
 _MOST_BINS = 32  # each is an output of a network; under that, a bin has about 1.5 root n rows
 # A spike is a value with a bin of its own: it has a percent of the rows, and enough of them to model.
 _SPIKE_SHARE, _FEWEST_SPIKE_ROWS, _MOST_SPIKES = 0.01, 10, 16

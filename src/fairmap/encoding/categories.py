@@ -8,7 +8,7 @@ from fairmap.arrays import Floats, Ints
 from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 
-MOST_OWN_CODES = 64
+MOST_OWN_CODES = 64  # each is an output of a network; rarer values share a code
 
 
 @stored("category_encoder")

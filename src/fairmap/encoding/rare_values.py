@@ -15,8 +15,11 @@ from fairmap.encoding.discretiser import Discretiser
 from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 
-_RARE_COUNT = 8
-_MOST_ROWS = 40_000
+_RARE_COUNT = 8  # rows; a value with more is modelled by group within its bin
+_MOST_ROWS = 40_000  # the shares are found by trying, at a sort each
+# Mixing changes nearly every protected cell, so the excess of equal values within groups must be sure, and must
+# concern enough rows to show in a balanced error.
+_FEWEST_PAIRS, _LEAST_Z, _LEAST_SHARE = 50, 5, 0.03
 
 
 @stored("rare_value_mixer")
@@ -37,7 +40,7 @@ class RareValueMixer:
         rows = np.flatnonzero((groups > 0) & discretiser.is_amount(values) & ~np.isin(values, self.frequent))
         rare, known = values[rows], np.isin(values[rows], self.known)
         share = self.joining[groups[rows], known.astype(int)]
-        # A new row that the map moved has left its equals behind, and a donor makes up for them.
+        # A moved value no longer equals those of similar rows, so it takes a donor's, to recur as often as real ones.
         share[(rare != originals[rows]) & ~np.isin(originals[rows], self.known) & (share > 0)] = 1
         parts = row_rng[rows].uniform("part") < np.maximum(-share, self.parting)
         # Keyed by the value, so that equal values stay equal.
@@ -89,11 +92,11 @@ def _keeps_to_groups(values: Floats, groups: Ints) -> bool:
     rare = np.flatnonzero(_counts(values) <= _RARE_COUNT)
     order = rare[np.lexsort([RowGenerator.numbered(0, len(rare)).uniform(), values[rare]])]
     equal, alike = np.diff(values[order]) == 0, np.diff(groups[order] == 0) == 0
-    if min(equal.sum(), (~equal).sum(), (groups[rare] == 0).sum()) < 50:
+    if min(equal.sum(), (~equal).sum(), (groups[rare] == 0).sum()) < _FEWEST_PAIRS:
         return False
     excess = alike[equal].mean() - alike[~equal].mean()
     error = 0.5 * np.sqrt(1 / equal.sum() + 1 / (~equal).sum())
-    return bool(excess > 5 * error and excess * equal.sum() > 0.03 * len(values))
+    return bool(excess > _LEAST_Z * error and excess * equal.sum() > _LEAST_SHARE * len(values))
 
 
 def _unfitted(values: Floats, groups: Ints) -> RareValueMixer:

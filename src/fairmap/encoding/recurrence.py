@@ -13,6 +13,8 @@ from fairmap.arrays import Floats, Ints
 _STRETCH = 96  # distinct values that are smoothed together
 _NEIGHBOURS = 9  # gaps over which the density is taken to be even
 _SURE_COUNT = 12  # higher counts are precise enough as they are
+_FEWEST_VALUES = 12  # to fit a line through
+_LEAST_RECURRENCE = 0.05  # rows a value; rarer repeats come from rounding alone
 
 
 def expected_counts(counts: Ints, room: Floats) -> tuple[Floats, Floats]:
@@ -28,7 +30,7 @@ def expected_counts(counts: Ints, room: Floats) -> tuple[Floats, Floats]:
             slopes[part] = (local == 1).sum() * openness[part] / openness[part].sum()
         middle = np.median(local)
         most = min(int(middle + 4 * middle**0.5), _SURE_COUNT)
-        if (local <= most).sum() >= 12:
+        if (local <= most).sum() >= _FEWEST_VALUES:
             steps[part[local <= most]] = _smoothed(local, most)
     return steps, slopes[:-1]
 
@@ -37,7 +39,7 @@ def _smoothed(counts: Ints, most: int) -> Floats:
     """The line through the counts up to `most` that keeps their expected mass and rate of coincidence."""
     low, next_up = counts[counts <= most], counts[(counts > 1) & (counts <= most + 1)]
     mean = next_up.sum() / len(low)
-    if mean < 0.05:  # equal by rounding alone
+    if mean < _LEAST_RECURRENCE:
         return np.zeros(len(low))
     slope = ((next_up * (next_up - 1)).sum() / len(low) - mean * low.mean()) / max(low.var(), 1e-9)
     steepest = min(1, mean / max(low.mean() - low.min(), 1e-9))

@@ -11,7 +11,7 @@ from fairmap.encoding.variables import Variable
 from fairmap.stored import stored
 
 _FEWEST_ROWS = 25  # of every group, in a stratum
-_MOST_STRATA = 64
+_MOST_STRATA = 64  # each stores its own distributions or plan
 
 
 @stored("strata")

@@ -22,7 +22,7 @@ from fairmap.files.values import as_strings
 from fairmap.limits import MOST_CELL_CHARACTERS
 from fairmap.messages import FairmapError, quoted
 
-_SNIFFED_CHARACTERS = 20_000
+_SNIFFED_CHARACTERS = 20_000  # the sniffer's time grows with them
 _BLOCK_BYTES = 1 << 20
 
 

@@ -10,9 +10,9 @@ from fairmap.files.source import ReadOptions
 from fairmap.limits import MOST_COLUMNS
 from fairmap.messages import FairmapError, listed, notice
 
-HEAD_ROWS = 200
+HEAD_ROWS = 200  # looked at to tell names from data
 _AMOUNT = re.compile(r"\W{0,3}\d[\d\W]*(?:[eET][-+]?\d[\d\W]*Z?)?")
-_MOST_HEADERS = 3
+_MOST_HEADERS = 3  # rows of names, one above another
 
 #: A line's number and its cells.
 ReportContent = tuple[int, list[Any]]

@@ -11,7 +11,7 @@ from fairmap.files.dialect import Dialect
 
 T = TypeVar("T")
 
-_CHUNK_CELLS = 2_000_000
+_CHUNK_CELLS = 2_000_000  # bounds the memory of streaming
 
 
 @dataclass(frozen=True)

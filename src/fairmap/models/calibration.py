@@ -16,9 +16,7 @@ from fairmap.models.coded_rows import CodedRows
 from fairmap.randomness import RowGenerator
 from fairmap.transport.chain import Chain, couple_codes
 
-_WALKED_ROWS = (
-    8000  # a group, which puts the walk's own noise near 1% of a deviation; few rows are walked repeatedly
-)
+_WALKED_ROWS = 8000  # a group, which puts the walk's noise near 1% of a deviation; few are walked repeatedly
 _MOST_FEATURES, _MOST_ROWS = 1500, 20_000  # bound the time of the eigendecomposition
 _FEWEST_ROWS_AN_AXIS = 5  # an axis with the variance of fewer rows' indicator is noise
 _LEAST_NATS = 1.0  # for a gap in means to be closed at all: Akaike's price of the prior's one free scale

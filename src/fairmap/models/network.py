@@ -15,7 +15,7 @@ from fairmap.messages import FairmapError
 from fairmap.transport.network import Network, softmax
 
 _HIDDEN_UNITS = 48  # applying costs in proportion
-_BATCH_ROWS = 256
+_BATCH_ROWS = 256  # with fewer, NumPy's overhead outweighs the arithmetic
 _LEARNING_RATE = 0.015  # high, since the averaged weights are used and training must end in a few epochs
 _WEIGHT_DECAY = 3.0  # over the number of rows: a normal prior with variance 1/3
 _BETAS, _EPSILON = (0.9, 0.99), 1e-4  # Adam's; the large epsilon slows the weights of codes that seldom occur

@@ -13,8 +13,9 @@ from fairmap.arrays import Floats, Ints
 from fairmap.encoding.embedding import squared_distances
 from fairmap.messages import FairmapError, tracked
 
-_MOST_SWEEPS = 2
-_MOST_BYTES = 4e9
+_MOST_SWEEPS = 2  # each solves one plan for every group
+_MOST_SWEPT_GROUPS, _LEAST_GAIN = 8, 0.03  # past those, a sweep is not worth its time
+_MOST_BYTES = 4e9  # what a laptop can spare
 _BYTES_A_PAIR = 50  # the cost, the plan and the solver's graph
 
 Part = tuple[Ints, Floats]  # some rows of one group, and their masses
@@ -95,11 +96,11 @@ def _glued(points: Floats, parts: Sequence[Part], weights: Floats, most_steps: i
     pulls, numbers = weights + 1e-9, np.arange(len(parts))
     for group in range(1, len(parts)):
         rematch(group, pulls * (numbers < group))
-    for _ in range(_MOST_SWEEPS if 2 < len(parts) <= 8 and weights.max() < 1 else 0):
+    for _ in range(_MOST_SWEEPS if 2 < len(parts) <= _MOST_SWEPT_GROUPS and weights.max() < 1 else 0):
         before = spread()
         for group in range(len(parts)):
             rematch(group, pulls * (numbers != group))
-        if spread() > 0.97 * before:
+        if spread() > (1 - _LEAST_GAIN) * before:
             break
     return atoms, masses
 

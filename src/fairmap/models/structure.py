@@ -11,7 +11,7 @@ from fairmap.encoding.discretiser import Discretiser
 from fairmap.encoding.variables import Variable
 
 _MOST_PARENTS = 20  # a network's time grows with them; the trend still reads every earlier number
-_COARSE_BINS = 8
+_COARSE_BINS = 8  # their pairs then fill from a few hundred rows
 _LEAST_Z = 2.5  # of the G statistic: about one unrelated variable in a hundred becomes a parent
 #: Rows that a pair of codes would have had, were the variables unrelated. To see none then has probability e^-8.
 SURELY_ABSENT = 8.0

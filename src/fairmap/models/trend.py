@@ -18,7 +18,7 @@ from fairmap.transport.trend import NormalMixture, Trend
 
 # In normal scores. The grid's step is under half of the narrowest spread; the widest allows for outliers.
 _CENTRES, _SPREADS = np.linspace(-4, 4, 641), np.geomspace(0.03, 1.5, 9)
-_FLOOR = 1e-6
+_FLOOR = 1e-6  # on a bin's probability, so that one outlier costs at most 14 nats
 _MIXTURE_ROWS, _EM_STEPS = 5000, 150  # ample for nine weights
 _FEWEST_BINS, _FEWEST_ROWS = 5, 30  # with fewer bins, the offsets and the network can give any shape
 _MOST_SLOPES = 150  # the regression's time grows with their square

@@ -9,7 +9,7 @@ _FEWEST_CODES = 33  # a column with fewer values takes only those anyway
 _FEWEST_DIGITS = 4  # shorter numbers are scores and measurements at least as often
 _SAME_WIDTH = 0.85  # of the codes; the rest may have lost one leading zero
 _MOST_ROUND = 0.3  # of the codes end in 0 or 5 beyond the fifth that do by chance; amounts are often rounded
-_UNIFORM_P = 1e-3
+_UNIFORM_P = 1e-3  # one column of identifiers in a thousand fails the test
 
 
 def is_written_like_codes(distinct: Floats) -> bool:

@@ -13,8 +13,8 @@ from fairmap.table.groups import sensitive_strata
 from fairmap.table.roles import Roles
 from fairmap.table.table import Table
 
-MOST_ROWS = 300_000
-_MOST_CELLS = 8_000_000
+MOST_ROWS = 300_000  # held in memory to fit or audit; three times what a model is fitted on
+_MOST_CELLS = 8_000_000  # the same for a wide table
 _GROUP_ROWS = 2000  # kept of even the smallest group, where it has them
 
 

@@ -41,16 +41,38 @@ def audit(
 
     Parameters
     ----------
-    original, mapped : pandas, polars or Arrow tables, or arrays. Rows pair by `id`, else by position.
-    fitted_map : the map that made `mapped`. It supplies the roles, and adds the decisions that depend on a
-        random draw.
-    attackers : panels (``"fast"``, or the paper's ``"comparison"`` and ``"fairness"``) or single models.
-    estimator : the model that decides in the use cases: a name, or a scikit-learn classifier. A `Pipeline`
-        and a `FrozenEstimator` are given your frame, and any other a matrix of numbers from 0 to 1 with
-        categories one-hot.
-    examples : show a few real rows in the page.
-    require : requirements such as ``"ber>=0.45"``. `Report.failures` lists those that are not met.
-    **roles : ``sensitive``, ``privileged``, ``label``, ``favourable`` and the other roles, as for a map.
+    original : pandas, polars or Arrow table, or array
+        It holds the sensitive columns.
+    mapped : table, optional
+        Any tool's repair of it. Rows pair by ``id``, or else by position.
+    fitted_map : map, optional
+        The map that made `mapped`. It supplies the roles, and adds the decisions that depend on a random draw.
+    attackers : str or list of str, default="fast"
+        Panels ("fast", or Fair Mapping's "comparison" and "fairness"), or single models.
+    estimator : str or classifier, default="trees"
+        The model that decides in the use cases. A `Pipeline` and a `FrozenEstimator` are given your frame, and
+        any other classifier a matrix of numbers from 0 to 1, with categories one-hot.
+    examples : bool, default=False
+        Show a few real rows in the page.
+    require : str or list of str, optional
+        Requirements such as ``"ber>=0.45"``. `Report.failures` lists those that are not met.
+    **roles
+        ``sensitive``, ``privileged``, ``label``, ``favourable`` and the other roles, as for a map.
+
+    Returns
+    -------
+    Report
+        With ``headline``, ``flags`` and ``failures``, and ``to_text``, ``to_html``, ``to_json`` and ``to_dict``.
+
+    Examples
+    --------
+    >>> from fairmap import audit
+    >>> from fairmap.datasets import make_lipton
+    >>> report = audit(make_lipton(600), sensitive="gender", privileged="man", require="ber>=0.45")
+    >>> report.to_dict()["title"]
+    'The table gives the group away'
+    >>> report.failures
+    ['Not met: ber is 0.1..., and must be >= 0.45.']
     """
     if unknown := set(roles) - {*Roles.__annotations__, "decimal", "date_order"}:
         raise TypeError(f"audit() got an unexpected keyword argument {listed(unknown)}")

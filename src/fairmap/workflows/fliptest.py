@@ -19,7 +19,7 @@ from fairmap.table.frames import to_pandas
 from fairmap.table.table import Table
 from fairmap.table.text.words import word_key
 
-_MOST_LEVELS = 100
+_MOST_LEVELS = 100  # of a column; rarer ones flip too few rows to rank
 
 
 def fliptest(
@@ -29,11 +29,37 @@ def fliptest(
 
     Parameters
     ----------
-    model : an object with `predict`, or a function. It is given a table of the same kind as `table`, with
-        the columns in its ``feature_names_in_``, or else those that the map writes, less the label and id.
-    favourable : the model's good decision. By default it is the map's favourable label.
-    within_label : map each row within its true label, which tests equalised odds. For that a map with the
-        same settings is fitted on `table`, with the label fixed.
+    model : object with ``predict``, or function
+        It is given a table of the same kind as `table`, with the columns in its ``feature_names_in_``, or else
+        those that the map writes, less the label and id.
+    fitted_map : map
+        Gives each row its counterpart.
+    table : pandas, polars or Arrow table, or array
+        The rows to test, with their sensitive columns.
+    favourable : value, optional
+        The model's good decision. By default it is the map's favourable label.
+    within_label : bool, default=False
+        Map each row within its true label, which tests equalised odds. For that a map with the same settings
+        is fitted on `table`, with the label fixed.
+
+    Returns
+    -------
+    FlipReport
+        ``groups`` holds each protected group's two flipsets.
+
+    References
+    ----------
+    Black, Yeom and Fredrikson (2020). FlipTest: fairness testing via optimal transport.
+
+    Examples
+    --------
+    >>> from fairmap import SequentialMap, fliptest
+    >>> from fairmap.datasets import make_lipton
+    >>> table = make_lipton(600)
+    >>> fitted = SequentialMap(sensitive="gender", privileged="man", label="hired").fit(table)
+    >>> (women,) = fliptest(lambda rows: rows["hair_length"] < 12, fitted, table, favourable=True).groups
+    >>> women.group, women.rows
+    ('woman', 300)
     """
     frame, rebuild = to_pandas(table, fitted_map.schema_.names)
     roles = fitted_map.schema_.roles

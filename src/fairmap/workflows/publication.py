@@ -30,7 +30,7 @@ from fairmap.workflows.shuffling import order_would_tell
 
 # A third of fewer rows cannot tell a leak of 0.05 from chance, so every third is held out in turn.
 _CROSS_FITTED_ROWS = 3000
-_MOST_REFITS = 3
+_MOST_REFITS = 3  # each takes as long as the first fit and audit
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from fairmap.workflows.publication import Publisher
 from fairmap.workflows.reporting import AuditOptions
 from fairmap.workflows.shuffling import shuffled
 
-_FEWEST_ROWS = 18
+_FEWEST_ROWS = 18  # the audit needs six held-out rows
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,15 @@ def run(
     Outcome
         ``report``, ``fitted_map``, the paths in ``written``, and for a withheld table ``passes_without``:
         the columns to drop so that it passes.
+
+    Examples
+    --------
+    >>> from fairmap import SequentialMap, run
+    >>> from fairmap.datasets import make_lipton
+    >>> make_lipton(600).to_csv("hiring.csv", index=False)
+    >>> outcome = run("hiring.csv", SequentialMap(sensitive="gender", privileged="man", random_state=0), "out")
+    >>> [path.name for path in outcome.written]
+    ['mapped.csv', 'map.fairmap', 'report.html', 'report.json']
     """
     path, folder, options = Path(table), Path(folder), AuditOptions(**audit_options)
     if path == STANDARD_STREAM:

@@ -84,13 +84,42 @@ def search(
 ) -> SearchReport:
     """Search a map's settings, and write the chosen map, the trials and a report to `folder`.
 
-    A study already in the folder is resumed, unless `force` is true. The first trial has the settings of
-    `unfitted_map`, and those are kept if the search's choice does no better in cross-validation.
+    The first trial has the settings of `unfitted_map`, and those are kept if the search's choice does no better
+    in cross-validation.
 
     Parameters
     ----------
-    attackers, checkers : the panels or models that score the trials, and that cross-validate the choice.
-    coefficients : equation 22's weights on protection, mutual information, Pc and fidelity.
+    unfitted_map : map
+        It names the roles and the method, and is not changed.
+    table : pandas, polars or Arrow table, or array
+    folder : path
+        A study that is already there is resumed.
+    trials : int, default=20
+        In all, with those of a resumed study.
+    attackers, checkers : str or list of str, default="fast" and "fairness"
+        The panels or models that score the trials, and that cross-validate the choice.
+    coefficients : list of four floats, optional
+        The weights of Fair Mapping's equation 22 on protection, mutual information, Pc and fidelity.
+    workers : int, optional
+        Try settings in this many processes. It needs Dask.
+    scheduler : str, optional
+        Try them on the Dask cluster at this address.
+    force : bool, default=False
+        Start anew, and replace earlier outputs.
+
+    Returns
+    -------
+    SearchReport
+        With ``trials``, ``front``, the ``chosen`` settings and ``fitted_map``.
+
+    Examples
+    --------
+    >>> from fairmap import QuantileRepair, search
+    >>> from fairmap.datasets import make_lipton
+    >>> unfitted = QuantileRepair(sensitive="gender", privileged="man")
+    >>> found = search(unfitted, make_lipton(300), "tuned", trials=2, attackers="linear", checkers="logistic")
+    >>> len(found.trials), sorted(found.chosen)
+    (2, ['amount', 'partial'])
     """
     folder = Path(folder)
     panels = [AuditOptions(names).panel for names in (attackers, checkers)]

@@ -13,7 +13,9 @@ from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 
 _HOLDS = 0.99  # real tables have a few slips
-_MOST_ROWS = 4000
+_MOST_ROWS = 4000  # searched for formulas, which are then checked on all
+_LOOSEST_FIT = 0.1  # a formula's error over its target's spread, which rounding to a few values reaches
+_MOST_TARGETS = 12  # tried for each formula, at several regressions each
 
 
 @stored("formula")
@@ -66,6 +68,11 @@ def find_formulas(search: ConstraintSearch) -> Iterator[Formula]:
                 yield formula
 
 
+def _rows_needed(pool: Sequence[int]) -> int:
+    """Twice the weights to be fitted, and enough more that an exact fit is no coincidence."""
+    return 2 * len(pool) + 15
+
+
 def _pools(search: ConstraintSearch, values: Floats, in_logs: bool) -> Iterator[list[int]]:
     """Sets of columns with enough complete rows to tell a formula from a coincidence."""
     filled = ~np.isnan(values)
@@ -75,7 +82,7 @@ def _pools(search: ConstraintSearch, values: Floats, in_logs: bool) -> Iterator[
     width = max(len(values) // 4, 2)
     for start in range(0, len(usable), max(width // 2, 1)):
         pool = sorted(usable[start : start + width], key=lambda j: -filled[:, j].sum())
-        while pool and filled[:, pool].all(axis=1).sum() < 2 * len(pool) + 15:
+        while pool and filled[:, pool].all(axis=1).sum() < _rows_needed(pool):
             pool.pop()
         yield sorted(pool)
         if start + width >= len(usable):
@@ -84,7 +91,7 @@ def _pools(search: ConstraintSearch, values: Floats, in_logs: bool) -> Iterator[
 
 def _best_formula(search: ConstraintSearch, values: Floats, pool: list[int], in_logs: bool) -> Formula | None:
     complete = values[(values[:, pool] > 0 if in_logs else ~np.isnan(values[:, pool])).all(axis=1)]
-    if len(pool) < 2 or len(complete) < 2 * len(pool) + 15:
+    if len(pool) < 2 or len(complete) < _rows_needed(pool):
         return None
     terms = np.log(complete[:, pool]) if in_logs else complete[:, pool]
     scaled = (terms - terms.mean(axis=0)) / np.maximum(terms.std(axis=0), 1e-300)
@@ -92,14 +99,16 @@ def _best_formula(search: ConstraintSearch, values: Floats, pool: list[int], in_
     precision = np.linalg.inv(scaled.T @ scaled / len(scaled) + 1e-9 * np.eye(len(pool)))
     residuals = np.median(np.abs(scaled @ precision / np.diag(precision)), axis=0)
     typical = np.mean(np.abs(scaled - np.median(scaled, axis=0)), axis=0)
-    suspects = [k for k in np.flatnonzero(residuals < 0.1 * typical).tolist() if pool[k] not in search.fixed]
+    suspects = [
+        k for k in np.flatnonzero(residuals < _LOOSEST_FIT * typical).tolist() if pool[k] not in search.fixed
+    ]
 
     # A total varies more than its parts, and deriving it leaves the parts' zeros and round values alone.
     def preference(k: int) -> tuple[float, float, int]:
         weights = -precision[k] / precision[k, k]
         return int((np.delete(weights, k) < -0.01).sum()), -len(np.unique(terms[:, k])), -k
 
-    for k in sorted(suspects, key=preference)[:12]:
+    for k in sorted(suspects, key=preference)[:_MOST_TARGETS]:
         if formula := _fitted(search, complete, terms, pool, k, in_logs):
             return formula
     return None
@@ -114,7 +123,7 @@ def _fitted(
         residual = np.abs(_regress(terms, others, k, rows)[2])
         rows = residual <= max(np.quantile(residual, 0.98), 5 * np.median(residual))
     noise = _regress(terms, others, k, rows)[2][rows].std()
-    if not noise < 0.15 * terms[rows, k].std():
+    if not noise < 1.5 * _LOOSEST_FIT * terms[rows, k].std():
         return None
     others = _needed(terms[rows], others, k, noise)
     weights, constant, _ = _regress(terms, others, k, rows)
