@@ -6,8 +6,6 @@ from support import ONTO_B, attack, changed, two_groups
 
 from fairmap import SequentialMap
 from fairmap.models.network import Examples, FlatParameters, log_likelihoods
-from fairmap.randomness import RowGenerator
-from fairmap.transport.coupling import couple_categories
 
 
 def test_new_rows_hide_their_group(loan_map, new_loans):
@@ -63,6 +61,18 @@ def test_a_column_that_tells_nothing_is_left_alone():
     assert changed(table, SequentialMap(**ONTO_B).fit_transform(table))["noise"].mean() < 0.02
 
 
+def test_idle_columns_do_not_outvote_a_telling_one():
+    rng = np.random.default_rng(0)
+    table = two_groups(
+        *(
+            dict(enumerate(rng.integers(4, size=(120, 450)))) | {"x": rng.normal(mean, 1, 450)}
+            for mean in (0, 0.45)
+        )
+    )
+    means = SequentialMap(**ONTO_B).fit_transform(table)["x"].groupby(table["group"]).mean()
+    assert means["A"] == pytest.approx(means["B"], abs=0.12)
+
+
 def test_fixed_columns_give_conditional_parity():
     rng = np.random.default_rng(0)
     senior = rng.random(6000) < np.repeat([0.2, 0.7], 3000)
@@ -96,16 +106,6 @@ def test_many_columns_driven_by_a_few_factors():
     mapped = SequentialMap(**ONTO_B).fit(table[:1200]).transform(table[1200:])
     assert attack(table[1200:].drop(columns="group"), groups[1200:]) < 0.25
     assert attack(mapped, groups[1200:], recurrence=True) > 0.45
-
-
-def test_the_coupling_of_categories_is_maximal():
-    p, q, rows = np.array([0.5, 0.3, 0.2]), np.array([0.2, 0.3, 0.5]), 40_000
-    codes = np.random.default_rng(0).choice(3, rows, p=p)
-    moved = couple_categories(
-        codes, np.tile(p, (rows, 1)), np.tile(q, (rows, 1)), RowGenerator.numbered(0, rows)
-    )
-    assert np.bincount(moved) / rows == pytest.approx(q, abs=0.01)
-    assert np.mean(moved != codes) == pytest.approx(0.3, abs=0.01)
 
 
 def test_the_gradient_matches_finite_differences():

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -12,6 +13,7 @@ from support import fairmap, quick_map, read_text
 
 from fairmap import FairmapError, SequentialMap, load
 from fairmap.storage.mapfile import read_map, write_map
+from fairmap.stored import LAYOUTS
 
 STORED = Path(__file__).parents[1] / "stored"
 KEPT_MAPS = sorted(STORED.rglob("v1-*.fairmap"))
@@ -96,3 +98,37 @@ def test_two_processes_write_the_same_bytes(loans, in_folder):
     for ending in (".fairmap", ".csv"):
         assert Path("a" + ending).read_bytes() == Path("b" + ending).read_bytes()
     assert isinstance(load("a.fairmap"), SequentialMap)
+
+
+def test_no_constant_of_the_package_changes_a_stored_maps_rows(monkeypatch):
+    def outputs():
+        return [load(path).transform(pd.read_csv(path.with_name("rows.csv"))) for path in KEPT_MAPS]
+
+    expected = outputs()
+    for name, module in list(sys.modules.items()):
+        if name.startswith(("fairmap.encoding", "fairmap.models", "fairmap.transport", "fairmap.methods")):
+            for key, value in list(vars(module).items()):
+                if key.isupper() and isinstance(value, int | float | np.ndarray):
+                    monkeypatch.setattr(module, key, value * 2)
+    for found, rows in zip(outputs(), expected, strict=True):
+        pd.testing.assert_frame_equal(found, rows)
+
+
+@pytest.mark.parametrize("path", KEPT_MAPS, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_stored_map_is_whole_when_it_is_saved_again(path, tmp_path):
+    (old := load(path)).save(tmp_path / "map")
+    new, rows = load(tmp_path / "map"), pd.read_csv(path.with_name("rows.csv"))
+    assert (new.get_params(), new.facts(), new.seed_) == (old.get_params(), old.facts(), old.seed_)
+    pd.testing.assert_frame_equal(new.transform(rows), old.transform(rows))
+
+
+def test_the_manual_lists_every_part_with_its_keys():
+    """A renamed field fails here. It must keep its key, through the `keys` of `stored`."""
+    text = (STORED.parents[1] / "docs/map-format.md").read_text("utf-8")
+    rows = re.findall(r"^\| \*\*(\w+)\*\*(?: \((\d)\))? \|(.*)\|$", text, re.MULTILINE)
+    documented = {
+        (name, int(version) if version else None): set(re.findall(r"`(\w+)`[:,]", keys))
+        for name, version, keys in rows
+    }
+    layouts = [layout for cls, layout in LAYOUTS.items() if cls.__module__.startswith("fairmap")]
+    assert documented == {(layout.name, layout.version): set(layout.keys.values()) for layout in layouts}
