@@ -48,9 +48,9 @@ class Attack:
     @property
     def leak(self) -> float:
         """How far the attacker is from chance; 0 where luck can explain it."""
-        return (
-            self.chance - self.ber.value if self.parts_a_pair or (self.ber.high or 1) < self.chance else 0.0
-        )
+        margin = (self.ber.high or 1) - self.ber.value
+        below_chance = min(self.ber_by_attacker.values()) + margin < self.chance
+        return self.chance - self.ber.value if below_chance or self.above_chance or self.parts_a_pair else 0.0
 
 
 def attack(data: AuditData, view: View, attackers: Sequence[str]) -> tuple[Attack, Ints]:
