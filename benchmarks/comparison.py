@@ -43,8 +43,6 @@ def main() -> None:
     from fairmap import audit
     from fairmap.auditing.metrics.attacks import attack
     from fairmap.auditing.metrics.cost import measure_cost
-
-    pass
     from fairmap.methods.registry import METHODS
     from fairmap.table.learning import learn_groups
     from fairmap.table.roles import Roles

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, TypeVar, dataclass_transform
 
 T = TypeVar("T")
+_TAGS = {"op", "type", "version"}
 
 
 class Layout(NamedTuple):
@@ -28,6 +29,13 @@ def stored(
 
     def register(cls: Any) -> Any:
         cls = dataclass(frozen=True, eq=False)(cls)
+        for other, layout in LAYOUTS.items():
+            if layout[:2] == (name, version) and other.__qualname__ != cls.__qualname__:
+                raise ValueError(f"{other.__qualname__} is already stored as {name!r}. Choose another name.")
+        if taken := {keys.get(field.name, field.name) for field in fields(cls)} & _TAGS:
+            raise ValueError(
+                f"A map file has its own use for the key {taken.pop()!r}. Give another in `keys`."
+            )
         LAYOUTS[cls] = Layout(
             name, version, {field.name: keys.get(field.name, field.name) for field in fields(cls)}
         )

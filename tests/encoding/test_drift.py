@@ -32,12 +32,15 @@ def test_a_far_value_is_refused_in_every_group(group, fitted, table):
         list(
             fitted.transform_chunks([table, pd.DataFrame([record | {"income": 30_000}, record], [600, 601])])
         )
-    assert fitted.adjusted(allow_drift=True).transform(record)["income"] >= 20_000
+    assert fitted.adjusted(allow_drift=True).transform(record)["income"] == 9_000_000
+    assert fitted.transform(record | {"income": 200_000})["income"] == 200_000
 
 
 def test_blanks_where_training_had_none_are_drift(fitted, table, caplog):
     with pytest.raises(FairmapError, match=r"drifted.*'age'"):
         fitted.transform(table.assign(age=np.nan))
+    with pytest.raises(FairmapError, match=r"drifted.*'age'"):
+        SequentialMap(**ONTO_B).fit(table.assign(age=table["age"][1:])).transform(table.assign(age=np.nan))
     fitted.transform(table.assign(age=table["age"].mask(table.index < 7)))
     assert "'age' 7" in caplog.text
 

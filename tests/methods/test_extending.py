@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import LOAN_ROLES, fairmap
 
-from fairmap import FairmapError, QuantileRepair, audit, load
+from fairmap import FairmapError, QuantileRepair, audit, load, search
 from fairmap.auditing.registry import METRICS, Metric, Sense
 from fairmap.methods.base import BaseMap
 from fairmap.stored import LAYOUTS, stored
@@ -59,6 +59,17 @@ def test_a_step_is_saved_under_its_keys_and_named_when_it_is_unknown(rows, tmp_p
         load(tmp_path / "map")
     with pytest.raises(FairmapError, match="holds a Shift"):
         MeanShift(**LOAN_ROLES).fit(rows).save(tmp_path / "map")
+
+
+def test_a_method_needs_no_search_space_of_its_own(rows, tmp_path):
+    found = search(MeanShift(**LOAN_ROLES), rows, tmp_path, trials=2, attackers="linear", checkers="logistic")
+    assert found.front
+    assert (tmp_path / "trials.csv").exists()
+
+
+def test_a_name_that_is_taken_is_refused():
+    with pytest.raises(ValueError, match="already stored as 'partial_repair'"):
+        stored("partial_repair", version=1)(type("Mine", (), {}))
 
 
 def test_a_subclass_with_its_own_transform_says_why_it_cannot_be_saved(rows, tmp_path):

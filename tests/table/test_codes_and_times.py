@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import ONTO_B, two_groups
+from support import ONTO_B, quick_map, two_groups
 
 from fairmap import SequentialMap, load
 from fairmap.table.text.clocks import ClockStyle, parse_clock
@@ -65,6 +65,28 @@ def test_patient_numbers_that_repeat_are_left_out(numbers, caplog):
     )
     assert list(SequentialMap(**ONTO_B).fit_transform(table)) == ["cost"]
     assert "Left out 'patient'" in caplog.text
+
+
+@pytest.mark.parametrize("method", ["sequential", "dirm"])
+def test_a_scale_keeps_its_order_and_its_values(method):
+    scale = np.r_[0, (np.arange(15, 45, 0.5) * 2087).round()].astype(int)
+    table = two_groups(*skewed_draws(scale))
+    mapped = quick_map(method, **ONTO_B).fit_transform(table)["x"]
+    assert set(mapped) <= set(scale)
+    assert mapped[:ROWS].corr(table["x"][:ROWS], "spearman") > 0.98
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_salaries_of_a_few_people_are_no_identifiers(seed):
+    salaries = (
+        np.random.default_rng(seed)
+        .normal(55_000 * (1 + 4 * (seed % 2)), 9000, (2, 30))
+        .astype(int)
+        .repeat(6, axis=1)
+    )
+    assert "x" in quick_map("dirm", **ONTO_B).fit_transform(
+        two_groups(*salaries).assign(hours=np.arange(360) % 7)
+    )
 
 
 def test_a_salary_that_repeats_with_its_person_is_an_amount():

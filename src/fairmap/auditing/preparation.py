@@ -208,5 +208,5 @@ def _variables(view: View) -> list[Variable]:
         places = next((k for k in range(12) if np.array_equal(column.round(k), column, equal_nan=True)), 15)
         unordered = view.categorical[j] or np.isnan(column).all()
         encoder = CategoryEncoder.learn(column) if unordered else learn_discretiser(column, places)
-        variables.append(Variable(name, j, encoder, None, None, has_blanks=True, fixed=False, is_label=False))
+        variables.append(Variable(name, j, encoder, None, None, blank_share=1.0, fixed=False, is_label=False))
     return variables

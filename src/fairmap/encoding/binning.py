@@ -11,6 +11,7 @@ from fairmap.table.people import once_per_person
 #: A column with at most this many values, each in a few rows, is a scale: it takes no other value.
 FEW_VALUES = 32
 _ROWS_A_FEW_VALUE = 3  # on average; then about one row in twenty would bring a new value
+_MOST_ONE_OFFS = 0.02  # of the rows, in a closed list: moved rows get none, which then hardly shows
 _MOST_BINS = 32  # each is an output of a network; under that, a bin has about 1.5 root n rows
 # A spike is a value with a bin of its own: it has a percent of the rows, and enough of them to model.
 _SPIKE_SHARE, _FEWEST_SPIKE_ROWS, _MOST_SPIKES = 0.01, 10, 16
@@ -32,11 +33,15 @@ def learn_discretiser(
     filled = ~np.isnan(values)
     counted = filled if people is None else filled & once_per_person(people, values)
     support, counts = np.unique(values[counted], return_counts=True)
+    is_list = not continuous and not places and _is_closed_list(support, counts)
+    if is_list:  # its few one-offs are people's own, and no gap is open to displace them into
+        filled &= np.isin(values, support[counts > 1])
+        support, counts = support[counts > 1], counts[counts > 1]
     rows = int(counts.sum())
     few = len(support) <= 2 or (len(support) <= FEW_VALUES and rows >= _ROWS_A_FEW_VALUE * len(support))
     spikes = np.full(len(support), True) if few else _spikes(counts)
     sentinel_gaps = _sentinel_gaps(support, counts)
-    empty_gaps = sentinel_gaps | (few and not continuous)
+    empty_gaps = sentinel_gaps | (few and not continuous) | is_list
 
     grain = 1 if continuous else _grain(support, places)
     room = np.maximum(np.diff(support) * 10.0 ** min(places, 30) / grain - 1, 0).round()
@@ -94,6 +99,16 @@ def _displaced(support: Floats, moving: Mask, room: Floats, grain: int, places: 
     row_rng = RowGenerator.numbered(int(value_keys(support[:, None]).sum()), len(support))
     units = np.ceil(row_rng.uniform() * (np.maximum(below, above) // 2)) * np.where(above >= below, 1, -1)
     return np.where(moving, rounded(support + units * grain * 10.0 ** -min(places, 30), places), support)
+
+
+def _is_closed_list(support: Floats, counts: Ints) -> bool:
+    """Whole numbers that recur with unused ones between them, as postal codes and pay scales do."""
+    gaps = np.diff(support[counts > 1])
+    return bool(
+        len(gaps) >= FEW_VALUES
+        and (counts == 1).sum() <= _MOST_ONE_OFFS * counts[~_spikes(counts)].sum()
+        and np.median(gaps) > 1
+    )
 
 
 def _spikes(counts: Ints) -> Mask:

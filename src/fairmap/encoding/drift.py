@@ -20,6 +20,7 @@ _FEWEST_CELLS = 20  # of a column; fewer cannot show drift
 # In widths of the fitted range. Even under a Pareto tail of index 2, a new table half as long as the
 # fitted one goes this far once in 250 times.
 _FAR = 10
+_FEW_BLANKS = 0.05  # in training, for a column of blanks to be a fault and not a kind of row
 _MOST_LISTED = 12
 
 
@@ -34,7 +35,7 @@ class DriftCount:
     """By column of the schema. Counts of a table's pieces add up."""
 
     rows: int
-    judged: Ints  # filled cells, and blanks where training had none
+    judged: Ints  # filled cells, and blanks where training had hardly any
     outside: Ints  # new categories, numbers out of range, and such blanks
     far: FarCell | None = None  # the first
 
@@ -45,7 +46,7 @@ class DriftCount:
     @classmethod
     def of(cls, schema: Schema, parsed: Parsed) -> "DriftCount":
         # Rows that are yet to be decided have no label.
-        complete = {v.column for v in schema.variables if not v.has_blanks and not v.is_label}
+        complete = {v.column for v in schema.variables if v.blank_share <= _FEW_BLANKS and not v.is_label}
         judged, outside, far = [], [], []
         for j, (column, values) in enumerate(zip(schema.columns, parsed.values.T, strict=True)):
             new_blanks = np.isnan(values).sum() * (j in complete)
@@ -110,7 +111,7 @@ def watch_drift(
     if found := [f"{quoted(c.name)} {n:,}" for c, n in zip(schema.columns, total.outside, strict=True) if n]:
         more = f" and {len(found) - _MOST_LISTED} more columns" * (len(found) > _MOST_LISTED)
         notice(
-            f"Cells that are rare, new, newly blank or outside the fitted range, of {total.rows:,} rows: "
+            f"Cells that are rare, new, unusually blank or outside the fitted range, of {total.rows:,} rows: "
             f"{', '.join(found[:_MOST_LISTED])}{more}."
         )
 

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from fairmap.arrays import Floats
-from fairmap.encoding.binning import learn_discretiser
+from fairmap.encoding.binning import FEW_VALUES, learn_discretiser
 from fairmap.encoding.constraints import find_constraints, restore
 from fairmap.encoding.constraints.base import Constraint, ConstraintSearch
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.variable_learning import learn_variables
 from fairmap.encoding.variables import Variable
-from fairmap.messages import FairmapError, listed, notice
+from fairmap.messages import FairmapError, listed, notice, quoted
 from fairmap.randomness import Keys, RowGenerator, value_keys
 from fairmap.stored import stored
 from fairmap.table.columns import Column, RangedColumn
@@ -61,6 +61,12 @@ class Schema:
             for j, column in enumerate(columns)
             if isinstance(column, RangedColumn) and not np.isnan(values[:, j]).all()
         }
+        for j, discretiser in discretisers.items():
+            if len(discretiser.support) > FEW_VALUES and discretiser.empty_gaps.all():
+                notice(
+                    f"Column {quoted(columns[j].name)} looks like codes or a scale, so it takes only values that it "
+                    "has. `numeric` allows others, and `categorical` ignores their order."
+                )
         free = [j for j, column in enumerate(columns) if column.name != roles.label]
         search = ConstraintSearch(values, people, columns, discretisers, dict(discretisers), fixed, free)
         constraints = find_constraints(search)

@@ -42,8 +42,8 @@ def learn_variables(
             else None
         )
         within_bin = None if fixed or mixer else learn_within_bin(encoder, values, groups[rows], partners)
-        has_blanks = bool(np.isnan(values).any())
-        variables.append(Variable(name, j, encoder, within_bin, mixer, has_blanks, fixed, name == label))
+        blank_share = float(np.isnan(folded[:, j]).mean())
+        variables.append(Variable(name, j, encoder, within_bin, mixer, blank_share, fixed, name == label))
     return variables
 
 

@@ -20,7 +20,7 @@ class Variable:
     encoder: Discretiser | CategoryEncoder
     within_bin: WithinBinSampler | None
     mixer: RareValueMixer | None
-    has_blanks: bool
+    blank_share: float  # in training
     fixed: bool
     is_label: bool  # a mapped label may be absent when applying, so nothing else may depend on it
 

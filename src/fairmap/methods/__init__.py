@@ -1,1 +1,1 @@
-"""The maps. Each supplies how to fit and how to move arrays; `base` does the rest."""
+"""The estimators. Each fits models to a dataset, and returns the steps of a map."""

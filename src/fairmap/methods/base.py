@@ -24,6 +24,7 @@ from fairmap.table.frames import as_container, to_pandas
 from fairmap.table.roles import Header, Roles
 from fairmap.table.table import Table
 from fairmap.transport.fitted_map import FittedMap, Provenance
+from fairmap.transport.outliers import KeepOutliers
 from fairmap.transport.partial import PARTIALS, PartialRepair
 from fairmap.transport.step import Step
 from fairmap.transport.table_mapper import TableMapper
@@ -166,7 +167,7 @@ class BaseMap(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
             schema, data = Schema.learn(table, Roles.resolve(table.header, self.get_params()))
             steps = self._fit(data, np.random.default_rng(seed))
             self.transport_cost_ = transport_cost(steps, data, seed)
-        steps = [*steps, PartialRepair(self.amount, self.partial)]
+        steps = [*steps, KeepOutliers.around(schema.variables), PartialRepair(self.amount, self.partial)]
         return self._holding(FittedMap(schema, steps, str(seed), self._provenance()))
 
     def transform(self, X: Any) -> Any:

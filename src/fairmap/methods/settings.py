@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -19,10 +19,12 @@ def check_settings(estimator: Any, choices: Mapping[str, Sequence[str]]) -> None
         value, kind = getattr(estimator, field.name), type(field.default)
         if kind is bool and not isinstance(value, bool | np.bool_):
             raise FairmapError(f"`{field.name}` is true or false, not {quoted(value)}.")
-        if kind is int and not (isinstance(value, Integral) and int(value) > 0):
-            raise FairmapError(f"`{field.name}` is a whole number from 1 up, not {quoted(value)}.")
-        if kind is float and not (isinstance(value, Real) and 0 <= float(value) < np.inf):
-            raise FairmapError(f"`{field.name}` is a number from 0 up, not {quoted(value)}.")
+        # A count starts at 1 and a weight at 0, unless the default itself is lower.
+        least = min(cast(float, field.default), int(kind is int)) if kind in (int, float) else 0
+        if kind is int and not (isinstance(value, Integral) and int(value) >= least):
+            raise FairmapError(f"`{field.name}` is a whole number from {least} up, not {quoted(value)}.")
+        if kind is float and not (isinstance(value, Real) and least <= float(value) < np.inf):
+            raise FairmapError(f"`{field.name}` is a number from {least} up, not {quoted(value)}.")
     for name, words in choices.items():
         if getattr(estimator, name) not in words:
             raise FairmapError(f"`{name}` is one of {listed(words)}, not {quoted(getattr(estimator, name))}.")

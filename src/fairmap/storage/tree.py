@@ -16,7 +16,7 @@ class UnknownPart(Exception):
 
 
 def to_tree(value: Any, arrays: Arrays) -> Any:
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         # Named by content, so that an array which many parts share is written once.
         array = np.array(value, order="C")
         key = sha256(f"{array.dtype.name} {array.shape}".encode() + array.tobytes()).hexdigest()[:16]
@@ -34,12 +34,12 @@ def to_tree(value: Any, arrays: Arrays) -> Any:
     if isinstance(value, list | tuple):
         return [to_tree(item, arrays) for item in value]
     if isinstance(value, np.generic):
-        return value.item()
-    if value is None or isinstance(value, str | int | float):
+        return to_tree(value.item(), arrays)
+    if value is None or isinstance(value, str | int) or (isinstance(value, float) and np.isfinite(value)):
         return value
     raise FairmapError(
-        f"The map holds a {type(value).__name__}, and a map file takes only numbers, text, lists, dicts, arrays "
-        "and classes marked with fairmap.stored.stored."
+        f"The map holds a {type(value).__name__}, and a map file takes only finite numbers, text, lists, dicts, "
+        "arrays of numbers and classes marked with fairmap.stored.stored."
     )
 
 

@@ -64,7 +64,7 @@ _KEYS = {
 _CONSTANTS: dict[str, Node] = {
     "Chain": {"most_steps": 40},
     "Conditional": {"excluded_logit": -30.0},
-    "DateColumn": {"nanosecond_step": 0},
+    "DateColumn": {"nanosecond_step": 0, "nanoseconds": {"pairs": []}},
     "Embedding": {"category_distance": 2.0},
     "Ladder": {"tier_count": 3},
     "Mingling": {"reach": 12},
@@ -108,9 +108,10 @@ def _renamed(node: Any) -> Any:
             result = {keys.get(key, key): _renamed(value) for key, value in fields.items()} | _CONSTANTS.get(
                 name, {}
             )
-            if (
-                name == "Chain"
-            ):  # it held every variable's features, and a conditional only its parents' numbers
+            if name == "Variable":  # 1 stands for an unknown share
+                result["blank_share"] = float(result["has_blanks"])
+            # A chain held every variable's features, and a conditional only its parents' numbers.
+            if name == "Chain":
                 for conditional in result["conditionals"]:
                     conditional["parents"] = {
                         "pairs": [[j, result["bases"][j]] for j in conditional["parents"]]

@@ -7,28 +7,43 @@ from fairmap.arrays import Floats
 
 _FEWEST_CODES = 33  # a column with fewer values takes only those anyway
 _FEWEST_DIGITS = 4  # shorter numbers are scores and measurements at least as often
-_SAME_WIDTH = 0.85  # of the codes; the rest may have lost one leading zero
-_MOST_ROUND = 0.3  # of the codes end in 0 or 5 beyond the fifth that do by chance; amounts are often rounded
+# Shares of the codes: of one width, and of that or one less. Some lose a leading zero, and a few stand for "unknown".
+_SAME_WIDTH, _NEARLY_SAME_WIDTH = 0.85, 0.97
+_MOST_ROUND = 0.5  # of the codes end in 0 or 5. A fifth do by chance, and amounts are often rounded.
+_SMALLEST_UNIT = 5  # amounts converted from a larger unit are never neighbours, as some of many codes are
 _UNIFORM_P = 1e-3  # one column of identifiers in a thousand fails the test
+_LEAST_AT_THE_ENDS = (
+    0.12  # of the values lie in the range's outer tenths: 0.2 if they are even, 0.04 if normal
+)
+_IDENTIFIER_DIGITS = (
+    6  # with fewer, even spread also suits a salary, unless it fills every number of that width
+)
 
 
 def is_written_like_codes(distinct: Floats) -> bool:
-    """Of one width, with any last digit, and with unused numbers between most neighbours."""
-    if len(distinct) < _FEWEST_CODES or distinct[0] < 1 or (distinct % 1).any():
+    """Of one width, with any last digit, and with irregular gaps."""
+    if len(distinct) < _FEWEST_CODES or (distinct % 1).any():
         return False
-    digits = np.floor(np.log10(distinct)) + 1
+    digits, gaps = np.floor(np.log10(distinct.clip(1))) + 1, np.diff(distinct)
+    shorter = np.median(digits) - digits
     return bool(
-        digits[-1] >= _FEWEST_DIGITS
-        and digits[0] >= digits[-1] - 1
-        and np.mean(digits == digits[-1]) >= _SAME_WIDTH
-        and np.mean(distinct % 5 == 0) <= 0.2 + _MOST_ROUND
-        and np.median(np.diff(distinct)) > np.gcd.reduce(np.diff(distinct).astype(np.int64))
+        np.median(digits) >= _FEWEST_DIGITS
+        and np.mean(shorter == 0) >= _SAME_WIDTH
+        and np.mean((shorter == 0) | (shorter == 1)) >= _NEARLY_SAME_WIDTH
+        and np.mean(distinct % 5 == 0) <= _MOST_ROUND
+        and np.median(gaps) > np.gcd.reduce(gaps.astype(np.int64))
+        and (gaps.min() < _SMALLEST_UNIT or is_drawn_by_lot(distinct))
     )
 
 
 def is_drawn_by_lot(distinct: Floats) -> bool:
-    """Spread evenly over their range, as random identifiers are, and amounts are not."""
-    return bool(kstest(distinct, "uniform", (distinct[0], np.ptp(distinct))).pvalue > _UNIFORM_P)
+    """Spread evenly over a range of long numbers, as random identifiers are, and amounts are not."""
+    places, digits = (distinct - distinct[0]) / np.ptp(distinct), len(str(int(distinct[-1])))
+    return bool(
+        (digits >= _IDENTIFIER_DIGITS or np.ptp(distinct) > 0.85 * 10**digits)
+        and np.mean(np.abs(places - 0.5) > 0.4) >= _LEAST_AT_THE_ENDS
+        and kstest(places, "uniform").pvalue > _UNIFORM_P
+    )
 
 
 def is_numbering(distinct: Floats) -> bool:

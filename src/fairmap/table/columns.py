@@ -188,6 +188,7 @@ class DateColumn(RangedColumn):
     tick: int  # in microseconds: a day, a minute, a second or less
     style: DateStyle
     nanosecond_step: int  # the resolution past a microsecond, or 0; a float cannot hold it beside the date
+    nanoseconds: dict[int, int]  # those of the times that several people share, by microsecond
 
     @property
     def kind(self) -> str:
@@ -218,7 +219,8 @@ class DateColumn(RangedColumn):
 
     def _nanoseconds(self, value: float) -> int:
         """Real ones are as good as random, and a moved cell without them would stand out."""
-        return self.nanosecond_step and int(value_keys(np.array([[value]]))[0]) * self.nanosecond_step % 1000
+        drawn = self.nanosecond_step and int(value_keys(np.array([[value]]))[0]) * self.nanosecond_step % 1000
+        return self.nanoseconds.get(round(value) * self.tick, drawn)
 
 
 @stored("clock_column")

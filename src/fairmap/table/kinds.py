@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
+from dataclasses import replace
 from decimal import Decimal
 from itertools import compress
 
@@ -53,6 +54,8 @@ def learn_column(
         ranged = _ranged(name, cells, conventions, "") or _ranged(
             name, cells, conventions, _own_blank(cells, people)
         )
+    if isinstance(ranged, DateColumn) and ranged.nanosecond_step:
+        return _with_shared_nanoseconds(ranged, cells, people)
     if ranged:
         return ranged if declared else _as_codes(ranged, cells, people) or ranged
     category = _category(name, cells, people, declared=False)
@@ -78,11 +81,14 @@ def is_row_counter(column: Column, values: Floats) -> bool:
     )
 
 
+def _with_shared_nanoseconds(column: DateColumn, cells: Cells, people: Ints) -> DateColumn:
+    shared = compress(cells.texts, count_people(cells.index, people) >= RARE_BELOW)
+    moments = filter(None, (parse_date(text, column.style.order or DATE_ORDERS[0]) for text in shared))
+    return replace(column, nanoseconds={moment.microseconds: moment.nanoseconds for moment in moments})
+
+
 def _as_codes(column: Column, cells: Cells, people: Ints) -> CategoryColumn | None:
     """Numbers that name things, and values that a float cannot hold exactly, are mapped as categories."""
-    if isinstance(column, DateColumn) and column.nanosecond_step:
-        codes = _category(column.name, cells, people, declared=True)
-        return None if codes.rare_share else codes
     if not isinstance(column, NumberColumn) or column.places:
         return None
     is_whole = np.array([text.removeprefix("-").isdecimal() for text in cells.texts])
@@ -96,6 +102,10 @@ def _as_codes(column: Column, cells: Cells, people: Ints) -> CategoryColumn | No
     ):
         return None
     codes = _category(column.name, cells, people, declared=True)
+    if (
+        not is_inexact and not codes.rare_share
+    ):  # it will take only its own values, and a pay scale keeps its order
+        return None
     if is_free_text(
         codes
     ):  # it would be left out, which must not befall a salary that repeats with its person
@@ -129,7 +139,7 @@ def _ranged(name: str, cells: Cells, conventions: Conventions, blank_word: str) 
     tick = next(tick for tick in _TICKS if not (times % tick).any())
     low, high = _range(np.unique(times) / tick)
     step = math.gcd(1000, *(moment.nanoseconds for moment in moments)) % 1000
-    return DateColumn(name, low, high, 0, blank, blank_word, tick, DateStyle.learn(moments, order), step)
+    return DateColumn(name, low, high, 0, blank, blank_word, tick, DateStyle.learn(moments, order), step, {})
 
 
 def _number(name: str, values: Floats, style: NumberStyle, blank: str | None, word: str) -> NumberColumn:

@@ -98,5 +98,8 @@ class FittedMap:
 
 def apply_steps(steps: Sequence[Step], batch: Batch) -> Floats:
     for step in steps:
-        batch = replace(batch, values=step.apply(batch))
+        # A step that wrote into its input would also change what partial repair takes for the original.
+        values = batch.values.view()
+        values.flags.writeable = False
+        batch = replace(batch, values=step.apply(replace(batch, values=values)))
     return batch.values

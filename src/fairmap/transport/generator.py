@@ -139,13 +139,13 @@ class PlainDecoder:
                 continue
             if isinstance(encoder, Discretiser):
                 number = encoder.snap(encoder.support[0] + outputs[:, 0] * np.ptp(encoder.support))
-                result[:, j] = np.where((outputs[:, 1] > 0.5) & variable.has_blanks, np.nan, number)
+                result[:, j] = np.where((outputs[:, 1] > 0.5) & (variable.blank_share > 0), np.nan, number)
             else:
                 possible = np.r_[
                     np.full(encoder.tail, True),
                     len(encoder.tail_counts) > 0,
                     not encoder.tail,
-                    variable.has_blanks,
+                    variable.blank_share > 0,
                 ]
                 result[:, j] = encoder.recode(
                     values[:, j], (outputs + possible).argmax(axis=1), row_rng.fork("value", j)

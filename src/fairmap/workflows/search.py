@@ -187,7 +187,8 @@ def _searched(
     ]
     chosen = min(checks, key=lambda check: check.mean["distance"])
     fronts = {
-        other: [t.number for t in front(own_front, space.objectives)] for other, space in SPACES.items()
+        other: [t.number for t in front(own_front, space.objectives)]
+        for other, space in (SPACES | {name: study.space}).items()
     }
     fitted = unfitted.set_params(**chosen.settings).fit(drawn.frame)
     return SearchReport(
