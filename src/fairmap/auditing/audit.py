@@ -14,6 +14,7 @@ from fairmap.auditing.metrics.decisions import Rates
 from fairmap.auditing.metrics.exposure import Exposure, Gate
 from fairmap.auditing.metrics.impossible import Impossible, count_impossible
 from fairmap.auditing.metrics.protection import ColumnAttacks, Protection, attack_columns, measure_protection
+from fairmap.auditing.metrics.ranking import Ranking, measure_ranking
 from fairmap.auditing.metrics.trade_off import Point, measure_trade_off
 from fairmap.auditing.metrics.transformation import Transformation, measure_transformation
 from fairmap.auditing.metrics.use_cases import DownstreamModel, Fairness, Learner, measure_fairness, rates_in
@@ -89,6 +90,11 @@ class Audit:
         if (label := self.data.original.label) is None or self.learner is None or self.downstream is None:
             return None
         return measure_fairness(self.data, label, self.downstream, self.learner, self.redrawn)
+
+    @cached_property
+    def ranking(self) -> Ranking | None:
+        label = self.data.original.label
+        return None if label is None else measure_ranking(self.data, label, self.mapped, self.redrawn)
 
     @property
     def decisions(self) -> Rates | None:

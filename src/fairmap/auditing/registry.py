@@ -73,6 +73,10 @@ _REGISTERED = [
     Metric("parity_gap", LOWER, lambda a: a.decisions.parity_gap if a.decisions else None),
     Metric("accuracy_before", NEITHER, lambda a: a.fairness.baseline.accuracy if a.fairness else None),
     Metric("accuracy", HIGHER, lambda a: a.decisions.accuracy if a.decisions else None),
+    Metric("auc_before", NEITHER, lambda a: a.ranking.auc_before if a.ranking else None),
+    Metric("auc", HIGHER, lambda a: a.ranking.auc if a.ranking else None),
+    Metric("rank_kept", HIGHER, lambda a: a.ranking.rank_kept if a.ranking else None),
+    Metric("flips", LOWER, lambda a: a.ranking.flips if a.ranking else None),
     Metric("disparate_impact", HIGHER, lambda a: a.decisions.disparate_impact if a.decisions else None),
 ]
 METRICS = {metric.name: metric for metric in _REGISTERED}

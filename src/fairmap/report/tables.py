@@ -33,6 +33,11 @@ def summary(findings: Findings) -> Grid:
     if findings.fairness and (findings.cost or not mapped):
         rows.append(["A model's parity gap", "parity_gap_before", "parity_gap"])
         rows.append(["A model's accuracy", "accuracy_before", "accuracy"])
+        rows.append(["A retrained model's AUC" if mapped else "A model's AUC", "auc_before", "auc"])
+    if figures["rank_kept"] is not None:
+        rows.append(["Rank kept within protected groups", "", "rank_kept"])
+    if figures["flips"] is not None:
+        rows.append(["Their decisions that another draw turns", "", "flips"])
     cells = [
         [name, *(number(figures[key]) if key else "" for key in keys)][: 2 + mapped] for name, *keys in rows
     ]
