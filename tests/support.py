@@ -11,7 +11,7 @@ from fairmap.cli import app
 from fairmap.methods.registry import METHODS, make_map
 
 ADVERSARIAL = ["fm", "wgan", "attgan", "gansan", "gansan-om"]
-CLASSICAL = [name for name in METHODS if name not in ADVERSARIAL]
+CLASSICAL = [name for name in METHODS if name not in [*ADVERSARIAL, "score"]]
 ONTO_B = {"sensitive": "group", "privileged": "B", "random_state": 0}
 LOAN_ROLES = {"sensitive": "sex", "privileged": "male", "label": "approved", "favourable": "yes"}
 LOAN_WORDS = [word for name, value in LOAN_ROLES.items() for word in (f"--{name}", value)]

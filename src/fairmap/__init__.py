@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from fairmap.methods.blind import BlindMap as BlindMap
     from fairmap.methods.quantile import QuantileRepair as QuantileRepair
     from fairmap.methods.registry import load as load
+    from fairmap.methods.score import ScoreRepair as ScoreRepair
     from fairmap.methods.sequential import SequentialMap as SequentialMap
     from fairmap.workflows.audit import audit as audit
     from fairmap.workflows.fliptest import fliptest as fliptest
@@ -31,6 +32,7 @@ _HOMES = {
     "BarycenterRepair": "methods.barycenter",
     "BlindMap": "methods.blind",
     "QuantileRepair": "methods.quantile",
+    "ScoreRepair": "methods.score",
     "SequentialMap": "methods.sequential",
     "audit": "workflows.audit",
     "fliptest": "workflows.fliptest",

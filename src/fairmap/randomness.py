@@ -69,6 +69,11 @@ class RowGenerator:
         key = _stream_key(stream)
         return RowGenerator(_mix(self.keys ^ key), self.root * np.uint64(31) + key)
 
+    def repeated(self, times: int) -> "RowGenerator":
+        """For each row in turn, that many rows with independent draws: its forks by "repeat" and a number."""
+        forks = [self.fork("repeat", k).keys for k in range(times)]
+        return RowGenerator(np.column_stack(forks).ravel(), self.root)
+
     def for_values(self, values: Floats) -> "RowGenerator":
         """Draws that are the same for equal values, whatever their rows."""
         return RowGenerator(_mix(self.root ^ value_keys(values[:, None])), self.root)

@@ -20,7 +20,6 @@ from fairmap import BarycenterRepair, BlindMap, FairmapError, QuantileRepair, Se
 from fairmap.table.groups import SensitiveColumn
 
 EXCEPTIONS = {
-    "check_methods_sample_order_invariance": "an array's rows are told apart by their numbers, which key the draws",
     "check_estimators_empty_data_messages": "the message names the missing sensitive column",
     "check_fit2d_1sample": "the message speaks of rows and groups",
     "check_fit2d_1feature": "the only column is the sensitive one, and the message says so",

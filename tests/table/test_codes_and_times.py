@@ -89,6 +89,15 @@ def test_the_salaries_of_a_few_people_are_no_identifiers(seed):
     )
 
 
+def test_an_amount_that_is_mostly_zero_is_no_code():
+    rng = np.random.default_rng(0)
+    losses = rng.choice(np.arange(1000, 4000), 90, False)[rng.geometric(0.05, 3000) % 90] * (
+        rng.random(3000) < 0.1
+    )
+    fitted = quick_map("dirm", **ONTO_B).fit(two_groups(losses[:1500], losses[1500:]))
+    assert fitted.schema_.columns[0].kind == "integer"
+
+
 def test_a_salary_that_repeats_with_its_person_is_an_amount():
     rng = np.random.default_rng(0)
     salaries = [rng.lognormal(level, 0.2, ROWS // 3).astype(int).repeat(3) for level in (10.3, 10.6)]

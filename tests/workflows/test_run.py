@@ -11,6 +11,7 @@ from support import fairmap, payroll, read_text
 
 from fairmap import SequentialMap, run
 from fairmap.files.atomic import claiming
+from fairmap.transport.walks import WalkToPrivileged
 
 ROWS = 3000
 WORDS = ["run", "in.csv", "--sensitive", "sex", "--privileged", "M", "--seed", 0, "-o", "out"]
@@ -59,6 +60,20 @@ def test_the_label_is_mapped_unless_it_is_kept(staff):
     assert report()["title"].startswith("The true labels in 'hired' reveal the group")
     assert report()["headline"]["impossible"] > 0.1
     assert "hired" in report()["impossible"]["rules"][0]["columns"]
+
+
+def test_ranks_are_given_up_where_keeping_them_would_show(staff, monkeypatch):
+    walk = WalkToPrivileged.apply
+    monkeypatch.setattr(
+        WalkToPrivileged,
+        "apply",
+        lambda step, batch: batch.values.copy() if step.standing else walk(step, batch),
+    )
+    staff.assign(hired=np.where(staff["pay"] + 900 * staff["age"] > 70_000, "yes", "no")).to_csv(
+        "in.csv", index=False
+    )
+    assert "Fitting again with --set keep_rank=False" in fairmap(*WORDS, *LABEL).stderr
+    assert report()["context"]["method"]["keep_rank"] is False
 
 
 def test_the_headline_names_the_leak_of_a_kept_column(staff):

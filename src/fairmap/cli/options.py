@@ -147,9 +147,11 @@ class MethodOptions:
     method: Annotated[
         str,
         mapping(
-            "NAME", "sequential, blind, barycenter, dirm, dirm-om, fm, wgan, attgan, gansan or gansan-om."
+            "NAME",
+            "sequential, blind, score, barycenter, dirm, dirm-om, fm, wgan, attgan, gansan or gansan-om.",
         ),
     ] = "sequential"
+    score: Annotated[str | None, mapping("COL", "The column that --method score repairs.")] = None
     target: Annotated[str | None, mapping("TARGET", "privileged or barycenter.")] = None
     amount: Annotated[float | None, AMOUNT] = None
     partial: Annotated[str | None, PARTIAL] = None
@@ -165,7 +167,13 @@ class MethodOptions:
     def build(self, roles: RoleOptions, files: FileOptions) -> "BaseMap":
         from fairmap.methods.registry import make_map
 
-        chosen = given(target=self.target, amount=self.amount, partial=self.partial, random_state=self.seed)
+        chosen = given(
+            score=self.score,
+            target=self.target,
+            amount=self.amount,
+            partial=self.partial,
+            random_state=self.seed,
+        )
         chosen |= {"map_label": self.map_label, "store_rows": self.store_rows}
         return make_map(
             self.method, **roles.settings() | files.settings() | chosen | parse_settings(self.settings)

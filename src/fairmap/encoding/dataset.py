@@ -21,7 +21,7 @@ class Dataset:
     people: Ints  # equal for the rows of one person
     row_keys: Keys  # seed each row's random numbers
     weights: Floats  # the rows of the whole table that each row stands for
-    label: Floats | None  # the outcome as a number: 1 for the favourable value, NaN for a blank
+    label: Floats | None  # the outcome as a number: 1 for the favourable value, or an amount; NaN for a blank
 
     def __len__(self) -> int:
         return len(self.groups)

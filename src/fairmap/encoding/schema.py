@@ -18,7 +18,7 @@ from fairmap.randomness import Keys, RowGenerator, value_keys
 from fairmap.stored import stored
 from fairmap.table.columns import Column, RangedColumn
 from fairmap.table.groups import Groups, people_of
-from fairmap.table.learning import WAYS_TO_KEEP, learn_columns, learn_groups, outcome_of
+from fairmap.table.learning import WAYS_TO_KEEP, label_as_number, learn_columns, learn_groups
 from fairmap.table.reading import Reading
 from fairmap.table.roles import Header, Roles
 from fairmap.table.table import Table
@@ -44,7 +44,7 @@ class Schema:
     variables: list[Variable]
 
     @classmethod
-    def learn(cls, table: Table, roles: Roles) -> tuple["Schema", Dataset]:
+    def learn(cls, table: Table, roles: Roles, *, constrained: bool = True) -> tuple["Schema", Dataset]:
         groups = learn_groups(table, roles)
         members, people = groups.assign(table), people_of(table, roles)
         columns, values, left_out = learn_columns(table, roles)
@@ -62,18 +62,23 @@ class Schema:
             if isinstance(column, RangedColumn) and not np.isnan(values[:, j]).all()
         }
         for j, discretiser in discretisers.items():
-            if len(discretiser.support) > FEW_VALUES and discretiser.empty_gaps.all():
+            # Round amounts take only their own values too, which surprises nobody.
+            if (
+                len(discretiser.support) > FEW_VALUES
+                and discretiser.empty_gaps.all()
+                and discretiser.grain == 1
+            ):
                 notice(
                     f"Column {quoted(columns[j].name)} looks like codes or a scale, so it takes only values that it "
                     "has. `numeric` allows others, and `categorical` ignores their order."
                 )
         free = [j for j, column in enumerate(columns) if column.name != roles.label]
         search = ConstraintSearch(values, people, columns, discretisers, dict(discretisers), fixed, free)
-        constraints = find_constraints(search)
+        constraints = find_constraints(search) if constrained else []
         variables = learn_variables(search, _folded(constraints, values), members, roles.label)
         schema = cls(list(table.header.labels), roles, groups, columns, left_out, constraints, variables)
         keys, weights = schema.row_keys(table, values), np.ones(len(table))
-        rows = schema.fold(values), members, people, keys, weights, outcome_of(table, roles)
+        rows = schema.fold(values), members, people, keys, weights, label_as_number(table, roles)
         return schema, Dataset(variables, groups.names, groups.shares, *rows)
 
     def row_keys(self, table: Table, values: Floats) -> Keys:

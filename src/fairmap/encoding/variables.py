@@ -12,6 +12,8 @@ from fairmap.encoding.within_bin import WithinBinSampler
 from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 
+NO_COLUMN = -1  # of a variable that a step works out for itself
+
 
 @stored("variable")
 class Variable:

@@ -18,6 +18,7 @@ from fairmap.encoding.schema import Schema
 from fairmap.messages import FairmapError, listed, notice
 from fairmap.methods.docstrings import with_inherited_sections
 from fairmap.methods.settings import check_settings, seed_from
+from fairmap.models.density import fit_density
 from fairmap.models.transport_cost import transport_cost
 from fairmap.storage.mapfile import write_map
 from fairmap.table.frames import as_container, to_pandas
@@ -143,6 +144,9 @@ class BaseMap(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
         """The steps of a full repair."""
         raise NotImplementedError
 
+    def _read(self, table: Table) -> tuple[Schema, Dataset]:
+        return Schema.learn(table, Roles.resolve(table.header, self.get_params()))
+
     def _adjusted_step(self, step: Step) -> Step:
         return PartialRepair(self.amount, self.partial) if isinstance(step, PartialRepair) else step
 
@@ -164,11 +168,15 @@ class BaseMap(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
         table, seed = Table(to_pandas(X)[0], self.decimal, self.date_order), seed_from(self.random_state)
         # The matrices are small, so more threads only add waiting, and would make sums vary by machine.
         with threadpool_limits(1, "blas"):
-            schema, data = Schema.learn(table, Roles.resolve(table.header, self.get_params()))
+            schema, data = self._read(table)
+            if schema.roles.label and data.label is None and getattr(self, "keep_rank", False):
+                notice(
+                    "The label has several classes. To keep people's ranks, name the good one with `favourable`."
+                )
             steps = self._fit(data, np.random.default_rng(seed))
             self.transport_cost_ = transport_cost(steps, data, seed)
         steps = [*steps, KeepOutliers.around(schema.variables), PartialRepair(self.amount, self.partial)]
-        return self._holding(FittedMap(schema, steps, str(seed), self._provenance()))
+        return self._holding(FittedMap(schema, steps, str(seed), fit_density(data), self._provenance()))
 
     def transform(self, X: Any) -> Any:
         """Map a table's rows.
@@ -329,7 +337,7 @@ class BaseMap(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
         """The estimator that made a map, as far as this class has its keywords."""
         known = cls().get_params()
         settings = {name: value for name, value in fitted.provenance.settings.items() if name in known}
-        estimator = cls(**asdict(fitted.schema.roles), **settings)
+        estimator = cls(**asdict(fitted.schema.roles) | settings)
         for name in cls.saved_attributes:
             setattr(estimator, name, fitted.provenance.attributes[name])
         return estimator._holding(fitted)

@@ -6,7 +6,9 @@ import numpy as np
 
 from fairmap.encoding.dataset import Dataset
 from fairmap.methods.base import BaseMap
+from fairmap.models.chain import MOST_ROWS
 from fairmap.models.joins import fit_joins
+from fairmap.models.standing import fit_fair_level, with_standing_column
 from fairmap.transport.step import Step
 from fairmap.transport.walks import BlindWalk
 
@@ -22,6 +24,10 @@ class BlindMap(BaseMap):
 
     Parameters
     ----------
+    keep_rank : bool, default=True
+        Where a `label` is named, keep each person's standing: how likely their good outcome is, beside others
+        of their group. Applying needs no label. False ignores the label, and changes fewer cells.
+        It has no effect with `fixed` columns, or with several rows a person.
     margin : float, default=0.1
         Rows with log r up to this stay too, since moving them would buy little protection. It is multiplied by
         half the number of groups, since each join moves rows of them all.
@@ -37,8 +43,11 @@ class BlindMap(BaseMap):
     True
     """
 
+    keep_rank: bool = True
     margin: float = 0.1
 
     def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
         margin = self.margin * len(data.shares) / 2
-        return [BlindWalk(fit_joins(data, margin, rng), margin)]
+        data = data.at_most(MOST_ROWS, rng)
+        standing = fit_fair_level(data) if self.keep_rank else None
+        return [BlindWalk(fit_joins(with_standing_column(standing, data), margin, rng), margin, standing)]

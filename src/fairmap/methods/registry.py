@@ -11,6 +11,7 @@ from fairmap.methods.barycenter import BarycenterRepair
 from fairmap.methods.base import BaseMap
 from fairmap.methods.blind import BlindMap
 from fairmap.methods.quantile import QuantileRepair
+from fairmap.methods.score import ScoreRepair
 from fairmap.methods.sequential import SequentialMap
 from fairmap.methods.settings import check_settings
 from fairmap.randomness import RowGenerator
@@ -20,6 +21,7 @@ from fairmap.storage.mapfile import damaged, read_map
 METHODS: dict[str, tuple[type[BaseMap], dict[str, Any]]] = {
     "sequential": (SequentialMap, {}),
     "blind": (BlindMap, {}),
+    "score": (ScoreRepair, {}),
     "fm": (FairMapping, {}),
     "wgan": (WGAN, {}),
     "attgan": (AttGAN, {}),

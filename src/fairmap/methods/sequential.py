@@ -9,7 +9,9 @@ import numpy as np
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.variables import decode, distances, encode
 from fairmap.methods.base import TARGETS, BaseMap
-from fairmap.models.chain import fit_chain
+from fairmap.models.chain import MOST_ROWS, fit_chain
+from fairmap.models.selection import fit_selection
+from fairmap.models.standing import fit_rank_in_group, with_standing_column
 from fairmap.randomness import RowGenerator
 from fairmap.table.people import has_repeats
 from fairmap.transport.chain import Chain
@@ -37,6 +39,10 @@ class SequentialMap(BaseMap):
     ----------
     target : {"privileged", "barycenter"}, default="privileged"
         Leave the privileged group's rows untouched, or move all groups to a middle ground.
+    keep_rank : bool, default=True
+        Where a `label` is named, keep each person's standing: how likely their good outcome is, beside others
+        of their group. Applying needs no label. False ignores the label, and changes fewer cells.
+        It has no effect with `fixed` columns, or with several rows a person.
     walk : {"auto", "direct", "sparing"}, default="auto"
         With the privileged target, "direct" moves each row once. "sparing" moves as few rows as possible, each
         one further. "auto" is sparing for the groups in which that clearly changes less.
@@ -61,6 +67,7 @@ class SequentialMap(BaseMap):
     """
 
     target: str = "privileged"
+    keep_rank: bool = True
     walk: str = "auto"
     redraw: bool = True
 
@@ -70,18 +77,24 @@ class SequentialMap(BaseMap):
     }
 
     def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
-        chain = fit_chain(data, rng)
+        data = data.at_most(MOST_ROWS, rng)
+        standing = fit_rank_in_group(data, may_select=self.target == "privileged") if self.keep_rank else None
+        ranked = with_standing_column(standing, data)
+        chain = fit_chain(ranked, rng)
         if self.target == "barycenter":
-            return [WalkToBarycenter(chain, data.shares)]
+            return [WalkToBarycenter(chain, data.shares, standing)]
         shortage = _FEW_ROWS_A_COLUMN * len(chain.conditionals) / np.bincount(data.groups)
         redrawn = np.minimum(_LEAST_REDRAWN * shortage, _MOST_REDRAWN) * (shortage > 1) * self.redraw
         sparing = np.full(len(data.shares), self.walk == "sparing")
         # A sparing walk depends on the whole row, so it would part the rows of one person.
         if self.walk == "auto" and not has_repeats(data.people):
             sparing[1:] = [
-                not redrawn[g] and _sparing_pays(chain, data, g, rng) for g in range(1, len(sparing))
+                not redrawn[g] and _sparing_pays(chain, ranked, g, rng) for g in range(1, len(sparing))
             ]
-        return [WalkToPrivileged(chain, sparing, redrawn)]
+        walk = WalkToPrivileged(chain, sparing, redrawn, standing, None)
+        if standing and chain.conditionals:
+            walk = replace(walk, selection=fit_selection(walk, standing, data, rng))
+        return [walk]
 
 
 def _sparing_pays(chain: Chain, data: Dataset, group: int, rng: np.random.Generator) -> bool:

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from fairmap.arrays import Floats, Ints
-from fairmap.encoding.variables import Variable
+from fairmap.encoding.variables import NO_COLUMN, Variable
 from fairmap.models.coded_rows import CodedRows
 from fairmap.randomness import RowGenerator
 from fairmap.transport.chain import Chain, couple_codes
@@ -26,8 +26,8 @@ _DAMPING = 2e-3  # keeps a Newton step off features that hardly vary
 
 def calibrated(chain: Chain, rows: CodedRows, rng: np.random.Generator) -> Chain:
     variables, codes, groups = rows.variables, rows.codes, rows.groups
-    # With fixed variables the groups' means are not meant to agree.
-    if not chain.conditionals or any(variable.fixed for variable in variables):
+    # With fixed columns the groups' means are not meant to agree.
+    if not chain.conditionals or any(v.fixed and v.column != NO_COLUMN for v in variables):
         return chain
     counts = np.bincount(groups)
     width = max(_MOST_FEATURES // len(chain.conditionals), 1)

@@ -9,7 +9,7 @@ from scipy.special import log_expit
 from fairmap.arrays import Floats, Ints
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.variables import decode, encode
-from fairmap.models.chain import MOST_ROWS, fit_chain
+from fairmap.models.chain import fit_chain
 from fairmap.randomness import RowGenerator
 from fairmap.transport.walks import Join
 
@@ -21,7 +21,6 @@ _LARGEST_LOG_RATIO = 8  # so that one row with an excluded pair cannot set the s
 
 def fit_joins(data: Dataset, margin: float, rng: np.random.Generator) -> list[Join]:
     """The largest protected group first."""
-    data = data.at_most(MOST_ROWS, rng)
     variables, groups, joins = data.variables, data.groups, []
     waiting = (1 + np.argsort(-data.shares[1:], kind="stable")).tolist()
     while waiting:

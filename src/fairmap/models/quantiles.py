@@ -46,10 +46,10 @@ def _marginals(variable: Variable, column: Floats, members: Sequence[Mask]) -> M
             [],
         )
     blanks = np.array([np.isnan(column[m]).mean() for m in members])
-    return Marginals(np.column_stack([1 - blanks, blanks]), [_quantiles(column[m]) for m in members])
+    return Marginals(np.column_stack([1 - blanks, blanks]), [fit_quantiles(column[m]) for m in members])
 
 
-def _quantiles(values: Floats) -> Quantiles:
+def fit_quantiles(values: Floats) -> Quantiles:
     known = np.sort(values[~np.isnan(values)])
     size = min(len(known), _MOST_QUANTILES)
     return Quantiles(known[((np.arange(size) + 0.5) * len(known) / max(size, 1)).astype(int)])

@@ -8,7 +8,7 @@ from scipy.special import xlogy
 from fairmap.arrays import Ints, Mask, crosstab
 from fairmap.encoding.bases import middles
 from fairmap.encoding.discretiser import Discretiser
-from fairmap.encoding.variables import Variable
+from fairmap.encoding.variables import NO_COLUMN, Variable
 
 _MOST_PARENTS = 20  # a network's time grows with them; the trend still reads every earlier number
 _COARSE_BINS = 8  # their pairs then fill from a few hundred rows
@@ -21,7 +21,8 @@ _ROWS_A_PARTNER = 5  # of a code, for its list of partners to count as complete 
 def walking_order(variables: Sequence[Variable], codes: Ints, groups: Ints, constant: Mask) -> list[int]:
     """Fixed variables first, the label last, and between them the most alike across groups first.
 
-    Those that are `constant` within each person go before the others, so that under an id they stay so.
+    Those that are `constant` within each person go before the others, so that under an id they stay so. A
+    standing comes next.
 
     An early variable moves only by its own difference between the groups. A late one also makes up for
     the earlier ones, which costs least in a variable that has to move anyway.
@@ -42,7 +43,13 @@ def walking_order(variables: Sequence[Variable], codes: Ints, groups: Ints, cons
 
     return sorted(
         range(len(variables)),
-        key=lambda j: (not variables[j].fixed, variables[j].is_label, not constant[j], distance(j)),
+        key=lambda j: (
+            not variables[j].fixed,
+            variables[j].is_label,
+            not constant[j],
+            variables[j].column != NO_COLUMN,
+            distance(j),
+        ),
     )
 
 

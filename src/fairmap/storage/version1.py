@@ -86,17 +86,19 @@ def upgraded(tree: Any, arrays: Arrays) -> Node:
     provenance = {
         "type": "provenance",
         "estimators": [saved["estimator"]],
-        "settings": saved["settings"],
+        "settings": {"pairs": [*saved["settings"]["pairs"], ["keep_rank", False]]},
         "attributes": {
             "pairs": [["transport_cost_", saved["transport_cost"]], *map(list, attributes.items())]
         },
     }
+    step |= {"standing": None, "selection": None}  # a step ignores the keys that it does not have
     steps = [each | {"version": 1} for each in (step, partial)]
     return {
         "type": "map",
         "schema": saved["schema"],
         "steps": steps,
         "seed": saved["seed"],
+        "density": None,
         "provenance": provenance,
     }
 

@@ -33,6 +33,7 @@ from fairmap.table.text.words import NUMBER_BLANKS, TRUTH_PAIRS, blank_words, wo
 
 _TICKS = (86_400_000_000, 3_600_000_000, 60_000_000, 1_000_000, 1_000, 1)  # a day to a microsecond
 _MOSTLY = 0.5
+_LARGEST_CODE_SHARE = 0.25  # of the rows; a commoner number is the zero of an amount
 # Categories have a tail of which under half are one-offs. Notes and names are nearly all one-offs.
 _FEWEST_ONE_OFFS, _ONE_OFF_SHARE = 20, 0.75
 _FEWEST_SENTENCES, _MORE_WORDS = 3, 2  # rare texts that are this much longer than every category are prose
@@ -97,6 +98,8 @@ def _as_codes(column: Column, cells: Cells, people: Ints) -> CategoryColumn | No
         whole != float(whole) for whole in wholes
     )
     distinct, counts = np.unique(np.array(wholes, float)), cells.counts[is_whole]
+    if not is_inexact and counts.max(initial=0) > _LARGEST_CODE_SHARE * counts.sum():
+        return None
     if not is_inexact and not (
         counts[counts > 1].sum() > _MOSTLY * counts.sum() and is_written_like_codes(distinct)
     ):

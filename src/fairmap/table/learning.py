@@ -1,12 +1,13 @@
 """Learn a table's groups and columns, and which columns must be left out."""
 
 from collections.abc import Container
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
 from fairmap.arrays import Floats, Ints, Mask
-from fairmap.messages import FairmapError, listed, notice, quoted
+from fairmap.messages import FairmapError, listed, notice, quietly, quoted
 from fairmap.table.columns import OTHER_TEXT, CategoryColumn, Column
 from fairmap.table.groups import Groups, people_of, rows_equal_to
 from fairmap.table.kinds import is_free_text, is_row_counter, learn_column
@@ -35,6 +36,22 @@ def outcome_of(table: Table, roles: Roles) -> Floats | None:
     return np.where(
         np.array([word_key(text) in blanks for text in cells.texts])[cells.index] & ~good, np.nan, good
     )
+
+
+def label_as_number(table: Table, roles: Roles) -> Floats | None:
+    """What a map ranks people by: the favourable value against the rest, either of two values, or an amount."""
+    if roles.label is None or roles.favourable is not None or table.cells(roles.label).is_nested:
+        return outcome_of(table, roles)
+    cells = table.cells(roles.label)
+    with quietly(), suppress(FairmapError):  # a label that is only carried need not be readable
+        column = learn_column(roles.label, cells, table.conventions, roles.declared(roles.label))
+        values = column.read(cells, table.conventions).values
+        distinct = np.unique(values[~np.isnan(values)])
+        if len(distinct) == 2:
+            return np.where(np.isnan(values), np.nan, values == distinct[1])
+        if not isinstance(column, CategoryColumn):
+            return values
+    return None
 
 
 def learn_groups(table: Table, roles: Roles) -> Groups:

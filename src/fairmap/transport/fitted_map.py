@@ -15,6 +15,7 @@ from fairmap.messages import FairmapError, listed, tracked
 from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 from fairmap.table.table import Table
+from fairmap.transport.density import RowDensity
 from fairmap.transport.partial import PartialRepair
 from fairmap.transport.step import Batch, Step
 
@@ -38,6 +39,7 @@ class FittedMap:
     schema: Schema
     steps: list[Step]
     seed: str  # a whole number, as text, since many JSON readers round large integers
+    density: RowDensity | None  # with none, every row is keyed by its values and its place
     provenance: Provenance
 
     @property
@@ -62,9 +64,16 @@ class FittedMap:
         return self.schema.groups.assign(table)
 
     def row_rng(self, parsed: Parsed, *, by_index: bool = True) -> RowGenerator:
-        """Keyed by each row's id, or else by its values and its index label, which parts equal rows."""
-        index = [parsed.table.index_keys()] if by_index and self.schema.roles.id is None else []
-        return RowGenerator.keyed(self.seed, self.schema.row_keys(parsed.table, parsed.values), *index)
+        """Keyed by each row's id, or else by its cells and, where that parts equal rows, its index label."""
+        schema = self.schema
+        index = parsed.table.index_keys() if by_index and schema.roles.id is None else None
+        if self.density and schema.roles.id is None:
+            return RowGenerator.keyed(
+                self.seed, self.density.keys(schema.variables, schema.fold(parsed.values), index)
+            )
+        return RowGenerator.keyed(
+            self.seed, schema.row_keys(parsed.table, parsed.values), *[] if index is None else [index]
+        )
 
     def map_parsed(self, parsed: Parsed, *, by_index: bool = True) -> Floats:
         return self.map_columns(

@@ -51,6 +51,16 @@ class Publisher:
     keep_order: bool
     as_written: Callable[[pd.DataFrame], pd.DataFrame]  # the cells that a reader of the file would get
 
+    def best_draft(self, unfitted: BaseMap) -> Draft:
+        """Keeping ranks moves more cells, and so leaves more traces. Hiding the group comes first."""
+        draft = self.draft(unfitted)
+        if not draft.leaks or getattr(draft.fitted.fitted_map_.steps[0], "standing", None) is None:
+            return draft
+        notice(
+            "With people's ranks kept, the audit can tell the group. Fitting again with `keep_rank=False`."
+        )
+        return self.draft(clone(unfitted).set_params(keep_rank=False))
+
     def draft(self, unfitted: BaseMap) -> Draft:
         frame, fitted = self.sample.frame, clone(unfitted)
         original = Table(frame, fitted.decimal, fitted.date_order)

@@ -103,7 +103,7 @@ def run(
             (lambda frame: frame) if source.dialect else partial(round_trip, ending=ending, folder=folder)
         )
         publisher = Publisher(sample, options, keep_order, as_written)
-        draft = publisher.draft(unfitted)
+        draft = publisher.best_draft(unfitted)
         fitted, record = draft.fitted, draft.report.record
         remedy = publisher.passes_without(draft) if draft.leaks else None
 

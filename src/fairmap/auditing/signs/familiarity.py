@@ -7,11 +7,11 @@ from itertools import islice
 
 import numpy as np
 import pandas as pd
-from sklearn.preprocessing import scale
 
 from fairmap.arrays import Floats, Ints
 from fairmap.auditing.signs.facts import SPELLING, VALUE, Fact, Facts
 from fairmap.auditing.signs.sign import Sign, quantile_bins
+from fairmap.encoding.association import associations
 from fairmap.messages import quoted
 from fairmap.randomness import RowGenerator
 
@@ -26,7 +26,7 @@ _PAIRED_PARTS = (
     "rank within a person",
 )
 _MOST_PAIRS = 150  # all pairs of 17 columns; a wider table keeps the most related
-_SCREENED_ROWS = 20_000  # ample to rank the pairs
+_SCREENED_ROWS = 20_000  # ample to cut bins
 _RECURRING_SHARE = 0.8  # of rows whose value three rows have, for the exact values to be paired
 _NEW_PARTNER_CHANCE = 0.2  # at most, for a value's new partner to count as breaking a rule
 _MOST_ONE_OFFS = 0.05  # of the rows, for a fact to have a closed set of values
@@ -133,15 +133,9 @@ class Familiarity:
 
 
 def _most_related(codings: list[Coding], codes: list[Ints]) -> list[tuple[Coding, Coding]]:
-    """By the correlations between random functions of each, which one product gives for all pairs."""
     if len(codings) < 2:
         return []
-    rng, features = np.random.default_rng(0), []
-    for column in codes:
-        table = np.column_stack([np.arange(column.max() + 1), rng.normal(size=(column.max() + 1, 3))])
-        features.append(table[column[:: len(column) // _SCREENED_ROWS + 1]].astype(np.float32))
-    scaled = scale(np.hstack(features).astype(float))
-    strengths = ((scaled.T @ scaled) ** 2).reshape(len(codes), 4, len(codes), 4).sum(axis=(1, 3))
+    strengths = associations(codes)
     first, second = np.triu_indices(len(codes), 1)
     pairs = ((codings[first[k]], codings[second[k]]) for k in np.argsort(-strengths[first, second]))
     # A value's own parts follow from it, so their pairs say nothing new.

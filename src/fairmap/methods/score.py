@@ -1,0 +1,124 @@
+"""Fair decisions from a model that one already has."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fairmap.encoding.dataset import Dataset
+from fairmap.encoding.schema import Schema
+from fairmap.encoding.strata import Strata
+from fairmap.encoding.variables import encode
+from fairmap.messages import FairmapError, listed, quoted
+from fairmap.methods.base import TARGETS, BaseMap, Name
+from fairmap.models.chain import MOST_ROWS
+from fairmap.models.fair_levels import fit_fair_levels
+from fairmap.models.quantiles import fit_quantiles
+from fairmap.models.trees import inputs_of
+from fairmap.table.roles import Roles, as_list
+from fairmap.table.table import Table
+from fairmap.transport.scores import LevelScores, MatchScores
+from fairmap.transport.step import Step
+
+_BLIND_LEVELS = 64  # each holds about 1.5% of the rows, which is the finest cut-off that they allow
+_BLIND_TEMPERATURE = 0.002  # of the scores' variance: a level is blurred by about 3% of a deviation
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ScoreRepair(BaseMap):
+    """Give every group one distribution of a model's scores, so that any cut-off treats the groups alike.
+
+    Each score goes to the groups' barycenter at its own rank. Two people of one group are never reversed, and
+    only equal scores are parted at random. Every other column is carried. With `fixed` columns, each stratum
+    of them is repaired by itself: the true label as one gives equal distributions within each outcome.
+
+    `partial` is "geometric" by default here, since a random one would reverse people.
+
+    Parameters
+    ----------
+    score : str or int
+        The column to repair.
+    target : {"barycenter", "privileged"}, default="barycenter"
+        The barycenter changes the scores least. "privileged" leaves that group's scores untouched.
+    blind : bool, default=False
+        Need no group when applied. The other columns are then read to guess it, the target is the barycenter,
+        and order within a group is no longer kept.
+
+    References
+    ----------
+    Chzhen, Denis, Hebiri, Oneto and Pontil (2020). Fair regression with Wasserstein barycenters.
+
+    Xian, Yin and Zhao (2023). Fair and optimal classification via post-processing.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from fairmap import ScoreRepair
+    >>> table = pd.DataFrame({"sex": list("FFFMMM"), "name": list("abcdef"), "p": [0.1, 0.2, 0.3, 0.5, 0.8, 0.9]})
+    >>> ScoreRepair(sensitive="sex", privileged="M", score="p").fit_transform(table).to_dict("list")
+    {'name': ['a', 'b', 'c', 'd', 'e', 'f'], 'p': [0.3, 0.5, 0.6, 0.3, 0.5, 0.6]}
+    """
+
+    score: Name | None = None
+    target: str = "barycenter"
+    blind: bool = False
+    partial: str = "geometric"
+
+    choices: ClassVar[dict[str, Sequence[str]]] = BaseMap.choices | {"target": TARGETS}
+
+    def settings(self) -> dict[str, Any]:
+        # The schema's roles list every carried column. These are the user's own.
+        return super().settings() | {
+            name: getattr(self, name) for name in ("keep", "fixed", "numeric", "label")
+        }
+
+    def _read(self, table: Table) -> tuple[Schema, Dataset]:
+        if self.score is None:
+            raise FairmapError(
+                f"Name the column to repair with `score`: one of {listed(table.header.labels)}."
+            )
+        if self.blind and self.target == "privileged":
+            raise FairmapError("A blind repair cannot spare the privileged group. Leave `target` out.")
+        score, options = table.header.require(self.score, "`score`"), self.get_params() | {"map_label": False}
+        if self.label is not None and self.label in as_list(self.fixed):
+            options |= {"label": None, "favourable": None}
+        roles = Roles.resolve(table.header, options)
+        taken = {*roles.sensitive, *roles.carried, *roles.fixed, *roles.drop}
+        if score in taken or score in roles.categorical:
+            raise FairmapError(f"Column {quoted(score)} is the `score`, so it can have no other role.")
+        others = [name for name in table.header.labels if name not in {*taken, score}]
+        read, carried = (others, []) if self.blind else ([], others)
+        roles = replace(
+            roles, fixed=roles.fixed + read, keep=roles.keep + carried, numeric=[*roles.numeric, score]
+        )
+        # A score is often a formula of the other columns, and must not be held to it.
+        schema, data = Schema.learn(table, roles, constrained=False)
+        # Only the user's fixed columns make strata.
+        variables = [replace(v, fixed=v.fixed and v.name not in read) for v in data.variables]
+        self._score_place = [variable.name for variable in variables].index(score)
+        return schema, replace(data, variables=variables)
+
+    def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
+        j = self._score_place
+        data = data[~np.isnan(data.values[:, j])]
+        if missing := [name for g, name in enumerate(data.group_names) if g not in data.groups]:
+            raise FairmapError(f"No row of the group {listed(missing)} has a score.")
+        data = data.at_most(MOST_ROWS, rng) if self.blind else data
+        strata, scores = Strata.learn(data), data.values[:, j]
+        assigned = strata.assign(data.variables, data.values)
+        if self.blind:
+            codes, inputs = encode(data.variables, data.values), inputs_of(data.variables)
+            return [
+                LevelScores(
+                    j,
+                    strata,
+                    fit_fair_levels(data, codes, inputs, scores, assigned, _BLIND_LEVELS, _BLIND_TEMPERATURE),
+                )
+            ]
+        quantiles = [
+            [fit_quantiles(scores[(assigned == s) & (data.groups == g)]) for g in range(len(data.shares))]
+            for s in range(len(strata))
+        ]
+        weights = np.eye(len(data.shares))[0] if self.target == "privileged" else data.shares
+        return [MatchScores(j, strata, quantiles, weights)]

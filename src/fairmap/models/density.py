@@ -1,0 +1,36 @@
+"""Fit the rough density that tells which rows have equals by chance."""
+
+import numpy as np
+from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
+
+from fairmap.arrays import crosstab
+from fairmap.encoding.association import associations
+from fairmap.encoding.dataset import Dataset
+from fairmap.encoding.variables import encode
+from fairmap.table.people import RARE_BELOW
+from fairmap.transport.density import RowDensity
+
+# Equals that a row is expected to have in the training table. Rarer ones share their draws, which hardly shows.
+_EXPECTED_EQUALS = 0.25
+_PRIOR_ROWS = 10  # draw each distribution toward the variable's overall one
+
+
+def fit_density(data: Dataset) -> RowDensity | None:
+    read = [j for j, variable in enumerate(data.variables) if not variable.is_label]
+    if not read:
+        return None
+    codes, sizes = encode(data.variables, data.values), [variable.encoder.size for variable in data.variables]
+    strengths = associations([codes[:, j] for j in read])  # in place of mutual information, which is slower
+    parents = breadth_first_order(minimum_spanning_tree(-1 - strengths), 0, directed=False)[1].clip(0)
+
+    parent_of, tables = {j: read[k] for j, k in zip(read, parents, strict=True)}, {}
+    for j, parent in parent_of.items():
+        overall = (np.bincount(codes[:, j], minlength=sizes[j]) + 0.5) / len(codes)
+        counts = crosstab(codes[:, parent], codes[:, j], (sizes[parent], sizes[j])) * (parent != j)
+        # A pair that few rows have would store those rows, so its weight is spread like the prior's.
+        common = counts * (counts >= RARE_BELOW)
+        spare = (counts - common).sum(axis=1, keepdims=True) + _PRIOR_ROWS
+        tables[j] = np.log((common + spare * overall) / (common.sum(axis=1, keepdims=True) + spare)).astype(
+            np.float32
+        )
+    return RowDensity(parent_of, tables, float(np.log(_EXPECTED_EQUALS / len(data))))

@@ -1,0 +1,53 @@
+"""How likely a row is to have an equal by chance, which decides what keys its random numbers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fairmap.arrays import Floats, Ints
+from fairmap.encoding.categories import CategoryEncoder
+from fairmap.encoding.variables import Variable, encode
+from fairmap.randomness import Keys, value_keys
+from fairmap.stored import stored
+
+
+@stored("row_density")
+class RowDensity:
+    """A Chow-Liu tree over the codes: each variable's distribution given one other."""
+
+    parents: dict[int, int]  # the root is its own
+    log_tables: dict[int, Floats]  # its parent's codes x its own
+    log_limit: float  # a likelier row is expected to have equals
+
+    def keys(self, variables: Sequence[Variable], values: Floats, positions: Keys | None) -> Keys:
+        """The least that parts rows which are alike by chance: their codes, or their values, or also their places.
+
+        So a record has one image wherever it stands, and an edit within a bin redraws nothing.
+        """
+        read, codes = sorted(self.parents), encode(variables, values)
+        of_codes = sum(self.log_tables[j][codes[:, self.parents[j]], codes[:, j]] for j in read)
+        of_values = of_codes + sum(_log_share_of_code(variables[j], values[:, j], codes[:, j]) for j in read)
+        exact = value_keys(values[:, read])
+        placed = (
+            exact
+            if positions is None
+            else value_keys(
+                np.column_stack(
+                    [values[:, read], positions >> np.uint64(32), positions & np.uint64(2**32 - 1)]
+                )
+            )
+        )
+        coarse = value_keys(codes[:, read].astype(float))
+        return np.where(
+            of_values > self.log_limit, placed, np.where(of_codes > self.log_limit, exact, coarse)
+        )
+
+
+def _log_share_of_code(variable: Variable, values: Floats, codes: Ints) -> Floats:
+    """A value that is not known to recur has none, unless its code has no values to tell apart."""
+    known, known_codes, weights, fresh = variable.encoder.items()
+    totals = np.bincount(known_codes, weights + fresh, variable.encoder.size)
+    places = np.searchsorted(known, values).clip(max=len(known) - 1)
+    shares = np.where(known[places] == values, weights[places], 0) if len(known) else 0 * codes
+    is_whole = np.isnan(values) | (isinstance(variable.encoder, CategoryEncoder) & (totals[codes] == 0))
+    return np.log(np.where(is_whole, 1, shares / np.maximum(totals[codes], 1e-300)) + 1e-300)
