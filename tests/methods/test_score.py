@@ -69,6 +69,38 @@ def test_only_equal_scores_depend_on_the_seed_and_they_are_shared_fairly():
     assert widest_gap(coarse, table["group"]) < 0.04
 
 
+@pytest.mark.parametrize("amount", [0.5, 1])
+@pytest.mark.parametrize(
+    "written", [lambda p: (600 + 50 * p).round(), lambda p: expit(8 * p - 30), lambda p: p.mask(p > 1.5, 999)]
+)
+def test_nor_are_they_among_sparse_ties_or_far_scores(amount, written):
+    train, test = (table.assign(p=written(table["p"])) for table in (scored(0, 600), scored(1, 600)))
+    mapped = ScoreRepair(**ROLES, amount=amount, allow_drift=True).fit(train).transform(test)
+    for _, rows in test.assign(new=mapped["p"]).groupby("group"):
+        assert rows.sort_values(["p", "new"])["new"].is_monotonic_increasing
+
+
+def test_decisions_keep_their_overall_rate_and_are_fair_one_record_at_a_time():
+    table = scored(0, 1500).assign(p=lambda rows: (rows["p"] > 0) * 1)
+    fitted = ScoreRepair(**ROLES).fit(table)
+    mapped = fitted.transform(table)["p"]
+    assert mapped.groupby(table["group"]).mean().tolist() == pytest.approx([table["p"].mean()] * 3, abs=0.06)
+    assert [fitted.transform(record)["p"] for record in table[:60].to_dict("records")] == mapped[:60].tolist()
+
+
+def test_the_map_holds_nobodys_score():
+    table = scored(0, 1500).assign(p=lambda rows: expit(rows["p"]))
+    stored = np.concatenate(
+        [q.values for q in ScoreRepair(**ROLES).fit(table).fitted_map_.steps[0].quantiles[0]]
+    )
+    assert not table["p"].isin(stored).any()
+
+
+def test_strata_that_a_small_group_cannot_fill_are_refused():
+    with pytest.raises(FairmapError, match="too few rows"):
+        ScoreRepair(**ROLES, fixed="good").fit(scored(0, 150))
+
+
 def test_the_true_label_as_a_stratum_equalises_each_outcome():
     test = scored(1)
     mapped = ScoreRepair(**ROLES, label="good", fixed="good").fit(scored(0)).transform(test)

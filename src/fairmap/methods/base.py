@@ -25,6 +25,7 @@ from fairmap.table.frames import as_container, to_pandas
 from fairmap.table.roles import Header, Roles
 from fairmap.table.table import Table
 from fairmap.transport.fitted_map import FittedMap, Provenance
+from fairmap.transport.keying import CellKeys, RowDensity
 from fairmap.transport.outliers import KeepOutliers
 from fairmap.transport.partial import PARTIALS, PartialRepair
 from fairmap.transport.step import Step
@@ -147,6 +148,9 @@ class BaseMap(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
     def _read(self, table: Table) -> tuple[Schema, Dataset]:
         return Schema.learn(table, Roles.resolve(table.header, self.get_params()))
 
+    def _keying(self, table: Table, schema: Schema, data: Dataset) -> RowDensity | CellKeys | None:
+        return fit_density(data)
+
     def _adjusted_step(self, step: Step) -> Step:
         return PartialRepair(self.amount, self.partial) if isinstance(step, PartialRepair) else step
 
@@ -176,7 +180,9 @@ class BaseMap(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
             steps = self._fit(data, np.random.default_rng(seed))
             self.transport_cost_ = transport_cost(steps, data, seed)
         steps = [*steps, KeepOutliers.around(schema.variables), PartialRepair(self.amount, self.partial)]
-        return self._holding(FittedMap(schema, steps, str(seed), fit_density(data), self._provenance()))
+        return self._holding(
+            FittedMap(schema, steps, str(seed), self._keying(table, schema, data), self._provenance())
+        )
 
     def transform(self, X: Any) -> Any:
         """Map a table's rows.

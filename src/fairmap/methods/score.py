@@ -6,7 +6,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from fairmap.arrays import Floats
+from fairmap.encoding.binning import FEW_VALUES
 from fairmap.encoding.dataset import Dataset
+from fairmap.encoding.discretiser import Discretiser
 from fairmap.encoding.schema import Schema
 from fairmap.encoding.strata import Strata
 from fairmap.encoding.variables import encode
@@ -16,11 +19,15 @@ from fairmap.models.chain import MOST_ROWS
 from fairmap.models.fair_levels import fit_fair_levels
 from fairmap.models.quantiles import fit_quantiles
 from fairmap.models.trees import inputs_of
+from fairmap.table.people import RARE_BELOW
 from fairmap.table.roles import Roles, as_list
 from fairmap.table.table import Table
+from fairmap.transport.keying import CellKeys
 from fairmap.transport.scores import LevelScores, MatchScores
 from fairmap.transport.step import Step
 
+_FEW_EQUALS = 0.05  # of the rows; so many may share their draws without a gap between the groups showing
+_FEWEST_QUANTILES = 40
 _BLIND_LEVELS = 64  # each holds about 1.5% of the rows, which is the finest cut-off that they allow
 _BLIND_TEMPERATURE = 0.002  # of the scores' variance: a level is blurred by about 3% of a deviation
 
@@ -29,9 +36,10 @@ _BLIND_TEMPERATURE = 0.002  # of the scores' variance: a level is blurred by abo
 class ScoreRepair(BaseMap):
     """Give every group one distribution of a model's scores, so that any cut-off treats the groups alike.
 
-    Each score goes to the groups' barycenter at its own rank. Two people of one group are never reversed, and
-    only equal scores are parted at random. Every other column is carried. With `fixed` columns, each stratum
-    of them is repaired by itself: the true label as one gives equal distributions within each outcome.
+    Each score goes to the groups' barycenter at its own rank. Two people of one group and stratum are never
+    reversed, and only equal scores are parted at random. The other columns are carried. With `fixed` columns,
+    each stratum of them is repaired by itself: the true label as one gives equal distributions within each
+    outcome.
 
     `partial` is "geometric" by default here, since a random one would reverse people.
 
@@ -94,10 +102,22 @@ class ScoreRepair(BaseMap):
         )
         # A score is often a formula of the other columns, and must not be held to it.
         schema, data = Schema.learn(table, roles, constrained=False)
+        self._score_place = j = [variable.name for variable in data.variables].index(score)
+        variables = list(schema.variables)
+        if isinstance(
+            encoder := variables[j].encoder, Discretiser
+        ):  # a far score is no sentinel, and keeps its order
+            whole = replace(
+                encoder, amount_range=encoder.support[[0, -1]], empty_gaps=np.zeros_like(encoder.empty_gaps)
+            )
+            variables[j] = replace(variables[j], encoder=whole)
         # Only the user's fixed columns make strata.
-        variables = [replace(v, fixed=v.fixed and v.name not in read) for v in data.variables]
-        self._score_place = [variable.name for variable in variables].index(score)
-        return schema, replace(data, variables=variables)
+        stratifying = [replace(v, fixed=v.fixed and v.name not in read) for v in variables]
+        return replace(schema, variables=variables), replace(data, variables=stratifying)
+
+    def _keying(self, table: Table, schema: Schema, data: Dataset) -> CellKeys:
+        keys = CellKeys(schema.roles.keep, False).keys(schema, schema.parse(table), None)
+        return CellKeys(schema.roles.keep, bool(len(np.unique(keys)) < (1 - _FEW_EQUALS) * len(keys)))
 
     def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
         j = self._score_place
@@ -106,6 +126,13 @@ class ScoreRepair(BaseMap):
             raise FairmapError(f"No row of the group {listed(missing)} has a score.")
         data = data.at_most(MOST_ROWS, rng) if self.blind else data
         strata, scores = Strata.learn(data), data.values[:, j]
+        if len(strata) == 1 and any(
+            v.fixed and np.ptp(v.encoder.code(c)) for v, c in zip(data.variables, data.values.T, strict=True)
+        ):
+            raise FairmapError(
+                "Some group has too few rows to be repaired within each value of the `fixed` columns. "
+                "Merge small groups with `group`, or leave `fixed` out."
+            )
         assigned = strata.assign(data.variables, data.values)
         if self.blind:
             codes, inputs = encode(data.variables, data.values), inputs_of(data.variables)
@@ -116,9 +143,29 @@ class ScoreRepair(BaseMap):
                     fit_fair_levels(data, codes, inputs, scores, assigned, _BLIND_LEVELS, _BLIND_TEMPERATURE),
                 )
             ]
-        quantiles = [
-            [fit_quantiles(scores[(assigned == s) & (data.groups == g)]) for g in range(len(data.shares))]
+        samples = [
+            [scores[(assigned == s) & (data.groups == g)] for g in range(len(data.shares))]
             for s in range(len(strata))
         ]
+        is_coarse = len(np.unique(scores)) <= min(FEW_VALUES, len(scores) / RARE_BELOW)
         weights = np.eye(len(data.shares))[0] if self.target == "privileged" else data.shares
+        if is_coarse and self.target == "barycenter":
+            # No score lies between a yes and a no, so the target is all the groups' scores together.
+            samples, weights = (
+                [[*by_group, np.concatenate(by_group)] for by_group in samples],
+                np.r_[0 * weights, 1],
+            )
+        quantiles = [
+            [fit_quantiles(sample if is_coarse else _averaged(sample)) for sample in by_group]
+            for by_group in samples
+        ]
         return [MatchScores(j, strata, quantiles, weights)]
+
+
+def _averaged(scores: Floats) -> Floats:
+    """The means of a few neighbours at a time, so that the map holds nobody's own score, unless the rows are few."""
+    blocks = len(scores) // int(np.clip(len(scores) // _FEWEST_QUANTILES, 1, RARE_BELOW))
+    ordered, starts = np.sort(scores), np.arange(blocks) * len(scores) // blocks
+    ends = np.r_[starts[1:], len(scores)]
+    # The clip keeps a repeated score exact.
+    return (np.add.reduceat(ordered, starts) / (ends - starts)).clip(ordered[starts], ordered[ends - 1])

@@ -8,7 +8,7 @@ from fairmap.encoding.association import associations
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.variables import encode
 from fairmap.table.people import RARE_BELOW
-from fairmap.transport.density import RowDensity
+from fairmap.transport.keying import RowDensity
 
 # Equals that a row is expected to have in the training table. Rarer ones share their draws, which hardly shows.
 _EXPECTED_EQUALS = 0.25

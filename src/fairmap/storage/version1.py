@@ -98,7 +98,7 @@ def upgraded(tree: Any, arrays: Arrays) -> Node:
         "schema": saved["schema"],
         "steps": steps,
         "seed": saved["seed"],
-        "density": None,
+        "keying": None,
         "provenance": provenance,
     }
 

@@ -15,7 +15,7 @@ from fairmap.messages import FairmapError, listed, tracked
 from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 from fairmap.table.table import Table
-from fairmap.transport.density import RowDensity
+from fairmap.transport.keying import CellKeys, RowDensity
 from fairmap.transport.partial import PartialRepair
 from fairmap.transport.step import Batch, Step
 
@@ -39,7 +39,7 @@ class FittedMap:
     schema: Schema
     steps: list[Step]
     seed: str  # a whole number, as text, since many JSON readers round large integers
-    density: RowDensity | None  # with none, every row is keyed by its values and its place
+    keying: RowDensity | CellKeys | None  # with none, every row is keyed by its values and its place
     provenance: Provenance
 
     @property
@@ -67,10 +67,8 @@ class FittedMap:
         """Keyed by each row's id, or else by its cells and, where that parts equal rows, its index label."""
         schema = self.schema
         index = parsed.table.index_keys() if by_index and schema.roles.id is None else None
-        if self.density and schema.roles.id is None:
-            return RowGenerator.keyed(
-                self.seed, self.density.keys(schema.variables, schema.fold(parsed.values), index)
-            )
+        if self.keying and schema.roles.id is None:
+            return RowGenerator.keyed(self.seed, self.keying.keys(schema, parsed, index))
         return RowGenerator.keyed(
             self.seed, schema.row_keys(parsed.table, parsed.values), *[] if index is None else [index]
         )

@@ -18,8 +18,10 @@ class MatchScores(Step):
 
     variable: int
     strata: Strata
-    quantiles: list[list[Quantiles]]  # strata x groups
-    weights: Floats  # of each group; one that has all of it is left untouched
+    quantiles: list[
+        list[Quantiles]
+    ]  # strata x groups, and perhaps a further distribution that only serves as the target
+    weights: Floats  # of each; a group that has all of it is left untouched
 
     def apply(self, batch: Batch) -> Floats:
         mapped, scores = batch.values.copy(), batch.values[:, self.variable]
@@ -27,7 +29,7 @@ class MatchScores(Step):
         moving = ~np.isnan(scores) & (self.weights[batch.groups] < 1)
         for stratum, g in np.unique(np.column_stack([strata, batch.groups])[moving], axis=0):
             rows, by_group = moving & (strata == stratum) & (batch.groups == g), self.quantiles[stratum]
-            ranks = by_group[g].rank(scores[rows], ties[rows])[0]
+            ranks = _ranks(by_group[g].values, scores[rows], ties[rows])
             at_rank = (
                 np.interp(ranks * len(q.values) - 0.5, np.arange(len(q.values)), q.values) for q in by_group
             )
@@ -58,6 +60,18 @@ class LevelScores(Step):
         taken = self.levels.assign(batch.values[:, self.variable], codes, strata, batch.row_rng)
         mapped[rows, self.variable] = _snapped(batch, self.variable, self.levels.levels[taken])
         return mapped
+
+
+def _ranks(known: Floats, scores: Floats, ties: Floats) -> Floats:
+    """Never lower for a higher score. Repeated values share their ranks by `ties`, and others lie between those."""
+    distinct, starts, counts = np.unique(known, return_index=True, return_counts=True)
+    lowest, highest = starts + (counts == 1) / 2, starts + counts - (counts == 1) / 2
+    left = (np.searchsorted(distinct, scores, "right") - 1).clip(0)
+    right = np.minimum(left + 1, len(distinct) - 1)
+    past = (scores - distinct[left]) / np.where(right > left, distinct[right] - distinct[left], 1)
+    among_equals = lowest[left] + ties * (highest[left] - lowest[left])
+    ranks = np.where(past == 0, among_equals, highest[left] + past * (lowest[right] - highest[left]))
+    return np.select([scores < distinct[0], scores > distinct[-1]], [0, 1], ranks / len(known))
 
 
 def _snapped(batch: Batch, j: int, scores: Floats) -> Floats:

@@ -1,14 +1,14 @@
-"""How likely a row is to have an equal by chance, which decides what keys its random numbers."""
-
-from collections.abc import Sequence
+"""What keys a row's random numbers, where it has no id."""
 
 import numpy as np
 
 from fairmap.arrays import Floats, Ints
 from fairmap.encoding.categories import CategoryEncoder
+from fairmap.encoding.schema import Parsed, Schema
 from fairmap.encoding.variables import Variable, encode
-from fairmap.randomness import Keys, value_keys
+from fairmap.randomness import Keys, RowGenerator, text_keys, value_keys
 from fairmap.stored import stored
+from fairmap.table.text.words import word_key
 
 
 @stored("row_density")
@@ -19,11 +19,12 @@ class RowDensity:
     log_tables: dict[int, Floats]  # its parent's codes x its own
     log_limit: float  # a likelier row is expected to have equals
 
-    def keys(self, variables: Sequence[Variable], values: Floats, positions: Keys | None) -> Keys:
+    def keys(self, schema: Schema, parsed: Parsed, positions: Keys | None) -> Keys:
         """The least that parts rows which are alike by chance: their codes, or their values, or also their places.
 
         So a record has one image wherever it stands, and an edit within a bin redraws nothing.
         """
+        variables, values = schema.variables, schema.fold(parsed.values)
         read, codes = sorted(self.parents), encode(variables, values)
         of_codes = sum(self.log_tables[j][codes[:, self.parents[j]], codes[:, j]] for j in read)
         of_values = of_codes + sum(_log_share_of_code(variables[j], values[:, j], codes[:, j]) for j in read)
@@ -41,6 +42,22 @@ class RowDensity:
         return np.where(
             of_values > self.log_limit, placed, np.where(of_codes > self.log_limit, exact, coarse)
         )
+
+
+@stored("cell_keys")
+class CellKeys:
+    """For a map that reads so few columns that only the carried ones can tell its rows apart."""
+
+    columns: list[str]  # carried ones; a table may lack some
+    by_place: bool  # even with those, many training rows were equal
+
+    def keys(self, schema: Schema, parsed: Parsed, positions: Keys | None) -> Keys:
+        table, parts = parsed.table, [value_keys(parsed.values)]
+        for cells in (table.cells(name) for name in self.columns if table.header.find(name)):
+            parts.append(text_keys(map(word_key, cells.texts))[cells.index])
+        return RowGenerator.keyed(
+            0, *parts, *[positions] if self.by_place and positions is not None else []
+        ).keys
 
 
 def _log_share_of_code(variable: Variable, values: Floats, codes: Ints) -> Floats:
