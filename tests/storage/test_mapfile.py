@@ -16,7 +16,7 @@ from fairmap.storage.mapfile import read_map, write_map
 from fairmap.stored import LAYOUTS
 
 STORED = Path(__file__).parents[1] / "stored"
-KEPT_MAPS = sorted(STORED.rglob("v1-*.fairmap"))
+KEPT_MAPS = sorted(STORED.rglob("v*.fairmap"))
 
 
 @pytest.fixture
@@ -26,13 +26,13 @@ def saved(loan_map, tmp_path):
 
 
 @pytest.mark.parametrize("path", KEPT_MAPS, ids=lambda path: f"{path.parent.name}/{path.stem}")
-def test_a_version_1_file_gives_its_stored_output(path, tmp_path):
+def test_a_stored_file_gives_its_stored_output(path, tmp_path):
     fairmap("apply", path, path.with_name("rows.csv"), "-o", tmp_path / "out.csv")
     pd.testing.assert_frame_equal(read_text(tmp_path / "out.csv"), read_text(path.with_suffix(".csv")))
 
 
 def test_applying_imports_no_jax_and_no_plotting():
-    assert len(KEPT_MAPS) == 19
+    assert len(KEPT_MAPS) == 23
     script = (
         "import pathlib, sys, pandas, fairmap, fairmap.workflows.apply\n"
         "for path in map(pathlib.Path, sys.argv[1:]):\n"
