@@ -39,7 +39,9 @@ def tied_table(seed):
 @pytest.mark.parametrize("method", [*CLASSICAL, "wgan"])
 def test_ties_hold(method):
     table, new = tied_table(0), tied_table(1)
-    mapped = quick_map(method, **ONTO_B).fit(table).transform(new)
+    # A generator starts by changing almost no category, so it must learn enough to move some.
+    settings = {"steps": 120, "learning_rate": 0.02} if method == "wgan" else {}
+    mapped = quick_map(method, **ONTO_B, **settings).fit(table).transform(new)
     assert changed(new, mapped)[["end", "total", "title", "bmi", "is_red"]].any().all()
     assert (mapped["start"] <= mapped["end"]).all()
     assert mapped["copy"].equals(mapped["base"])

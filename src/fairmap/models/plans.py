@@ -12,6 +12,7 @@ import numpy as np
 from fairmap.arrays import Floats, Ints
 from fairmap.encoding.embedding import squared_distances
 from fairmap.messages import FairmapError, tracked
+from fairmap.pot import import_pot
 
 _MOST_SWEEPS = 2  # each solves one plan for every group
 _MOST_SWEPT_GROUPS, _LEAST_GAIN = 8, 0.03  # past those, a sweep is not worth its time
@@ -108,8 +109,7 @@ def _glued(points: Floats, parts: Sequence[Part], weights: Floats, most_steps: i
 def _exact(
     supply: Floats, demand: Floats, first: Floats, second: Floats, most_steps: int
 ) -> tuple[Ints, Ints, Floats]:
-    import ot  # it imports JAX, which applying a map must not
-
+    ot = import_pot()
     if (needed := len(first) * len(second) * _BYTES_A_PAIR) > _MOST_BYTES:
         raise FairmapError(
             f"A plan of this size needs about {needed / 1e9:,.0f} GB. "

@@ -139,7 +139,7 @@ def patched(series: pd.Series, rows: Mask, cells: Sequence[Any] | Floats) -> pd.
     dtype = _holding(series, new)
     if types.is_object_dtype(dtype):
         blanks = series[series.isna()]
-        new = new.astype(object).where(new.notna(), blanks.iloc[0] if len(blanks) else None)
+        new = new.astype(object).where(new.notna(), blanks.iloc[0] if len(blanks) else np.nan)
     elif not isinstance(dtype, np.dtype):
         new = new.astype(object).where(new.notna(), None)
     array = series.astype(dtype).array.copy()

@@ -1,6 +1,7 @@
 """The boundary: pandas, polars, Arrow, NumPy or one record in, and the same kind of thing out."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import narwhals as nw
@@ -25,7 +26,7 @@ def to_pandas(data: Any, names: Sequence[str] | None = None) -> tuple[pd.DataFra
             raise FairmapError(
                 "A dict is one record, with one value a column. Make several rows a DataFrame."
             )
-        return pd.DataFrame([list(data.values())], columns=list(data), dtype=object), _record
+        return pd.DataFrame([list(data.values())], columns=list(data), dtype=object), partial(_record, data)
     native = nw.from_native(data, eager_only=True, pass_through=True)
     if isinstance(native, nw.DataFrame):
         return from_arrow(native.to_arrow()), lambda frame: _like(native, frame)
@@ -45,8 +46,10 @@ def _to_arrow(frame: pd.DataFrame) -> pa.Table:
     return pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
 
 
-def _record(frame: pd.DataFrame) -> dict[Any, Any]:
-    return dict(zip(frame.columns, frame.to_numpy(object)[0], strict=True))
+def _record(given: Mapping[Any, Any], frame: pd.DataFrame) -> dict[Any, Any]:
+    """A cell that has become blank is None."""
+    cells = zip(frame.columns, frame.to_numpy(object)[0], strict=True)
+    return {name: None if pd.isna(cell) and not pd.isna(given[name]) else cell for name, cell in cells}
 
 
 def _like(native: nw.DataFrame[Any], frame: pd.DataFrame) -> Any:

@@ -10,6 +10,7 @@ from fairmap.auditing.attackers.cross_validation import splits
 from fairmap.auditing.attackers.models import MODELS
 from fairmap.auditing.data import AuditData
 from fairmap.auditing.metrics.estimates import Estimate, weighted_share
+from fairmap.pot import import_pot
 
 _CLOUD_ROWS = 300  # Sinkhorn's time grows with their square
 _BLUR = 0.5  # of the mean squared distance
@@ -55,9 +56,7 @@ def measure_transformation(data: AuditData, after: Floats) -> Transformation:
 
 def sinkhorn_divergence(first: Floats, second: Floats, blur: float) -> float | None:
     """The entropic cost between two clouds, less half of each one's with itself. None if it did not converge."""
-    import ot  # slow to import, and only needed here
-
-    costs = []
+    ot, costs = import_pot(), []
     for one, other in ((first, second), (first, first), (second, second)):
         cost = cdist(one, other, "sqeuclidean")
         masses = ot.unif(len(one)), ot.unif(len(other))
