@@ -1,9 +1,14 @@
 import sys
 
-from benchmarks import comparison, scaling
+from benchmarks import comparison, scaling, scores
 from benchmarks.measuring import hardware
 
-PARTS = {"comparison": comparison.main, "fitting": scaling.fitting, "applying": scaling.applying}
+PARTS = {
+    "comparison": comparison.main,
+    "scores": scores.main,
+    "fitting": scaling.fitting,
+    "applying": scaling.applying,
+}
 
 print(hardware())
 for name in sys.argv[1:] or PARTS:

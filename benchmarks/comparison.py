@@ -63,7 +63,7 @@ def main() -> None:
     raw = audit(test.frame, **ROLES).findings.protection.before.ber_by_attacker
     print_row("no repair", f"{min(raw['trees'], raw['linear']):.3f}", f"{raw['traces']:.3f}", 0, 0, "", "")
     with tempfile.TemporaryDirectory() as folder:
-        for name in [*PEERS, *METHODS]:
+        for name in [*PEERS, *(method for method in METHODS if method != "score")]:
             peak = spent("-m", "benchmarks.comparison", name, output := Path(folder, "mapped.parquet"))[1]
             mapped = pd.read_parquet(output)
             data = prepare(Tables(test, Table(mapped), roles, learn_groups(test, roles))).data

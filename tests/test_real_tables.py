@@ -10,15 +10,16 @@ from fairmap import SequentialMap
 from fairmap.datasets import load_adult
 
 
-def test_adult(real_data):
+@pytest.mark.parametrize(("keep_rank", "least_error"), [(False, 0.47), (True, 0.455)])
+def test_adult(keep_rank, least_error, real_data):
     table = load_adult().sample(frac=1, random_state=0)
     train, test = table[:30_000], table[30_000:]
     mapped = (
-        SequentialMap(sensitive="sex", privileged="Male", label="income", random_state=0)
+        SequentialMap(sensitive="sex", privileged="Male", label="income", keep_rank=keep_rank, random_state=0)
         .fit(train)
         .transform(test)
     )
-    assert attack(mapped.drop(columns="income"), test["sex"]) > 0.47
+    assert attack(mapped.drop(columns="income"), test["sex"]) > least_error
     assert not changed(test, mapped)[test["sex"] == "Male"].any(axis=None)
     assert len(mapped[["education", "education-num"]].drop_duplicates()) == 16
 
