@@ -126,9 +126,11 @@ def test_scores_stay_on_their_lattice():
     table, new = (
         two_groups(*(lattice[rng.binomial(199, rng.beta(a, 3, 6000))] for a in (2, 4))) for _ in range(2)
     )
-    mapped = SequentialMap(**ONTO_B).fit(table).transform(new)
-    assert mapped["x"].isin(lattice).mean() > 0.995
-    assert attack(mapped, new["group"], recurrence=True) > 0.475
+    versions = [
+        SequentialMap(**ONTO_B | {"random_state": seed}).fit(table).transform(new) for seed in range(3)
+    ]
+    assert all(mapped["x"].isin(lattice).mean() > 0.995 for mapped in versions)
+    assert np.mean([attack(mapped, new["group"], recurrence=True) for mapped in versions]) > 0.475
 
 
 def test_values_that_recur_within_one_group_are_mingled():

@@ -37,10 +37,11 @@ def is_written_like_codes(distinct: Floats) -> bool:
 
 
 def is_drawn_by_lot(distinct: Floats) -> bool:
-    """Spread evenly over a range of long numbers, as random identifiers are, and amounts are not."""
+    """Spread evenly over long numbers of one width, as random identifiers are, and amounts are not."""
     places, digits = (distinct - distinct[0]) / np.ptp(distinct), len(str(int(distinct[-1])))
     return bool(
-        (digits >= _IDENTIFIER_DIGITS or np.ptp(distinct) > 0.85 * 10**digits)
+        len(str(int(distinct[0]))) == digits
+        and (digits >= _IDENTIFIER_DIGITS or np.ptp(distinct) > 0.85 * 10**digits)
         and np.mean(np.abs(places - 0.5) > 0.4) >= _LEAST_AT_THE_ENDS
         and kstest(places, "uniform").pvalue > _UNIFORM_P
     )
