@@ -68,7 +68,8 @@ def test_several_classes_need_the_favourable_one(caplog):
 
 
 def test_groups_drawn_by_lot_are_left_alone(loans):
-    table = loans.assign(group=np.random.default_rng(0).choice(list("AB"), len(loans)))
+    # Not seed 0, which made the table: those lots would go with its columns.
+    table = loans.assign(group=np.random.default_rng(99).choice(list("AB"), len(loans)))
     assert (
         changed(table, SequentialMap(**ONTO_B, label="approved").fit_transform(table)).mean(axis=None) < 0.003
     )
