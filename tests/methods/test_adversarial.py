@@ -40,7 +40,7 @@ class Recorded:
     def changes(self):
         return np.array([0.1, 0.3])
 
-    def out_of_fold_predictions(self, mapped):
+    def confusion(self, mapped):
         return GUESSES
 
     def classified(self):
