@@ -17,9 +17,8 @@ from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 
 _LEAST_NATS = 10.0  # in all, for exact values to count as telling: odds of 20,000 to 1
-_PARTNER_NATS = (
-    0.15  # a row, for another variable to count; a weaker tie is not worth the cells that it moves
-)
+# a row, for another variable to count; a weaker tie is not worth the cells that it moves
+_PARTNER_NATS = 0.15
 _ROWS_A_VALUE = 10  # on average, to learn a partner from; fewer would also store small sets of people
 _MOST_CELLS = 2_000_000  # of the stored table, which is then 16 MB
 _PRIOR_STRENGTHS = np.geomspace(0.01, 3000, 12)  # in rows

@@ -17,10 +17,8 @@ from fairmap.transport.standing import RankInGroup
 from fairmap.transport.trees import BoostedTrees
 from fairmap.transport.walks import WalkToPrivileged
 
-_FEWEST_WALKS, _WALKS_A_BLUR = (
-    10,
-    33,
-)  # applying takes as many times longer; a blurred rank needs more to be met
+# applying takes as many times longer; a blurred rank needs more to be met
+_FEWEST_WALKS, _WALKS_A_BLUR = 10, 33
 _TEMPERATURE = 0.02  # in ranks; a colder choice leaves the potential too little room
 _FEWEST_CANDIDATES, _MOST_CANDIDATES = 30_000, 100_000  # a group; a short table's rows are used several times
 # With fewer privileged rows their noise would be learned, so a third of all the walks stand in for them.

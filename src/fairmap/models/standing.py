@@ -15,14 +15,13 @@ from fairmap.encoding.discretiser import Discretiser
 from fairmap.encoding.variables import NO_COLUMN, Variable, encode
 from fairmap.models.fair_levels import fit_fair_levels
 from fairmap.models.quantiles import fit_quantiles
-from fairmap.models.trees import Input, fit_trees, inputs_of
+from fairmap.models.trees import Input, fit_trees, inputs_of, is_binary
 from fairmap.randomness import RowGenerator
 from fairmap.table.people import has_repeats
 from fairmap.transport.standing import FairLevel, RankInGroup, Standing
 
-_FEWEST_LABELS = (
-    100  # with fewer, the trees' ranks are mostly noise, and keeping them would only move more cells
-)
+# with fewer, the trees' ranks are mostly noise, and keeping them would only move more cells
+_FEWEST_LABELS = 100
 _LEVELS = 24  # of the blind standing; each is a bin that the networks must learn
 # Noise in the rank that the chain is given makes its conditionals smooth, and so easier to fit. Little is needed where
 # the smallest group has many rows a column, and a choice among walks mends what is left.
@@ -66,12 +65,12 @@ def fit_fair_level(data: Dataset) -> FairLevel | None:
     if (label := _label(data)) is None:
         return None
     codes, known, inputs = encode(data.variables, data.values), ~np.isnan(label), inputs_of(data.variables)
-    score, is_binary = fit_trees(codes[known], inputs, label[known]), _is_binary(label[known])
-    means = expit(score.predict(codes)) if is_binary else score.predict(codes)
+    score, in_log_odds = fit_trees(codes[known], inputs, label[known]), is_binary(label[known])
+    means = expit(score.predict(codes)) if in_log_odds else score.predict(codes)
     levels = fit_fair_levels(data, codes, inputs, means, 0 * data.groups, _LEVELS, _LEVEL_TEMPERATURE)
     taken = levels.assign(means, codes, 0 * data.groups, RowGenerator.numbered(0, len(data)))
     # The level is only as fair as the guess at the group is calibrated, so the chain may still move it a little.
-    return FairLevel(_variable(taken.astype(float), 0, fixed=False), score, is_binary, levels)
+    return FairLevel(_variable(taken.astype(float), 0, fixed=False), score, in_log_odds, levels)
 
 
 def with_standing_column(standing: Standing | None, data: Dataset) -> Dataset:
@@ -95,10 +94,6 @@ def _label(data: Dataset) -> Floats | None:
     )
 
 
-def _is_binary(label: Floats) -> bool:
-    return np.array_equal(np.unique(label), [0, 1])
-
-
 def _linear_share(data: Dataset, codes: Ints, label: Floats) -> dict[int, Floats]:
     """Where nobody of a group gets the good outcome, trees are flat. A little of a linear model orders those people."""
     bases = {
@@ -108,7 +103,7 @@ def _linear_share(data: Dataset, codes: Ints, label: Floats) -> dict[int, Floats
     }
     if not bases:
         return {}
-    model = LogisticRegression(max_iter=300) if _is_binary(label) else Ridge()
+    model = LogisticRegression(max_iter=300) if is_binary(label) else Ridge()
     slopes = model.fit(
         np.column_stack([basis[codes[:, j]] for j, basis in bases.items()]), label
     ).coef_.ravel()
@@ -117,7 +112,7 @@ def _linear_share(data: Dataset, codes: Ints, label: Floats) -> dict[int, Floats
 
 def _group_matters(scores: Floats, label: Floats, groups: Ints) -> bool:
     """Whether some group's labels lie off what the other columns predict, by three standard errors."""
-    errors = label - (expit(scores) if _is_binary(label) else scores)
+    errors = label - (expit(scores) if is_binary(label) else scores)
     sums, counts = np.bincount(groups, errors - errors.mean()), np.bincount(groups)
     return bool((np.abs(sums) > 3 * errors.std() * np.sqrt(counts * (1 - counts / len(groups)))).any())
 

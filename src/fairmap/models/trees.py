@@ -30,6 +30,11 @@ def inputs_of(variables: Sequence[Variable]) -> list[Input]:
     ]
 
 
+def is_binary(target: Floats) -> bool:
+    """Whether `fit_trees` predicts its log odds."""
+    return np.array_equal(np.unique(target), [0, 1])
+
+
 def fit_trees(
     codes: Ints, inputs: Sequence[Input], target: Floats, weights: Floats | None = None, **settings: Any
 ) -> BoostedTrees:
@@ -37,15 +42,15 @@ def fit_trees(
     # scikit-learn puts categories first, and numbers those that it sees from 0. Doing so here keeps the two in step.
     inputs = sorted(inputs, key=lambda each: each.ordered)
     places = [_places(codes[:, each.column], each) for each in inputs]
-    is_binary = np.array_equal(np.unique(target), [0, 1])
+    classifies = is_binary(target)
     is_long = len(codes) >= _FEWEST_TO_STOP_EARLY and (
-        not is_binary or min(target.sum(), (1 - target).sum()) >= 20
+        not classifies or min(target.sum(), (1 - target).sum()) >= 20
     )
     usual: dict[str, Any]
     usual = {"max_iter": 300, "max_leaf_nodes": MOST_LEAVES} if is_long else {"max_iter": 50, "max_depth": 3}
     usual |= {"learning_rate": 0.08, "l2_regularization": 1.0, "early_stopping": is_long, "random_state": 0}
     usual["categorical_features"] = [not each.ordered for each in inputs]
-    model = (HistGradientBoostingClassifier if is_binary else HistGradientBoostingRegressor)(
+    model = (HistGradientBoostingClassifier if classifies else HistGradientBoostingRegressor)(
         **usual | settings
     )
     # OpenMP crawls when anything else shares the cores.

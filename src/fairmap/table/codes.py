@@ -12,12 +12,10 @@ _SAME_WIDTH, _NEARLY_SAME_WIDTH = 0.85, 0.97
 _MOST_ROUND = 0.5  # of the codes end in 0 or 5. A fifth do by chance, and amounts are often rounded.
 _SMALLEST_UNIT = 5  # amounts converted from a larger unit are never neighbours, as some of many codes are
 _UNIFORM_P = 1e-3  # one column of identifiers in a thousand fails the test
-_LEAST_AT_THE_ENDS = (
-    0.12  # of the values lie in the range's outer tenths: 0.2 if they are even, 0.04 if normal
-)
-_IDENTIFIER_DIGITS = (
-    6  # with fewer, even spread also suits a salary, unless it fills every number of that width
-)
+# of the values lie in the range's outer tenths: 0.2 if they are even, 0.04 if normal
+_LEAST_AT_THE_ENDS = 0.12
+# with fewer, even spread also suits a salary, unless it fills every number of that width
+_IDENTIFIER_DIGITS = 6
 
 
 def is_written_like_codes(distinct: Floats) -> bool:

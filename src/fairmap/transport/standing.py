@@ -1,6 +1,6 @@
 """A row's standing: a number that says how likely its good outcome is, and that is alike in every group.
 
-It is put first in the chain and never moved, so a mapped row is one of the same standing. Parity given the
+It is put first in the chain and kept, so a mapped row is one of the same standing. Parity given the
 standing is then parity overall.
 """
 

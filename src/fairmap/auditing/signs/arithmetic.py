@@ -20,9 +20,8 @@ _MOST_COMPARISONS = 40  # each is one more test, and one more input
 _MOST_FOR_PRODUCTS = 9  # numbers, whose products in pairs are then tried as terms too
 _OBEYING_SHARE = 0.6  # a formula is fitted on the rows that keep it best, so the rest may be exceptions
 _TIGHT = 0.1  # a formula's error over its target's spread
-_ON_LATTICE = (
-    0.8  # the resultant length of real values' phases; it is 0 with no lattice and 1 with an exact one
-)
+# the resultant length of real values' phases; it is 0 with no lattice and 1 with an exact one
+_ON_LATTICE = 0.8
 
 
 def arithmetic_checks(real: Facts) -> Iterator[Check]:

@@ -20,17 +20,15 @@ from fairmap.transport.layers import Layers, forward
 CHECKPOINTS = 12  # each is judged by trees, which takes about as long as the steps between two
 _BATCH = 192  # rows, shared equally among the groups
 _PENALISED_EVERY = 4  # rows; the gradient penalty costs a second derivative
-_ADVERSARY_STEPS = (
-    2  # for each of the generator's, at twice its rate (the two time-scale rule of Heusel et al.)
-)
+# for each of the generator's, at twice its rate (the two time-scale rule of Heusel et al.)
+_ADVERSARY_STEPS = 2
 _CLASSIFIER_EPOCHS, _CLASSIFIER_STEPS, _CLASSIFIER_RATE = 12, (150, 1500), 1e-3
 _TOLL = 0.08  # on moving a privileged row at all, so that most are left exactly: about one cell of a dozen
 # Both are over the rows of the smallest group, and keep the adversary from learning those by heart.
 _DECAY, _SWAPS = 40.0, 35.0
 _MOST_SWAPS = 0.4  # of the cells
-_AVERAGING_RATE = (
-    0.01  # the generator that is kept averages about the last hundred steps, which damps cycling
-)
+# the generator that is kept averages about the last hundred steps, which damps cycling
+_AVERAGING_RATE = 0.01
 _ADAM = optax.scale_by_adam(0.5, 0.99)  # low momentum, as is usual where the objective moves
 
 for _decoder in (TypedDecoder, PlainDecoder):
