@@ -12,6 +12,7 @@ class Layout(NamedTuple):
     name: str
     version: int | None  # a step has one; its parts do not
     keys: dict[str, str]  # each attribute's key in the file
+    added: Mapping[str, Any]  # the keys that older files lack, with the values that they stand for
 
 
 LAYOUTS: dict[type[Any], Layout] = {}
@@ -19,12 +20,13 @@ LAYOUTS: dict[type[Any], Layout] = {}
 
 @dataclass_transform(frozen_default=True, eq_default=False)
 def stored(
-    name: str, version: int | None = None, *, keys: Mapping[str, str] = {}
+    name: str, version: int | None = None, *, keys: Mapping[str, str] = {}, added: Mapping[str, Any] = {}
 ) -> Callable[[type[T]], type[T]]:
     """Make a frozen dataclass that is saved under `name`, whatever the class is called.
 
     A field is saved under its own name, unless `keys` gives another, as it must once the field is renamed.
-    Every tunable number that the output depends on is a field. A default serves fitting only: files hold all fields.
+    Every tunable number that the output depends on is a field. A default serves fitting only: files hold all fields,
+    and a field that is newer than some files names in `added` the value under which those give the rows that they gave.
     """
 
     def register(cls: Any) -> Any:
@@ -37,7 +39,7 @@ def stored(
                 f"A map file has its own use for the key {taken.pop()!r}. Give another in `keys`."
             )
         LAYOUTS[cls] = Layout(
-            name, version, {field.name: keys.get(field.name, field.name) for field in fields(cls)}
+            name, version, {field.name: keys.get(field.name, field.name) for field in fields(cls)}, added
         )
         return cls
 

@@ -18,7 +18,6 @@ _SPIKE_SHARE, _FEWEST_SPIKE_ROWS, _MOST_SPIKES = 0.01, 10, 16
 _TAIL_FINENESS = 0.6  # from bins of equal weight (0) to Chebyshev's spacing (1), which is narrow in the tails
 _TIER_COUNTS = (6, 25)  # rows from which a value counts as recurring, and as frequent
 _ONE_OFF_POINTS, _MOST_THINNING = 300, 50  # about this many one-off values shape the quantile function
-_COARSER = 8  # powers of ten, above a column's precision, that round numbers are looked for at
 _FEWEST_FOR_GRAIN = 10  # distinct values; so many share a factor by chance once in a thousand columns
 _MOST_SENTINELS = 3  # together at one end, as 997, 998 and 999 are
 # A gap parts a sentinel if it is this many interquartile ranges wide. Far less is enough where several rows lie
@@ -59,7 +58,6 @@ def learn_discretiser(
     below, above, ends = (np.cumsum(pieces) / np.cumsum(pieces)[-1]).reshape(-1, 3).T
     edges = np.r_[0, ends[np.r_[np.diff(bins) > 0, True]]]
 
-    roundness = _roundness(support[counts == 1], bins[counts == 1], len(edges) - 1, places)
     if len(support) > FEW_VALUES:
         # One person's value is stored only where others are expected to have it too.
         is_personal = np.unique(values[filled], return_counts=True)[1] > counts
@@ -83,7 +81,7 @@ def learn_discretiser(
         empty_gaps[kept[:-1]],
         amount_range,
         edges,
-        roundness,
+        np.zeros((len(edges) - 1, 0)),
         places,
         grain,
         tier_count=len(_TIER_COUNTS) + 1,
@@ -150,12 +148,3 @@ def _bins(counts: Ints, spikes: Mask, most: int) -> Ints:
     cuts = ((1 - _TAIL_FINENESS) * even + _TAIL_FINENESS * np.sin(np.pi * even / 2) ** 2) * rest.sum()
     stretch = np.searchsorted(cuts, np.cumsum(rest) - rest / 2)
     return np.r_[0, np.cumsum((np.diff(stretch) > 0) | spikes[1:] | spikes[:-1])]
-
-
-def _roundness(once_seen: Floats, bins: Ints, size: int, places: int) -> Floats:
-    """How often values were rounded on purpose: one in ten ends in a zero by chance."""
-    totals = np.bincount(bins, minlength=size)[:, None]
-    hits = [np.bincount(bins, rounded(once_seen, places - k) == once_seen, size) for k in range(_COARSER + 1)]
-    shares = np.column_stack(hits) / np.maximum(totals, 1)
-    excess = (shares[:, 1:] - shares[:, :-1] / 10) / 0.9
-    return np.minimum.accumulate(np.where(excess > 1 / np.sqrt(totals + 1), excess, 0), axis=1)

@@ -37,6 +37,11 @@ class Dataset:
             label=None if self.label is None else self.label[rows],
         )
 
+    @property
+    def is_panel(self) -> bool:
+        """Whether some people have rows that differ. Records that were entered twice make no panel."""
+        return any(variable.drawn_apart for variable in self.variables)
+
     def at_most(self, rows: int, rng: np.random.Generator) -> Self:
         """A random sample that thins the large groups and spares the small ones."""
         if len(self) <= rows:

@@ -32,7 +32,9 @@ class Discretiser:
     empty_gaps: Mask  # the gaps between support points where no value may lie
     amount_range: Floats  # the lowest and highest values that are no sentinels
     edges: Floats  # the bins' bounds, as ranks
-    roundness: Floats  # by bin: the share of new values rounded to 1, 2, ... fewer places or beyond
+    roundness: (
+        Floats  # by bin: the share of new values rounded to 1, 2, ... fewer places; empty but in old maps
+    )
     places: int
     grain: int  # every value is a multiple of this many units of the last place
     tier_count: int
@@ -91,7 +93,7 @@ class Discretiser:
         return np.where(np.isnan(values), self.bins, np.searchsorted(self.edges[1:-1], self.rank(values)))
 
     def value_at(self, ranks: Floats, row_rng: RowGenerator) -> Floats:
-        """The quantile function, with new values as round as the real ones around them."""
+        """The quantile function."""
         right = np.minimum(np.searchsorted(self.rank_above, ranks), len(self.support) - 1)
         values = self.support[right]
         new = np.flatnonzero(ranks < self.rank_below[right])

@@ -35,7 +35,7 @@ class Embedding:
         blocks = [np.zeros((len(values), 1))]
         for j, variable in enumerate(variables):
             encoder, column = variable.encoder, values[:, j]
-            if variable.is_label and not label:
+            if variable.is_ending or (variable.is_label and not label):
                 continue
             if isinstance(encoder, Discretiser):
                 is_amount, blank = encoder.is_amount(column), np.isnan(column)

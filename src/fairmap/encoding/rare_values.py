@@ -5,6 +5,7 @@ that group is. So the other groups' values give way: each becomes a close value 
 or a new one, in the proportion that makes them recur as often as that group's do.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -16,13 +17,14 @@ from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 
 _RARE_COUNT = 8  # rows; a value with more is modelled by group within its bin
+_MOST_LIFTS, _PRIOR_EQUALS = 3, 20
 _MOST_ROWS = 40_000  # the shares are found by trying, at a sort each
 # Mixing changes nearly every protected cell, so the excess of equal values within groups must be sure, and must
 # concern enough rows to show in a balanced error.
 _FEWEST_PAIRS, _LEAST_Z, _LEAST_SHARE = 50, 5, 0.03
 
 
-@stored("rare_value_mixer")
+@stored("rare_value_mixer", added={"lifts": {"pairs": []}, "own_equals": 0.0})
 class RareValueMixer:
     known: Floats  # the other groups' training values
     donors: Floats  # the privileged group's rare values
@@ -31,17 +33,28 @@ class RareValueMixer:
     #: parts from its equals.
     joining: Floats
     parting: float  # the share of rows that part from their equals in any case
+    # For some variables: how much more often the privileged rows of each code have equals. Joining follows that.
+    lifts: dict[int, Floats]
+    own_equals: float = 0.4  # what a group's own equal values add, in units of `joining`
     reach: int = 12  # donors to either side that a value picks among; fewer would crowd those beside a gap
 
     def mixed(
-        self, discretiser: Discretiser, originals: Floats, values: Floats, groups: Ints, row_rng: RowGenerator
+        self,
+        discretiser: Discretiser,
+        originals: Floats,
+        values: Floats,
+        groups: Ints,
+        row_rng: RowGenerator,
+        codes: Ints | None = None,
     ) -> Floats:
-        """`values` are what the map has made of `originals`."""
+        """`values` are what the map has made of `originals`, and `codes` the mapped rows."""
         rows = np.flatnonzero((groups > 0) & discretiser.is_amount(values) & ~np.isin(values, self.frequent))
         rare, known = values[rows], np.isin(values[rows], self.known)
         share = self.joining[groups[rows], known.astype(int)]
         # A moved value no longer equals those of similar rows, so it takes a donor's, to recur as often as real ones.
         share[(rare != originals[rows]) & ~np.isin(originals[rows], self.known) & (share > 0)] = 1
+        for j, lifts in self.lifts.items() if codes is not None else ():
+            share += (share + self.own_equals).clip(0) * (lifts[codes[rows, j]] - 1)
         parts = row_rng[rows].uniform("part") < np.maximum(-share, self.parting)
         # Keyed by the value, so that equal values stay equal.
         by_value = row_rng.for_values(rare)
@@ -54,7 +67,9 @@ class RareValueMixer:
         return result
 
 
-def learn_mixer(discretiser: Discretiser, values: Floats, groups: Ints) -> RareValueMixer | None:
+def learn_mixer(
+    discretiser: Discretiser, values: Floats, groups: Ints, partners: Mapping[int, tuple[Ints, int]]
+) -> RareValueMixer | None:
     """None unless rows that share a rare value also share a group far more often than neighbours do."""
     filled = np.flatnonzero(~np.isnan(values))[:: len(values) // _MOST_ROWS + 1]
     values, groups = values[filled], groups[filled]
@@ -69,7 +84,30 @@ def learn_mixer(discretiser: Discretiser, values: Floats, groups: Ints) -> RareV
         ]
         return float(np.abs(distributions[0] - distributions[1]).sum())
 
-    return min((_fitted(discretiser, values, groups, parting) for parting in (0.0, 0.5, 1.0)), key=mismatch)
+    best = min((_fitted(discretiser, values, groups, parting) for parting in (0.0, 0.5, 1.0)), key=mismatch)
+    rows = (groups == 0) & (_counts(values) <= 3 * _RARE_COUNT)
+    contexts = {j: (codes[filled][rows], size) for j, (codes, size) in partners.items()}
+    return replace(best, lifts=_lifts(_counts(values[rows]).clip(max=_RARE_COUNT) - 1, contexts))
+
+
+def _lifts(equals: Ints, contexts: Mapping[int, tuple[Ints, int]]) -> dict[int, Floats]:
+    """Factors on the mean number of equals, for the variables that most surely change it."""
+    expected, found = np.full(len(equals), equals.mean() + 1e-9), dict[int, Floats]()
+
+    def fit(j: int) -> tuple[float, int, Floats]:
+        seen, wanted = (
+            np.bincount(contexts[j][0], each, contexts[j][1]) + _PRIOR_EQUALS for each in (equals, expected)
+        )
+        # Equal rows count each other, so the variance is several times a Poisson's.
+        excess = ((seen - wanted) ** 2 / wanted).sum() / (2 * equals.var() / expected.mean() + 1)
+        return excess - contexts[j][1], j, seen / wanted
+
+    while len(found) < _MOST_LIFTS and len(found) < len(contexts):
+        excess, j, lifts = max(fit(j) for j in contexts if j not in found)
+        if excess < _LEAST_Z**2:
+            break
+        found[j], expected = lifts, expected * lifts[contexts[j][0]]
+    return found
 
 
 def _fitted(discretiser: Discretiser, values: Floats, groups: Ints, parting: float) -> RareValueMixer:
@@ -102,7 +140,7 @@ def _keeps_to_groups(values: Floats, groups: Ints) -> bool:
 def _unfitted(values: Floats, groups: Ints) -> RareValueMixer:
     rare = _counts(values) <= 3 * _RARE_COUNT
     known, donors = np.unique(values[rare & (groups > 0)]), np.unique(values[rare & (groups == 0)])
-    return RareValueMixer(known, donors, np.unique(values[~rare]), np.zeros((groups.max() + 1, 2)), 0)
+    return RareValueMixer(known, donors, np.unique(values[~rare]), np.zeros((groups.max() + 1, 2)), 0, {})
 
 
 def _level(

@@ -1,16 +1,17 @@
 """A fitted table's shape: which columns are read, how, and what becomes of each."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from fairmap.arrays import Floats
+from fairmap.arrays import Floats, Mask
 from fairmap.encoding.binning import FEW_VALUES, learn_discretiser
-from fairmap.encoding.constraints import find_constraints, restore
+from fairmap.encoding.constraints import find_constraints, fold, restore, with_parts
 from fairmap.encoding.constraints.base import Constraint, ConstraintSearch
 from fairmap.encoding.dataset import Dataset
+from fairmap.encoding.known_pairs import KnownPairs, find_known_pairs
 from fairmap.encoding.variable_learning import learn_variables
 from fairmap.encoding.variables import Variable
 from fairmap.messages import FairmapError, listed, notice, quoted
@@ -33,7 +34,7 @@ class Parsed:
     values: Floats
 
 
-@stored("schema")
+@stored("schema", added={"known_pairs": []})
 class Schema:
     names: list[str]  # every column of the training table
     roles: Roles
@@ -42,6 +43,7 @@ class Schema:
     left_out: dict[str, str]  # with the reason
     constraints: list[Constraint]
     variables: list[Variable]
+    known_pairs: list[KnownPairs]
 
     @classmethod
     def learn(cls, table: Table, roles: Roles, *, constrained: bool = True) -> tuple["Schema", Dataset]:
@@ -73,10 +75,17 @@ class Schema:
                     "has. `numeric` allows others, and `categorical` ignores their order."
                 )
         free = [j for j, column in enumerate(columns) if column.name != roles.label]
-        search = ConstraintSearch(values, people, columns, discretisers, dict(discretisers), fixed, free)
+        search = ConstraintSearch(
+            values, people, members, list(columns), discretisers, dict(discretisers), fixed, list(free)
+        )
         constraints = find_constraints(search) if constrained else []
-        variables = learn_variables(search, _folded(constraints, values), members, roles.label)
-        schema = cls(list(table.header.labels), roles, groups, columns, left_out, constraints, variables)
+        variables = learn_variables(search, fold(constraints, search.values), roles.label)
+        # Derived columns follow their sources, and a timestamp is paired with nothing.
+        read = [j for j in free if j not in search.derived | search.computed] * constrained
+        pairs = find_known_pairs(columns, values, people, read)
+        schema = cls(
+            list(table.header.labels), roles, groups, columns, left_out, constraints, variables, pairs
+        )
         keys, weights = schema.row_keys(table, values), np.ones(len(table))
         rows = schema.fold(values), members, people, keys, weights, label_as_number(table, roles)
         return schema, Dataset(variables, groups.names, groups.shares, *rows)
@@ -99,14 +108,18 @@ class Schema:
 
     def fold(self, values: Floats) -> Floats:
         """Columns to variables."""
-        return _folded(self.constraints, values)[:, [variable.column for variable in self.variables]]
+        folded = fold(self.constraints, with_parts(self.constraints, values))
+        return folded[:, [variable.column for variable in self.variables]]
 
-    def unfold(self, before: Floats, moved: Floats, row_rng: RowGenerator) -> Floats:
-        """Moved variables to columns, given the columns as they were."""
+    def unfold(self, before: Floats, moved: Floats, row_rng: RowGenerator) -> tuple[Floats, Mask]:
+        """Moved variables to columns, given the columns as they were; and the rows that are best drawn again."""
+        before = with_parts(self.constraints, before)
         after = before.copy()
         after[:, [variable.column for variable in self.variables]] = moved
-        restore(self.constraints, before, after, row_rng.fork("ties"))
-        return after
+        failed = restore(self.constraints, before, after, row_rng.fork("ties"))
+        for pairs in self.known_pairs:
+            failed |= pairs.broken(before, after)
+        return after[:, : len(self.columns)], failed
 
     def output_names(self, *, keep_sensitive: bool) -> list[str]:
         written = {*self.roles.carried, *(column.name for column in self.columns)}
@@ -136,10 +149,3 @@ class Schema:
                         cells.astype(pd.SparseDtype(cells.dtype, dtype.fill_value)) if is_sparse else cells
                     )
         return result
-
-
-def _folded(constraints: Sequence[Constraint], values: Floats) -> Floats:
-    folded = values.copy()
-    for constraint in constraints:
-        constraint.fold(values, folded)
-    return folded

@@ -3,20 +3,22 @@
 import numpy as np
 
 from fairmap.arrays import Floats, Ints
+from fairmap.encoding.association import associations
 from fairmap.encoding.categories import CategoryEncoder
 from fairmap.encoding.constraints.base import ConstraintSearch
 from fairmap.encoding.discretiser import Discretiser
 from fairmap.encoding.rare_values import learn_mixer
+from fairmap.encoding.sampler_learning import learn_sampler
 from fairmap.encoding.telling_values import telling_values
 from fairmap.encoding.variables import Variable
-from fairmap.encoding.within_bin import learn_within_bin
 from fairmap.table.columns import CategoryColumn
 from fairmap.table.people import once_per_person
 
+_MOST_PAIRS, _FEWEST_PARTNERS = 500, 3  # of variables, whose exact values are tested against each other
 
-def learn_variables(
-    search: ConstraintSearch, folded: Floats, groups: Ints, label: str | None
-) -> list[Variable]:
+
+def learn_variables(search: ConstraintSearch, folded: Floats, label: str | None) -> list[Variable]:
+    groups = search.groups
     columns = [j for j in range(len(search.columns)) if j not in search.derived]
     # Counted by rows, one person's value would seem to recur, and be stored with their group.
     counted = {j: once_per_person(search.people, folded[:, j]) for j in columns}
@@ -28,22 +30,29 @@ def learn_variables(
             encoders[j] = encoder.isolating(telling_values(encoder, folded[rows, j], others))
     codes = {j: encoder.code(folded[:, j]) for j, encoder in encoders.items()}
 
+    labels = {j for j in columns if search.columns[search.owners.get(j, j)].name == label}
+    endings = set(search.owners) & search.unordered
+    # Round values keep to the group that rounds most, and their ending sees to that.
+    may_mix = set(columns) - search.fixed - {search.owners[j] for j in endings}
+    strengths = associations([codes[j] for j in columns])
+    most_partners = max(_MOST_PAIRS // len(columns), _FEWEST_PARTNERS)
     variables = []
     for j, rows in counted.items():
-        name, fixed, encoder, values = search.columns[j].name, j in search.fixed, encoders[j], folded[rows, j]
-        partners = (
-            (k, codes[i][rows], encoders[i].size)
-            for k, i in enumerate(columns)
-            if i != j and search.columns[i].name != label
-        )
+        fixed, encoder, values = j in search.fixed, encoders[j], folded[rows, j]
+        closest = np.argsort(-strengths[columns.index(j)], kind="stable").tolist()
+        others = [k for k in closest if columns[k] not in {j} | labels | endings][:most_partners]
+        partners = {k: (codes[columns[k]][rows], encoders[columns[k]].size) for k in sorted(others)}
         mixer = (
-            learn_mixer(encoder, values, groups[rows])
-            if isinstance(encoder, Discretiser) and not fixed
+            learn_mixer(encoder, values, groups[rows], partners)
+            if isinstance(encoder, Discretiser) and j in may_mix
             else None
         )
-        within_bin = None if fixed or mixer else learn_within_bin(encoder, values, groups[rows], partners)
-        blank_share = float(np.isnan(folded[:, j]).mean())
-        variables.append(Variable(name, j, encoder, within_bin, mixer, blank_share, fixed, name == label))
+        sampler = None if fixed or mixer else learn_sampler(encoder, values, groups[rows], partners)
+        name, blank_share = search.columns[j].name, float(np.isnan(folded[:, j]).mean())
+        apart = _drawn_apart(codes[j], search.people, ordered=isinstance(encoder, Discretiser))
+        variables.append(
+            Variable(name, j, encoder, sampler, mixer, blank_share, fixed, j in labels, j in endings, apart)
+        )
     return variables
 
 
@@ -54,3 +63,14 @@ def _encoder(search: ConstraintSearch, j: int, values: Floats) -> Discretiser | 
         return search.discretisers[j]
     column = search.columns[j]
     return CategoryEncoder.learn(values, column.rare if isinstance(column, CategoryColumn) else None)
+
+
+def _drawn_apart(codes: Ints, people: Ints, *, ordered: bool) -> float:
+    """How much two rows of one person differ, over how much those of two people do."""
+    order = np.argsort(people, kind="stable")
+    codes, is_own = codes[order], np.diff(people[order]) == 0
+    if not is_own.any():
+        return 0.0
+    gaps = [np.diff(codes)[is_own], np.diff(np.random.default_rng(0).permutation(codes))]
+    within, between = (np.mean(np.abs(gap) if ordered else gap != 0) for gap in gaps)
+    return float(min(within / between, 1)) if between else 0.0

@@ -161,7 +161,7 @@ class BarycenterRepair(BaseMap):
         mapped = step.at_atoms(
             Batch(schema.variables, values[rows], values[rows], groups[rows], row_rng), atoms
         )
-        after = schema.unfold(parsed.values[rows], mapped, row_rng)
+        after, _ = schema.unfold(parsed.values[rows], mapped, row_rng)
         written = schema.write(mapper.parse(frame.iloc[rows]), after, keep_sensitive=True)
         return rebuild(written), step.masses[atoms] / np.bincount(rows, step.masses[atoms])[rows]
 

@@ -22,10 +22,11 @@ from fairmap.models.density import fit_density
 from fairmap.models.transport_cost import transport_cost
 from fairmap.storage.mapfile import write_map
 from fairmap.table.frames import as_container, to_pandas
+from fairmap.table.people import person_column
 from fairmap.table.roles import Header, Roles
 from fairmap.table.table import Table
 from fairmap.transport.fitted_map import FittedMap, Provenance
-from fairmap.transport.keying import CellKeys, RowDensity
+from fairmap.transport.keying import Keying, PersonKeys
 from fairmap.transport.outliers import KeepOutliers
 from fairmap.transport.partial import PARTIALS, PartialRepair
 from fairmap.transport.step import Step
@@ -148,7 +149,9 @@ class BaseMap(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
     def _read(self, table: Table) -> tuple[Schema, Dataset]:
         return Schema.learn(table, Roles.resolve(table.header, self.get_params()))
 
-    def _keying(self, table: Table, schema: Schema, data: Dataset) -> RowDensity | CellKeys | None:
+    def _keying(self, table: Table, schema: Schema, data: Dataset) -> Keying | None:
+        if data.is_panel and schema.roles.id is None and (name := person_column(table, data.people)):
+            return PersonKeys(name)
         return fit_density(data)
 
     def _adjusted_step(self, step: Step) -> Step:

@@ -10,12 +10,12 @@ from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.variables import decode, distances, encode
 from fairmap.methods.base import TARGETS, BaseMap
 from fairmap.models.chain import MOST_ROWS, fit_chain
+from fairmap.models.copulas import fit_copulas
 from fairmap.models.selection import fit_selection
 from fairmap.models.standing import fit_rank_in_group, with_standing_column
 from fairmap.randomness import RowGenerator
-from fairmap.table.people import has_repeats
 from fairmap.transport.chain import Chain
-from fairmap.transport.step import Step
+from fairmap.transport.step import Batch, Step
 from fairmap.transport.walks import WalkToBarycenter, WalkToPrivileged
 
 # The error in a group's distribution grows with its columns over its rows, and a redrawn cell is free of it.
@@ -78,6 +78,15 @@ class SequentialMap(BaseMap):
 
     def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
         data = data.at_most(MOST_ROWS, rng)
+        if self.target == "privileged" and (copulas := fit_copulas(data)):
+            # The other variables follow, given the amounts as they now are.
+            row_rng = RowGenerator.numbered(int(rng.integers(2**62)), len(data))
+            values = copulas.apply(Batch(data.variables, data.values, data.values, data.groups, row_rng))
+            variables = [replace(v, fixed=j in copulas.members) for j, v in enumerate(data.variables)]
+            return [copulas, *self._walk(replace(data, variables=variables, values=values), rng)]
+        return self._walk(data, rng)
+
+    def _walk(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
         standing = fit_rank_in_group(data, may_select=self.target == "privileged") if self.keep_rank else None
         ranked = with_standing_column(standing, data)
         chain = fit_chain(ranked, rng)
@@ -87,7 +96,7 @@ class SequentialMap(BaseMap):
         redrawn = np.minimum(_LEAST_REDRAWN * shortage, _MOST_REDRAWN) * (shortage > 1) * self.redraw
         sparing = np.full(len(data.shares), self.walk == "sparing")
         # A sparing walk depends on the whole row, so it would part the rows of one person.
-        if self.walk == "auto" and not has_repeats(data.people):
+        if self.walk == "auto" and not data.is_panel:
             sparing[1:] = [
                 not redrawn[g] and _sparing_pays(chain, ranked, g, rng) for g in range(1, len(sparing))
             ]

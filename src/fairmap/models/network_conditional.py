@@ -6,8 +6,10 @@ from fairmap.arrays import Floats, Ints, Mask
 from fairmap.encoding.bases import output_basis, shift_bases
 from fairmap.encoding.discretiser import Discretiser
 from fairmap.models.coded_rows import FOLDS, CodedRows
+from fairmap.models.context_tables import absent_pairs, interactions, sparse_ties
 from fairmap.models.network import Examples, distilled, ensemble_of, log_likelihoods, train_network
 from fairmap.models.offsets import fit_offsets
+from fairmap.models.slopes import fit_slopes
 from fairmap.models.structure import SURELY_ABSENT, never_together
 from fairmap.models.trend import fit_trend
 from fairmap.transport.network import Network
@@ -36,6 +38,11 @@ def fit_conditional(
     prior = (overall + absent[groups] + exclusions).astype(np.float32)
     fitted = fit_trend(rows, j, encoder, earlier, parents) if isinstance(encoder, Discretiser) else None
     trend, centres = fitted or (None, np.zeros(len(codes)))
+
+    ties = sparse_ties(
+        rows, j, parents, prior + (trend.residuals.log_lift(centres).astype(np.float32) if trend else 0)
+    )
+    prior = prior + sum(tie.left_out for tie in ties)
 
     def examples(told: Ints) -> Examples:
         shifted = centres + (trend.intercepts[told] - trend.intercepts[groups] if trend else 0)
@@ -66,10 +73,18 @@ def fit_conditional(
     gains = scores[True] - scores[False]
     z = gains.sum() / np.sqrt((gains**2).sum() + 1e-9)
     reads_group = bool(z > _LEAST_Z and gains.sum() > _LEAST_NATS)
+    reached = logits[reads_group] + shifts[reads_group][0][groups].astype(np.float32)
+    joint = interactions(rows, j, earlier, reached)
+    reached = reached + sum(each.left_out for each in joint)
+    slopes, slope_nats = fit_slopes(rows, j, parents, reached)
     offsets = shifts[reads_group][0] + overall + np.where(seen, absent, 0)
     evidence = np.maximum(shifts[False][1], (z**2 - _LEAST_Z**2) / 2 * reads_group)
     evidence += SURELY_ABSENT * (absent != absent[0])[:, seen].any(axis=1)
-    return NetworkConditional(j, bases, trend, network, reads_group, offsets, excluded, seen), evidence
+    evidence = np.maximum(evidence, slope_nats) + sum(each.nats for each in joint if each.table.by_group)
+    tables = [*(each.table for each in ties + joint), *slopes, *absent_pairs(rows, j, earlier, reached)]
+    return NetworkConditional(
+        j, bases, trend, network, reads_group, offsets, excluded, seen, tables
+    ), evidence
 
 
 def _cross_fit(

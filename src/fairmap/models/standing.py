@@ -17,7 +17,6 @@ from fairmap.models.fair_levels import fit_fair_levels
 from fairmap.models.quantiles import fit_quantiles
 from fairmap.models.trees import Input, fit_trees, inputs_of, is_binary
 from fairmap.randomness import RowGenerator
-from fairmap.table.people import has_repeats
 from fairmap.transport.standing import FairLevel, RankInGroup, Standing
 
 # with fewer, the trees' ranks are mostly noise, and keeping them would only move more cells
@@ -86,7 +85,7 @@ def with_standing_column(standing: Standing | None, data: Dataset) -> Dataset:
 
 def _label(data: Dataset) -> Floats | None:
     # A standing would differ between the groups given a fixed column, and would move what is constant in a person.
-    if has_repeats(data.people) or any(variable.fixed for variable in data.variables):
+    if data.is_panel or any(variable.fixed for variable in data.variables):
         return None
     known = np.zeros(0) if data.label is None else data.label[~np.isnan(data.label)]
     return (

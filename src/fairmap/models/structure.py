@@ -48,6 +48,7 @@ def walking_order(variables: Sequence[Variable], codes: Ints, groups: Ints, cons
             variables[j].is_label,
             not constant[j],
             variables[j].column != NO_COLUMN,
+            variables[j].is_ending,
             distance(j),
         ),
     )

@@ -22,11 +22,11 @@ class Input(NamedTuple):
 
 
 def inputs_of(variables: Sequence[Variable]) -> list[Input]:
-    """All but a mapped label, which may be absent."""
+    """All but endings, and a mapped label, which may be absent."""
     return [
         Input(j, v.encoder.size, isinstance(v.encoder, Discretiser))
         for j, v in enumerate(variables)
-        if not v.is_label
+        if not v.is_label and not v.is_ending
     ]
 
 

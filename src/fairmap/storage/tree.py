@@ -53,7 +53,8 @@ def from_tree(tree: Any, arrays: Arrays) -> Any:
                     raise UnknownPart(
                         quoted(name) + (f" in version {node['version']:d}" if "op" in node else "")
                     )
-                return cls(**{attribute: build(node[key]) for attribute, key in LAYOUTS[cls].keys.items()})
+                given = {**LAYOUTS[cls].added, **node}
+                return cls(**{attribute: build(given[key]) for attribute, key in LAYOUTS[cls].keys.items()})
             case {"array": key}:
                 return arrays[key]
             case {"pairs": pairs}:

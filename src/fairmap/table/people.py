@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fairmap.arrays import Ints, Mask
+from fairmap.randomness import value_keys
 from fairmap.table.cells import Cells
 from fairmap.table.codes import is_drawn_by_lot, is_numbering, is_written_like_codes
 from fairmap.table.roles import Roles
@@ -20,6 +21,7 @@ _FEWEST_KEYS = 8  # with fewer values, or one that most rows have, a column is a
 _VERY_MANY_KEYS, _MANY_KEYS, _MOST_ROWS_A_KEY = 60, 20, 60
 # Errors in guessing a column from a key, over those from a shuffled key. Namesakes and slips cause a few.
 _EXACT, _NEARLY_EXACT = 0.02, 0.1
+_LEAST_REPEATED = 0.02  # of the rows, for their copies to count
 _FEWEST_CHANCE_ERRORS = 10  # with fewer, a perfect guess proves nothing
 
 
@@ -32,10 +34,30 @@ def find_people(table: Table, roles: Roles, strata: Ints) -> Ints:
     keys = list(
         _keys([table.cells(name) for name in table.header.labels if name not in roles.sensitive], strata)
     )
-    ids = pd.factorize(table.id_keys(roles.id))[0] if roles.id else np.arange(len(table))
+    if roles.id:
+        ids = pd.factorize(table.id_keys(roles.id))[0]
+    else:
+        unread = {*roles.sensitive, *roles.keep, *roles.drop}
+        ids = _records([table.cells(name) for name in table.header.labels if name not in unread], strata)
     # A birth date is a little coarser than the person, by chance, and must not displace their id.
     coarser = [key for key in keys if not has_repeats(ids) or key.max() <= ids.max() / 2]
     return min(coarser, key=np.max, default=ids)
+
+
+def person_column(table: Table, people: Ints) -> str | None:
+    """The column by which `find_people` numbered them."""
+
+    def names_them(cells: Cells) -> bool:
+        named = np.array(list(map(bool, cells.texts)))[cells.index]
+        return bool(named.any()) and np.array_equal(
+            *(pd.factorize(each[named])[0] for each in (cells.index, people))
+        )
+
+    return max(
+        (name for name in table.header.labels if names_them(table.cells(name))),
+        key=lambda name: len(table.cells(name).texts),
+        default=None,
+    )
 
 
 def _keys(columns: list[Cells], strata: Ints) -> Iterator[Ints]:
@@ -57,6 +79,23 @@ def _keys(columns: list[Cells], strata: Ints) -> Iterator[Ints]:
             is_key = bool(constant) or (group_errors <= _EXACT and fixes_more)
         if is_key:
             yield key
+
+
+def _records(columns: list[Cells], strata: Ints) -> Ints:
+    """Copies of a record share a number, where they keep to one group and are far more common than by chance."""
+    apart, rng = np.arange(len(strata)), np.random.default_rng(0)
+    codes = [
+        cells.index for cells in columns if len(cells.texts) < len(strata)
+    ]  # a row number parts the copies
+    if len(codes) < 2:
+        return apart
+    records = pd.factorize(value_keys(1.0 * np.column_stack(codes)))[0]
+    if (repeats := len(records) - records.max() - 1) < max(_VERY_MANY_KEYS, _LEAST_REPEATED * len(records)):
+        return apart
+    shuffled = value_keys(1.0 * np.column_stack([rng.permutation(each) for each in codes]))
+    by_chance, sizes = len(records) - len(np.unique(shuffled)), np.bincount(records)
+    are_copies = max(by_chance, sizes[sizes >= RARE_BELOW].sum()) <= _NEARLY_EXACT * repeats
+    return records if are_copies and relative_errors(records, strata + 1) <= _EXACT else apart
 
 
 def _holds_amounts_or_dates(cells: Cells) -> bool:

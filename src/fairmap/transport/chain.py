@@ -8,7 +8,7 @@ from fairmap.arrays import Floats, Ints
 from fairmap.encoding.bases import middles
 from fairmap.encoding.categories import CategoryEncoder
 from fairmap.encoding.discretiser import Discretiser
-from fairmap.encoding.variables import Variable
+from fairmap.encoding.variables import Variable, draws_for
 from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 from fairmap.transport.conditional import ConditionalModel
@@ -49,9 +49,8 @@ class Chain:
                 continue
             p = conditional.distribution(codes[rows], groups[rows])
             q = conditional.distribution(mapped[rows], np.zeros_like(rows))
-            mapped[rows, j] = couple_codes(
-                conditional, variables[j].encoder, codes[rows, j], p, q, row_rng[rows]
-            )
+            draws = draws_for(variables, j, codes[rows], row_rng[rows])
+            mapped[rows, j] = couple_codes(conditional, variables[j].encoder, codes[rows, j], p, q, draws)
             if redrawn.any():
                 mapped[redrawn, j] = pick(q[redrawn[rows]], row_rng[redrawn].uniform("redraw", j))
             moved[:, j] = mapped[:, j] != codes[:, j]
@@ -71,9 +70,8 @@ class Chain:
                 q = barycenter_distribution(distributions, weights, middles(encoder))
             else:
                 q = np.einsum("gr,grc->rc", weights, distributions)
-            mapped[:, j] = couple_codes(
-                conditional, encoder, codes[:, j], conditional.distribution(codes, groups), q, row_rng
-            )
+            p, draws = conditional.distribution(codes, groups), draws_for(variables, j, codes, row_rng)
+            mapped[:, j] = couple_codes(conditional, encoder, codes[:, j], p, q, draws)
             if isinstance(encoder, CategoryEncoder):
                 # A category that only some groups have calls for those groups' later cells.
                 weights = weights * (distributions[:, np.arange(len(codes)), mapped[:, j]] + 1e-12)

@@ -15,7 +15,7 @@ from fairmap.messages import FairmapError, listed, tracked
 from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 from fairmap.table.table import Table
-from fairmap.transport.keying import CellKeys, RowDensity
+from fairmap.transport.keying import Keying
 from fairmap.transport.partial import PartialRepair
 from fairmap.transport.step import Batch, Step
 
@@ -34,13 +34,14 @@ class Provenance:
     attributes: dict[str, Any]  # what the estimator reports of its fit
 
 
-@stored("map")
+@stored("map", added={"attempts": 1})
 class FittedMap:
     schema: Schema
     steps: list[Step]
     seed: str  # a whole number, as text, since many JSON readers round large integers
-    keying: RowDensity | CellKeys | None  # with none, every row is keyed by its values and its place
+    keying: Keying | None  # with none, every row is keyed by its values and its place
     provenance: Provenance
+    attempts: int = 6  # at a row that breaks a constraint or has a new pair of values; the last one stands
 
     @property
     def needs_groups(self) -> bool:
@@ -83,12 +84,14 @@ class FittedMap:
         after, schema = before.copy(), self.schema
 
         def map_block(start: int) -> None:
-            rows = slice(start, start + _BLOCK_ROWS)
-            values = schema.fold(before[rows])
-            mapped = apply_steps(
-                self.steps, Batch(schema.variables, values, values, groups[rows], row_rng[rows])
-            )
-            after[rows] = schema.unfold(before[rows], mapped, row_rng[rows])
+            rows = np.arange(start, min(start + _BLOCK_ROWS, len(before)))
+            for attempt in range(self.attempts):
+                values, draws = schema.fold(before[rows]), row_rng[rows]
+                draws = draws.fork("attempt", attempt) if attempt else draws
+                mapped = apply_steps(self.steps, Batch(schema.variables, values, values, groups[rows], draws))
+                after[rows], failed = schema.unfold(before[rows], mapped, draws)
+                if not len(rows := rows[failed]):
+                    return
 
         if len(before) <= _BLOCK_ROWS:
             map_block(0)

@@ -60,6 +60,24 @@ class CellKeys:
         ).keys
 
 
+@stored("person_keys")
+class PersonKeys:
+    """For a table in which one column names the person, though it is no id. A table may lack it."""
+
+    column: str
+
+    def keys(self, schema: Schema, parsed: Parsed, positions: Keys | None) -> Keys:
+        own = schema.row_keys(parsed.table, parsed.values)
+        if not parsed.table.header.find(self.column):
+            return own
+        cells = parsed.table.cells(self.column)
+        is_named = np.array(list(map(bool, cells.texts)))[cells.index]
+        return np.where(is_named, text_keys(map(word_key, cells.texts))[cells.index], own)
+
+
+Keying = RowDensity | CellKeys | PersonKeys
+
+
 def _log_share_of_code(variable: Variable, values: Floats, codes: Ints) -> Floats:
     """A value that is not known to recur has none, unless its code has no values to tell apart."""
     known, known_codes, weights, fresh = variable.encoder.items()

@@ -1,4 +1,4 @@
-"""A conditional model whose logits add up a trend, a small network, the group's offsets and excluded pairs."""
+"""A conditional model whose logits add up a trend, a small network, the group's offsets and tables of counts."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -9,6 +9,7 @@ import numpy as np
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.stored import stored
 from fairmap.transport.conditional import ConditionalModel
+from fairmap.transport.context_table import ContextTable
 from fairmap.transport.network import Network, softmax
 from fairmap.transport.trend import Trend
 
@@ -25,7 +26,7 @@ class _Contributions(NamedTuple):
     by_centre: Floats  # what a unit of the trend's centre adds to the rest
 
 
-@stored("network_conditional")
+@stored("network_conditional", added={"tables": []})
 class NetworkConditional(ConditionalModel):
     variable: int
     parents: dict[int, Floats]  # for each variable that the network reads: its codes x features
@@ -35,15 +36,26 @@ class NetworkConditional(ConditionalModel):
     offsets: Floats  # groups x codes
     excluded: dict[int, Mask]  # for a parent: its codes x the codes that never go with them
     seen: Mask
+    tables: list[ContextTable]
     excluded_logit: float = EXCLUDED_LOGIT
 
     @cached_property
     def sources(self) -> list[int]:
-        return sorted({*self.parents, *(self.trend.slopes if self.trend else ())})
+        return sorted({*self._inputs, *(j for table in self.tables for j in table.levels)})
+
+    @cached_property
+    def _inputs(self) -> list[int]:
+        alone = (j for table in self.tables if table.is_plain for j in table.levels)
+        return sorted({*self.parents, *(self.trend.slopes if self.trend else ()), *alone})
+
+    @cached_property
+    def _joint_tables(self) -> list[ContextTable]:
+        return [table for table in self.tables if not table.is_plain]
 
     @cached_property
     def differs(self) -> Mask:
-        return self.reads_group | (self.offsets != self.offsets[0]).any(axis=1)
+        by_group = self.reads_group or any(table.by_group for table in self.tables)
+        return by_group | (self.offsets != self.offsets[0]).any(axis=1)
 
     def tilted(self, group: int, logits: Floats) -> Self:
         offsets = self.offsets.copy()
@@ -55,7 +67,7 @@ class NetworkConditional(ConditionalModel):
         result = np.empty((len(codes), size))
         for start in range(0, len(codes), _CACHED_ROWS):
             rows = slice(start, start + _CACHED_ROWS)
-            picks = np.column_stack([groups[rows], codes[rows][:, self.sources]]) + starts
+            picks = np.column_stack([groups[rows], codes[rows][:, self._inputs]]) + starts
             # Added in order: a matrix product in single precision would round by the batch's size.
             sums = by_code[picks[:, 0]]
             for column in picks.T[1:]:
@@ -69,6 +81,8 @@ class NetworkConditional(ConditionalModel):
                 logits, scale = outputs[:, :-1], 1 + outputs[:, -1:]
             if self.trend:
                 logits = logits + self.trend.residuals.log_lift(centres) * scale
+            for table in self._joint_tables:
+                logits = logits + table.logits[table.contexts(codes[rows], groups[rows])]
             result[rows] = softmax(logits.astype(float))
         return result
 
@@ -90,11 +104,13 @@ class NetworkConditional(ConditionalModel):
         intercepts = self.trend.intercepts[read] if self.trend else 0 * read
         blocks = [np.column_stack([intercepts, group_features(groups)[read] @ by_group])]
         blocks[0][:, 1 : 1 + size] += self.offsets
-        for j in self.sources:
-            block = np.zeros((len((slopes | self.parents)[j]), 1 + first.shape[1]))
+        for j in self._inputs:
+            own = [t.logits[t.levels[j]] for t in self.tables if t.is_plain and j in t.levels]
+            block = np.zeros((len(own[0] if own else (slopes | self.parents)[j]), 1 + first.shape[1]))
+            block[:, 1 : 1 + size] += sum(own)
             block[:, 0] = slopes.get(j, 0)
             if j in self.parents:
-                block[:, 1:] = self.parents[j] @ weights[j]
+                block[:, 1:] += self.parents[j] @ weights[j]
             block[:, 1 : 1 + size] += self.excluded_logit * self.excluded.get(j, False)
             blocks.append(block)
         starts = np.cumsum([0, *map(len, blocks[:-1])])

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from fairmap.encoding.constraints import described
 from fairmap.files.formats import open_table
 from fairmap.files.source import ReadOptions
 from fairmap.messages import listed, quietly
@@ -25,6 +26,12 @@ def inspect_map(path: Path) -> str:
     facts = {"format version": format_version(path), **describe(fitted)}
     facts |= {"needs the group when applied": fitted.needs_groups, "holds training rows": fitted.holds_rows}
     names = [column.name for column in schema.columns]
+    rules = {
+        "Rules that mapped rows keep": described(schema.constraints, names),
+        "Pairs for which a row with a new combination is drawn again": [
+            p.describe(names) for p in schema.known_pairs
+        ],
+    }
     return as_plain_text(
         [
             Grid(
@@ -35,14 +42,7 @@ def inspect_map(path: Path) -> str:
             ),
             _groups(schema.groups),
             _columns(schema.names, schema.roles, schema.columns, schema.left_out),
-            *[
-                Grid(
-                    "",
-                    ["Constraints that are kept"],
-                    [[constraint.describe(names)] for constraint in schema.constraints],
-                )
-            ]
-            * bool(schema.constraints),
+            *(Grid("", [title], [[line] for line in lines]) for title, lines in rules.items() if lines),
         ]
     )
 

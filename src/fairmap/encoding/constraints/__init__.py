@@ -1,39 +1,81 @@
-"""Exact relations between columns. A row that broke one would show that it had been moved.
+"""Rules that real rows keep. A row that broke one would show that it had been moved.
 
 Methods never see a constrained column: it is folded away before they run and worked out again afterwards.
 """
 
 from collections.abc import Sequence
 
-from fairmap.arrays import Floats, differs
-from fairmap.encoding.constraints.base import Constraint, ConstraintSearch
+import numpy as np
+
+from fairmap.arrays import Floats, Mask
+from fairmap.encoding.constraints.base import Constraint, ConstraintSearch, part_name
+from fairmap.encoding.constraints.calendars import find_calendar_fields, split_timestamps
 from fairmap.encoding.constraints.dummies import find_dummies
-from fairmap.encoding.constraints.formulas import find_formulas
+from fairmap.encoding.constraints.endings import find_endings
+from fairmap.encoding.constraints.formula_search import find_formulas, find_steps_in_time
 from fairmap.encoding.constraints.lookups import find_lookups
-from fairmap.encoding.constraints.orderings import find_orderings
+from fairmap.encoding.constraints.near_formulas import find_near_formulas
+from fairmap.encoding.constraints.orderings import find_orderings, find_orderings_of_timestamps
+from fairmap.encoding.constraints.precision import find_precisions
 from fairmap.randomness import RowGenerator
 
 
 def find_constraints(search: ConstraintSearch) -> list[Constraint]:
     """The table's constraints, in the order in which they are restored."""
-    found: list[list[Constraint]] = []
-    for finder in (find_dummies, find_formulas, find_lookups, find_orderings):
-        found.append(list(finder(search)))
-    dummies, formulas, lookups, orderings = found
+    precisions = list(find_precisions(search))
+    dummies, fields = list(find_dummies(search)), list(find_calendar_fields(search))
+    formulas = [*find_formulas(search), *find_steps_in_time(search)]
+    lookups, of_timestamps = list(find_lookups(search)), list(find_orderings_of_timestamps(search))
+    timestamps, orderings = list(split_timestamps(search)), list(find_orderings(search))
+    near = list(find_near_formulas(search, {j for ordering in orderings for j in ordering.columns}))
     # A column derived early may depend on one that was derived later.
-    return dummies + orderings + lookups[::-1] + formulas[::-1]
+    found: list[Constraint] = [*dummies, *orderings, *near[::-1], *timestamps, *of_timestamps]
+    found += [*lookups[::-1], *formulas[::-1], *fields]
+    # A value is finished as soon as it is worked out, since other columns may be computed from it.
+    for finish in [*find_endings(search, precisions), *precisions]:
+        writers = [k for k, other in enumerate(found) if other.columns[0] == finish.columns[0]]
+        found.insert(max(writers, default=-1) + 1, finish)
+    return found
 
 
-def restore(constraints: Sequence[Constraint], before: Floats, after: Floats, row_rng: RowGenerator) -> None:
-    """Work out the constrained columns of `after` in place. Where that cannot be done, a constraint's cells go back."""
+def with_parts(constraints: Sequence[Constraint], values: Floats) -> Floats:
+    """A copy of the columns, followed by the parts."""
+    splitting = sorted((c for c in constraints if c.parts), key=lambda c: min(c.parts))
+    wide = np.hstack([values, np.zeros((len(values), sum(len(c.parts) for c in splitting)))])
+    for constraint in splitting:
+        constraint.measure(wide)
+    return wide
+
+
+def fold(constraints: Sequence[Constraint], wide: Floats) -> Floats:
+    folded = wide.copy()
+    for constraint in constraints:
+        constraint.fold(wide, folded)
+    return folded
+
+
+def restore(constraints: Sequence[Constraint], before: Floats, after: Floats, row_rng: RowGenerator) -> Mask:
+    """Work out the constrained columns of `after` in place.
+
+    Where that cannot be done, a constraint's cells go back. Gives the rows in which that happened.
+    """
     for number, constraint in enumerate(constraints):
         constraint.restore(before, after, row_rng.fork(number))
-    undone = True
+    failed, undone = np.zeros(len(after), bool), True
     while undone:
         undone = False
         for constraint in constraints:
-            columns = constraint.columns
-            rows = constraint.broken(after) & differs(before[:, columns], after[:, columns]).any(axis=1)
-            for column in columns:
-                after[rows, column] = before[rows, column]
-            undone |= bool(rows.any())
+            if (rows := constraint.broken(after)).any() and (
+                rows := rows & constraint.changed(before, after)
+            ).any():
+                after[np.ix_(rows, constraint.columns)] = before[np.ix_(rows, constraint.columns)]
+                failed, undone = failed | rows, True
+    return failed
+
+
+def described(constraints: Sequence[Constraint], columns: Sequence[str]) -> list[str]:
+    """Each constraint in words, given the columns' names."""
+    names = list(columns)
+    for _, (source, word) in sorted(part for c in constraints for part in c.parts.items()):
+        names.append(part_name(names[source], word))
+    return [constraint.describe(names) for constraint in constraints]

@@ -1,13 +1,14 @@
 """One column that never exceeds another, such as a start and an end."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 
 from fairmap.arrays import Floats, Mask, differs
-from fairmap.encoding.binning import learn_discretiser
 from fairmap.encoding.constraints.base import Constraint, ConstraintSearch
+from fairmap.encoding.constraints.calendars import dates_of, is_timestamp
 from fairmap.encoding.discretiser import Discretiser, rounded
 from fairmap.messages import quoted
 from fairmap.randomness import RowGenerator
@@ -26,9 +27,8 @@ class Ordering(Constraint):
     strict: bool
     as_gap: bool  # the two run close together, so the variable is the target's distance from the anchor
     discretiser: Discretiser
-    reach: float = (
-        0.05  # in ranks: how far past its bound a mended value may land, so that they do not pile up on it
-    )
+    # In ranks: how far past its bound a mended value may land, so that none pile up on it. With 0, none is mended.
+    reach: float = 0.05
 
     @property
     def columns(self) -> list[int]:
@@ -38,21 +38,21 @@ class Ordering(Constraint):
         low, high = (quoted(names[j]) for j in [self.anchor, self.target][:: self.side])
         return f"{low} {'<' if self.strict else '<='} {high}"
 
-    def _gap(self, values: Floats) -> Floats:
+    def gap(self, values: Floats) -> Floats:
         return rounded(values[:, self.target] - values[:, self.anchor], self.discretiser.places)
 
     def fold(self, values: Floats, folded: Floats) -> None:
         if self.as_gap:
-            folded[:, self.target] = self._gap(values)
+            folded[:, self.target] = self.gap(values)
 
     def restore(self, before: Floats, after: Floats, row_rng: RowGenerator) -> None:
         anchor, gap = after[:, self.anchor], after[:, self.target]
         if self.as_gap:
-            moved = differs(before[:, self.anchor], anchor) | differs(self._gap(before), gap)
+            moved = differs(before[:, self.anchor], anchor) | differs(self.gap(before), gap)
             after[:, self.target] = np.where(
                 moved, self.discretiser.snap(anchor + gap), before[:, self.target]
             )
-        rows = self.broken(after) & differs(before[:, self.columns], after[:, self.columns]).any(axis=1)
+        rows = self.broken(after) & self.changed(before, after) & (self.reach > 0)
         bound = self.discretiser.rank(anchor[rows], tie=float((self.side > 0) == self.strict))
         room = np.minimum(1 - bound if self.side > 0 else bound, self.reach)
         ranks = bound + self.side * room * row_rng[rows].uniform("reach")
@@ -64,8 +64,28 @@ class Ordering(Constraint):
 
 
 def find_orderings(search: ConstraintSearch) -> Iterator[Ordering]:
-    values, shapes, discretisers = search.values, search.shapes, search.discretisers
-    columns = [j for j in search.ranged() if j not in search.unordered and j in discretisers]
+    columns = [j for j in search.ranged() if j not in search.unordered and not is_timestamp(search, j)]
+    for ordering in _orderings(search, columns):
+        if ordering.as_gap:
+            search.fold_to(ordering.target, ordering.gap(search.values))
+        yield ordering
+
+
+def find_orderings_of_timestamps(search: ConstraintSearch) -> Iterator[Ordering]:
+    """One that is hours after another is moved as that gap. Otherwise each keeps its own day and time of day."""
+    ticks_a_day = {j: ticks for j, ticks, _ in dates_of(search) if is_timestamp(search, j)}
+    for ordering in _orderings(search, list(ticks_a_day)):
+        gap = ordering.gap(search.values)
+        if ordering.as_gap and np.nanmedian(np.abs(gap)) < ticks_a_day[ordering.target] / 2:
+            search.fold_to(ordering.target, gap)
+            search.take(ordering.target, derived=False)
+            yield ordering
+        else:
+            yield replace(ordering, as_gap=False, reach=0.0)
+
+
+def _orderings(search: ConstraintSearch, columns: list[int]) -> Iterator[Ordering]:
+    values, shapes = search.values, search.shapes
     columns.sort(key=lambda j: np.nanmean(values[:, j]))
     glance = values[:: len(values) // 200 + 1]
     pairs = [
@@ -88,9 +108,6 @@ def find_orderings(search: ConstraintSearch) -> Iterator[Ordering]:
             and np.nanstd(gap) < 0.7 * np.nanstd(values[:, target])
         )
         used |= {anchor, target}
-        if as_gap:
-            places = shapes[target].places
-            discretisers[target] = learn_discretiser(rounded(gap, places), places, people=search.people)
         yield Ordering(target, anchor, side, not (gap == 0).any(), as_gap, shapes[target])
 
 
