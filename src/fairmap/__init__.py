@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fairmap.methods.adversarial import GANSan as GANSan
     from fairmap.methods.barycenter import BarycenterRepair as BarycenterRepair
     from fairmap.methods.blind import BlindMap as BlindMap
+    from fairmap.methods.certified import CertifiedMap as CertifiedMap
     from fairmap.methods.quantile import QuantileRepair as QuantileRepair
     from fairmap.methods.registry import load as load
     from fairmap.methods.score import ScoreRepair as ScoreRepair
@@ -31,6 +32,7 @@ _HOMES = {
     "WGAN": "methods.adversarial",
     "BarycenterRepair": "methods.barycenter",
     "BlindMap": "methods.blind",
+    "CertifiedMap": "methods.certified",
     "QuantileRepair": "methods.quantile",
     "ScoreRepair": "methods.score",
     "SequentialMap": "methods.sequential",

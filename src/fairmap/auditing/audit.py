@@ -8,13 +8,18 @@ import numpy as np
 
 from fairmap.arrays import Floats, Ints
 from fairmap.auditing.attackers.models import Classifier
+from fairmap.auditing.certificate import Certificate
 from fairmap.auditing.data import AuditData
+from fairmap.auditing.deciding import OwnModel
+from fairmap.auditing.metrics.amounts import Amounts, measure_amounts
 from fairmap.auditing.metrics.cost import Cost, measure_cost
 from fairmap.auditing.metrics.decisions import Rates
 from fairmap.auditing.metrics.exposure import Exposure, Gate
+from fairmap.auditing.metrics.impact import Breakdown, ImpactTable, impact_tables
 from fairmap.auditing.metrics.impossible import Impossible, count_impossible
 from fairmap.auditing.metrics.protection import ColumnAttacks, Protection, attack_columns, measure_protection
 from fairmap.auditing.metrics.ranking import Ranking, measure_ranking
+from fairmap.auditing.metrics.shifts import Shift
 from fairmap.auditing.metrics.trade_off import Point, measure_trade_off
 from fairmap.auditing.metrics.transformation import Transformation, measure_transformation
 from fairmap.auditing.metrics.use_cases import DownstreamModel, Fairness, Learner, measure_fairness, rates_in
@@ -39,6 +44,13 @@ class Audit:
     edited: tuple[Ints, Floats] | None = (
         None  # a group for each row, and the row as it was mapped to that one
     )
+
+    approve: float | None = None  # the share of people whom the audit's own models approve
+    breakdowns: Sequence[Breakdown] = ()  # of the audited rows
+    own_models: Sequence[OwnModel] = ()  # the user's: in the original, and perhaps in the mapped table
+    label_impact: Sequence[ImpactTable] = ()
+    certificate: Certificate | None = None
+    shifts: list[Shift] | None = None  # since the map was fitted
 
     @property
     def mapped(self) -> Floats | None:
@@ -83,7 +95,7 @@ class Audit:
         """Fitted on the original rows, out of fold."""
         if (label := self.data.original.label) is None or self.learner is None:
             return None
-        return DownstreamModel(self.data, self.data.before.values, label, self.learner)
+        return DownstreamModel(self.data, self.data.before.values, label, self.learner, self.approve)
 
     @cached_property
     def fairness(self) -> Fairness | None:
@@ -94,11 +106,46 @@ class Audit:
     @cached_property
     def ranking(self) -> Ranking | None:
         label = self.data.original.label
-        return None if label is None else measure_ranking(self.data, label, self.mapped, self.redrawn)
+        return (
+            None
+            if label is None
+            else measure_ranking(self.data, label, self.mapped, self.redrawn, self.approve)
+        )
+
+    @cached_property
+    def amounts(self) -> Amounts | None:
+        return (
+            None if self.data.amounts is None else measure_amounts(self.data, *self.data.amounts, self.mapped)
+        )
+
+    @cached_property
+    def impact(self) -> list[list[ImpactTable]]:
+        """Of the user's own decisions, or else of the downstream model's: before, and after if they differ."""
+        if self.own_models or self.downstream is None or not self.breakdowns:
+            return [model.tables for model in self.own_models]
+        versions = {
+            "a model of the original table": self.data.before.values,
+            "that model, given the mapped rows": self.mapped,
+        }
+        return [
+            impact_tables(
+                subject, 1.0 * self.downstream.decide(values), None, self.breakdowns, self.data.weights
+            )
+            for subject, values in versions.items()
+            if values is not None
+        ]
+
+    @property
+    def decisions_before(self) -> Rates | None:
+        return (
+            self.own_models[0].rates if self.own_models else self.fairness.baseline if self.fairness else None
+        )
 
     @property
     def decisions(self) -> Rates | None:
-        """Those of the downstream model, on the table as it is written."""
+        """The user's own, or else those of the downstream model, on the table as it is written."""
+        if self.own_models:
+            return self.own_models[-1].rates
         if self.fairness is None or self.data.after is None:
             return self.fairness.baseline if self.fairness else None
         return next(

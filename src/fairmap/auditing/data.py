@@ -59,6 +59,7 @@ class AuditData:
     carried: View  # the other columns of the file as it is written, and each row's position
     roles: dict[str, str]  # of each carried column
     written_label: Floats | None  # as `original.label`, in the written table
+    amounts: tuple[Floats, Floats] | None  # a numeric label, in the original and in the written table
     # The rows that attackers are scored on. Every group counts equally there, so a handful of rows with a blank
     # or rare group would drown the others in noise.
     judged: Mask
@@ -98,7 +99,8 @@ class AuditData:
 
     def balanced_error(self, guesses: Ints, rows: slice = slice(None)) -> float:
         """Of guesses at the groups of these rows."""
-        return balanced_error(guesses[self.judged[rows]], self.groups[rows][self.judged[rows]])
+        judged = self.judged[rows]
+        return balanced_error(guesses[judged], self.groups[rows][judged], self.weights[rows][judged])
 
     def carried_as(self, *roles: str) -> View:
         return self.carried.columns([name for name, role in self.roles.items() if role in roles])

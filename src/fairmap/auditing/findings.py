@@ -1,20 +1,41 @@
 """All that an audit found, as plain values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from fairmap.auditing.audit import Audit
+from fairmap.auditing.certificate import Certificate
+from fairmap.auditing.metrics.amounts import Amounts
 from fairmap.auditing.metrics.cost import Cost
 from fairmap.auditing.metrics.decisions import Rates
+from fairmap.auditing.metrics.estimates import Estimate
 from fairmap.auditing.metrics.exposure import Exposure
+from fairmap.auditing.metrics.impact import ImpactTable
 from fairmap.auditing.metrics.impossible import Impossible
 from fairmap.auditing.metrics.protection import Protection
+from fairmap.auditing.metrics.shifts import Shift
 from fairmap.auditing.metrics.trade_off import Point
 from fairmap.auditing.metrics.transformation import Transformation
 from fairmap.auditing.metrics.use_cases import Fairness
 from fairmap.auditing.registry import Figures, figures_of
 from fairmap.messages import tracked
+
+
+@dataclass(frozen=True)
+class Alternative:
+    kind: str  # "own", "raw", "dropped", "proxies", "map" or "score"
+    name: str
+    needs_group: bool | None  # at the time of a decision; None where that is not known
+    auc: float
+    impact_ratio: Estimate | None  # of the category that fares worst
+
+
+@dataclass(frozen=True)
+class OwnDecisions:
+    subject: str
+    approved: float
+    rates: Rates
 
 
 @dataclass(frozen=True)
@@ -30,6 +51,12 @@ class Findings:
     trade_off: list[Point] | None = None
     impossible: Impossible | None = None
     exposure: Exposure | None = None  # where `run` judges the file
+    amounts: Amounts | None = None  # for a numeric label
+    certificate: Certificate | None = None
+    shifts: list[Shift] | None = None
+    own_decisions: list[OwnDecisions] = field(default_factory=list)
+    adverse_impact: list[ImpactTable] = field(default_factory=list)  # of the decisions, and then of the label
+    alternatives: list[Alternative] | None = None
 
 
 def findings_of(audit: Audit) -> Findings:
@@ -42,8 +69,15 @@ def findings_of(audit: Audit) -> Findings:
         "impossible",
         "transformation",
         "trade_off",
+        "amounts",
+        "certificate",
+        "shifts",
     )
     found = {name: getattr(audit, name) for name in tracked("Auditing", parts)}
+    found["own_decisions"] = [
+        OwnDecisions(each.subject, each.approved, each.rates) for each in audit.own_models
+    ]
+    found["adverse_impact"] = [table for tables in (*audit.impact, audit.label_impact) for table in tables]
     groups = list(audit.data.original.group_names)
     return Findings(
         figures_of(audit), groups, np.bincount(audit.data.groups, minlength=len(groups)).tolist(), **found

@@ -11,6 +11,7 @@ from fairmap.auditing.views import ParsedColumn
 from fairmap.messages import FairmapError, notice
 from fairmap.table.roles import Roles
 from fairmap.table.table import Table
+from fairmap.table.weights import GIVEN_WEIGHT
 
 Columns = dict[str, ParsedColumn]
 
@@ -57,6 +58,7 @@ def carried_roles(
         "sensitive": [] if is_raw else roles.sensitive,
         "label": [roles.label],
         "id": [roles.id],
+        "weight": [roles.weight],
         "kept": roles.keep,
         "fixed": roles.fixed,
     }
@@ -67,6 +69,7 @@ def carried_roles(
         written.header.find(name)
         for name in (*mapped_names, *carried, *roles.sensitive, *roles.drop * is_raw)
     }
+    carried.pop(GIVEN_WEIGHT, None)
     return carried | {name: "kept" for name in written.header.labels if name not in known}
 
 

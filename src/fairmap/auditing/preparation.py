@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -24,12 +25,13 @@ from fairmap.randomness import Keys, RowGenerator, value_keys
 from fairmap.table.columns import Column
 from fairmap.table.folds import FOLDS, stratified_group_folds
 from fairmap.table.groups import Groups, people_of
-from fairmap.table.learning import learn_columns, outcome_of
+from fairmap.table.learning import label_as_number, learn_columns, outcome_of
 from fairmap.table.people import has_repeats
 from fairmap.table.roles import Roles
 from fairmap.table.sampling import chosen, stratum_weights
 from fairmap.table.table import Table
 from fairmap.table.text.words import word_key
+from fairmap.table.weights import weights_of
 
 # Attackers' time grows with the audited cells. The rows that those are compared with cost less.
 _MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 24_000, 600_000, 3000
@@ -51,6 +53,11 @@ class Tables:
     held_out_by: Ints | None = None
     weights: Floats | None = None  # the rows that each stands for, where the original is a sample
 
+    @cached_property
+    def row_weights(self) -> Floats:
+        """Those times the survey's own."""
+        return weights_of(self.original, self.roles) * (1 if self.weights is None else self.weights)
+
 
 @dataclass(frozen=True)
 class Prepared:
@@ -69,7 +76,7 @@ def prepare(tables: Tables) -> Prepared:
     rows, partners = pair_rows(original, written, roles.id if mapped is not None else None)
     members, people = tables.groups.assign(original), people_of(original, roles)
     maps = np.zeros(len(original), int) if tables.held_out_by is None else tables.held_out_by
-    offered = maps[rows] >= 0
+    offered = (maps[rows] >= 0) & (tables.row_weights[rows] > 0)
     if offered.sum() < 2 * FOLDS or len(np.unique(members[rows[offered]] > 0)) < 2:
         raise FairmapError(
             f"An audit needs {2 * FOLDS} rows or more, both privileged and not. It has {offered.sum()}."
@@ -132,7 +139,7 @@ def prepare(tables: Tables) -> Prepared:
     mapped_folds = FOLDS * maps[own_rows] + stratified_group_folds(
         strata, np.random.default_rng(0), people[own_rows]
     )
-    weights = weights if tables.weights is None else weights * tables.weights[own_rows]
+    weights = weights * tables.row_weights[own_rows]
     outcome, written_label, changed = outcome_of(original, roles), None, None
     if mapped is not None and roles.label in carried:
         old, new = (_label_keys(table, roles) for table in (original, mapped))
@@ -141,6 +148,17 @@ def prepare(tables: Tables) -> Prepared:
             # A written label means what the same word means in the original.
             meanings = pd.Series(outcome, old).groupby(level=0).first()
             written_label = meanings.reindex(new[own_partners]).to_numpy()
+    amounts = None
+    if (
+        roles.favourable is None
+        and (amount := label_as_number(original, roles)) is not None
+        and len(np.unique(amount[~np.isnan(amount)])) > 2
+    ):
+        written_amount = label_as_number(written, roles) if roles.label in carried else None
+        amounts = (
+            amount[own_rows],
+            amount[own_rows] if written_amount is None else written_amount[own_partners],
+        )
     dataset = Dataset(
         _variables(was),
         tables.groups.names,
@@ -148,7 +166,7 @@ def prepare(tables: Tables) -> Prepared:
         was.values,
         groups,
         people[own_rows],
-        value_keys(was.values),
+        np.zeros(len(groups), int),
         weights,
         None if outcome is None else outcome[own_rows],
     )
@@ -163,6 +181,7 @@ def prepare(tables: Tables) -> Prepared:
         extras,
         carried_as,
         written_label,
+        amounts,
         _judged(tables.groups, groups),
     )
     return Prepared(

@@ -8,6 +8,7 @@ import numpy as np
 
 from fairmap.auditing.audit import Audit
 from fairmap.auditing.metrics.estimates import Estimate
+from fairmap.auditing.metrics.impact import worst_ratio
 
 Figure = float | Estimate | None  # None where it cannot be measured, or is undefined
 Figures = dict[str, float | None]
@@ -69,15 +70,38 @@ _REGISTERED = [
     Metric("pc_prot", HIGHER, lambda a: _pc(a, protected_only=True)),
     Metric("pc_all", HIGHER, lambda a: _pc(a, protected_only=False)),
     Metric("pc_shuffled", HIGHER, _pc_shuffled),
-    Metric("parity_gap_before", NEITHER, lambda a: a.fairness.baseline.parity_gap if a.fairness else None),
+    Metric(
+        "parity_gap_before", NEITHER, lambda a: a.decisions_before.parity_gap if a.decisions_before else None
+    ),
     Metric("parity_gap", LOWER, lambda a: a.decisions.parity_gap if a.decisions else None),
-    Metric("accuracy_before", NEITHER, lambda a: a.fairness.baseline.accuracy if a.fairness else None),
+    Metric("accuracy_before", NEITHER, lambda a: a.decisions_before.accuracy if a.decisions_before else None),
     Metric("accuracy", HIGHER, lambda a: a.decisions.accuracy if a.decisions else None),
+    Metric(
+        "accuracy_commonest",
+        NEITHER,
+        lambda a: a.decisions_before.accuracy_of_commonest if a.decisions_before else None,
+    ),
+    Metric("score_auc_before", NEITHER, lambda a: a.own_models[0].auc if a.own_models else None),
+    Metric("score_auc", HIGHER, lambda a: a.own_models[-1].auc if a.own_models else None),
     Metric("auc_before", NEITHER, lambda a: a.ranking.auc_before if a.ranking else None),
     Metric("auc", HIGHER, lambda a: a.ranking.auc if a.ranking else None),
     Metric("rank_kept", HIGHER, lambda a: a.ranking.rank_kept if a.ranking else None),
     Metric("flips", LOWER, lambda a: a.ranking.flips if a.ranking else None),
     Metric("disparate_impact", HIGHER, lambda a: a.decisions.disparate_impact if a.decisions else None),
+    Metric("impact_ratio_before", NEITHER, lambda a: worst_ratio(a.impact[0]) if a.impact else None),
+    Metric("impact_ratio", HIGHER, lambda a: worst_ratio(a.impact[-1]) if a.impact else None),
+    Metric("r2_before", NEITHER, lambda a: a.amounts.before.r2 if a.amounts else None),
+    Metric("r2", HIGHER, lambda a: a.amounts.written.r2 if a.amounts else None),
+    Metric("mean_gap_before", NEITHER, lambda a: a.amounts.before.mean_gap if a.amounts else None),
+    Metric("mean_gap", LOWER, lambda a: a.amounts.written.mean_gap if a.amounts else None),
+    Metric("ks_before", NEITHER, lambda a: a.amounts.before.ks if a.amounts else None),
+    Metric("ks", LOWER, lambda a: a.amounts.written.ks if a.amounts else None),
+    Metric(
+        "certified_gap", LOWER, lambda a: a.certificate.gap if a.certificate else None, judges_protection=True
+    ),
+    Metric(
+        "shift", LOWER, lambda a: None if a.shifts is None else max((s.distance for s in a.shifts), default=0)
+    ),
 ]
 METRICS = {metric.name: metric for metric in _REGISTERED}
 

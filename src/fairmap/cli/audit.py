@@ -1,13 +1,22 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fairmap.cli.console import show, wrote
-from fairmap.cli.options import AuditOptions, FileOptions, Folder, Force, RoleOptions, TableFile, auditing
+from fairmap.cli.options import (
+    AuditOptions,
+    FileOptions,
+    Folder,
+    Force,
+    OwnModelOptions,
+    RoleOptions,
+    TableFile,
+    auditing,
+)
 
 if TYPE_CHECKING:
     from fairmap.report.result import Result
@@ -18,19 +27,23 @@ def audit(
     output: Folder,
     roles: RoleOptions,
     options: AuditOptions,
+    own: OwnModelOptions,
     files: FileOptions,
     mapped: Annotated[
         Path | None, typer.Argument(help="Any tool's repair of it. Rows pair by --id or position.")
     ] = None,
     map_file: Annotated[
-        Path | None, auditing("MAP", "The map that made it, which supplies the roles.", "--map")
+        Path | None,
+        auditing("MAP", "The map that made it. It supplies the roles, and shows what has shifted.", "--map"),
     ] = None,
     force: Force = False,
 ) -> None:
-    """Measure what a table gives away, or what any tool's repair of it gained and cost.
+    """Measure what a table gives away, how fair your model's decisions are, or what any tool's repair gained and cost.
 
     Example: fairmap audit people.csv fair.csv --sensitive sex --label hired --favourable yes -o out
     """
+    from fairmap.auditing.deciding import DecisionOptions
+    from fairmap.files.atomic import claiming
     from fairmap.files.formats import open_table
     from fairmap.methods.registry import load
     from fairmap.workflows import reporting
@@ -42,8 +55,14 @@ def audit(
         for name, path in (("original", original), ("mapped table", mapped), ("map", map_file))
         if path
     }
-    reading, checked = files.reading(), reporting.AuditOptions(**options.settings())
-    with publishing(output, "report", list(inputs.values()), force=force) as publish:
+    settings = options.settings()
+    deciding = DecisionOptions(**asdict(own), approve=settings.pop("approve"))
+    reading, checked = files.reading(), reporting.AuditOptions(**settings, deciding=deciding)
+    tables = output / "adverse_impact.csv"
+    with (
+        claiming([tables], list(inputs.values()), force=force),
+        publishing(output, "report", list(inputs.values()), force=force) as publish,
+    ):
         first = open_table(original, reading).chunks()
         # Where the names stand in the original says nothing of the file that a tool wrote.
         second = (
@@ -55,6 +74,11 @@ def audit(
         fitted = load(map_file) if map_file else None
         report = audit_chunks(first, second, roles.settings() | files.settings(), checked, hashes, fitted)
         publish(report)
+        if report.findings.adverse_impact:
+            report.to_csv(tables)
+            wrote([tables])
+        else:
+            tables.unlink(missing_ok=True)  # an earlier audit's
     if any(flag.kind == "requirement" for flag in report.flags):
         raise typer.Exit(1)
 

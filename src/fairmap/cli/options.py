@@ -90,6 +90,9 @@ class RoleOptions:
     id: Annotated[str | None, role("COL", "Is carried, and gives a person the same draws in any batch.")] = (
         None
     )
+    weight: Annotated[
+        str | None, role("COL", "Survey weights. Is carried, and weighs every fit and figure.")
+    ] = None
     keep: Annotated[Words, role("COL", "Is carried unchanged, and not read.")] = None
     fixed: Annotated[Words, role("COL", "Stays as it is; the others are mapped given it.")] = None
     drop: Annotated[Words, role("COL", "Is left out.")] = None
@@ -148,7 +151,7 @@ class MethodOptions:
         str,
         mapping(
             "NAME",
-            "sequential, blind, score, barycenter, dirm, dirm-om, fm, wgan, attgan, gansan or gansan-om.",
+            "sequential, blind, certified, score, barycenter, dirm, dirm-om, fm, wgan, attgan, gansan or gansan-om.",
         ),
     ] = "sequential"
     score: Annotated[str | None, mapping("COL", "The column that --method score repairs.")] = None
@@ -190,10 +193,23 @@ class AuditOptions:
         "trees"
     )
     examples: Annotated[bool, auditing(None, "Show a few real rows in the page.", "--examples")] = False
+    approve: Annotated[
+        float | None, auditing("0..1", "The share of people approved: those with the best scores.")
+    ] = None
     require: Annotated[Words, auditing("'ber>=0.45'", "Exit with 1 unless this holds.")] = None
 
     def settings(self) -> dict[str, Any]:
         return asdict(self) | {"attackers": self.attackers or "fast", "require": self.require or ()}
+
+
+@dataclass
+class OwnModelOptions:
+    score: Annotated[str | None, auditing("COL", "Your own model's scores.")] = None
+    decision: Annotated[str | None, auditing("COL", "Your own model's decisions.")] = None
+    lower_is_better: Annotated[bool, auditing(None, "The score is a risk.", "--lower-is-better")] = False
+    favourable_decision: Annotated[
+        str | None, auditing("VALUE", "The good decision, if it is not --favourable.")
+    ] = None
 
 
 def given(**values: Any) -> dict[str, Any]:

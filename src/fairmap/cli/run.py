@@ -67,7 +67,20 @@ def finish(outcome: "Outcome", command: Sequence[str]) -> None:
             drops = [word for name in outcome.passes_without for word in ("--drop", name)]
             tell(f"Without {listed(outcome.passes_without)} it passes the audit. To write it so:")
             tell(shlex.join([*command, *drops, "--force"]))
+        if any(flag.kind == "leak" for flag in outcome.report.flags):
+            tell("To keep every column, with a proof, at the price of changing every row much more:")
+            tell(shlex.join([*_without_method(command), "--method", "certified", "--force"]))
         raise typer.Exit(1)
+
+
+def _without_method(command: Sequence[str]) -> list[str]:
+    dropped = {
+        k + step
+        for k, word in enumerate(command)
+        if word in ("--method", "--target", "--set")
+        for step in (0, 1)
+    }
+    return [word for k, word in enumerate(command) if k not in dropped]
 
 
 def _typed_words(context: typer.Context) -> list[str]:

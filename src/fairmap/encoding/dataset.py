@@ -8,7 +8,7 @@ import numpy as np
 
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.encoding.variables import Variable
-from fairmap.randomness import Keys
+from fairmap.table.weights import effective_rows
 
 
 @dataclass(frozen=True)
@@ -19,8 +19,8 @@ class Dataset:
     values: Floats  # rows x variables, NaN for a blank
     groups: Ints
     people: Ints  # equal for the rows of one person
-    row_keys: Keys  # seed each row's random numbers
-    weights: Floats  # the rows of the whole table that each row stands for
+    copies: Ints  # 0, but counting up where a weight has repeated a row
+    weights: Floats  # the people, or the rows of a larger table, that each row stands for
     label: Floats | None  # the outcome as a number: 1 for the favourable value, or an amount; NaN for a blank
 
     def __len__(self) -> int:
@@ -32,7 +32,7 @@ class Dataset:
             values=self.values[rows],
             groups=self.groups[rows],
             people=self.people[rows],
-            row_keys=self.row_keys[rows],
+            copies=self.copies[rows],
             weights=self.weights[rows],
             label=None if self.label is None else self.label[rows],
         )
@@ -41,6 +41,34 @@ class Dataset:
     def is_panel(self) -> bool:
         """Whether some people have rows that differ. Records that were entered twice make no panel."""
         return any(variable.drawn_apart for variable in self.variables)
+
+    def weighted(self, weights: Floats) -> Self:
+        totals = np.bincount(self.groups, weights)
+        return replace(self, weights=weights, shares=totals / totals.sum())
+
+    def as_effective_sample(self) -> Self:
+        """Unweighted rows, as many as the weighted ones are worth, so that a model weighs its evidence rightly."""
+        return self._resampled(
+            [effective_rows(self.weights[self.groups == g]) for g in range(len(self.shares))]
+        )
+
+    def as_repeated_rows(self, most: int) -> Self:
+        """Each row as many times as its weight. Where that takes fractions or too many rows, in proportion."""
+        if not (self.weights % 1).any() and self.weights.sum() <= most:
+            return self._resampled(np.bincount(self.groups, self.weights).tolist())
+        return self._resampled((np.bincount(self.groups) * max(most / len(self), 1)).tolist())
+
+    def _resampled(self, sizes: Sequence[float]) -> Self:
+        """Systematic sampling within each group: a row's copies are within one of its due."""
+        if not np.ptp(self.weights):
+            return self
+        counts = np.zeros(len(self), int)
+        for g, size in enumerate(sizes):
+            totals = np.cumsum(self.weights[self.groups == g])
+            counts[self.groups == g] = np.diff(np.rint(totals * (round(size) / totals[-1])), prepend=0)
+        rows = np.repeat(np.arange(len(self)), counts)
+        copies = np.arange(len(rows)) - np.searchsorted(rows, rows)
+        return replace(self[rows], weights=np.ones(len(rows)), copies=copies)
 
     def at_most(self, rows: int, rng: np.random.Generator) -> Self:
         """A random sample that thins the large groups and spares the small ones."""

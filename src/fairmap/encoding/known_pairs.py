@@ -76,15 +76,15 @@ def find_known_pairs(
     codes = {levels: levels.of(values) for found in options.values() for levels in found}
     strengths = associations([codes[found[0]] + 1 for found in options.values()])
     tried = sorted(combinations(enumerate(options), 2), key=lambda pair: -strengths[pair[0][0], pair[1][0]])
-    candidates = []
+    candidates: list[_Candidate] = []
     for (_, i), (_, j) in tried[:_MOST_TRIED]:
         alike = [(a, b) for a in options[i] for b in options[j] if a.is_grid == b.is_grid]
-        found = (
+        fits = (
             _candidate(a, b, codes, people)
             for a, b in alike
             if not a.is_grid or len(a.points) == len(b.points)
         )
-        candidates += list(filter(None, found))[-1:]  # the finest
+        candidates += list(filter(None, fits))[-1:]  # the finest
     kept, novelty = [], 0.0
     for candidate in sorted(candidates, key=lambda each: -each.lift)[:_MOST_KEPT]:
         if novelty + candidate.novelty <= _MOST_NOVELTY_IN_ALL:

@@ -10,13 +10,12 @@ from fairmap.encoding.categories import CategoryEncoder
 from fairmap.encoding.discretiser import Discretiser
 from fairmap.encoding.shrinkage import STRENGTHS, evidence_by_strength, lifts, shares_of
 from fairmap.encoding.value_sampler import ValueSampler
-from fairmap.table.people import RARE_BELOW
 
 _LEAST_NATS = 10.0  # in all, for exact values to count as telling: odds of 20,000 to 1
 # A row, for another variable to count. A weaker tie is not worth the cells that it moves.
 _PARTNER_NATS, _NESTED_NATS = 0.04, 0.3
 _MOST_PARTNERS = 3
-_MOST_RECURRING = 2000  # numbers that are items by themselves
+_FEWEST_PEOPLE, _MOST_RECURRING = 3, 2000  # numbers that are items by themselves
 _MOST_STRETCHES, _ROWS_A_STRETCH = 8, 12  # of a bin
 _MOST_CELLS = 2_000_000  # of a stored table, and of the rows on which one is tried
 _OWN_STRENGTH_NATS = 3.0
@@ -87,7 +86,7 @@ def _of_categories(encoder: CategoryEncoder, values: Floats) -> ValueSampler:
 def _of_numbers(discretiser: Discretiser, values: Floats) -> ValueSampler:
     distinct, counts = np.unique(values[np.isin(values, discretiser.support)], return_counts=True)
     most = np.argsort(-counts, kind="stable")[:_MOST_RECURRING]
-    own = np.searchsorted(discretiser.support, distinct[np.sort(most[counts[most] >= RARE_BELOW])])
+    own = np.searchsorted(discretiser.support, distinct[np.sort(most[counts[most] >= _FEWEST_PEOPLE])])
     starts, ends = discretiser.rank_below[own], discretiser.rank_above[own]
     bins = zip(discretiser.edges[:-1], discretiser.edges[1:], strict=True)
     stretches = np.concatenate(
@@ -118,7 +117,7 @@ def _of_numbers(discretiser: Discretiser, values: Floats) -> ValueSampler:
     )
     _, first, pieces = np.unique(keys, return_index=True, return_inverse=True)
     codes, none = np.searchsorted(discretiser.edges[1:-1], middles[first]), np.zeros(0)
-    return ValueSampler(codes, np.bincount(pieces, np.diff(edges)), edges, pieces, {}, none, {})
+    return ValueSampler(codes, np.bincount(pieces, np.diff(edges)).astype(float), edges, pieces, {}, none, {})
 
 
 def _rivals(codes: Ints) -> Ints:

@@ -86,8 +86,8 @@ class Schema:
         schema = cls(
             list(table.header.labels), roles, groups, columns, left_out, constraints, variables, pairs
         )
-        keys, weights = schema.row_keys(table, values), np.ones(len(table))
-        rows = schema.fold(values), members, people, keys, weights, label_as_number(table, roles)
+        copies, weights = np.zeros(len(table), int), np.ones(len(table))
+        rows = schema.fold(values), members, people, copies, weights, label_as_number(table, roles)
         return schema, Dataset(variables, groups.names, groups.shares, *rows)
 
     def row_keys(self, table: Table, values: Floats) -> Keys:

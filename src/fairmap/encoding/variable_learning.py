@@ -40,8 +40,8 @@ def learn_variables(search: ConstraintSearch, folded: Floats, label: str | None)
     for j, rows in counted.items():
         fixed, encoder, values = j in search.fixed, encoders[j], folded[rows, j]
         closest = np.argsort(-strengths[columns.index(j)], kind="stable").tolist()
-        others = [k for k in closest if columns[k] not in {j} | labels | endings][:most_partners]
-        partners = {k: (codes[columns[k]][rows], encoders[columns[k]].size) for k in sorted(others)}
+        tried = [k for k in closest if columns[k] not in {j} | labels | endings][:most_partners]
+        partners = {k: (codes[columns[k]][rows], encoders[columns[k]].size) for k in sorted(tried)}
         mixer = (
             learn_mixer(encoder, values, groups[rows], partners)
             if isinstance(encoder, Discretiser) and j in may_mix

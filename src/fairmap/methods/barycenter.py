@@ -75,6 +75,7 @@ class BarycenterRepair(BaseMap):
     batch_rows: int = 3000
     max_iter: int = 50_000_000
 
+    takes_weights: ClassVar[bool] = True
     holds_rows: ClassVar[bool] = True
     choices: ClassVar[dict[str, Sequence[str]]] = BaseMap.choices | {"target": TARGETS, "repair": ("A", "B")}
     saved_attributes: ClassVar[tuple[str, ...]] = (*BaseMap.saved_attributes, "batches_")
@@ -85,7 +86,7 @@ class BarycenterRepair(BaseMap):
             len(data),
             self.target == "privileged",
         )
-        data = data.at_most(MOST_ROWS, rng)
+        data = data.as_repeated_rows(self.batch_rows).at_most(MOST_ROWS, rng)
         variables, values = data.variables, data.values
         embedding, strata = Embedding.learn(variables, values), Strata.learn(data)
         points, assigned = embedding.points(variables, values), strata.assign(variables, values)

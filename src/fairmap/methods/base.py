@@ -13,7 +13,9 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
+from fairmap.arrays import Floats
 from fairmap.encoding.dataset import Dataset
+from fairmap.encoding.profile import Profile
 from fairmap.encoding.schema import Schema
 from fairmap.messages import FairmapError, listed, notice
 from fairmap.methods.docstrings import with_inherited_sections
@@ -25,6 +27,7 @@ from fairmap.table.frames import as_container, to_pandas
 from fairmap.table.people import person_column
 from fairmap.table.roles import Header, Roles
 from fairmap.table.table import Table
+from fairmap.table.weights import checked_weights, weights_of
 from fairmap.transport.fitted_map import FittedMap, Provenance
 from fairmap.transport.keying import Keying, PersonKeys
 from fairmap.transport.outliers import KeepOutliers
@@ -65,6 +68,8 @@ class BaseMap(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
         Map the label too.
     id : str or int, optional
         A column that is carried, and that alone keys each row's random draws.
+    weight : str or int, optional
+        A column of survey weights. It is carried, and the groups are made alike under those weights.
     keep : str, int or list of them, optional
         Columns that are carried and not read.
     fixed : str, int or list of them, optional
@@ -114,6 +119,7 @@ class BaseMap(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
     favourable: Any = None
     map_label: bool = False
     id: Name | None = None
+    weight: Name | None = None
     keep: Names = None
     fixed: Names = None
     drop: Names = None
@@ -130,6 +136,10 @@ class BaseMap(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
 
     #: Whether the method's steps hold training rows. It is known before fitting, so a command can refuse early.
     holds_rows: ClassVar[bool] = False
+    #: Whether `_fit` heeds the dataset's weights. A method that does not refuses them.
+    takes_weights: ClassVar[bool] = False
+    #: Whether a value far outside the fitted range stays as it is, in every group.
+    keeps_outliers: ClassVar[bool] = True
     #: The settings that take one of a few words.
     choices: ClassVar[dict[str, Sequence[str]]] = {"partial": PARTIALS}
     #: The settings that need no new fit. `_adjusted_step` carries them into the steps.
@@ -157,7 +167,7 @@ class BaseMap(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
     def _adjusted_step(self, step: Step) -> Step:
         return PartialRepair(self.amount, self.partial) if isinstance(step, PartialRepair) else step
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the map from a table.
 
         Parameters
@@ -166,6 +176,8 @@ class BaseMap(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
             It holds the sensitive columns, and the label if one is named.
         y : ignored
             A label is named by `label`.
+        sample_weight : array, optional
+            A weight for each row, in place of a `weight` column.
 
         Returns
         -------
@@ -173,18 +185,31 @@ class BaseMap(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
         """
         check_settings(self, self.choices)
         table, seed = Table(to_pandas(X)[0], self.decimal, self.date_order), seed_from(self.random_state)
+        weights = self._weights(table, sample_weight)
+        if weights is not None and not weights.all():
+            table, weights = table.like(table.frame[weights > 0]), weights[weights > 0]
         # The matrices are small, so more threads only add waiting, and would make sums vary by machine.
         with threadpool_limits(1, "blas"):
             schema, data = self._read(table)
+            data = data if weights is None else data.weighted(weights)
             if schema.roles.label and data.label is None and getattr(self, "keep_rank", False):
                 notice(
                     "The label has several classes. To keep people's ranks, name the good one with `favourable`."
                 )
             steps = self._fit(data, np.random.default_rng(seed))
             self.transport_cost_ = transport_cost(steps, data, seed)
-        steps = [*steps, KeepOutliers.around(schema.variables), PartialRepair(self.amount, self.partial)]
+        profile = Profile.of(
+            schema.columns, schema.parse(table).values, data.groups, data.people, data.weights
+        )
+        steps = [
+            *steps,
+            *[KeepOutliers.around(schema.variables)] * self.keeps_outliers,
+            PartialRepair(self.amount, self.partial),
+        ]
         return self._holding(
-            FittedMap(schema, steps, str(seed), self._keying(table, schema, data), self._provenance())
+            FittedMap(
+                schema, steps, str(seed), self._keying(table, schema, data), self._provenance(), profile
+            )
         )
 
     def transform(self, X: Any) -> Any:
@@ -356,6 +381,26 @@ class BaseMap(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
         tags.input_tags.allow_nan = tags.input_tags.string = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+    def _weights(self, table: Table, given: Any) -> Floats | None:
+        if given is None and self.weight is None:
+            return None
+        if not self.takes_weights:
+            raise FairmapError(
+                f"{type(self).__name__} cannot take weights. Leave `weight` out, or use the method sequential, blind, "
+                "certified, score, barycenter or dirm."
+            )
+        if given is not None and self.weight is not None:
+            raise FairmapError("Give the weights once: as `weight` or as `sample_weight`.")
+        if given is None:
+            weights = weights_of(table, Roles.resolve(table.header, {"weight": self.weight}))
+        elif (weights := np.asarray(given, float)).shape != (len(table),):
+            raise FairmapError(
+                f"`sample_weight` needs one number for each of {len(table):,} rows, not {weights.shape}."
+            )
+        if not checked_weights(weights, "`sample_weight`").any():
+            raise FairmapError("All the weights are zero, so there is nothing to fit.")
+        return weights
 
     def _provenance(self) -> Provenance:
         lineage = [cls.__name__ for cls in type(self).__mro__ if issubclass(cls, BaseMap)]

@@ -1,6 +1,7 @@
 """Blind transport: equalise the groups without being told any row's group."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -46,8 +47,10 @@ class BlindMap(BaseMap):
     keep_rank: bool = True
     margin: float = 0.1
 
+    takes_weights: ClassVar[bool] = True
+
     def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
         margin = self.margin * len(data.shares) / 2
-        data = data.at_most(MOST_ROWS, rng)
+        data = data.as_effective_sample().at_most(MOST_ROWS, rng)
         standing = fit_fair_level(data) if self.keep_rank else None
         return [BlindWalk(fit_joins(with_standing_column(standing, data), margin, rng), margin, standing)]

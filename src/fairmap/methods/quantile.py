@@ -10,6 +10,7 @@ from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.strata import Strata
 from fairmap.methods.base import TARGETS, BaseMap
 from fairmap.models.quantiles import fit_marginals
+from fairmap.table.sampling import MOST_ROWS
 from fairmap.transport.quantiles import MatchQuantiles
 from fairmap.transport.step import Step
 
@@ -42,8 +43,13 @@ class QuantileRepair(BaseMap):
 
     target: str = "barycenter"
 
+    takes_weights: ClassVar[bool] = True
     choices: ClassVar[dict[str, Sequence[str]]] = BaseMap.choices | {"target": TARGETS}
 
     def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
         strata = Strata.learn(data)
-        return [MatchQuantiles(strata, fit_marginals(data, strata), self.target == "privileged")]
+        return [
+            MatchQuantiles(
+                strata, fit_marginals(data.as_repeated_rows(MOST_ROWS), strata), self.target == "privileged"
+            )
+        ]

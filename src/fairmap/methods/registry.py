@@ -10,6 +10,7 @@ from fairmap.methods.adversarial import WGAN, AttGAN, FairMapping, GANSan
 from fairmap.methods.barycenter import BarycenterRepair
 from fairmap.methods.base import BaseMap
 from fairmap.methods.blind import BlindMap
+from fairmap.methods.certified import CertifiedMap
 from fairmap.methods.quantile import QuantileRepair
 from fairmap.methods.score import ScoreRepair
 from fairmap.methods.sequential import SequentialMap
@@ -21,6 +22,7 @@ from fairmap.storage.mapfile import damaged, read_map
 METHODS: dict[str, tuple[type[BaseMap], dict[str, Any]]] = {
     "sequential": (SequentialMap, {}),
     "blind": (BlindMap, {}),
+    "certified": (CertifiedMap, {}),
     "score": (ScoreRepair, {}),
     "fm": (FairMapping, {}),
     "wgan": (WGAN, {}),

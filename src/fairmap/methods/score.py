@@ -73,6 +73,7 @@ class ScoreRepair(BaseMap):
     blind: bool = False
     partial: str = "geometric"
 
+    takes_weights: ClassVar[bool] = True
     choices: ClassVar[dict[str, Sequence[str]]] = BaseMap.choices | {"target": TARGETS}
 
     def settings(self) -> dict[str, Any]:
@@ -124,8 +125,13 @@ class ScoreRepair(BaseMap):
         data = data[~np.isnan(data.values[:, j])]
         if missing := [name for g, name in enumerate(data.group_names) if g not in data.groups]:
             raise FairmapError(f"No row of the group {listed(missing)} has a score.")
-        data = data.at_most(MOST_ROWS, rng) if self.blind else data
-        strata, scores = Strata.learn(data), data.values[:, j]
+        strata, sizes = Strata.learn(data), np.bincount(data.groups)
+        data = (
+            data.as_effective_sample().at_most(MOST_ROWS, rng)
+            if self.blind
+            else data.as_repeated_rows(3 * MOST_ROWS)
+        )
+        scores, repeats = data.values[:, j], np.bincount(data.groups) / sizes
         if len(strata) == 1 and any(
             v.fixed and np.ptp(v.encoder.code(c)) for v, c in zip(data.variables, data.values.T, strict=True)
         ):
@@ -147,7 +153,7 @@ class ScoreRepair(BaseMap):
             [scores[(assigned == s) & (data.groups == g)] for g in range(len(data.shares))]
             for s in range(len(strata))
         ]
-        is_coarse = len(np.unique(scores)) <= min(FEW_VALUES, len(scores) / RARE_BELOW)
+        is_coarse = len(np.unique(scores)) <= min(FEW_VALUES, sizes.sum() / RARE_BELOW)
         weights = np.eye(len(data.shares))[0] if self.target == "privileged" else data.shares
         if is_coarse and self.target == "barycenter":
             # No score lies between a yes and a no, so the target is all the groups' scores together.
@@ -156,15 +162,21 @@ class ScoreRepair(BaseMap):
                 np.r_[0 * weights, 1],
             )
         quantiles = [
-            [fit_quantiles(sample if is_coarse else _averaged(sample)) for sample in by_group]
+            [
+                fit_quantiles(sample if is_coarse else _averaged(sample, repeats[g]))
+                for g, sample in enumerate(by_group)
+            ]
             for by_group in samples
         ]
         return [MatchScores(j, strata, quantiles, weights)]
 
 
-def _averaged(scores: Floats) -> Floats:
+def _averaged(scores: Floats, repeats: float) -> Floats:
     """The means of a few neighbours at a time, so that the map holds nobody's own score, unless the rows are few."""
-    blocks = len(scores) // int(np.clip(len(scores) // _FEWEST_QUANTILES, 1, RARE_BELOW))
+    rows = round(len(scores) / repeats)  # before any weights repeated them
+    blocks = (
+        len(scores) if rows < 2 * _FEWEST_QUANTILES else rows // min(rows // _FEWEST_QUANTILES, RARE_BELOW)
+    )
     ordered, starts = np.sort(scores), np.arange(blocks) * len(scores) // blocks
     ends = np.r_[starts[1:], len(scores)]
     # The clip keeps a repeated score exact.

@@ -22,6 +22,7 @@ from fairmap.transport.walks import WalkToBarycenter, WalkToPrivileged
 # The share that is redrawn starts at 3% at this many rows a column, and grows in inverse proportion.
 _FEW_ROWS_A_COLUMN, _LEAST_REDRAWN = 20, 0.03
 _MOST_REDRAWN = 0.1  # each redrawn cell is a changed one
+_REDRAWN_WITH_CHOICE = 2.5  # times as many, where the choice among walks keeps the rank all the same
 _TRIAL_ROWS = 1500  # compare the two walks' costs to about 4%
 # The sparing walk gives up people's order within a column, so it must save three times that noise.
 _LEAST_SAVING = 0.12
@@ -48,7 +49,8 @@ class SequentialMap(BaseMap):
         one further. "auto" is sparing for the groups in which that clearly changes less.
     redraw : bool, default=True
         In a group with under 20 rows for each column, whose distribution cannot be learned well, draw up to a
-        tenth of the cells anew from the privileged one. That buys protection with more change.
+        tenth of the cells anew from the privileged one, or a quarter where ranks are kept. That buys protection
+        with more change.
 
     Examples
     --------
@@ -71,13 +73,14 @@ class SequentialMap(BaseMap):
     walk: str = "auto"
     redraw: bool = True
 
+    takes_weights: ClassVar[bool] = True
     choices: ClassVar[dict[str, Sequence[str]]] = BaseMap.choices | {
         "target": TARGETS,
         "walk": ("auto", "direct", "sparing"),
     }
 
     def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
-        data = data.at_most(MOST_ROWS, rng)
+        data = data.as_effective_sample().at_most(MOST_ROWS, rng)
         if self.target == "privileged" and (copulas := fit_copulas(data)):
             # The other variables follow, given the amounts as they now are.
             row_rng = RowGenerator.numbered(int(rng.integers(2**62)), len(data))
@@ -94,6 +97,7 @@ class SequentialMap(BaseMap):
             return [WalkToBarycenter(chain, data.shares, standing)]
         shortage = _FEW_ROWS_A_COLUMN * len(chain.conditionals) / np.bincount(data.groups)
         redrawn = np.minimum(_LEAST_REDRAWN * shortage, _MOST_REDRAWN) * (shortage > 1) * self.redraw
+        redrawn = redrawn * (_REDRAWN_WITH_CHOICE if standing else 1)
         sparing = np.full(len(data.shares), self.walk == "sparing")
         # A sparing walk depends on the whole row, so it would part the rows of one person.
         if self.walk == "auto" and not data.is_panel:

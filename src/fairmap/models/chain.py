@@ -25,7 +25,7 @@ def fit_chain(data: Dataset, rng: np.random.Generator) -> Chain:
     variables, codes, groups = data.variables, every_row.codes, data.groups
     first, person = np.unique(data.people, return_index=True, return_inverse=True)[1:]
     is_constant: Mask = ~np.array(differs(data.values, data.values[first[person]]).any(axis=0))
-    one_a_person = every_row[once_per_person(data.people, groups)]
+    one_a_person = every_row[once_per_person(data.people, groups, data.copies)]
     order = walking_order(variables, codes, groups, is_constant)
     conditionals: list[ConditionalModel] = []
     evidence = []

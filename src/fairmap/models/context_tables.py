@@ -132,7 +132,7 @@ def _suspects(rows: CodedRows, j: int, levels: dict[int, Ints], logits: Floats) 
     if len(set(owners.tolist())) < 2:
         return set()
     factors = np.hstack([blocks[i][codes[:, i]] for i in dict.fromkeys(owners)])[:, : len(owners)]
-    factors, found = (factors - factors.mean(axis=0)).astype(np.float32), {}
+    factors, found = (factors - factors.mean(axis=0)).astype(np.float32), dict[tuple[int, ...], float]()
     thirds = [(), *((k,) for k in range(len(owners) if len(owners) <= _MOST_IN_THREES else 0))]
     bar = np.sqrt(2 * np.log(len(owners) ** 2 * len(thirds) * errors.shape[1])) + 1.5
     for error in np.hstack([errors, errors * sides]).T.astype(np.float32):

@@ -18,6 +18,7 @@ from fairmap.models.quantiles import fit_quantiles
 from fairmap.models.trees import Input, fit_trees, inputs_of, is_binary
 from fairmap.randomness import RowGenerator
 from fairmap.transport.standing import FairLevel, RankInGroup, Standing
+from fairmap.transport.trees import BoostedTrees
 
 # with fewer, the trees' ranks are mostly noise, and keeping them would only move more cells
 _FEWEST_LABELS = 100
@@ -31,8 +32,8 @@ _LINEAR_SHARE = 0.15  # enough to outweigh the noise of flat trees, and too litt
 _DIFFERS_P = 0.01  # for a group's scores to get ranks of their own
 
 
-def fit_rank_in_group(data: Dataset, *, may_select: bool) -> RankInGroup | None:
-    """None where there is no label to learn."""
+def fit_expected_label(data: Dataset) -> BoostedTrees | None:
+    """Trees over the codes and then the group. None where there is no label to learn."""
     if (label := _label(data)) is None:
         return None
     codes, known = np.column_stack([encode(data.variables, data.values), data.groups]), ~np.isnan(label)
@@ -43,7 +44,16 @@ def fit_rank_in_group(data: Dataset, *, may_select: bool) -> RankInGroup | None:
         score = fit_trees(
             codes[known], [*inputs, Input(len(data.variables), len(data.shares), False)], label[known]
         )
-    score = replace(score, by_code=_linear_share(data, codes[known], label[known]))
+    return replace(score, by_code=_linear_share(data, codes[known], label[known]))
+
+
+def fit_rank_in_group(data: Dataset, *, may_select: bool) -> RankInGroup | None:
+    if not _may_stand(data) or (score := fit_expected_label(data)) is None:
+        return None
+    codes, inputs = (
+        np.column_stack([encode(data.variables, data.values), data.groups]),
+        inputs_of(data.variables),
+    )
     scores = score.predict(codes)
     by_group = [scores[data.groups == g] for g in range(len(data.shares))]
     differ = any(ks_2samp(by_group[0], other, method="asymp").pvalue < _DIFFERS_P for other in by_group[1:])
@@ -61,7 +71,7 @@ def fit_rank_in_group(data: Dataset, *, may_select: bool) -> RankInGroup | None:
 
 
 def fit_fair_level(data: Dataset) -> FairLevel | None:
-    if (label := _label(data)) is None:
+    if not _may_stand(data) or (label := _label(data)) is None:
         return None
     codes, known, inputs = encode(data.variables, data.values), ~np.isnan(label), inputs_of(data.variables)
     score, in_log_odds = fit_trees(codes[known], inputs, label[known]), is_binary(label[known])
@@ -83,10 +93,12 @@ def with_standing_column(standing: Standing | None, data: Dataset) -> Dataset:
     )
 
 
+def _may_stand(data: Dataset) -> bool:
+    """A standing would differ between the groups given a fixed column, and would move what is constant in a person."""
+    return not data.is_panel and not any(variable.fixed for variable in data.variables)
+
+
 def _label(data: Dataset) -> Floats | None:
-    # A standing would differ between the groups given a fixed column, and would move what is constant in a person.
-    if data.is_panel or any(variable.fixed for variable in data.variables):
-        return None
     known = np.zeros(0) if data.label is None else data.label[~np.isnan(data.label)]
     return (
         data.label if len(known) >= _FEWEST_LABELS and np.ptp(known) and inputs_of(data.variables) else None

@@ -16,7 +16,7 @@ _MOST_ROWS = 1000  # enough for a mean to about 5%
 def transport_cost(steps: Sequence[Step], data: Dataset, seed: int) -> float:
     """The mean squared distance, with each group weighted by its share of the table."""
     embedding = Embedding.learn(data.variables, data.values)
-    data = data.at_most(_MOST_ROWS, np.random.default_rng(0))
+    data = data.as_effective_sample().at_most(_MOST_ROWS, np.random.default_rng(0))
     groups = data.groups * any(step.needs_groups for step in steps)
     mapped = apply_steps(
         steps, Batch(data.variables, data.values, data.values, groups, RowGenerator.numbered(seed, len(data)))

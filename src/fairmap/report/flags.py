@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from fairmap.auditing.metrics.exposure import MOST_IDENTIFIED, MOST_LEAK, Exposure
 from fairmap.auditing.preparation import FEWEST_JUDGED_ROWS
-from fairmap.messages import listed
+from fairmap.messages import listed, quoted
 from fairmap.report.gates import is_on_protection, unmet
 from fairmap.report.numbers import number, of, percent
 from fairmap.report.record import ReportContent
@@ -21,7 +21,7 @@ class Flag:
 def objections(record: ReportContent) -> list[Flag]:
     """What `run` publishes is judged by its gate alone. An audit objects to a repair that made things worse,
     unless a requirement on protection says what is enough."""
-    is_settled = record.context.held_out or any(map(is_on_protection, record.context.requirements))
+    is_settled = record.context.published or any(map(is_on_protection, record.context.requirements))
     return [
         flag
         for flag in flags(record)
@@ -103,6 +103,16 @@ def flags(record: ReportContent) -> list[Flag]:
             Flag(
                 "small group",
                 f"Too small to judge, with under {FEWEST_JUDGED_ROWS} audited rows: {listed(small)}.",
+            )
+        )
+    if findings.shifts:
+        first, names = findings.shifts[0], listed(dict.fromkeys(shift.column for shift in findings.shifts), 6)
+        found.append(
+            Flag(
+                "shift",
+                f"The table has shifted since the map was fitted, in {names}. Most of all, the {first.what} of "
+                f"{quoted(first.column)} in {quoted(first.group)} went from {first.before} to {first.after}. Check "
+                "the units, or fit again.",
             )
         )
     if fairness and fairness.near_copies_of_label:

@@ -1,5 +1,7 @@
 """How a figure is written. One that cannot be worked out is called undefined."""
 
+import math
+
 from fairmap.auditing.metrics.estimates import Estimate
 
 UNDEFINED = "undefined"
@@ -23,3 +25,15 @@ def with_interval(figure: Estimate | None) -> str:
 
 def of(part: int, whole: int) -> str:
     return f"{part:,} of {whole:,}"
+
+
+def amount(value: float | None, *, signed: bool = False) -> str:
+    """In a column's own units, with four digits or all its whole ones."""
+    if value is None:
+        return UNDEFINED
+    return format(value, "+" * signed + (",.0f" if abs(value) >= 1000 else ".4g"))
+
+
+def at_most(bound: float) -> str:
+    """Rounded up, so that it is still a bound."""
+    return f"{math.ceil(bound * 1000 - 1e-6) / 1000:.3f}"

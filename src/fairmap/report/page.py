@@ -6,7 +6,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fairmap.messages import printable
-from fairmap.report import pictures, tables, verdict
+from fairmap.report import impact, pictures, tables, verdict
+from fairmap.report.answers import answers
 from fairmap.report.drawing import colour, drawn
 from fairmap.report.flags import flags
 from fairmap.report.record import ReportContent
@@ -37,8 +38,24 @@ def audit_page(record: ReportContent) -> str:
         figures["trade_off"] = drawn("trade-off", draw, 4 if findings.fairness else 2.4)
     if cases := tables.cases(findings):
         figures["gaps"] = drawn("gaps", partial(pictures.gaps, cases=cases), 1 + 0.5 * len(cases))
+    if findings.alternatives:
+        figures["alternatives"] = drawn(
+            "alternatives", partial(pictures.alternatives, found=findings.alternatives), 3.6
+        )
+    scored = [table for table in findings.adverse_impact if table.categories[0].ratio_by_share]
     return rendered(
         "audit.html",
+        answers=answers(record),
+        impact=impact,
+        curves=[
+            (
+                f"{' & '.join(table.columns)}: {table.subject} at every cut-off",
+                drawn(
+                    f"cut-offs {k}", partial(pictures.cut_offs, table=table, approved=record.context.approved)
+                ),
+            )
+            for k, table in enumerate(scored)
+        ],
         record=record,
         title=verdict.title(record),
         flags=flags(record),

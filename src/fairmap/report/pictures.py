@@ -7,14 +7,18 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from fairmap.auditing.findings import Alternative
 from fairmap.auditing.metrics.decisions import Rates
+from fairmap.auditing.metrics.impact import APPROVED_SHARES, ImpactTable
 from fairmap.auditing.metrics.protection import Protection
 from fairmap.auditing.metrics.shapes import Distribution, Projection
 from fairmap.auditing.metrics.trade_off import Point
 from fairmap.report.drawing import ACCENT, AFTER, BEFORE, INK, colour, short
+from fairmap.report.impact import FOUR_FIFTHS
 from fairmap.tuning.fronts import Trial
 
 MOST_LEAKS = 12
+_MOST_CURVES = 8
 _TIMES = ("Before", "After")
 
 
@@ -100,11 +104,63 @@ def gaps(figure: Figure, cases: dict[str, Rates]) -> None:
         places = [place + (k - 1) * 0.26 for place, _ in found]
         axes.barh(places, [gap.value for _, gap in found], 0.26, color=shade, label=name)
         axes.hlines(places, [gap.low for _, gap in found], [gap.high for _, gap in found], INK, linewidth=0.8)
-    axes.set_yticks(range(len(cases)), list(cases))
+    axes.set_yticks(range(len(cases)), [name.replace(", ", ",\n") for name in cases])
     axes.set(xlabel="Gap between the highest and the lowest group", ylim=(len(cases) - 0.5, -0.5))
     axes.set_xlim(left=0)
     axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
     figure.legend(loc="outside upper center", ncols=3)
+
+
+def cut_offs(figure: Figure, table: ImpactTable, approved: float | None) -> None:
+    axes = figure.subplots()
+    largest = sorted(table.categories, key=lambda each: -each.count)
+    for k, each in enumerate(
+        [each for each in largest if not each.small][:_MOST_CURVES] or largest[:_MOST_CURVES]
+    ):
+        ratios = np.array(each.ratio_by_share, float)
+        axes.plot(APPROVED_SHARES, ratios, color=colour(k), linewidth=1.4, label=short(each.category, 26))
+    axes.axhline(FOUR_FIFTHS, color=INK, linewidth=0.8, linestyle=":", label="four fifths")
+    if approved:
+        axes.axvline(approved, color=BEFORE, linewidth=1, label="your cut-off")
+    axes.set(
+        xlabel="Share of people approved", ylabel="Rate over the highest rate", xlim=(0, 1), ylim=(0, 1.04)
+    )
+    axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
+    # Given in full, since Matplotlib leaves out a label that starts with an underscore.
+    figure.legend(list(axes.lines), [str(line.get_label()) for line in axes.lines], loc="outside right upper")
+
+
+def alternatives(figure: Figure, found: Sequence[Alternative]) -> None:
+    """Each point carries its number in the table."""
+    axes = figure.subplots()
+    points = [(k, each, each.impact_ratio.value) for k, each in enumerate(found, 1) if each.impact_ratio]
+    axes.plot(
+        *np.reshape([(ratio, each.auc) for _, each, ratio in points if each.kind == "map"], (-1, 2)).T,
+        color=BEFORE,
+        linewidth=1,
+    )
+    for needs, name, shade, mark in (
+        (True, "needs the group to decide", ACCENT, "s"),
+        (False, "does not", AFTER, "o"),
+        (None, "not known", INK, "D"),
+    ):
+        own = [(k, ratio, each.auc) for k, each, ratio in points if each.needs_group is needs]
+        if own:
+            axes.plot(*np.array(own)[:, 1:].T, mark, color=shade, markersize=6, label=name)
+        for k, ratio, auc in own:
+            # Above and below in turn, so that the numbers of close points stay apart.
+            axes.annotate(
+                str(k),
+                (ratio, auc),
+                (0, 6 if k % 2 else -12),
+                textcoords="offset points",
+                color=shade,
+                ha="center",
+            )
+    axes.axvline(FOUR_FIFTHS, color=INK, linewidth=0.8, linestyle=":", label="four fifths")
+    axes.margins(0.1)
+    axes.set(xlabel="Impact ratio of the group that fares worst", ylabel="AUC")
+    figure.legend(loc="outside upper center", ncols=4, columnspacing=1, handletextpad=0.3)
 
 
 def front(

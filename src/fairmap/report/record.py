@@ -17,6 +17,8 @@ class Context:
     table_rows: int
     offered_rows: int  # the audited rows are a sample of these
     held_out: bool = False  # the map is known not to have been fitted on the audited rows
+    published: bool = False  # the mapped table is the one that `run` writes
+    approved: float | None = None  # the share of people whom the audit's own models approve
     shuffled: bool = False
     order_reveals: bool = False
     labels_changed: float | None = None

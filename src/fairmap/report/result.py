@@ -10,7 +10,9 @@ from typing import Any
 
 from fairmap.auditing.findings import Findings
 from fairmap.files.atomic import replacing
-from fairmap.report import tables, verdict
+from fairmap.messages import FairmapError
+from fairmap.report import impact, tables, verdict
+from fairmap.report.answers import answers
 from fairmap.report.flags import Flag, flags, objections
 from fairmap.report.record import ReportContent
 from fairmap.report.terminal import as_plain_text
@@ -83,11 +85,23 @@ class Report(Result):
     def to_text(self) -> str:
         warnings = (f"! {flag.text}" for flag in self.flags)
         title, summary = verdict.title(self.record) + ".", tables.summary(self.findings)
-        return as_plain_text([title, summary, *warnings, *verdict.verdict(self.record)])
+        findings, own = self.findings, {each.subject for each in self.findings.own_decisions}
+        grids = [impact.impact_grid(table) for table in findings.adverse_impact if table.subject in own]
+        grids += [*impact.alternatives(findings), *impact.shifts(findings)]
+        return as_plain_text([title, summary, *warnings, *grids, *verdict.verdict(self.record)])
+
+    def to_csv(self, path: Destination = None) -> str:
+        """The adverse-impact tables, with a row for each category."""
+        if not self.findings.adverse_impact:
+            raise FairmapError(
+                "No decisions were audited. Name `score`, `decision`, or `label` and `favourable`."
+            )
+        return _saved(impact.impact_csv(self.findings.adverse_impact), path)
 
     def _content(self) -> dict[str, Any]:
         return {
             "title": verdict.title(self.record),
+            "answers": list(map(asdict, answers(self.record))),
             "verdict": verdict.verdict(self.record),
             "flags": list(map(asdict, self.flags)),
             **asdict(self.findings),

@@ -18,6 +18,7 @@ class Grid:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     words: int = 1  # the leading columns that hold words, not figures
+    note: str = ""
 
 
 def summary(findings: Findings) -> Grid:
@@ -30,10 +31,30 @@ def summary(findings: Findings) -> Grid:
     if findings.cost:
         rows.append(["Share of impossible protected rows", "", "impossible"])
         rows.append(["Share of cells changed", "", "cells_changed"])
-    if findings.fairness and (findings.cost or not mapped):
-        rows.append(["A model's parity gap", "parity_gap_before", "parity_gap"])
-        rows.append(["A model's accuracy", "accuracy_before", "accuracy"])
-        rows.append(["A retrained model's AUC" if mapped else "A model's AUC", "auc_before", "auc"])
+    if figures["parity_gap_before"] is not None and (findings.cost or not mapped or findings.own_decisions):
+        whose, changed = (
+            "Your model's" if findings.own_decisions else "A model's",
+            len(findings.own_decisions) != 1,
+        )
+        named = {"impact_ratio": "worst impact ratio", "parity_gap": "parity gap", "score_auc": "AUC"}
+        named["accuracy"] = f"accuracy (commonest answer {number(figures['accuracy_commonest'])})"
+        shown = (key for key in named if key == "impact_ratio" or figures[f"{key}_before"] is not None)
+        rows += [[f"{whose} {named[key]}", f"{key}_before", key * changed] for key in shown]
+    if figures["auc_before"] is not None and (findings.cost or not mapped):
+        rows.append(["A retrained model's AUC" if mapped else "Boosted trees' AUC", "auc_before", "auc"])
+    if findings.amounts and (findings.cost or not mapped):
+        named = {"r2": "R²", "mean_gap": "gap in groups' means", "ks": "KS distance between groups"}
+        rows += [
+            [f"A {'retrained ' * mapped}model's {words}", f"{key}_before", key]
+            for key, words in named.items()
+        ]
+    if figures["certified_gap"] is not None:
+        rows.append(
+            [
+                "Certified bound on any model's gap",
+                *(("", "certified_gap") if mapped else ("certified_gap", "")),
+            ]
+        )
     if figures["rank_kept"] is not None:
         rows.append(["Rank kept within protected groups", "", "rank_kept"])
     if figures["flips"] is not None:
@@ -48,8 +69,8 @@ def protection(findings: Findings) -> Iterator[Grid]:
     found = findings.protection
     views = {
         "Original columns": found.before,
-        "Mapped columns (rc)": found.after,
-        "Privileged rows as they were (og)": found.after_og,
+        "Mapped columns": found.after,
+        "Mapped columns, with the privileged rows as they were": found.after_og,
         "Whole file": found.whole_file,
     }
     attacks: dict[str, Attack] = {name: attack for name, attack in views.items() if attack}
@@ -127,7 +148,7 @@ def transformation(findings: Findings) -> Iterator[Grid]:
         }
         yield Grid(
             "Rows that pass for privileged",
-            ["Rows", "Pc"],
+            ["Rows", "Share that a model of the original table calls privileged"],
             [[k, with_interval(v)] for k, v in shares.items()],
         )
         divergences = {
@@ -147,7 +168,8 @@ def cases(findings: Findings) -> dict[str, Rates]:
     both = bool(findings.cost and findings.cost.privileged.cells_changed)
     shown = (case for case in findings.fairness.use_cases if both or case.view == "rc")
     return {"Original table": findings.fairness.baseline} | {
-        case.name.capitalize() + f" ({case.view})" * both: case.rates for case in shown
+        case.name.capitalize() + ", privileged rows as they were" * (case.view == "og"): case.rates
+        for case in shown
     }
 
 
@@ -156,7 +178,7 @@ def fairness(findings: Findings) -> Iterator[Grid]:
         return
     yield _by_group("The original labels", findings.labels, errors=False)
     yield Grid(
-        "A model's decisions",
+        "The decisions of the audit's own model",
         ["Use case", "Accuracy", "Parity gap", "True-positive gap", "False-positive gap", "Disparate impact"],
         [
             [
@@ -168,6 +190,7 @@ def fairness(findings: Findings) -> Iterator[Grid]:
             ]
             for name, r in cases(findings).items()
         ],
+        note=f"Always giving the commonest answer has an accuracy of {number(findings.labels.accuracy_of_commonest)}.",
     )
     if flips := findings.fairness.flips:
         yield Grid(
@@ -219,7 +242,8 @@ def details(findings: Findings) -> Iterator[Grid]:
                 *map(number, (c.moved_protected, c.moved_privileged)),
             ]
     yield Grid("Each column by itself", header, rows, words=2)
-    for name, rates in cases(findings).items():
+    own = {f"The decisions of {each.subject}": each.rates for each in findings.own_decisions}
+    for name, rates in (own | cases(findings)).items():
         yield _by_group(f"{name}, by group", rates, errors=True)
     if findings.trade_off:
         yield Grid(

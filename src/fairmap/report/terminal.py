@@ -31,5 +31,5 @@ def as_plain_text(parts: Iterable[str | Grid]) -> str:
             table.add_row(*(Text(printable(cell)) for cell in row))
         if part.caption:
             console.print(Text(printable(part.caption)))
-        console.print(table, "")
+        console.print(table, *[Text(printable(part.note))] * bool(part.note), "", sep="\n")
     return "\n".join(line.rstrip() for line in buffer.getvalue().strip("\n").splitlines()).rstrip()

@@ -9,15 +9,16 @@ from fairmap.auditing.metrics.exposure import MOST_IDENTIFIED, MOST_LEAK
 from fairmap.auditing.metrics.protection import Leak
 from fairmap.messages import listed, quoted
 from fairmap.report.flags import flags
-from fairmap.report.numbers import number, of, percent
+from fairmap.report.numbers import at_most, number, of, percent
 from fairmap.report.record import ReportContent
 
-_SLIGHT = 0.03  # in balanced error
-_WIDEST_MARGIN = 0.12  # of a balanced error, for "hidden" to mean anything
+SLIGHT = 0.03  # in balanced error
+WIDEST_MARGIN = 0.12  # of a balanced error, for "hidden" to mean anything
 _REMEDIES = {
     "label": "map the label, as `run` does by default and --map-label elsewhere, or name it with --drop instead",
     "kept": "map it, or leave it out with --drop",
     "fixed": "the columns mapped given it share its leak, so free it if it need not stay",
+    "weight": "publish the table without it, or coarsen it",
     "id": "give the rows new random ids",
     "sensitive": "leave it out of the file",
     "order": "shuffle the rows",
@@ -30,8 +31,18 @@ def title(record: ReportContent) -> str:
     if mapped is None:
         return (
             "The table gives the group away"
-            if file.leak > _SLIGHT or file.identified > MOST_IDENTIFIED
+            if file.leak > SLIGHT or file.identified > MOST_IDENTIFIED
             else "No attacker found the group"
+        )
+    certificate = record.findings.certificate
+    if (
+        certificate
+        and certificate.gap is not None
+        and record.context.published
+        and certificate.gap <= 2 * MOST_LEAK
+    ):
+        return (
+            f"The group is provably hidden: no model's gap between groups exceeds {at_most(certificate.gap)}"
         )
     if "unrelated" in kinds:
         return "The two tables' rows do not seem to correspond"
@@ -49,7 +60,7 @@ def title(record: ReportContent) -> str:
         if (
             "leak" not in kinds
             and carried
-            and (not _gives_away(mapped) or file.ber.value < mapped.ber.value - _SLIGHT)
+            and (not _gives_away(mapped) or file.ber.value < mapped.ber.value - SLIGHT)
         ):
             return f"{_reveals(carried[0], record)}: {_in_short(file)}"
         if record.findings.exposure and "leak" not in kinds:
@@ -60,15 +71,15 @@ def title(record: ReportContent) -> str:
         return f"{source} the group away: {_in_short(file)}"
     if _gives_away(mapped):
         return "The group is mostly hidden in this file, but the map hides it less well in new rows"
-    if file.leak > _SLIGHT:
+    if file.leak > SLIGHT:
         return "The group is mostly hidden; a faint trace remains"
-    if file.ber.value - (file.ber.low or 0) > _WIDEST_MARGIN:
+    if file.ber.value - (file.ber.low or 0) > WIDEST_MARGIN:
         return "Too few rows to tell whether the group is hidden"
     return "The group is hidden from these attackers"
 
 
 def verdict(record: ReportContent) -> list[str]:
-    parts = (_protection, _cost, _decisions, _remaining_leaks, _limits)
+    parts = (_certificate, _protection, _cost, _decisions, _remaining_leaks, _limits)
     return [text for part in parts if (text := " ".join(part(record)))]
 
 
@@ -89,7 +100,7 @@ def _is_telling(ber: float | None, record: ReportContent) -> bool:
     """For one column by itself: about three standard errors from chance."""
     rows = np.array([rows for rows in record.findings.protection.before.rows_by_group if rows])
     noise = 3 * np.sqrt((0.25 / rows).sum()) / len(rows)
-    return ber is not None and record.findings.protection.chance - ber > max(_SLIGHT / 2, noise)
+    return ber is not None and record.findings.protection.chance - ber > max(SLIGHT / 2, noise)
 
 
 def _telling_carried(record: ReportContent) -> list[Leak]:
@@ -106,6 +117,11 @@ def _reveals(leak: Leak, record: ReportContent) -> str:
     if leak.role == "label" and not record.context.labels_changed:
         return f"The true labels in {quoted(leak.column)} reveal the group"
     return f"The {leak.role} column {quoted(leak.column)} reveals the group"
+
+
+def _certificate(record: ReportContent) -> Iterator[str]:
+    if record.findings.certificate:
+        yield record.findings.certificate.statement
 
 
 def _protection(record: ReportContent) -> Iterator[str]:
@@ -138,7 +154,7 @@ def _cost(record: ReportContent) -> Iterator[str]:
 def _decisions(record: ReportContent) -> Iterator[str]:
     findings, context, figures = record.findings, record.context, record.findings.headline
     if findings.labels is None:
-        if context.label:
+        if context.label and not findings.amounts:
             yield "Name the good outcome with --favourable to measure the fairness of decisions."
         return
     first, *others = findings.labels.groups
@@ -149,10 +165,13 @@ def _decisions(record: ReportContent) -> Iterator[str]:
         f"rate over the second is {number(lowest.disparate_impact, 2)}."
     )
     gap, accuracy = (percent(figures[name]) for name in ("parity_gap_before", "accuracy_before"))
-    yield f"A model of the original table decides with a gap of {gap} between groups, at {accuracy} accuracy."
+    model = "Your model" if findings.own_decisions else "A model of the original table"
+    yield f"{model} decides with a gap of {gap} between groups, at {accuracy} accuracy."
+    yield f"Always giving the commonest answer scores {percent(figures['accuracy_commonest'])}."
     if findings.cost:
         gap, accuracy = (percent(figures[name]) for name in ("parity_gap", "accuracy"))
-        yield f"Given the mapped rows, its gap is {gap}, at {accuracy} accuracy."
+        if len(findings.own_decisions) != 1:
+            yield f"Given the mapped rows, the model's gap is {gap}, at {accuracy} accuracy."
         changed = context.labels_changed
         yield f"{percent(changed)} of the labels were changed." if changed else "The labels are unchanged."
         yield "Accuracy is agreement with the original labels, so it also falls where those were unfair."
@@ -185,7 +204,7 @@ def _remaining_leaks(record: ReportContent) -> Iterator[str]:
     for leak in _telling_carried(record):
         yield f"{_reveals(leak, record)}: {_REMEDIES[leak.role]}."
     if context.shuffled:
-        yield "The order of the rows would have revealed the group, so they were shuffled."
+        yield "The order of the rows could have revealed the group, so they were shuffled."
     if context.passes_without:
         yield f"With {listed(context.passes_without)} left out by --drop, a new map passed the audit."
     elif any(flag.kind == "leak" for flag in flags(record)):
@@ -193,16 +212,22 @@ def _remaining_leaks(record: ReportContent) -> Iterator[str]:
             "No columns were found whose removal would pass. To publish the table as it is, say how much "
             f"protection is enough, as in --require 'ber>={max((protection.after or file).ber.value - 0.05, 0):.2f}'."
         )
+    if any(flag.kind == "leak" for flag in flags(record)):
+        yield "--method certified keeps every column and proves that the group is hidden, but changes far more."
 
 
 def _limits(record: ReportContent) -> Iterator[str]:
     findings, context, rows = record.findings, record.context, sum(record.findings.rows)
-    if findings.cost:
+    if findings.certificate and findings.cost:
+        yield "This is not anonymisation: every mapped row is a real privileged person's row."
+    elif findings.cost:
         yield f"This is not anonymisation: {of(findings.cost.all.untouched, rows)} audited rows are verbatim."
     elif findings.protection.after:
         yield "This is not anonymisation."
     sample = f"a sample of {of(rows, context.offered_rows)}" if rows < context.offered_rows else f"{rows:,}"
     yield f"The figures come from {sample} rows{' that the map was not fitted on' * context.held_out}."
-    if findings.protection.after and not context.held_out:
+    if findings.protection.after and not context.held_out and not context.published:
         yield "They are possibly in sample: the map may have been fitted on these rows."
+    if context.settings.get("weight"):
+        yield "They are weighted, and intervals use the effective number of rows."
     yield "Attackers give evidence and no proof, and nothing here is a legal verdict."

@@ -97,7 +97,7 @@ def rows_equal_to(value: str, cells: Cells, option: str) -> Mask:
     return np.array([_fold(text) == _fold(value) for text in cells.texts])[cells.index]
 
 
-def _combinations(
+def combinations_of(
     columns: Sequence[SensitiveColumn], cells: Sequence[Cells], conventions: Conventions
 ) -> tuple[Ints, list[Key]]:
     """Each row's combination of titles, with every title in its commonest spelling."""
@@ -133,7 +133,7 @@ class Groups:
             SensitiveColumn.learn(name, column_cells, roles, conventions)
             for name, column_cells in zip(roles.sensitive, cells, strict=True)
         ]
-        index, keys = _combinations(columns, cells, conventions)
+        index, keys = combinations_of(columns, cells, conventions)
         counts = np.bincount(index)
         if len(keys) < 2:
             raise FairmapError(
@@ -184,7 +184,7 @@ class Groups:
     def assign(self, table: Table) -> Ints:
         """Each row's group. The pooled group's names are not stored, so it takes any small unknown one."""
         cells = [table.cells(column.name, "a sensitive column") for column in self.columns]
-        index, keys = _combinations(self.columns, cells, table.conventions)
+        index, keys = combinations_of(self.columns, cells, table.conventions)
         unknown = [k for k, key in enumerate(keys) if _folded(key) not in self._numbers]
         counts, has_pool = np.bincount(index), self.names[-1] == POOLED
         # In a short batch any group may be large. In a long one, a large unknown group is a misspelt one.

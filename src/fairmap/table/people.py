@@ -32,7 +32,14 @@ def find_people(table: Table, roles: Roles, strata: Ints) -> Ints:
     taken, which counts fewest people: an id may number the orders of a customer.
     """
     keys = list(
-        _keys([table.cells(name) for name in table.header.labels if name not in roles.sensitive], strata)
+        _keys(
+            [
+                table.cells(name)
+                for name in table.header.labels
+                if name not in (*roles.sensitive, roles.weight)
+            ],
+            strata,
+        )
     )
     if roles.id:
         ids = pd.factorize(table.id_keys(roles.id))[0]

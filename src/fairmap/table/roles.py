@@ -13,7 +13,7 @@ from fairmap.messages import FairmapError, listed, quoted
 from fairmap.stored import stored
 from fairmap.table.text.words import word_key
 
-_EXCLUSIVE = ("sensitive", "label", "id", "keep", "fixed", "drop")
+_EXCLUSIVE = ("sensitive", "label", "id", "weight", "keep", "fixed", "drop")
 
 
 def as_list(value: Any) -> list[Any]:
@@ -50,7 +50,7 @@ class Header:
         )
 
 
-@stored("roles")
+@stored("roles", added={"weight": None})
 class Roles:
     """Every name is spelled as the training table spells it."""
 
@@ -67,6 +67,7 @@ class Roles:
     categorical: list[str]
     numeric: list[str]
     map_label: bool
+    weight: str | None
 
     @classmethod
     def resolve(cls, header: Header, options: Mapping[str, Any]) -> "Roles":
@@ -78,10 +79,10 @@ class Roles:
         }
         _refuse_overlap(names, _EXCLUSIVE)
         _refuse_overlap(names, ("categorical", "numeric"))
-        for role in ("label", "id"):
+        for role in ("label", "id", "weight"):
             if len(names[role]) > 1:
                 raise FairmapError(f"`{role}` takes one column, not {listed(names[role])}.")
-        label, key = (next(iter(names.pop(role)), None) for role in ("label", "id"))
+        label, key, weight = (next(iter(names.pop(role)), None) for role in ("label", "id", "weight"))
         cut, group = (
             {header.require(name, f"`{role}`"): value for name, value in (options.get(role) or {}).items()}
             for role in ("cut", "group")
@@ -98,6 +99,7 @@ class Roles:
             label=label,
             favourable=None if favourable is None else as_text(favourable),
             id=key,
+            weight=weight,
             map_label=bool(options.get("map_label")),
         )
         roles._check()
@@ -119,7 +121,7 @@ class Roles:
     def carried(self) -> list[str]:
         """The columns that are copied to the output without being read."""
         label = None if self.map_label else self.label
-        return [name for name in (self.id, *self.keep, label) if name is not None]
+        return [name for name in (self.id, self.weight, *self.keep, label) if name is not None]
 
     def declared(self, name: str) -> str | None:
         return "categorical" if name in self.categorical else "numeric" if name in self.numeric else None

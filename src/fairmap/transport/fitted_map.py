@@ -10,6 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from fairmap.arrays import Floats, Ints
+from fairmap.encoding.profile import Profile
 from fairmap.encoding.schema import Parsed, Schema
 from fairmap.messages import FairmapError, listed, tracked
 from fairmap.randomness import RowGenerator
@@ -34,13 +35,14 @@ class Provenance:
     attributes: dict[str, Any]  # what the estimator reports of its fit
 
 
-@stored("map", added={"attempts": 1})
+@stored("map", added={"profile": None, "attempts": 1})
 class FittedMap:
     schema: Schema
     steps: list[Step]
     seed: str  # a whole number, as text, since many JSON readers round large integers
     keying: Keying | None  # with none, every row is keyed by its values and its place
     provenance: Provenance
+    profile: Profile | None  # of the fitted table; applying reads none of it
     attempts: int = 6  # at a row that breaks a constraint or has a new pair of values; the last one stands
 
     @property

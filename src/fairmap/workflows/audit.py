@@ -2,25 +2,31 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from hashlib import sha256
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fairmap.auditing.certificate import Certificate
+from fairmap.auditing.deciding import DecisionOptions
+from fairmap.auditing.metrics.shifts import Shift, measure_shifts
 from fairmap.auditing.pairing import check_lengths
 from fairmap.auditing.preparation import Tables
-from fairmap.messages import listed
+from fairmap.messages import FairmapError, listed, notice
 from fairmap.methods.base import BaseMap
+from fairmap.methods.certified import CertifiedMap
 from fairmap.report.record import Context
 from fairmap.report.result import Report
 from fairmap.table.cells import Cells
 from fairmap.table.frames import to_pandas
+from fairmap.table.groups import people_of
 from fairmap.table.learning import learn_groups
 from fairmap.table.roles import Roles
 from fairmap.table.sampling import draw_sample
 from fairmap.table.table import Table
+from fairmap.table.weights import GIVEN_WEIGHT, checked_weights
 from fairmap.workflows.reporting import AuditOptions, report_on
 
 _GROUP_ROLES = ("sensitive", "privileged", "cut", "group")
@@ -35,6 +41,12 @@ def audit(
     estimator: Any = "trees",
     examples: bool = False,
     require: str | Sequence[str] = (),
+    score: str | None = None,
+    decision: str | None = None,
+    approve: float | None = None,
+    lower_is_better: bool = False,
+    favourable_decision: Any = None,
+    sample_weight: Any = None,
     **roles: Any,
 ) -> Report:
     """Measure how much a table gives away and, given `mapped`, what a repair gained and cost.
@@ -46,7 +58,8 @@ def audit(
     mapped : table, optional
         Any tool's repair of it. Rows pair by ``id``, or else by position.
     fitted_map : map, optional
-        The map that made `mapped`. It supplies the roles, and adds the decisions that depend on a random draw.
+        The map that made `mapped`. It supplies the roles, and adds the decisions that depend on a random
+        draw, what has shifted since its fit, and a `CertifiedMap`'s bound.
     attackers : str or list of str, default="fast"
         Panels ("fast", or Fair Mapping's "comparison" and "fairness"), or single models.
     estimator : str or classifier, default="trees"
@@ -56,13 +69,25 @@ def audit(
         Show a few real rows in the page.
     require : str or list of str, optional
         Requirements such as ``"ber>=0.45"``. `Report.failures` lists those that are not met.
+    score, decision : str, optional
+        A column with your own model's scores, or its decisions. They are audited with or without a label.
+    approve : float, optional
+        The share of people who are approved: those with the best scores, yours and the audit's own models'. With
+        a label, this or either column also compares less discriminatory alternatives.
+    lower_is_better : bool, default=False
+        The score is a risk.
+    favourable_decision : value, optional
+        The good decision, if it is neither `favourable` nor a plain yes.
+    sample_weight : array, optional
+        A weight for each row of `original`, in place of a ``weight`` column.
     **roles
         ``sensitive``, ``privileged``, ``label``, ``favourable`` and the other roles, as for a map.
 
     Returns
     -------
     Report
-        With ``headline``, ``flags`` and ``failures``, and ``to_text``, ``to_html``, ``to_json`` and ``to_dict``.
+        With ``headline``, ``flags`` and ``failures``, and ``to_text``, ``to_html``, ``to_json``, ``to_dict``
+        and ``to_csv``.
 
     Examples
     --------
@@ -86,7 +111,15 @@ def audit(
         for name, frame in (("original", first), ("mapped table", second))
         if frame is not None
     }
-    options = AuditOptions(attackers, estimator, examples, require)
+    if sample_weight is not None:
+        if roles.get("weight") is not None or np.shape(sample_weight) != (len(first),):
+            raise FairmapError(
+                f"`sample_weight` is one number for each of {len(first):,} rows, in place of `weight`."
+            )
+        weights = checked_weights(np.asarray(sample_weight, float), "`sample_weight`")
+        first, roles = first.assign(**{GIVEN_WEIGHT: weights}), roles | {"weight": GIVEN_WEIGHT}
+    deciding = DecisionOptions(score, decision, approve, lower_is_better, favourable_decision)
+    options = AuditOptions(attackers, estimator, examples, require, deciding)
     return audit_chunks([first], None if second is None else [second], roles, options, hashes, fitted_map)
 
 
@@ -110,9 +143,23 @@ def audit_chunks(
 ) -> Report:
     """`audit` on iterables of frames whose indexes number the rows. A huge table is sampled as it passes."""
     settings = (asdict(fitted.schema_.roles) if fitted else {}) | dict(settings)
+    deciding = options.deciding
+    if (
+        deciding.decision is not None
+        and settings.get("label") is None
+        and settings.get("favourable") is not None
+    ):
+        good = settings.pop("favourable")
+        good = good if deciding.favourable_decision is None else deciding.favourable_decision
+        options = replace(options, deciding=replace(deciding, favourable_decision=good))
     drawn = draw_sample(original, settings)
     first = Table(drawn.frame, settings.get("decimal"), settings.get("date_order"))
     roles, second = Roles.resolve(first.header, settings), None
+    # A model's output is no input of the audit's own models.
+    outputs = [first.header.require(name, "`score` or `decision`") for name in deciding.columns]
+    roles = replace(
+        roles, drop=roles.drop + [name for name in outputs if name not in [*roles.carried, *roles.drop]]
+    )
     if mapped is not None:
         kept, rows, ids = [], 0, first.id_keys(roles.id) if roles.id else np.zeros(0)
         for chunk in mapped:
@@ -136,9 +183,37 @@ def audit_chunks(
     )
     groups = fitted.schema_.groups if fitted and same_groups else learn_groups(first, roles)
     columns = fitted.schema_.columns if fitted else None
+    tables = Tables(first, second, roles, groups, columns, positions, weights=drawn.weights)
+    if not fitted or not same_groups:
+        return report_on(tables, options, context, fitted)
+    certificate = _certificate(fitted, tables) if isinstance(fitted, CertifiedMap) else None
     return report_on(
-        Tables(first, second, roles, groups, columns, positions, weights=drawn.weights),
-        options,
-        context,
-        fitted,
+        tables, options, context, fitted, certificate=certificate, shifts=_shifts(fitted, tables)
+    )
+
+
+def _certificate(fitted: CertifiedMap, tables: Tables) -> Certificate:
+    """The bound is about the map, so it is not given beside a table that the map cannot have written."""
+    conventions = tables.original.conventions
+    fitted = fitted.adjusted(decimal=conventions.decimal, date_order=conventions.date_order)
+    if tables.mapped is not None and not fitted.could_write(tables.mapped.frame):
+        return Certificate(
+            None,
+            "No certificate is given: the mapped table has rows or columns that this map does not write.",
+        )
+    return fitted.certify(tables.original.frame)
+
+
+def _shifts(fitted: BaseMap, tables: Tables) -> list[Shift] | None:
+    schema, table, profile = fitted.schema_, tables.original, fitted.fitted_map_.profile
+    if profile is None:
+        notice(
+            "This map does not record the table that it was fitted on, so shifts are not measured. Fit it again."
+        )
+        return None
+    parsed = schema.parse(table)
+    values = np.where([reading is None for reading in parsed.readings], np.inf, parsed.values)
+    groups, people = schema.groups.assign(table), people_of(table, tables.roles)
+    return measure_shifts(
+        profile, schema.columns, values, schema.groups.names, groups, people, tables.row_weights
     )

@@ -77,6 +77,7 @@ def _columns(
 ) -> Grid:
     fates: dict[str | None, str] = {
         roles.id: "id, carried",
+        roles.weight: "weight, carried",
         roles.label: "label, " + ("mapped" if roles.map_label else "carried"),
     }
     for with_role, fate in (

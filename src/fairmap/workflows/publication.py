@@ -1,6 +1,6 @@
 """Fit a map to a table, and judge the file that it would write."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -15,6 +15,7 @@ from fairmap.auditing.preparation import Tables, prepare
 from fairmap.auditing.remedy import columns_to_drop
 from fairmap.messages import FairmapError, notice, quietly, tracked
 from fairmap.methods.base import BaseMap
+from fairmap.methods.certified import CertifiedMap
 from fairmap.methods.sequential import SequentialMap
 from fairmap.report.flags import objections
 from fairmap.report.gates import is_on_protection
@@ -50,6 +51,7 @@ class Publisher:
     options: AuditOptions
     keep_order: bool
     as_written: Callable[[pd.DataFrame], pd.DataFrame]  # the cells that a reader of the file would get
+    chunks: Callable[[], Iterable[pd.DataFrame]]  # of the whole file
 
     def best_draft(self, unfitted: BaseMap) -> Draft:
         """Keeping ranks moves more cells, and so leaves more traces. Hiding the group comes first."""
@@ -64,6 +66,8 @@ class Publisher:
     def draft(self, unfitted: BaseMap) -> Draft:
         frame, fitted = self.sample.frame, clone(unfitted)
         original = Table(frame, fitted.decimal, fitted.date_order)
+        if isinstance(fitted, CertifiedMap):
+            return self._certified_draft(fitted, original)
         people = people_of(original, Roles.resolve(original.header, fitted.get_params()))
         folds = stratified_group_folds(self.sample.strata, np.random.default_rng(0), people)
         # The last fold is dealt last, so every group has rows to be fitted on.
@@ -95,7 +99,16 @@ class Publisher:
             )
         roles, rows = schema.roles, self.sample.table_rows
         offered = rows - int((~held).sum())
-        context = Context(roles.sensitive, roles.label, roles.favourable, rows, offered, True, shuffle)
+        context = Context(
+            roles.sensitive,
+            roles.label,
+            roles.favourable,
+            rows,
+            offered,
+            held_out=True,
+            published=True,
+            shuffled=shuffle,
+        )
         gate = None
         if (
             type(fitted) is SequentialMap
@@ -118,6 +131,29 @@ class Publisher:
             ),
             gate,
         )
+
+    def _certified_draft(self, fitted: CertifiedMap, original: Table) -> Draft:
+        """The tree is grown on all the rows, since the certificate is about this file and not about new rows."""
+        frame, rows = self.sample.frame, self.sample.table_rows
+        # A sample of a larger file favours small groups, which changes no group's own shares.
+        schema, roles = fitted.fit(frame).schema_, fitted.schema_.roles
+        with quietly():
+            written = original.like(self.as_written(fitted.adjusted(allow_drift=True).transform(frame)))
+            can_certify = not roles.carried and not roles.fixed
+            shuffle = not self.keep_order and (can_certify or order_would_tell(schema, original, written))
+            certificate = fitted.certify_chunks(self.chunks(), is_shuffled=shuffle)
+        if shuffle:
+            notice(
+                "The rows are shuffled, since their order could reveal the group. `keep_order=True` keeps it."
+            )
+        positions = None if shuffle else frame.index.to_numpy()
+        tables = Tables(
+            original, written, roles, schema.groups, schema.columns, positions, None, self.sample.weights
+        )
+        context = Context(
+            roles.sensitive, roles.label, roles.favourable, rows, rows, published=True, shuffled=shuffle
+        )
+        return Draft(fitted, report_on(tables, self.options, context, fitted, certificate=certificate), None)
 
     def passes_without(self, draft: Draft) -> list[str] | None:
         """The fewest columns that were found whose removal passes the gate, under a map fitted without them."""

@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from typing import Any
 
@@ -12,11 +12,15 @@ from threadpoolctl import threadpool_limits
 from fairmap.arrays import differs
 from fairmap.auditing.attackers.models import MODELS, PANELS
 from fairmap.auditing.audit import Audit
+from fairmap.auditing.certificate import Certificate
 from fairmap.auditing.data import AuditData
+from fairmap.auditing.deciding import DecisionOptions, breakdowns_of, own_models, scores_in
 from fairmap.auditing.downstream import learner_for
 from fairmap.auditing.findings import Findings, findings_of
 from fairmap.auditing.metrics.exposure import Gate
+from fairmap.auditing.metrics.impact import impact_tables
 from fairmap.auditing.metrics.shapes import Distribution, distribution, projection
+from fairmap.auditing.metrics.shifts import Shift
 from fairmap.auditing.preparation import Prepared, Tables, prepare
 from fairmap.messages import FairmapError, listed, quietly, quoted
 from fairmap.methods.base import BaseMap
@@ -24,8 +28,11 @@ from fairmap.methods.registry import describe
 from fairmap.report.gates import parse_requirement
 from fairmap.report.record import Context, Example, ReportContent
 from fairmap.report.result import Report
+from fairmap.table.groups import people_of
+from fairmap.table.learning import outcome_of
 from fairmap.table.roles import as_list
 from fairmap.table.table import Table
+from fairmap.workflows.alternatives import measure_alternatives
 
 _PICTURED_COLUMNS = 5
 _EXAMPLES = 5
@@ -37,6 +44,7 @@ class AuditOptions:
     estimator: Any = "trees"
     examples: bool = False
     require: str | Sequence[str] = ()
+    deciding: DecisionOptions = field(default_factory=DecisionOptions)
 
     def __post_init__(self) -> None:
         known = [*PANELS, *MODELS, "traces"]
@@ -63,8 +71,17 @@ def report_on(
     fitted: BaseMap | None = None,
     file: AuditData | None = None,
     gate: Gate | None = None,
+    certificate: Certificate | None = None,
+    shifts: list[Shift] | None = None,
 ) -> Report:
     """`file` holds the rows of the written file, where `tables` offers only held-out ones."""
+    original, deciding = tables.original, options.deciding
+    # Whoever audits decisions must list every category. Another report may be published beside the table.
+    breakdowns = breakdowns_of(
+        original, tables.groups, people_of(original, tables.roles), names_all=bool(deciding.columns)
+    )
+    models, outcome = own_models(tables, deciding, breakdowns), outcome_of(original, tables.roles)
+    of_label = f"the label {quoted(tables.roles.label)}"
     prepared = prepare(tables)
     data, repaired, redrawn = prepared.data, None, None
     with quietly():
@@ -81,14 +98,40 @@ def report_on(
     # One thread: OpenMP crawls when anything else shares the cores, and these models are small.
     # Products of huge numbers may overflow, and then show nothing.
     with threadpool_limits(1), np.errstate(over="ignore", invalid="ignore"):
-        learner = learner_for(options.estimator, prepared, tables)
-        audit = Audit(data, options.panel, learner, prepared.real_privileged, repaired, redrawn, file, gate)
+        approve = deciding.approve or (models[0].approved if models else None)
+        audit = Audit(
+            data,
+            options.panel,
+            learner_for(options.estimator, prepared, tables, needs_scores=approve is not None),
+            prepared.real_privileged,
+            repaired,
+            redrawn,
+            file,
+            gate,
+            approve=approve,
+            breakdowns=[each[prepared.rows] for each in breakdowns],
+            own_models=models,
+            label_impact=[]
+            if outcome is None
+            else impact_tables(of_label, outcome, None, breakdowns, tables.row_weights),
+            certificate=certificate,
+            shifts=shifts,
+        )
         findings = findings_of(audit)
+        if approve is not None:
+            scores = scores_in(original, deciding)
+            own_scores = None if scores is None else scores[prepared.rows]
+            alternatives = measure_alternatives(
+                audit, approve, own_scores, fitted.needs_groups if fitted else None
+            )
+            findings = replace(findings, alternatives=alternatives)
         projected = projection(data)
     settings = {name: value for name, value in asdict(tables.roles).items() if value}
+    settings |= {name: str(value) for name, value in asdict(deciding).items() if value}
     estimator = options.estimator if isinstance(options.estimator, str) else type(options.estimator).__name__
     context = replace(
         context,
+        approved=approve,
         order_reveals=prepared.order_reveals,
         labels_changed=prepared.labels_changed,
         method=describe(fitted) if fitted else {},

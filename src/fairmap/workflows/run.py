@@ -10,6 +10,7 @@ from typing import Any
 
 from sklearn.base import clone
 
+from fairmap.auditing.deciding import DecisionOptions
 from fairmap.files.atomic import claiming, replacing
 from fairmap.files.formats import open_table, output_ending, round_trip, write_table
 from fairmap.files.parquet import parts_of
@@ -47,8 +48,8 @@ def run(
 ) -> Outcome:
     """Map a file in order to publish it, unless the audit can tell the group from the result.
 
-    The map is fitted on two thirds of the rows. The folder gets the mapped table, ``map.fairmap``,
-    ``report.html`` and ``report.json``. The table is withheld if `Report.failures` has any.
+    The map is fitted on two thirds of the rows, or a `CertifiedMap` on all. The folder gets the mapped table,
+    ``map.fairmap``, ``report.html`` and ``report.json``. The table is withheld if `Report.failures` has any.
 
     Parameters
     ----------
@@ -65,7 +66,7 @@ def run(
     reading : ReadOptions, optional
         What the file leaves open, such as its separator.
     **audit_options
-        ``attackers``, ``estimator``, ``examples`` and ``require``, as for `audit`.
+        ``attackers``, ``estimator``, ``examples``, ``approve`` and ``require``, as for `audit`.
 
     Returns
     -------
@@ -82,7 +83,8 @@ def run(
     >>> [path.name for path in outcome.written]
     ['mapped.csv', 'map.fairmap', 'report.html', 'report.json']
     """
-    path, folder, options = Path(table), Path(folder), AuditOptions(**audit_options)
+    deciding = DecisionOptions(approve=audit_options.pop("approve", None))
+    path, folder, options = Path(table), Path(folder), AuditOptions(**audit_options, deciding=deciding)
     if path == STANDARD_STREAM:
         raise FairmapError("`run` reads its table twice, so it needs a file.")
     if keep_label and (unfitted_map.map_label or unfitted_map.label is None):
@@ -102,7 +104,7 @@ def run(
         as_written = (
             (lambda frame: frame) if source.dialect else partial(round_trip, ending=ending, folder=folder)
         )
-        publisher = Publisher(sample, options, keep_order, as_written)
+        publisher = Publisher(sample, options, keep_order, as_written, source.chunks)
         draft = publisher.best_draft(unfitted)
         fitted, record = draft.fitted, draft.report.record
         remedy = publisher.passes_without(draft) if draft.leaks else None

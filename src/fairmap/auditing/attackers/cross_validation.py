@@ -17,21 +17,26 @@ def splits(folds: Ints) -> Iterator[tuple[Mask, Mask]]:
 
 
 def out_of_fold_probabilities(
-    model: str, values: Floats, categorical: Mask, groups: Ints, folds: Ints
+    model: str, values: Floats, categorical: Mask, groups: Ints, folds: Ints, weights: Floats
 ) -> Floats:
     """Rows x groups, by a class-balanced model."""
     scales, found = FeatureScales.learn(values, categorical), np.zeros((len(groups), groups.max() + 1))
     for fit, held in splits(folds):
-        fitted = MODELS[model].fit(scales, values[fit], groups[fit], balanced=True)
+        fitted = MODELS[model].fit(scales, values[fit], groups[fit], weights[fit], balanced=True)
         found[held] = fitted.probabilities(values[held], found.shape[1])
     return found
 
 
-def out_of_fold_predictions(model: str, values: Floats, categorical: Mask, groups: Ints, folds: Ints) -> Ints:
-    return out_of_fold_probabilities(model, values, categorical, groups, folds).argmax(axis=1)
+def out_of_fold_predictions(
+    model: str, values: Floats, categorical: Mask, groups: Ints, folds: Ints, weights: Floats | None = None
+) -> Ints:
+    weights = np.ones(len(groups)) if weights is None else weights
+    return out_of_fold_probabilities(model, values, categorical, groups, folds, weights).argmax(axis=1)
 
 
-def predictions_by_count(column: Floats, groups: Ints, folds: Ints, *, categorical: bool = False) -> Ints:
+def predictions_by_count(
+    column: Floats, groups: Ints, folds: Ints, weights: Floats, *, categorical: bool = False
+) -> Ints:
     """From one column alone: the group of which the largest share has the row's category, or bin."""
     filled, bins = column[~np.isnan(column)], int(np.clip(len(column) ** 0.5 / 3, 2, 40))
     if not categorical and len(np.unique(filled)) > bins:
@@ -42,12 +47,12 @@ def predictions_by_count(column: Floats, groups: Ints, folds: Ints, *, categoric
     codes, guessed = np.unique(column, return_inverse=True)[1], np.zeros_like(groups)
     for fit, held in splits(folds):
         counts = np.zeros((codes.max() + 1, groups.max() + 1))
-        np.add.at(counts, (codes[fit], groups[fit]), 1)
-        guessed[held] = (counts / np.maximum(counts.sum(axis=0), 1)).argmax(axis=1)[codes[held]]
+        np.add.at(counts, (codes[fit], groups[fit]), weights[fit])
+        guessed[held] = (counts / np.maximum(counts.sum(axis=0), 1e-300)).argmax(axis=1)[codes[held]]
     return guessed
 
 
-def balanced_error(guessed: Ints, groups: Ints) -> float:
+def balanced_error(guessed: Ints, groups: Ints, weights: Floats | None = None) -> float:
     """Equation 3 of the paper, over the groups that have rows."""
-    sizes = np.bincount(groups)
-    return float(1 - (np.bincount(groups, guessed == groups)[sizes > 0] / sizes[sizes > 0]).mean())
+    sizes, right = np.bincount(groups, weights), (guessed == groups) * (1 if weights is None else weights)
+    return float(1 - (np.bincount(groups, right)[sizes > 0] / sizes[sizes > 0]).mean())

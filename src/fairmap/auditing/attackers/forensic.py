@@ -58,7 +58,7 @@ class Screen:
 
 
 def forensic_probabilities(
-    values: Sequence[Sign], signs: Sequence[Sign], groups: Ints, folds: Ints
+    values: Sequence[Sign], signs: Sequence[Sign], groups: Ints, folds: Ints, weights: Floats
 ) -> list[Floats]:
     """Out of fold: by trees on the values and the telling signs, and by a linear model on a short list.
 
@@ -82,7 +82,7 @@ def forensic_probabilities(
         for probabilities, (model, seen) in zip(found, inputs.items(), strict=True):
             matrix = np.column_stack([feature.values for feature in seen])
             scales = FeatureScales.learn(matrix, np.array([not feature.ordered for feature in seen]))
-            fitted = MODELS[model].fit(scales, matrix[fit], groups[fit], balanced=True)
+            fitted = MODELS[model].fit(scales, matrix[fit], groups[fit], weights[fit], balanced=True)
             probabilities[held] = fitted.probabilities(matrix[held], len(probabilities[0]))
     return list(found)
 

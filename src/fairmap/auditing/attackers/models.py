@@ -13,7 +13,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
-from sklearn.utils.class_weight import compute_sample_weight
 
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.auditing.attackers.scales import FeatureScales
@@ -55,7 +54,15 @@ class ClassifierRecipe:
     build: Callable[[Mask, bool], Any]
     most_rows: int | None = None
 
-    def fit(self, scales: FeatureScales, values: Floats, classes: Ints, *, balanced: bool) -> Classifier:
+    def fit(
+        self,
+        scales: FeatureScales,
+        values: Floats,
+        classes: Ints,
+        weights: Floats | None = None,
+        *,
+        balanced: bool,
+    ) -> Classifier:
         step = len(values) // self.most_rows + 1 if self.most_rows else 1
         inputs, classes = self.view(scales, values[::step]), classes[::step]
         counts = np.unique(classes, return_counts=True)[1]
@@ -70,7 +77,9 @@ class ClassifierRecipe:
             )
         categorical = scales.categorical[varied] if self.view is FeatureScales.coded else varied
         estimator = self.build(categorical, bool(len(inputs) > _LARGE and counts.min() >= 10))
-        weights = compute_sample_weight("balanced", classes) if balanced else None
+        weights = np.ones(len(classes)) if weights is None else weights[::step] + 1e-12
+        weights = weights / np.bincount(classes, weights)[classes] if balanced else weights
+        weights = weights / weights.mean() if np.ptp(weights) else None
         with warnings.catch_warnings():
             # A model that has not quite converged is still a fair attacker.
             warnings.simplefilter("ignore", ConvergenceWarning)

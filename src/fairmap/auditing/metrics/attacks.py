@@ -14,6 +14,7 @@ from fairmap.auditing.attackers.forensic import forensic_probabilities
 from fairmap.auditing.data import AuditData, View
 from fairmap.auditing.metrics.estimates import Estimate, variance_of_share
 from fairmap.table.people import once_per_person
+from fairmap.table.weights import effective_rows
 
 # Each fold's rows train the other folds' models, so their errors go together. For a linear rule on groups
 # drawn by lot, that raises the variance by up to 2 / pi.
@@ -56,29 +57,29 @@ class Attack:
 def attack(data: AuditData, view: View, attackers: Sequence[str]) -> tuple[Attack, Ints]:
     """The strongest attack on these columns, and its guesses."""
     judged, chance, size = data.judged, data.chance, len(data.original.group_names)
-    groups, people = data.groups[judged], data.original.people[judged]
+    groups, people, weights = data.groups[judged], data.original.people[judged], data.weights[judged]
     on_every_row = [(name, found) for name in attackers for found in _probabilities(data, view, name)]
     tried = [(name, found[judged]) for name, found in on_every_row]
     guesses = [found.argmax(axis=1) for _, found in tried]
-    errors = np.array([balanced_error(guessed, groups) for guessed in guesses])
+    errors = np.array([balanced_error(guessed, groups, weights) for guessed in guesses])
     ranked = np.argsort(np.abs(errors - chance), kind="stable")
     error, guessed = errors[ranked[-1]], guesses[ranked[-1]]
-    spread = _standard_error(guessed == groups, groups, people)
+    spread = _standard_error(guessed == groups, groups, people, weights)
     ber = _interval(max(chance - abs(error - chance), 0), spread, len(tried))
     found = Attack(
         attacker=tried[ranked[-1]][0],
         ber=ber,
         above_chance=bool(error > chance + max(_ABOVE_CHANCE_Z * spread, _ABOVE_CHANCE_MARGIN)),
-        accuracy=float(np.average(guessed == groups, weights=data.weights[judged])),
-        mutual_information=_mutual_information(groups, guessed, data.weights[judged]),
+        accuracy=float(np.average(guessed == groups, weights=weights)),
+        mutual_information=_mutual_information(groups, guessed, weights),
         right_by_group=np.bincount(groups, guessed == groups, size).astype(int).tolist(),
         rows_by_group=np.bincount(groups, minlength=size).tolist(),
         ber_by_attacker=dict.fromkeys(attackers, 0.0) | {tried[k][0]: float(errors[k]) for k in ranked},
-        identified=max(identified_share(found, groups, people) for _, found in tried),
+        identified=max(identified_share(found, groups, people, weights) for _, found in tried),
         standard_error=spread,
         models=len(tried),
         chance=chance,
-        parts_a_pair=_parts_a_pair(tried[ranked[-1]][1], groups, people, len(tried)),
+        parts_a_pair=_parts_a_pair(tried[ranked[-1]][1], groups, people, weights, len(tried)),
     )
     return found, on_every_row[ranked[-1]][1].argmax(axis=1)
 
@@ -94,15 +95,18 @@ def strongest(attacks: Sequence[Attack]) -> Attack:
     )
 
 
-def identified_share(probabilities: Floats, groups: Ints, people: Ints) -> float:
+def identified_share(
+    probabilities: Floats, groups: Ints, people: Ints, weights: Floats | None = None
+) -> float:
     """The largest share of a protected group that is told from the privileged one with 95% precision."""
-    shares = [0.0]
+    shares, weights = [0.0], np.ones(len(groups)) if weights is None else weights
     for group in np.unique(groups[groups > 0]):
         rows = np.flatnonzero((groups == 0) | (groups == group))
         odds = (probabilities[rows, group] + 1e-12) / (probabilities[rows, 0] + 1e-12)
         rows, odds = rows[np.argsort(-odds, kind="stable")], np.sort(odds)[::-1]
         is_member, cuts = groups[rows] == group, np.r_[odds[1:] != odds[:-1], True]
-        named, mistaken = (np.cumsum(side)[cuts] / max(side.sum(), 1) for side in (is_member, ~is_member))
+        sides = (side * weights[rows] for side in (is_member, ~is_member))
+        named, mistaken = (np.cumsum(side)[cuts] / max(side.sum(), 1e-300) for side in sides)
         first = once_per_person(people[rows])
         hits, misses = (np.cumsum(side & first)[cuts] for side in (is_member, ~is_member))
         by_luck = _WEAK_ODDS * hits[-1] / (_WEAK_ODDS * hits[-1] + misses[-1])
@@ -114,34 +118,42 @@ def identified_share(probabilities: Floats, groups: Ints, people: Ints) -> float
 
 def _probabilities(data: AuditData, view: View, attacker: str) -> list[Floats]:
     if attacker == "traces" and view.names:
-        return forensic_probabilities(view.features, view.signs, data.groups, data.folds_for(view))
+        return forensic_probabilities(
+            view.features, view.signs, data.groups, data.folds_for(view), data.weights
+        )
     model = "trees" if attacker == "traces" else attacker
     return [
-        out_of_fold_probabilities(model, view.values, view.categorical, data.groups, data.folds_for(view))
+        out_of_fold_probabilities(
+            model, view.values, view.categorical, data.groups, data.folds_for(view), data.weights
+        )
     ]
 
 
-def _parts_a_pair(probabilities: Floats, groups: Ints, people: Ints, models: int) -> bool:
+def _parts_a_pair(probabilities: Floats, groups: Ints, people: Ints, weights: Floats, models: int) -> bool:
     protected = np.unique(groups[groups > 0])
     for group in protected if len(protected) > 1 else []:
         rows = (groups == 0) | (groups == group)
         guessed = np.where(probabilities[rows, group] > probabilities[rows, 0], group, 0)
-        spread = _standard_error(guessed == groups[rows], groups[rows], people[rows])
+        spread = _standard_error(guessed == groups[rows], groups[rows], people[rows], weights[rows])
         if (
-            _interval(balanced_error(guessed, groups[rows]), spread, models * len(protected)).high or 1
+            _interval(
+                balanced_error(guessed, groups[rows], weights[rows]), spread, models * len(protected)
+            ).high
+            or 1
         ) < 0.5:
             return True
     return False
 
 
-def _standard_error(is_right: Mask, groups: Ints, people: Ints) -> float:
+def _standard_error(is_right: Mask, groups: Ints, people: Ints, weights: Floats) -> float:
     """Of the balanced error. A person's rows are right or wrong together."""
-    variances = []
+    variances: list[float] = []
     for rows in (groups == group for group in np.unique(groups)):
-        by_person = np.bincount(people[rows], is_right[rows] - is_right[rows].mean())
-        variances.append(
-            max(variance_of_share(is_right[rows].sum(), rows.sum()), by_person @ by_person / rows.sum() ** 2)
+        shares, size = weights[rows] / weights[rows].sum(), effective_rows(weights[rows])
+        by_person = np.bincount(
+            people[rows], shares * (is_right[rows] - (right := float(shares @ is_right[rows])))
         )
+        variances.append(max(variance_of_share(right * size, size), float(by_person @ by_person)))
     return float((_FOLD_DEPENDENCE * sum(variances)) ** 0.5 / len(variances))
 
 

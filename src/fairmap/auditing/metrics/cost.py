@@ -7,7 +7,7 @@ from scipy.spatial.distance import pdist
 
 from fairmap.arrays import Floats, Mask, differs
 from fairmap.auditing.data import AuditData
-from fairmap.auditing.metrics.estimates import Z95, Estimate, ratio, weighted_share
+from fairmap.auditing.metrics.estimates import Z95, Estimate, evenly_by_weight, ratio, weighted_share
 from fairmap.encoding.variables import distances
 from fairmap.randomness import Keys, value_keys
 
@@ -66,6 +66,9 @@ def measure_cost(data: AuditData, after: Floats, real_privileged: Keys) -> Cost:
             fidelity=float(1 - weights @ errors[rows]),
         )
 
+    def spread(points: Floats, rows: Mask) -> float:
+        return diversity(points[rows][evenly_by_weight(data.weights[rows], _PAIRED_ROWS)])
+
     def copies(values: Floats) -> Estimate | None:
         return weighted_share(
             np.isin(value_keys(values[protected]), real_privileged), data.weights[protected]
@@ -85,9 +88,9 @@ def measure_cost(data: AuditData, after: Floats, real_privileged: Keys) -> Cost:
             ColumnChange(*figures)
             for figures in zip(data.before.names, data.before.categorical.tolist(), *means, strict=True)
         ],
-        diversity(old),
-        diversity(new),
-        ratio(diversity(new[protected]), min(diversity(old[protected]), diversity(old[~protected]))),
+        spread(old, protected | True),
+        spread(new, protected | True),
+        ratio(spread(new, protected), min(spread(old, protected), spread(old, ~protected))),
         copies(before),
         copies(after),
     )
@@ -95,5 +98,4 @@ def measure_cost(data: AuditData, after: Floats, real_privileged: Keys) -> Cost:
 
 def diversity(points: Floats) -> float:
     """The mean distance between two rows, over the root of the dimension."""
-    points = points[:: len(points) // _PAIRED_ROWS + 1]
     return float(pdist(points).mean() / points.shape[1] ** 0.5) if len(points) > 1 else 0.0

@@ -6,7 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairmap.arrays import Floats, Ints, Mask
-from fairmap.auditing.metrics.estimates import Estimate, disparate_impact, gap, ratio, weighted_share
+from fairmap.auditing.metrics.estimates import (
+    Estimate,
+    disparate_impact,
+    effective_counts,
+    gap,
+    ratio,
+    weighted_share,
+)
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,7 @@ class GroupRates:
 @dataclass(frozen=True)
 class Rates:
     accuracy: Estimate | None
+    accuracy_of_commonest: float | None  # of always giving the commonest answer
     parity_gap: Estimate | None
     true_positive_gap: Estimate | None
     false_positive_gap: Estimate | None
@@ -33,34 +41,37 @@ class Rates:
 
 
 def rates(
-    decisions: Mask, truth: Mask, groups: Ints, names: Sequence[str], weights: Floats | None = None
+    decisions: Mask, truth: Mask | None, groups: Ints, names: Sequence[str], weights: Floats | None = None
 ) -> Rates:
-    """True stands for favourable. `weights` differ only between groups, so they matter only to the accuracy."""
-    rows, favoured, right, good, found = (
-        np.bincount(groups[chosen], minlength=len(names))
-        for chosen in (truth | True, decisions, decisions == truth, truth, decisions & truth)
+    """True stands for favourable. With no `truth`, only the rates themselves are known."""
+    weights = np.ones(len(groups)) if weights is None else weights
+    good, bad = (decisions & False,) * 2 if truth is None else (truth, ~truth)
+    right = (decisions & good) | (~decisions & bad)
+    favoured, found, mistaken, agreed = (
+        effective_counts(hits, groups, weights * among, len(names))
+        for hits, among in ((decisions, True), (decisions, good), (decisions, bad), (right, good | bad))
     )
-    present = rows > 0
-    impacts = [
-        None,
-        *(disparate_impact(favoured[g], rows[g], favoured[0], rows[0]) for g in range(1, len(names))),
-    ]
+    present, (hits, rows) = favoured[1] > 0, favoured
+    impacts = [None, *(disparate_impact(hits[g], rows[g], hits[0], rows[0]) for g in range(1, len(names)))]
     return Rates(
-        accuracy=weighted_share(decisions == truth, np.ones(len(truth)) if weights is None else weights),
-        parity_gap=gap(favoured[present], rows[present]),
-        true_positive_gap=gap(found[present], good[present]),
-        false_positive_gap=gap((favoured - found)[present], (rows - good)[present]),
+        accuracy=None if truth is None else weighted_share(right, weights),
+        accuracy_of_commonest=None
+        if truth is None
+        else ratio(max(float(weights @ good), float(weights @ bad)), weights.sum()),
+        parity_gap=gap(hits[present], rows[present]),
+        true_positive_gap=gap(found[0][present], found[1][present]),
+        false_positive_gap=gap(mistaken[0][present], mistaken[1][present]),
         disparate_impact=min(filter(None, impacts), key=lambda impact: impact.value, default=None),
         all_alike=bool(decisions.all() or not decisions.any()),
         groups=[
             GroupRates(
                 name,
-                int(rows[g]),
-                int(favoured[g]),
-                ratio(favoured[g], rows[g]),
-                ratio(right[g], rows[g]),
-                ratio(found[g], good[g]),
-                ratio(favoured[g] - found[g], rows[g] - good[g]),
+                int((groups == g).sum()),
+                int((decisions & (groups == g)).sum()),
+                ratio(hits[g], rows[g]),
+                ratio(agreed[0][g], agreed[1][g]),
+                ratio(found[0][g], found[1][g]),
+                ratio(mistaken[0][g], mistaken[1][g]),
                 impacts[g],
             )
             for g, name in enumerate(names)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairmap.arrays import Floats, Ints, Mask
+from fairmap.table.weights import effective_rows
 
 Z95 = 1.959964
 
@@ -46,7 +47,7 @@ def gap(hits: Floats | Ints, rows: Floats | Ints) -> Estimate | None:
 
 
 def disparate_impact(
-    favoured: int, rows: int, privileged_favoured: int, privileged_rows: int
+    favoured: float, rows: float, privileged_favoured: float, privileged_rows: float
 ) -> Estimate | None:
     """A group's favourable rate over the privileged group's, with the interval of Besse et al. (2018)."""
     if not rows or not privileged_favoured:
@@ -55,10 +56,40 @@ def disparate_impact(
         return Estimate(0.0, None, None)
     impact = (favoured / rows) / (privileged_favoured / privileged_rows)
     spread = 1 / favoured - 1 / rows + 1 / privileged_favoured - 1 / privileged_rows
-    return Estimate.around(impact, Z95 * impact * spread**0.5, most=np.inf)
+    return Estimate.around(impact, Z95 * impact * max(spread, 0) ** 0.5, most=np.inf)
 
 
 def weighted_share(hits: Mask, weights: Floats) -> Estimate | None:
     """With Kish's effective number of rows."""
-    rows = weights.sum() ** 2 / (weights @ weights) if len(weights) else 0
+    rows = effective_rows(weights)
     return share(np.average(hits, weights=weights) * rows, rows) if rows else None
+
+
+def effective_counts(hits: Mask, groups: Ints, weights: Floats, size: int) -> tuple[Floats, Floats]:
+    """Each group's hits and rows in an unweighted sample with the same rates and the same precision."""
+    totals, squares, found = (
+        np.bincount(groups, each, size) for each in (weights, weights**2, weights * hits)
+    )
+    scales = totals / np.where(squares > 0, squares, 1)
+    return found * scales, totals * scales
+
+
+def evenly_by_weight(weights: Floats, most: int) -> Ints:
+    """The places of a systematic sample."""
+    size = min(len(weights), most)
+    return np.searchsorted(np.cumsum(weights), (np.arange(size) + 0.5) * weights.sum() / size)
+
+
+def shares_up_to(values: Floats, weights: Floats, points: Floats) -> Floats:
+    """The weighted distribution function."""
+    order = np.argsort(values)
+    return (
+        np.r_[0, np.cumsum(weights[order])][np.searchsorted(values[order], points, "right")] / weights.sum()
+    )
+
+
+def top_share(scores: Floats, weights: Floats, share: float) -> Mask:
+    """The rows at or over the cut-off that approves most nearly this share. Equal scores fare alike."""
+    distinct, index = np.unique(-scores, return_inverse=True)
+    approved = np.cumsum(np.bincount(index, weights)) / weights.sum()
+    return np.asarray(-scores <= distinct[np.abs(approved - share).argmin()])

@@ -120,15 +120,16 @@ def _attack_file(
 def _gain(data: AuditData, before: Ints, after: Ints, value: float) -> Estimate:
     changes, variances = (before == data.groups).astype(float) - (after == data.groups), []
     for rows in (data.groups == group for group in np.unique(data.groups[data.judged])):
-        by_person = np.bincount(data.original.people[rows], changes[rows] - changes[rows].mean())
-        variances.append((by_person @ by_person + 1) / rows.sum() ** 2)
+        shares = data.weights[rows] / data.weights[rows].sum()
+        by_person = np.bincount(data.original.people[rows], shares * (changes[rows] - shares @ changes[rows]))
+        variances.append(by_person @ by_person + 1 / rows.sum() ** 2)
     return Estimate.around(value, _Z_STRICT * sum(variances) ** 0.5 / len(variances), least=-1)
 
 
 def _alone(data: AuditData, view: View, name: str) -> tuple[float, str]:
     def error(sign: Sign) -> float:
         guessed = predictions_by_count(
-            sign.values, data.groups, data.folds_for(view), categorical=not sign.ordered
+            sign.values, data.groups, data.folds_for(view), data.weights, categorical=not sign.ordered
         )
         return min(data.balanced_error(guessed), data.chance)
 

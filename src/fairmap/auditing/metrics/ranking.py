@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import rankdata
 from sklearn.metrics import roc_auc_score
 
 from fairmap.arrays import Floats
@@ -11,6 +10,7 @@ from fairmap.auditing.attackers.cross_validation import splits
 from fairmap.auditing.attackers.models import MODELS
 from fairmap.auditing.attackers.scales import FeatureScales
 from fairmap.auditing.data import AuditData
+from fairmap.auditing.metrics.estimates import shares_up_to, top_share
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Ranking:
 
 
 def measure_ranking(
-    data: AuditData, label: Floats, mapped: Floats | None, redrawn: Floats | None
+    data: AuditData, label: Floats, mapped: Floats | None, redrawn: Floats | None, approve: float | None
 ) -> Ranking | None:
     known, fixed, weights = ~np.isnan(label), data.carried_as("fixed"), data.weights
     if len(np.unique(label[known])) < 2:
@@ -36,7 +36,11 @@ def measure_ranking(
         found = np.zeros((len(tables), len(label)))
         for fit, held in splits(data.folds):
             model = MODELS["trees"].fit(
-                scales, tables[0][fit & known], label[fit & known].astype(int), balanced=False
+                scales,
+                tables[0][fit & known],
+                label[fit & known].astype(int),
+                weights[fit & known],
+                balanced=False,
             )
             found[:, held] = [model.probabilities(table[held], 2)[:, 1] for table in tables]
         return found
@@ -49,12 +53,16 @@ def measure_ranking(
         return Ranking(auc(before), None, None, None)
     after, *again = scores(mapped, *[] if redrawn is None else [redrawn])
     members = [data.groups == g for g in np.unique(data.groups[data.protected & data.judged])]
-    ranks = [(rankdata(before[rows]), rankdata(after[rows])) for rows in members]
-    kept = [np.corrcoef(old, new)[0, 1] for old, new in ranks if np.ptp(old) and np.ptp(new)]
-    # As many people are accepted as have the favourable label.
-    cut_off, protected = np.quantile(after, 1 - label[known].mean()), data.protected
+    kept = [
+        _rank_correlation(before[rows], after[rows], weights[rows])
+        for rows in members
+        if np.ptp(before[rows]) and np.ptp(after[rows])
+    ]
+    # Unless the user says otherwise, as many people are accepted as have the favourable label.
+    accepted = top_share(after, weights, approve or float(np.average(label[known], weights=weights[known])))
+    cut_off, protected = after[accepted].min(), data.protected
     flips = (
-        np.average(((after > cut_off) != (again[0] > cut_off))[protected], weights=weights[protected])
+        np.average((accepted != (again[0] >= cut_off))[protected], weights=weights[protected])
         if again
         else None
     )
@@ -64,3 +72,12 @@ def measure_ranking(
         float(np.mean(kept)) if kept else None,
         None if flips is None else float(flips),
     )
+
+
+def _rank_correlation(first: Floats, second: Floats, weights: Floats) -> float:
+    """Spearman's, with weights."""
+    ranks = [
+        shares_up_to(each, weights, each) - shares_up_to(-each, weights, -each) for each in (first, second)
+    ]
+    covariances = np.cov(ranks, aweights=weights)
+    return float(covariances[0, 1] / np.sqrt(covariances[0, 0] * covariances[1, 1] + 1e-300))

@@ -58,10 +58,10 @@ def distribution(data: AuditData, j: int, spell: Callable[[float], str]) -> Dist
     ]
     tallies = np.zeros((len(tables), len(data.original.group_names), len(labels) + 1))
     for tally, coded in zip(tallies, codes, strict=True):
-        np.add.at(tally, (data.groups, coded), 1)
+        np.add.at(tally, (data.groups, coded), data.weights)
     tallies[:, np.flatnonzero(~_is_drawn(data))] = 0
     used = tallies.sum(axis=(0, 1)) > 0
-    shares = tallies[:, :, used] / np.maximum(tallies.sum(axis=2, keepdims=True), 1)
+    shares = tallies[:, :, used] / np.maximum(tallies.sum(axis=2, keepdims=True), 1e-300)
     kept = [label for label, is_used in zip([*labels, "(blank)"], used, strict=True) if is_used]
     return Distribution(data.before.names[j], ordered, kept, shares.tolist())
 

@@ -40,7 +40,12 @@ def measure_trade_off(data: AuditData, repaired: Floats, downstream: DownstreamM
             if (key := (amount, partial if 0 < amount < 1 else "")) not in figures:
                 values = PartialRepair(amount, partial).apply(batch) if amount else before
                 guessed = out_of_fold_predictions(
-                    "trees", values[rows], data.before.categorical, groups, data.folds_for(data.written)[rows]
+                    "trees",
+                    values[rows],
+                    data.before.categorical,
+                    groups,
+                    data.folds_for(data.written)[rows],
+                    data.weights[rows],
                 )
                 rates = downstream.rates(values) if downstream else None
                 moved = distances(variables, before, values).mean(axis=1)

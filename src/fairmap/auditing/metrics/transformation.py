@@ -9,7 +9,7 @@ from fairmap.arrays import Floats
 from fairmap.auditing.attackers.cross_validation import splits
 from fairmap.auditing.attackers.models import MODELS
 from fairmap.auditing.data import AuditData
-from fairmap.auditing.metrics.estimates import Estimate, weighted_share
+from fairmap.auditing.metrics.estimates import Estimate, evenly_by_weight, weighted_share
 from fairmap.pot import import_pot
 
 _CLOUD_ROWS = 300  # Sinkhorn's time grows with their square
@@ -35,10 +35,12 @@ def measure_transformation(data: AuditData, after: Floats) -> Transformation:
     before, protected = data.before.values, data.protected
     was, now = np.zeros((2, len(before)), bool)
     for fit, held in splits(data.folds):
-        predict = MODELS["trees"].fit(data.scales, before[fit], data.groups[fit], balanced=False)
+        predict = MODELS["trees"].fit(
+            data.scales, before[fit], data.groups[fit], data.weights[fit], balanced=False
+        )
         was[held], now[held] = predict(before[held]) == 0, predict(after[held]) == 0
     image, *others = (
-        data.scales.boxed(values[rows][:: rows.sum() // _CLOUD_ROWS + 1])
+        data.scales.boxed(values[rows][evenly_by_weight(data.weights[rows], _CLOUD_ROWS)])
         for values, rows in (
             (after, protected),
             (before, ~protected),

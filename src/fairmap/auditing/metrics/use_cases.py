@@ -9,9 +9,10 @@ from fairmap.arrays import Floats, Mask, differs
 from fairmap.auditing.attackers.cross_validation import balanced_error, predictions_by_count, splits
 from fairmap.auditing.data import AuditData
 from fairmap.auditing.metrics.decisions import Rates, rates
+from fairmap.auditing.metrics.estimates import top_share
 
-#: Given the mapped columns of all the audited rows, decides on some of them: True is favourable.
-Decide = Callable[[Floats, Mask], Mask]
+#: Given the mapped columns of all the audited rows, scores some of them. Over a half is favourable.
+Decide = Callable[[Floats, Mask], Floats]
 #: Given those columns, the rows to learn from and which of all the rows are favourable, fits a model.
 Learner = Callable[[Floats, Mask, Mask], Decide]
 _NEAR_COPY = 0.05  # balanced error in guessing the label
@@ -46,17 +47,19 @@ class Fairness:
 class DownstreamModel:
     """Models trained on one table, each of which decides only on the fold that it did not see."""
 
-    def __init__(self, data: AuditData, values: Floats, label: Floats, learner: Learner) -> None:
-        self.data = data
+    def __init__(
+        self, data: AuditData, values: Floats, label: Floats, learner: Learner, approve: float | None
+    ) -> None:
+        self.data, self.approve = data, approve
         self.models = [
             (learner(values, fit & ~np.isnan(label), label == 1), held) for fit, held in splits(data.folds)
         ]
 
     def decide(self, values: Floats) -> Mask:
-        decisions = np.zeros(len(values), bool)
+        scores = np.zeros(len(values))
         for decide, held in self.models:
-            decisions[held] = decide(values, held)
-        return decisions
+            scores[held] = decide(values, held)
+        return scores > 0.5 if self.approve is None else top_share(scores, self.data.weights, self.approve)
 
     def rates(self, values: Floats) -> Rates:
         return rates_in(self.data, self.decide(values))
@@ -82,10 +85,12 @@ def measure_fairness(
             if data.written_label is None or np.isnan(data.written_label).all()
             else data.written_label
         )
-        retrained = DownstreamModel(data, after, written, learner)
+        retrained = DownstreamModel(data, after, written, learner, original.approve)
         for view, values in views.items():
             if differs(values, after).any():
-                retrained = DownstreamModel(data, values, np.where(data.protected, written, outcome), learner)
+                retrained = DownstreamModel(
+                    data, values, np.where(data.protected, written, outcome), learner, original.approve
+                )
             cases += [
                 UseCase("data publishing", view, retrained.rates(values)),
                 UseCase("fair classification", view, retrained.rates(before)),
@@ -118,6 +123,8 @@ def _near_copies(data: AuditData, known: Mask, truth: Mask) -> list[str]:
     return [
         name
         for name, column, categorical in zip(view.names, view.values[known].T, view.categorical, strict=True)
-        if balanced_error(predictions_by_count(column, labels, folds, categorical=categorical), labels)
+        if balanced_error(
+            predictions_by_count(column, labels, folds, data.weights[known], categorical=categorical), labels
+        )
         < _NEAR_COPY
     ]

@@ -68,7 +68,8 @@ def restore(constraints: Sequence[Constraint], before: Floats, after: Floats, ro
             if (rows := constraint.broken(after)).any() and (
                 rows := rows & constraint.changed(before, after)
             ).any():
-                after[np.ix_(rows, constraint.columns)] = before[np.ix_(rows, constraint.columns)]
+                for column in constraint.columns:
+                    after[rows, column] = before[rows, column]
                 failed, undone = failed | rows, True
     return failed
 

@@ -94,7 +94,9 @@ class ConstraintSearch:
         for j, (source, word) in constraint.parts.items():
             values, name = self.values[:, j], part_name(self.columns[source].name, word)
             self.columns.append(
-                NumberColumn(name, np.nanmin(values), np.nanmax(values), 0, None, "", NumberStyle())
+                NumberColumn(
+                    name, float(np.nanmin(values)), float(np.nanmax(values)), 0, None, "", NumberStyle()
+                )
             )
             self.owners[j] = self.owners.get(source, source)
             if ordered:

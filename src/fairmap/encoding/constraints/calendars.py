@@ -15,6 +15,7 @@ from fairmap.table.text.dates import utc_offset
 
 DAY = 86_400_000_000  # in microseconds
 _FEWEST_DAYS = 7  # over a shorter span, the column's own bins show the hours
+_FREQUENT = 25  # rows a value
 _SURE = 15.0  # nats that a field's table must save over its own cost
 _FIELD_SIZES = {"weekday": 7, "month": 12, "day of the month": 31, "hour": 24}
 
@@ -112,7 +113,9 @@ def is_timestamp(search: ConstraintSearch, j: int) -> bool:
     if not isinstance(column, DateColumn) or column.tick == DAY or j in search.fixed:
         return False
     counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
-    return (column.high - column.low) * column.tick >= _FEWEST_DAYS * DAY and np.median(counts) < 25
+    return (column.high - column.low) * column.tick >= _FEWEST_DAYS * DAY and bool(
+        np.median(counts) < _FREQUENT
+    )
 
 
 def split_timestamps(search: ConstraintSearch) -> Iterator[DayAndTime]:
@@ -145,7 +148,7 @@ def _results(search: ConstraintSearch, target: int, keys: Ints, size: int) -> Fl
     if len(distinct) > size + 1 or isinstance(column, DateColumn):
         return None
     counts = crosstab(keys, codes, (size + 1, len(distinct)))
-    seen = counts.any(axis=1)
+    seen = counts.sum(axis=1) > 0
     saved = (len(keys) - 2 * seen.sum()) * entr(counts.sum(axis=0) / len(keys)).sum()
     is_rare = isinstance(column, CategoryColumn) and column.rare in distinct
     if (

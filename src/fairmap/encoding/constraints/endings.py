@@ -72,10 +72,10 @@ class Ending(Constraint):
 
     def restore(self, before: Floats, after: Floats, row_rng: RowGenerator) -> None:
         rows = np.flatnonzero(self.changed(before, after))
-        present = self.endings(after[rows, self.column])
-        wanted = np.zeros(len(rows)) if self.part is None else after[rows, self.part]
-        is_wrong = np.abs(wanted - present) > 0
-        rows, present, wanted = rows[is_wrong], present[is_wrong].astype(int), wanted[is_wrong].astype(int)
+        aims = np.zeros(len(rows)) if self.part is None else after[rows, self.part]
+        endings = np.array([self.endings(after[rows, self.column]), aims])
+        is_wrong = np.abs(endings[1] - endings[0]) > 0  # not where either is NaN
+        rows, (present, wanted) = rows[is_wrong], endings[:, is_wrong].astype(int)
         steps = np.array([*(pattern.step for pattern in self.patterns), 0])
         for k in range(self.tries):
             if not len(rows):

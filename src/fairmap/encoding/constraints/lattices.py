@@ -84,7 +84,9 @@ def converted_unit(distinct: Floats, places: int, grain: int) -> Lattice | None:
         errors = np.abs(distinct - origin - np.rint((distinct - origin) / step) * step)
         kept = errors <= np.quantile(errors, _ON_LATTICE)
     tolerance = max(1.3 * errors[kept].max(), 0.55 * unit)
-    return Lattice(step, np.array([origin]), tolerance, places) if tolerance < _LOOSEST * step else None
+    return (
+        Lattice(float(step), np.array([origin]), tolerance, places) if tolerance < _LOOSEST * step else None
+    )
 
 
 def favoured_patterns(
@@ -138,7 +140,7 @@ def _favoured(residues: Ints, weights: Floats, smooth: Ints, modulus: int) -> tu
         order = np.argsort(-shares / chances, kind="stable")
         costs = np.minimum(np.arange(1, len(seen) + 1) * np.log(modulus), modulus * np.log(2))
     else:
-        order, costs = np.argmax(rel_entr(shares, chances))[None], np.log([modulus])
+        order, costs = np.array([rel_entr(shares, chances).argmax()]), np.log([modulus])
     share, chance = np.cumsum(shares[order]).clip(max=1), np.cumsum(chances[order]).clip(max=1 - 1e-9)
     rows = weights.sum() ** 2 / (weights @ weights)
     nats = (rows * (rel_entr(share, chance) + rel_entr(1 - share, 1 - chance)) - costs) * (

@@ -89,7 +89,7 @@ def _interpolated(points: Floats, knots: Floats, heights: Floats) -> Floats:
 
 def find_near_formulas(search: ConstraintSearch, ordered: set[int]) -> Iterator[NearFormula]:
     """A column of `ordered` is in an ordering, and is no target."""
-    values, found = search.values[:: len(search.values) // _MOST_ROWS + 1], []
+    values, found = search.values[:: len(search.values) // _MOST_ROWS + 1], list[tuple[float, Formula]]()
     fine = {
         j for j in search.ranged() if len(search.shapes[j].support) > FEW_VALUES and j not in search.unordered
     }
@@ -118,7 +118,7 @@ def _close_fits(
     centred = terms - terms.mean(axis=0)
     covariances = centred.T @ centred
     for k, target in enumerate(pool):
-        shape, chosen, fits, left = search.shapes[target], [], [], covariances
+        shape, chosen, fits, left = search.shapes[target], list[int](), [], covariances
         for _ in range(min(_MOST_SOURCES, len(pool) - 1)):
             gains = left[k] ** 2 / np.maximum(np.diag(left), 1e-9 * np.diag(covariances) + 1e-300)
             gains[[k, *chosen]] = -1

@@ -1,0 +1,216 @@
+"""Read the user's own scores or decisions, and the categories that they are compared across."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import roc_auc_score
+
+from fairmap.arrays import Floats, Ints
+from fairmap.auditing.metrics.decisions import Rates, rates
+from fairmap.auditing.metrics.estimates import top_share
+from fairmap.auditing.metrics.impact import Breakdown, ImpactTable, impact_tables
+from fairmap.auditing.pairing import pair_rows
+from fairmap.auditing.preparation import Tables
+from fairmap.files.values import as_text
+from fairmap.messages import FairmapError, listed, notice, quoted
+from fairmap.table.groups import BLANK, Groups, combinations_of
+from fairmap.table.learning import outcome_of
+from fairmap.table.people import RARE_BELOW, count_people
+from fairmap.table.table import Table
+from fairmap.table.text.words import TRUTH_PAIRS, blank_words, word_key
+from fairmap.table.weights import numbers_in
+
+FEW_PEOPLE = f"(categories of under {RARE_BELOW} people)"
+_REVERSED_BELOW = 0.4  # an AUC that is no accident of a weak model
+
+
+@dataclass(frozen=True)
+class DecisionOptions:
+    score: str | None = None
+    decision: str | None = None
+    approve: float | None = None
+    lower_is_better: bool = False
+    favourable_decision: object = None
+
+    def __post_init__(self) -> None:
+        if self.approve is not None and not (
+            isinstance(self.approve, float | np.floating) and 0 < self.approve < 1
+        ):
+            raise FairmapError(
+                f"`approve` is the share of people who are approved, between 0 and 1, not {quoted(self.approve)}. "
+                "To audit a cut-off on the score itself, add a column of decisions and name it with `decision`."
+            )
+        if self.lower_is_better and self.score is None:
+            raise FairmapError("`lower_is_better=True` describes a score: name its column with `score`.")
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in (self.score, self.decision) if name is not None]
+
+
+@dataclass(frozen=True)
+class OwnModel:
+    """The user's model, as one table shows it."""
+
+    subject: str
+    approved: float  # the share
+    rates: Rates
+    auc: float | None
+    tables: list[ImpactTable]
+
+
+def breakdowns_of(table: Table, groups: Groups, people: Ints, *, names_all: bool) -> list[Breakdown]:
+    """By each sensitive column, and by all together. Unless `names_all`, no category names a few people."""
+    found = []
+    for columns in [*([column] for column in groups.columns), *[groups.columns] * (len(groups.columns) > 1)]:
+        index, keys = combinations_of(
+            columns, [table.cells(column.name) for column in columns], table.conventions
+        )
+        is_named = (count_people(index, people) >= RARE_BELOW) | names_all
+        names = [
+            None if BLANK in key else " & ".join(key) if named else FEW_PEOPLE
+            for key, named in zip(keys, is_named, strict=True)
+        ]
+        places, distinct = pd.factorize(np.array(names, object))
+        found.append(Breakdown([column.name for column in columns], distinct.tolist(), places[index]))
+    return found
+
+
+def scores_in(table: Table, options: DecisionOptions) -> Floats | None:
+    """Higher is better."""
+    if options.score is None or not table.header.find(options.score):
+        return None
+    return numbers_in(table, options.score, "the `score`") * (-1 if options.lower_is_better else 1)
+
+
+def own_models(tables: Tables, options: DecisionOptions, breakdowns: Sequence[Breakdown]) -> list[OwnModel]:
+    """On every row at hand: as the original shows it, and as the mapped table does, if that has other decisions."""
+    original, mapped, found = tables.original, tables.mapped, []
+    if not options.columns:
+        return []
+    everyone: Ints = np.arange(len(original))
+    versions = [("", original, everyone, everyone)]
+    if mapped is not None and all(map(mapped.header.find, options.columns)):
+        versions.append((", mapped", mapped, *pair_rows(original, mapped, tables.roles.id)))
+    outcome, groups = outcome_of(original, tables.roles), tables.groups.assign(original)
+    earlier: Floats = np.zeros(0)
+    for words, table, rows, partners in versions:
+        weights, scores = tables.row_weights[rows], scores_in(table, options)
+        scores, truth = (
+            None if scores is None else scores[partners],
+            None if outcome is None else outcome[rows],
+        )
+        decisions = _decisions(table, options, tables, partners, scores, weights)
+        shown = decisions if scores is None else scores
+        if len(earlier) and np.array_equal(shown, earlier[rows], equal_nan=True):
+            break
+        subject, earlier, known = quoted(options.columns[-1]) + words, shown, ~np.isnan(decisions)
+        decided = rates(decisions[known] == 1, None, groups[rows][known], tables.groups.names, weights[known])
+        auc = None
+        if truth is not None and (both := known & ~np.isnan(truth)).any():
+            judged = rates(
+                decisions[both] == 1, truth[both] == 1, groups[rows][both], tables.groups.names, weights[both]
+            )
+            decided = _with_errors(decided, judged)
+            auc = None if scores is None else _auc(truth[both], scores[both], weights[both], options)
+        found_tables = impact_tables(subject, decisions, scores, [each[rows] for each in breakdowns], weights)
+        found.append(
+            OwnModel(
+                subject,
+                float(np.average(decisions[known], weights=weights[known])),
+                decided,
+                auc,
+                _signed(found_tables, options),
+            )
+        )
+    return found
+
+
+def _decisions(
+    table: Table, options: DecisionOptions, tables: Tables, rows: Ints, scores: Floats | None, weights: Floats
+) -> Floats:
+    if options.decision is not None:
+        decisions = _stated_decisions(table, options.decision, options, tables.roles.favourable)[rows]
+        decisions = decisions if scores is None else np.where(np.isnan(scores), np.nan, decisions)
+    elif scores is not None and (known := ~np.isnan(scores)).any():
+        if options.approve is None:
+            notice("Taking the better half of the scores as favourable. `approve` sets the share.")
+        decisions = np.full(len(scores), np.nan)
+        decisions[known] = top_share(scores[known], weights[known], options.approve or 0.5)
+    else:
+        decisions = np.full(len(rows), np.nan)
+    if np.isnan(decisions).all():
+        raise FairmapError(
+            f"No row has a value in {listed(options.columns)}, so there is no decision to audit."
+        )
+    return decisions
+
+
+def _stated_decisions(table: Table, name: str, options: DecisionOptions, favourable: str | None) -> Floats:
+    cells = table.cells(name, "the `decision`")
+    blanks, keys = blank_words(cells.texts), list(map(_decision_key, cells.texts))
+    answers = sorted({key for key in keys if key not in blanks})
+    if options.favourable_decision is not None:
+        good = _decision_key(as_text(options.favourable_decision))
+    elif favourable is not None and _decision_key(favourable) in answers:
+        good = _decision_key(favourable)
+    elif tuple(answers) in (*TRUTH_PAIRS, ("0", "1")):
+        good = answers[1]
+        notice(f"Taking {quoted(good)} as the favourable decision. `favourable_decision` sets it.")
+    else:
+        good = ""
+    if good not in answers:
+        raise FairmapError(
+            f"Name the good decision with `favourable_decision`: column {quoted(name)} holds {listed(answers, 8)}."
+        )
+    return np.array([np.nan if key in blanks and key != good else key == good for key in keys])[cells.index]
+
+
+def _decision_key(text: str) -> str:
+    """A column of whole numbers with a blank in it is often saved as 1.0 and 0.0."""
+    return word_key(text).removesuffix(".0")
+
+
+def _with_errors(decided: Rates, judged: Rates) -> Rates:
+    """The rates of all decided rows, beside the errors of those that have a label. Often only approved rows do."""
+    groups = [
+        replace(
+            own,
+            accuracy=other.accuracy,
+            true_positive_rate=other.true_positive_rate,
+            false_positive_rate=other.false_positive_rate,
+        )
+        for own, other in zip(decided.groups, judged.groups, strict=True)
+    ]
+    return replace(
+        judged,
+        parity_gap=decided.parity_gap,
+        disparate_impact=decided.disparate_impact,
+        all_alike=decided.all_alike,
+        groups=groups,
+    )
+
+
+def _auc(truth: Floats, scores: Floats, weights: Floats, options: DecisionOptions) -> float | None:
+    if not np.ptp(truth):
+        return None
+    auc = float(roc_auc_score(truth, scores, sample_weight=weights))
+    if auc < _REVERSED_BELOW - 1 / np.sqrt(min(truth.sum(), (1 - truth).sum())):
+        remedy = "Leave out" if options.lower_is_better else "If it is a risk, pass"
+        raise FairmapError(
+            f"The score {quoted(options.score)} runs against the label: its AUC is {auc:.2f}. {remedy} "
+            "`lower_is_better=True`; otherwise check `favourable`."
+        )
+    return auc
+
+
+def _signed(tables: list[ImpactTable], options: DecisionOptions) -> list[ImpactTable]:
+    """Mean scores in the column's own sign."""
+    if not options.lower_is_better:
+        return tables
+    return [
+        replace(t, categories=[replace(c, mean_score=-(c.mean_score or 0)) for c in t.categories])
+        for t in tables
+    ]

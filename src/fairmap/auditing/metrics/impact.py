@@ -1,0 +1,138 @@
+"""Adverse impact: each category's rate of favourable decisions, beside that of the category which fares best."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import fisher_exact
+
+from fairmap.arrays import Floats, Ints, Mask
+from fairmap.auditing.metrics.estimates import Estimate, disparate_impact, effective_counts, top_share
+
+# New York City's Local Law 144 lets an audit set aside a category of under 2%.
+SMALL_SHARE, SMALL_ROWS = 0.02, 30
+APPROVED_SHARES = np.arange(1, 20) / 20
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    """The rows by one sensitive column, or by several together."""
+
+    columns: list[str]
+    names: list[str]
+    members: Ints  # each row's place among the names, or -1 where a cell is blank
+
+    def __getitem__(self, rows: Ints | Mask) -> "Breakdown":
+        return Breakdown(self.columns, self.names, self.members[rows])
+
+
+@dataclass(frozen=True)
+class CategoryImpact:
+    category: str
+    count: int  # of rows
+    weighted_count: float
+    favoured: int
+    rate: float
+    ratio: Estimate | None  # to the highest category's rate
+    p_value: float | None  # of Fisher's exact test against that category, two-sided
+    shortfall: float  # the people who would bring its rate up to that one
+    small: bool  # such a category is never the highest, unless all are small
+    mean_score: float | None
+    standardised_difference: (
+        float | None
+    )  # from the highest category's mean score, in deviations of all scores
+    ratio_by_share: list[float | None] | None  # at each of `APPROVED_SHARES`
+
+
+@dataclass(frozen=True)
+class ImpactTable:
+    subject: str  # whose decisions these are
+    columns: list[str]
+    highest: str
+    categories: list[CategoryImpact]
+    unknown: int  # rows with a blank in these columns
+    undecided: int  # other rows with no decision
+
+    @property
+    def worst(self) -> CategoryImpact | None:
+        rated = [each for each in self.categories if each.ratio]
+        judged = [each for each in rated if not each.small] or rated
+        return min(judged, key=lambda each: each.ratio.value if each.ratio else 1, default=None)
+
+
+def worst_ratio(tables: Sequence[ImpactTable]) -> Estimate | None:
+    ratios = (table.worst.ratio for table in tables if table.worst)
+    return min(filter(None, ratios), key=lambda ratio: ratio.value, default=None)
+
+
+def impact_tables(
+    subject: str, decisions: Floats, scores: Floats | None, breakdowns: Sequence[Breakdown], weights: Floats
+) -> list[ImpactTable]:
+    """`decisions` are 1 for favourable, 0 for not, and NaN for none."""
+    decided = ~np.isnan(decisions) & (weights > 0)
+    by_share = (
+        []
+        if scores is None or not decided.any()
+        else [top_share(scores[decided], weights[decided], s) for s in APPROVED_SHARES]
+    )
+    tables = []
+    for breakdown in breakdowns:
+        known, all_members = breakdown.members[decided] >= 0, breakdown.members
+        if not known.any():
+            continue
+        present, members = np.unique(all_members[decided][known], return_inverse=True)
+        own_scores = None if scores is None else scores[decided][known]
+        names, cut_offs = [breakdown.names[k] for k in present], [each[known] for each in by_share]
+        highest, categories = _categories(
+            names, members, decisions[decided][known] == 1, own_scores, cut_offs, weights[decided][known]
+        )
+        unknown, undecided = (
+            int((all_members < 0).sum()),
+            int((np.isnan(decisions) & (all_members >= 0)).sum()),
+        )
+        tables.append(ImpactTable(subject, breakdown.columns, highest, categories, unknown, undecided))
+    return tables
+
+
+def _categories(
+    names: list[str],
+    members: Ints,
+    favoured: Mask,
+    scores: Floats | None,
+    cut_offs: list[Mask],
+    weights: Floats,
+) -> tuple[str, list[CategoryImpact]]:
+    counts, totals = np.bincount(members), np.bincount(members, weights)
+    small = (counts < SMALL_ROWS) | (totals < SMALL_SHARE * totals.sum())
+    eligible, (hits, rows) = ~small | small.all(), effective_counts(favoured, members, weights, len(names))
+
+    def mean_of(values: Floats | Mask) -> Floats:
+        return np.bincount(members, weights * values) / totals
+
+    rates, curves = mean_of(favoured), [mean_of(each) for each in cut_offs]
+    top, found = int(np.where(eligible, rates, -1).argmax()), []
+    means = None if scores is None else mean_of(scores)
+    spread = 0 if scores is None else np.sqrt(np.cov(scores, aweights=weights, ddof=0))
+    for k, name in enumerate(names):
+        table = np.rint([[hits[g], rows[g] - hits[g]] for g in (k, top)])
+        ratio = disparate_impact(hits[k], rows[k], hits[top], rows[top])
+        found.append(
+            CategoryImpact(
+                category=name,
+                count=int(counts[k]),
+                weighted_count=float(totals[k]),
+                favoured=int(favoured[members == k].sum()),
+                rate=float(rates[k]),
+                ratio=Estimate(1.0, None, None) if k == top and ratio else ratio,
+                p_value=None if k == top else float(fisher_exact(table).pvalue),
+                shortfall=float(max(rates[top] - rates[k], 0) * totals[k]),
+                small=bool(small[k]),
+                mean_score=None if means is None else float(means[k]),
+                standardised_difference=float((means[k] - means[top]) / spread)
+                if means is not None and spread
+                else None,
+                ratio_by_share=[float(c[k] / best) if (best := c[eligible].max()) else None for c in curves]
+                or None,
+            )
+        )
+    return names[top], found

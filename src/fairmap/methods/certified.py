@@ -1,0 +1,146 @@
+"""A map with a proof."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, ClassVar, cast
+
+import numpy as np
+import pandas as pd
+
+from fairmap.arrays import Floats, Ints, Mask
+from fairmap.auditing.certificate import Certificate, certify_file, certify_new_rows
+from fairmap.encoding.dataset import Dataset
+from fairmap.encoding.schema import Parsed, Schema
+from fairmap.messages import FairmapError, quoted
+from fairmap.methods.base import BaseMap
+from fairmap.models.cells import fit_cells
+from fairmap.randomness import value_keys
+from fairmap.table.columns import CategoryColumn, Column
+from fairmap.table.frames import to_pandas
+from fairmap.table.groups import people_of
+from fairmap.table.roles import Roles
+from fairmap.table.table import Table
+from fairmap.table.text.words import word_key
+from fairmap.table.weights import weights_of
+from fairmap.transport.cells import DrawFromCells
+from fairmap.transport.step import Step
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class CertifiedMap(BaseMap):
+    """Replace every row with a real privileged row from its cell, in a tree whose cells hold each group alike.
+
+    A mapped row depends on its group only through its cell, which bounds what any model can tell or do. It changes
+    far more than `SequentialMap` does, and privileged rows too. The map holds real rows, so saving it needs
+    ``store_rows=True``.
+
+    Parameters
+    ----------
+    cells : int, optional
+        More cells change rows less. Fewer give a tighter bound for new rows. By default a cell has about ten rows
+        of the smallest group, and there are at most 4,096.
+    keep_rank : bool, default=True
+        Where a `label` is named, the first splits follow its expected value, which keeps each person's standing.
+
+    Attributes
+    ----------
+    cells_ : int
+        The number of cells. It is under `cells` where the rows cannot be parted further.
+
+    Examples
+    --------
+    >>> from fairmap import CertifiedMap
+    >>> from fairmap.datasets import make_lipton
+    >>> fitted = CertifiedMap(sensitive="gender", privileged="man", label="hired", cells=4).fit(make_lipton(6000))
+    >>> fitted.certify(make_lipton(6000, random_state=1)).gap < 0.08
+    True
+    """
+
+    cells: int | None = None
+    keep_rank: bool = True
+
+    takes_weights: ClassVar[bool] = True
+    holds_rows: ClassVar[bool] = True
+    keeps_outliers: ClassVar[bool] = False
+    saved_attributes: ClassVar[tuple[str, ...]] = (*BaseMap.saved_attributes, "cells_")
+
+    def _read(self, table: Table) -> tuple[Schema, Dataset]:
+        if self.cells is not None and not (isinstance(self.cells, Integral) and self.cells >= 1):
+            raise FairmapError(f"`cells` is a whole number from 1 up, not {quoted(self.cells)}.")
+        schema, data = Schema.learn(table, Roles.resolve(table.header, self.get_params()), constrained=False)
+        # A row's own rare text must not survive, so its donor's is stored.
+        schema = replace(
+            schema, columns=[_with_rare_texts(c, table, data.groups == 0) for c in schema.columns]
+        )
+        return schema, replace(data, values=schema.parse(table).values)
+
+    def _keying(self, table: Table, schema: Schema, data: Dataset) -> None:
+        """Equal rows draw apart, or their images would show how often a group's rows repeat."""
+
+    def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
+        step = fit_cells(data, self.cells, keep_rank=self.keep_rank)
+        self.cells_ = step.tree.size
+        return [step]
+
+    def facts(self) -> dict[str, Any]:
+        return super().facts() | {"cells": self.cells_}
+
+    def certify(self, X: Any) -> Certificate:
+        """Bound how far the groups' mapped columns can differ, for new people like those of a held-out table.
+
+        Parameters
+        ----------
+        X : pandas, polars or Arrow table, or array
+            People whom the map was not fitted on, with the sensitive columns.
+
+        Returns
+        -------
+        Certificate
+            Its ``gap`` holds with 95% confidence, and its ``statement`` says what is bounded. Where the proof does
+            not apply, ``gap`` is None and the statement says why.
+        """
+        schema, step = self.schema_, self._step
+        parsed = self.mapper().parse(to_pandas(X, schema.names)[0])
+        masses, groups, weights = self._masses(parsed)
+        people = people_of(parsed.table, schema.roles)
+        was_fitted = step.fitted_rows.holds(
+            value_keys(parsed.values[:, [not v.is_label for v in schema.variables]])
+        )
+        return certify_new_rows(
+            masses, groups, people, weights, schema.roles, self.amount, self.partial, was_fitted
+        )
+
+    def certify_chunks(self, frames: Iterable[pd.DataFrame], *, is_shuffled: bool) -> Certificate:
+        """The exact figure for the file of these rows."""
+        masses = sum(self._masses(self.mapper().parse(frame))[0] for frame in frames)
+        roles = self.schema_.roles
+        roles = replace(roles, keep=roles.keep + roles.sensitive * self.keep_sensitive)
+        return certify_file(np.asarray(masses), roles, self.amount, self.partial, is_shuffled)
+
+    def could_write(self, frame: pd.DataFrame) -> bool:
+        """Whether a table has no column beyond the map's, and about as many of the map's own rows as it should."""
+        schema, parsed = self.schema_, self.mapper().parse(frame)
+        written = {parsed.table.header.find(name) for name in schema.output_names(keep_sensitive=False)}
+        read = [not variable.is_label and not variable.fixed for variable in schema.variables]
+        share = np.isin(value_keys(parsed.values[:, read]), value_keys(self._step.rows[:, read])).mean()
+        noise = 4 * np.sqrt(self.amount * (1 - self.amount) / len(frame))
+        return set(parsed.table.header.labels) <= written and bool(share >= self.amount - noise)
+
+    def _masses(self, parsed: Parsed) -> tuple[Floats, Ints, Floats]:
+        schema = self.schema_
+        groups, weights = self.fitted_map_.groups_of(parsed.table), weights_of(parsed.table, schema.roles)
+        return self._step.tree.masses(schema.variables, parsed.values, groups, weights), groups, weights
+
+    @property
+    def _step(self) -> DrawFromCells:
+        return cast(DrawFromCells, self.fitted_map_.steps[0])
+
+
+def _with_rare_texts(column: Column, table: Table, rows: Mask) -> Column:
+    if not isinstance(column, CategoryColumn):
+        return column
+    cells = table.cells(column.name)
+    texts = (cells.texts[k] for k in np.unique(cells.index[rows]))
+    rare = {word_key(t, exact_case=column.exact_case): t for t in texts if column.value_of(t) == column.rare}
+    return replace(column, levels=[*column.levels, *sorted(rare.values())])

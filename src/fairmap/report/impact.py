@@ -1,0 +1,142 @@
+"""The audit of decisions as tables of text, and as CSV."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+
+from fairmap.auditing.findings import Findings
+from fairmap.auditing.metrics.amounts import Amounts
+from fairmap.auditing.metrics.impact import SMALL_ROWS, SMALL_SHARE, CategoryImpact, ImpactTable
+from fairmap.report.numbers import amount, number, percent, with_interval
+from fairmap.report.tables import Grid
+
+FOUR_FIFTHS = 0.8
+NEEDS_GROUP = {True: "yes", False: "no", None: "not known"}
+_MOST_SHIFTS = 20  # the JSON has them all
+
+
+def impact_grid(table: ImpactTable) -> Grid:
+    has_scores = table.categories[0].mean_score is not None
+    is_weighted = any(each.weighted_count != each.count for each in table.categories)
+    header = [
+        " & ".join(table.columns),
+        "Rows",
+        *["Weighted"] * is_weighted,
+        "Favourable",
+        "Ratio to the highest",
+    ]
+    header += [
+        "p-value",
+        "Shortfall",
+        *["Score gap, in deviations", "Lowest ratio at any cut-off"] * has_scores,
+    ]
+    rows = [
+        [
+            each.category + " (small)" * each.small,
+            f"{each.count:,}",
+            *[f"{each.weighted_count:,.0f}"] * is_weighted,
+            percent(each.rate),
+            "the highest" if each.category == table.highest else with_interval(each.ratio),
+            "" if each.p_value is None else "under 0.0001" if each.p_value < 1e-4 else f"{each.p_value:.4f}",
+            f"{each.shortfall:,.0f}",
+            *[number(each.standardised_difference, 2), number(_lowest_ratio(each), 2)] * has_scores,
+        ]
+        for each in table.categories
+    ]
+    note = f"Rows of unknown {' or '.join(table.columns)}: {table.unknown:,}."
+    note += f" Others with no value: {table.undecided:,}." * bool(table.undecided)
+    if any(each.small for each in table.categories):
+        note += f" A small category has under {SMALL_ROWS} rows or {SMALL_SHARE:.0%} of the people."
+    return Grid(f"Adverse impact of {table.subject}", header, rows, note=note)
+
+
+def _lowest_ratio(category: CategoryImpact) -> float | None:
+    return min((ratio for ratio in category.ratio_by_share or [] if ratio is not None), default=None)
+
+
+def impact_csv(tables: Sequence[ImpactTable]) -> str:
+    rows = [
+        {
+            "subject": _as_text(table.subject.replace("'", "")),
+            "sensitive": _as_text(" & ".join(table.columns)),
+            "category": _as_text(each.category),
+            "count": each.count,
+            "weighted_count": each.weighted_count,
+            "favoured": each.favoured,
+            "rate": each.rate,
+            "highest": _as_text(table.highest),
+            "impact_ratio": each.ratio and each.ratio.value,
+            "ratio_low": each.ratio and each.ratio.low,
+            "ratio_high": each.ratio and each.ratio.high,
+            "p_value": each.p_value,
+            "shortfall": each.shortfall,
+            "small": each.small,
+            "unknown": table.unknown,
+            "mean_score": each.mean_score,
+            "standardised_difference": each.standardised_difference,
+            "lowest_ratio": _lowest_ratio(each),
+        }
+        for table in tables
+        for each in table.categories
+    ]
+    writer = csv.DictWriter(text := io.StringIO(), list(rows[0]), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run it as a formula."""
+    return "'" * cell.startswith(("=", "+", "-", "@", "\t", "\r")) + cell
+
+
+def alternatives(findings: Findings) -> Iterator[Grid]:
+    if findings.alternatives:
+        yield Grid(
+            "Alternatives",
+            ["Model", "Needs the group to decide", "AUC", "Worst impact ratio"],
+            [
+                [
+                    f"{k}. {each.name}",
+                    NEEDS_GROUP[each.needs_group],
+                    number(each.auc),
+                    with_interval(each.impact_ratio),
+                ]
+                for k, each in enumerate(findings.alternatives, 1)
+            ],
+            words=2,
+        )
+
+
+def amounts(found: Amounts) -> Grid:
+    versions = {
+        "The original label": found.label,
+        "The mapped label": found.written_label,
+        "A model of the original table": found.before,
+        "A model of the mapped table": found.after,
+    }
+    rows = [
+        [
+            *(["", ""] if k else [name, "" if gaps.r2 is None else number(gaps.r2)]),
+            group.group,
+            amount(group.mean),
+            *([amount(group.mean_gap, signed=True), number(group.ks)] if k else ["the reference", ""]),
+        ]
+        for name, gaps in versions.items()
+        if gaps
+        for k, group in enumerate(gaps.groups)
+    ]
+    return Grid("A numeric label", ["", "R²", "Group", "Mean", "Gap in means", "KS distance"], rows, words=3)
+
+
+def shifts(findings: Findings) -> Iterator[Grid]:
+    if findings.shifts:
+        yield Grid(
+            "What has shifted since the map was fitted",
+            ["Group", "Column", "Figure", "Then", "Now", "Distance"],
+            [
+                [s.group, s.column, s.what, s.before, s.after, number(s.distance, 2)]
+                for s in findings.shifts[:_MOST_SHIFTS]
+            ],
+            words=3,
+        )
