@@ -168,7 +168,6 @@ def test_a_sheet_is_chosen_by_name(in_folder):
         ("in.csv", CLEAN + "male,1\n", "Line 242 has 2 cell(s)"),
         ("in.csv", CLEAN + BODY.split("\n")[0] + ",extra\n", "Line 242 has 16 cell(s)"),
         ("in.csv", CLEAN.replace(",yes\n", ',"yes\n', 1), "opens a quote"),
-        ("in.csv", CLEAN.replace("hours", "age"), "more than one column is named 'age'"),
         ("in.csv", b"\x00\x01\x02" * 99, "--encoding"),
         ("in.csv", "a,b\n1," + "x" * 200_000, "limit of 131,072 characters"),
         ("in.csv", ",".join(f"c{k}" for k in range(2001)), "the limit is 2,000"),
@@ -179,7 +178,7 @@ def test_a_sheet_is_chosen_by_name(in_folder):
         ("in.jsonl", json.dumps({"a": 1}) + "\n[1]\n", "Line 2 is not a JSON record"),
         ("in.jsonl", '{"a": 1, "a": 2}', "'a' twice"),
     ],
-    ids=range(15),
+    ids=range(14),
 )
 def test_a_file_that_cannot_be_read_is_explained(name, content, message, in_folder):
     write(name, content)

@@ -36,6 +36,12 @@ def _related(first: Ints, second: Ints) -> bool:
         return False
     counts = np.zeros((rows.max() + 1, columns.max() + 1))
     np.add.at(counts, (rows, columns), 1)
+    return are_related(counts)
+
+
+def are_related(counts: Floats) -> bool:
+    """Whether a table's rows surely have different mixes of its columns."""
+    counts = counts[counts.any(axis=1)][:, counts.any(axis=0)]
     # A few rows of a rare kind that happen to meet would pass for a pattern, so kinds are left out, the rarest
     # first, until every cell expects a row (Cochran's rule).
     while min(counts.shape) > 1 and counts.sum(axis=1).min() * counts.sum(axis=0).min() < counts.sum():

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fairmap.cli.console import show, wrote
+from fairmap.cli.console import conclude, wrote
 from fairmap.cli.options import (
     AuditOptions,
     FileOptions,
@@ -95,8 +95,7 @@ def publishing(
     def publish(result: "Result") -> None:
         result.to_html(paths[0])
         result.to_json(paths[1])
-        show(result.to_text())
-        wrote(paths)
+        conclude(result.to_text(), paths)
 
     with claiming(paths, inputs, force=force):
         yield publish

@@ -23,7 +23,15 @@ def tell(message: str) -> None:
 def show(text: str) -> None:
     """Print a result, even on a terminal that lacks some of its characters."""
     encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "replace").decode(encoding))
+    print(text.encode(encoding, "replace").decode(encoding), flush=True)
+
+
+def conclude(text: str, paths: Iterable[Path]) -> None:
+    """The files are named even if the result cannot be printed."""
+    try:
+        show(text)
+    finally:
+        wrote(paths)
 
 
 def wrote(paths: Iterable[Path]) -> None:
@@ -71,28 +79,41 @@ def _bars() -> Iterator[None]:
         progress_listener.reset(token)
 
 
+def _give_up_failed_output() -> None:
+    """Python would try to flush it again on leaving, and print an error of its own."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def guarded(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def guard(**options: Any) -> None:
         logger.addHandler(handler := _Notices())
         # As an exit, a polite kill lets drafts be removed.
-        earlier = signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+        kills = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+        earlier = {kill: signal.getsignal(kill) for kill in kills if signal.getsignal(kill) != signal.SIG_IGN}
+        for kill in earlier:
+            signal.signal(kill, lambda number, _: sys.exit(128 + number))
         try:
             with _bars():
                 return command(**options)
         except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            _give_up_failed_output()
             raise typer.Exit(141) from None
         except FairmapError as error:
             tell(f"Error: {with_flags(str(error))}")
         except OSError as error:
             place = f" ({quoted(error.filename, 200)})" if error.filename else ""
-            tell(f"Error: {error.strerror or error}{place}. No file was changed.")
+            tell(f"Error: {error.strerror or error}{place}. No half-written file is left.")
+            _give_up_failed_output()
         except MemoryError:
-            tell("Error: out of memory. No file was changed.")
+            tell("Error: out of memory. No half-written file is left.")
         finally:
             logger.removeHandler(handler)
-            signal.signal(signal.SIGTERM, earlier)
+            for kill, before in earlier.items():
+                signal.signal(kill, before)
         raise typer.Exit(2)
 
     return guard

@@ -38,13 +38,16 @@ def fliptest(
     """
     from fairmap import fliptest, load
     from fairmap.files.formats import open_table
-    from fairmap.files.values import for_models
+    from fairmap.table.table import Table
+    from fairmap.table.typed import for_models
 
     decide, favourable = _imported(model), favourable_decision or roles.favourable
     roles.favourable = roles.favourable if roles.label else None
     with publishing(output, "fliptest", [table], force=force) as publish:
         source = open_table(table, files.reading())
-        frame = for_models(source.read(), is_text=source.dialect is not None)
+        frame = for_models(
+            Table(source.read(), files.decimal, files.date_order), is_text=source.dialect is not None
+        )
         fitted = load(map_file) if map_file else method.build(roles, files).fit(frame)
         try:
             publish(fliptest(decide, fitted, frame, favourable=favourable, within_label=within_label))

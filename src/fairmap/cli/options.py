@@ -27,7 +27,12 @@ def _in_panel(panel: str) -> Callable[..., Any]:
 
 role, mapping, reading, auditing = map(_in_panel, ("Roles of columns", "Method", "Reading files", "Audit"))
 Words = list[str] | None
-TableFile = Annotated[Path, typer.Argument(help="A CSV, TSV, Parquet, JSON Lines or Excel file.")]
+TableFile = Annotated[
+    Path,
+    typer.Argument(
+        help="A CSV, Parquet, JSON Lines, Excel, Stata, SPSS, SAS or ARFF file, or a Parquet folder."
+    ),
+]
 Folder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace an earlier output.")]
 Workers = Annotated[
@@ -129,7 +134,7 @@ class FileOptions:
     header_line: Annotated[int | None, reading("N", "The line that holds the names.")] = None
     sheet: Annotated[str | None, reading("NAME", "The workbook's sheet.")] = None
     separator: Annotated[str | None, reading("CHAR", "What stands between cells, or 'tab'.")] = None
-    encoding: Annotated[str | None, reading("NAME", "Needed beyond UTF-8, UTF-16 and Windows-1252.")] = None
+    encoding: Annotated[str | None, reading("NAME", "Such as cp1252, where the file is not Unicode.")] = None
     decimal: Annotated[str | None, reading("MARK", "The decimal mark, to settle 1,234.")] = None
     date_order: Annotated[str | None, reading("ORDER", "day-first or month-first, to settle 01/02/2024.")] = (
         None

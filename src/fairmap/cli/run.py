@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fairmap.cli.console import show, tell, wrote
+from fairmap.cli.console import conclude, tell
 from fairmap.cli.options import (
     AuditOptions,
     FileOptions,
@@ -59,8 +59,7 @@ def run(
 
 
 def finish(outcome: "Outcome", command: Sequence[str]) -> None:
-    show(outcome.report.to_text())
-    wrote(outcome.written)
+    conclude(outcome.report.to_text(), outcome.written)
     if failures := outcome.report.failures:
         tell(f"The mapped table is withheld. {' '.join(failures)}")
         if outcome.passes_without:

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from fairmap.cli.console import show, wrote
+from fairmap.cli.console import conclude
 from fairmap.cli.options import (
     FileOptions,
     Folder,
@@ -69,5 +69,4 @@ def search(
         scheduler=scheduler,
         force=force,
     )
-    show(report.to_text())
-    wrote([output])
+    conclude(report.to_text(), [output])

@@ -53,8 +53,8 @@ class RareValueMixer:
         share = self.joining[groups[rows], known.astype(int)]
         # A moved value no longer equals those of similar rows, so it takes a donor's, to recur as often as real ones.
         share[(rare != originals[rows]) & ~np.isin(originals[rows], self.known) & (share > 0)] = 1
-        for j, lifts in self.lifts.items() if codes is not None else ():
-            share += (share + self.own_equals).clip(0) * (lifts[codes[rows, j]] - 1)
+        for lift in [] if codes is None else [lifts[codes[rows, j]] for j, lifts in self.lifts.items()]:
+            share += (share + self.own_equals).clip(0) * (lift - 1)
         parts = row_rng[rows].uniform("part") < np.maximum(-share, self.parting)
         # Keyed by the value, so that equal values stay equal.
         by_value = row_rng.for_values(rare)

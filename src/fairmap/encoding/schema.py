@@ -97,6 +97,13 @@ class Schema:
         return value_keys(values[:, [column.name != self.roles.label for column in self.columns]])
 
     def parse(self, table: Table) -> Parsed:
+        meant: dict[str, str] = {}
+        for name in self.names:
+            if (found := table.header.find(name)) and meant.setdefault(found, name) != name:
+                raise FairmapError(
+                    f"Column {quoted(found)} could be the map's {quoted(meant[found])} or its {quoted(name)}. "
+                    "Give the table both, under those names."
+                )
         readings = [
             None
             if column.name == self.roles.label and table.header.find(column.name) is None

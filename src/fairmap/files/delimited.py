@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from fairmap.files.dialect import SEPARATORS, Dialect
-from fairmap.files.heading import HEAD_ROWS, Heading, ReportContent, filled, find_heading
-from fairmap.files.source import ReadOptions, Source, batched, chunk_rows
+from fairmap.files.heading import HEAD_ROWS, Heading, Record, filled, find_heading
+from fairmap.files.source import Annotations, ReadOptions, Source, batched, chunk_rows
 from fairmap.files.streams import encoding_of, lines, reading, writing
 from fairmap.files.values import as_strings
 from fairmap.limits import MOST_CELL_CHARACTERS
@@ -48,7 +48,7 @@ def open_delimited(path: Path, options: ReadOptions) -> Source:
                 ]
                 yield pa.table(columns, heading.names).to_pandas()
 
-    return Source(dialect.describe(), frames, dialect)
+    return Source(dialect.describe(), frames, dialect, Annotations(heading.written_names))
 
 
 def _dialect(path: Path, options: ReadOptions) -> Dialect:
@@ -78,7 +78,7 @@ def _dialect(path: Path, options: ReadOptions) -> Dialect:
     return replace(dialect, padded=padded)
 
 
-def _records(path: Path, dialect: Dialect) -> Iterator[ReportContent]:
+def _records(path: Path, dialect: Dialect) -> Iterator[Record]:
     """The rows that are not empty, each with the line on which it starts."""
     spaced = dialect.padded or dialect.separator == " "
     ended = False
@@ -142,12 +142,15 @@ def _regular_tables(path: Path, dialect: Dialect, heading: Heading) -> Iterator[
             yield pa.Table.from_batches([batch])
 
 
-def write_delimited(path: Path, frames: Iterable[pd.DataFrame], dialect: Dialect) -> None:
+def write_delimited(
+    path: Path, frames: Iterable[pd.DataFrame], dialect: Dialect, annotations: Annotations
+) -> None:
     encoder = codecs.getincrementalencoder(dialect.encoding)()
     with writing(path) as file:
         for k, frame in enumerate(frames):
             columns = [as_strings(frame[name]) for name in frame.columns]
-            text = _joined([pa.array([str(name)]) for name in frame.columns], dialect) if k == 0 else ""
+            names = [pa.array([annotations.written_names.get(name, str(name))]) for name in frame.columns]
+            text = _joined(names, dialect) if k == 0 else ""
             try:
                 file.write(encoder.encode(text + _joined(columns, dialect)))
             except UnicodeEncodeError as error:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fairmap.files.source import ReadOptions
@@ -15,7 +15,7 @@ _AMOUNT = re.compile(r"\W{0,3}\d[\d\W]*(?:[eET][-+]?\d[\d\W]*Z?)?")
 _MOST_HEADERS = 3  # rows of names, one above another
 
 #: A line's number and its cells.
-ReportContent = tuple[int, list[Any]]
+Record = tuple[int, list[Any]]
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,9 @@ class Heading:
     names: list[str]
     line: int  # the last that holds no data
     origin: str  # of the names, for messages
+    written_names: dict[str, str] = field(default_factory=dict)  # of the columns that share one
 
-    def fitted(self, record: ReportContent) -> list[Any]:
+    def fitted(self, record: Record) -> list[Any]:
         """A row's cells, without empty ones past the last column."""
         line, cells = record
         if len(cells) < len(self.names) or (
@@ -43,7 +44,7 @@ def filled(cells: Sequence[Any]) -> bool:
     return any(not isinstance(cell, str) or cell.strip() for cell in cells)
 
 
-def find_heading(head: Sequence[ReportContent], options: ReadOptions) -> Heading:
+def find_heading(head: Sequence[Record], options: ReadOptions) -> Heading:
     """`head` is the first rows that are not empty, as text."""
     if not head:
         raise FairmapError("The file holds no table: it is empty.")
@@ -69,12 +70,19 @@ def find_heading(head: Sequence[ReportContent], options: ReadOptions) -> Heading
         heading = replace(heading, line=lines[place + 1])
     if len(heading.names) > MOST_COLUMNS:
         raise FairmapError(f"The table has {len(heading.names):,} columns; the limit is {MOST_COLUMNS:,}.")
-    if twice := [name for name, count in Counter(heading.names).items() if count > 1]:
-        raise FairmapError(
-            f"In {heading.origin}, more than one column is named {listed(twice)}. Give each its own name, in "
-            "the file or with `names`. If the names are on another line, pass `header_line`."
-        )
-    return heading
+    return _numbered(heading)
+
+
+def _numbered(heading: Heading) -> Heading:
+    """No column keeps a name that several have, so that an option cannot mean the wrong one."""
+    counts, seen, names = Counter(heading.names), Counter[str](), []
+    for name in heading.names:
+        seen[name] += 1
+        names.append(name if counts[name] == 1 else f"{name} ({seen[name]} of {counts[name]})".lstrip())
+    written = {new: old for new, old in zip(names, heading.names, strict=True) if new != old}
+    if written:
+        notice(f"Several columns share a name, so options know them as {listed(written, 6)}.")
+    return replace(heading, names=names, written_names=written)
 
 
 def _is_units(row: list[str]) -> bool:

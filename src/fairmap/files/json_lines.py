@@ -1,6 +1,7 @@
 """JSON Lines: one record a line."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
@@ -9,9 +10,10 @@ from typing import Any
 
 import pandas as pd
 
-from fairmap.files.source import ReadOptions, Source, batched
+from fairmap.files.source import Annotations, ReadOptions, Source, batched
 from fairmap.files.streams import encoding_of, lines, writing
 from fairmap.files.values import as_objects, as_text, frame_of
+from fairmap.limits import MOST_CELL_CHARACTERS
 from fairmap.messages import FairmapError, listed
 
 _CHUNK_ROWS = 50_000
@@ -39,6 +41,11 @@ def _record(number: int, line: str) -> dict[str, Any]:
         record = getattr(error, "msg", str(error))
     else:
         if isinstance(record, dict):
+            cells = record.values() if len(line) > MOST_CELL_CHARACTERS else ()
+            if any(len(str(cell)) > MOST_CELL_CHARACTERS for cell in cells):
+                raise FairmapError(
+                    f"Line {number:,} has a cell over the limit of {MOST_CELL_CHARACTERS:,} characters."
+                )
             return record
         record = "it has no names"
     raise FairmapError(
@@ -54,13 +61,29 @@ def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return record
 
 
-def write_json_lines(path: Path, frames: Iterable[pd.DataFrame]) -> None:
+def write_json_lines(path: Path, frames: Iterable[pd.DataFrame], annotations: Annotations) -> None:
     with writing(path) as file:
         for frame in frames:
             names = list(map(str, frame.columns))
             for row in zip(*(as_objects(frame[name]) for name in frame.columns), strict=True):
-                line = json.dumps(dict(zip(names, row, strict=True)), ensure_ascii=False, default=_plain)
-                file.write(line.encode(errors="backslashreplace") + b"\n")
+                file.write(
+                    _line(dict(zip(names, row, strict=True))).encode(errors="backslashreplace") + b"\n"
+                )
+
+
+def _line(record: dict[str, Any]) -> str:
+    try:
+        return json.dumps(record, ensure_ascii=False, allow_nan=False, default=_plain)
+    except ValueError:
+        names = (
+            name
+            for name, cell in record.items()
+            if re.search("Infinity|NaN", json.dumps(cell, default=_plain))
+        )
+        raise FairmapError(
+            f"Column {listed(names)} holds an infinite or undefined number, which JSON cannot. Make it blank, or write "
+            "a .csv or .parquet file instead."
+        ) from None
 
 
 def _plain(value: object) -> object:

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import pandas as pd
 import xlsxwriter
@@ -16,7 +17,7 @@ from xlsxwriter.exceptions import FileCreateError
 from xlsxwriter.utility import xl_cell_to_rowcol
 
 from fairmap.files.heading import HEAD_ROWS, filled, find_heading
-from fairmap.files.source import ReadOptions, Source
+from fairmap.files.source import Annotations, ReadOptions, Source
 from fairmap.files.values import as_objects, as_text, frame_of
 from fairmap.limits import MOST_SHEET_CELLS, MOST_UNPACKED_BYTES
 from fairmap.messages import FairmapError, listed, quoted
@@ -30,7 +31,8 @@ def open_workbook(path: Path, options: ReadOptions) -> Source:
         with CalamineWorkbook.from_path(path) as book:
             name = _chosen_sheet(book, options.sheet)
             rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-    except (CalamineError, zipfile.BadZipFile) as error:
+        _refuse_cells_with_no_value(path, name)
+    except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError) as error:
         raise FairmapError(
             f"{quoted(path, 200)} cannot be read as a workbook: {quoted(error, 200)}."
         ) from None
@@ -39,7 +41,11 @@ def open_workbook(path: Path, options: ReadOptions) -> Source:
     heading = find_heading([(line, list(map(as_text, row))) for line, row in records[:HEAD_ROWS]], options)
     body = [list(map(_value, heading.fitted(record))) for record in records if record[0] > heading.line]
     frame = frame_of(heading.names, body)
-    return Source(f"the sheet {quoted(name)} of a workbook", lambda: iter([frame]))
+    return Source(
+        f"the sheet {quoted(name)} of a workbook",
+        lambda: iter([frame]),
+        annotations=Annotations(heading.written_names),
+    )
 
 
 def _check_size(path: Path) -> None:
@@ -57,6 +63,49 @@ def _check_size(path: Path) -> None:
         raise FairmapError(
             f"The workbook is over the limit of {MOST_UNPACKED_BYTES // 10**6} MB unpacked, or of "
             f"{MOST_SHEET_CELLS:,} cells in a sheet. Save the table as CSV."
+        )
+
+
+def _refuse_cells_with_no_value(path: Path, sheet: str) -> None:
+    """The reader takes an error, and a formula that was never worked out, for a blank."""
+    if not zipfile.is_zipfile(path):
+        return
+    with zipfile.ZipFile(path) as archive:
+        if "xl/workbook.xml" not in archive.namelist():
+            return
+        book, links = (
+            ElementTree.fromstring(archive.read(f"xl/{name}"))
+            for name in ("workbook.xml", "_rels/workbook.xml.rels")
+        )
+        keys = next(each for each in book.iterfind(".//{*}sheet") if each.get("name") == sheet).attrib
+        key = next(value for name, value in keys.items() if name.endswith("}id"))
+        target = next(link.get("Target", "") for link in links if link.get("Id") == key)
+        results: dict[str | None, str] = {}
+        with archive.open(target[1:] if target.startswith("/") else f"xl/{target}") as file:
+            for row in (
+                element for _, element in ElementTree.iterparse(file) if element.tag.endswith("}row")
+            ):
+                for cell in (
+                    cell for cell in row if cell.get("t") == "e" or (len(cell) and cell[0].tag.endswith("}f"))
+                ):
+                    value, place = (
+                        cell.findtext("{*}v"),
+                        f"Cell {cell.get('r', '?')} of the sheet {quoted(sheet)}",
+                    )
+                    if cell.get("t") == "e":
+                        raise FairmapError(
+                            f"{place} holds the error {quoted(value)}. Correct it, or make it blank."
+                        )
+                    results.setdefault(
+                        value or ("" if cell.get("t") in ("str", "inlineStr") else None), place
+                    )
+                row.clear()
+    # Some programs store 0 for every formula, and ask the spreadsheet to work them out when it opens the file.
+    is_stale = set(results) == {"0"} and book.find("{*}calcPr[@fullCalcOnLoad='1']") is not None
+    if None in results or is_stale:
+        raise FairmapError(
+            f"{results['0' if is_stale else None]} holds a formula with no stored value. Open the workbook in a "
+            "spreadsheet program, and save it again."
         )
 
 
@@ -84,7 +133,7 @@ def _value(cell: Any) -> Any:
     return None if cell == "" else cell
 
 
-def write_workbook(path: Path, frames: Iterable[pd.DataFrame]) -> None:
+def write_workbook(path: Path, frames: Iterable[pd.DataFrame], annotations: Annotations) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         book = xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": scratch})
         sheet, line = book.add_worksheet(), 0
@@ -92,7 +141,11 @@ def write_workbook(path: Path, frames: Iterable[pd.DataFrame]) -> None:
         formats = {kind: book.add_format({"num_format": style}) for kind, style in styles.items()}
         try:
             for frame in frames:
-                names = [] if line else [list(map(str, frame.columns))]
+                names = (
+                    []
+                    if line
+                    else [[annotations.written_names.get(name, str(name)) for name in frame.columns]]
+                )
                 for row in [*names, *zip(*(as_objects(frame[name]) for name in frame.columns), strict=True)]:
                     if any(_write(sheet, line, j, cell, formats) for j, cell in enumerate(row)):
                         raise FairmapError(

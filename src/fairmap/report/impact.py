@@ -18,17 +18,11 @@ _MOST_SHIFTS = 20  # the JSON has them all
 def impact_grid(table: ImpactTable) -> Grid:
     has_scores = table.categories[0].mean_score is not None
     is_weighted = any(each.weighted_count != each.count for each in table.categories)
-    header = [
-        " & ".join(table.columns),
-        "Rows",
-        *["Weighted"] * is_weighted,
-        "Favourable",
-        "Ratio to the highest",
-    ]
+    header = [" & ".join(table.columns), "Rows", *["Weighted"] * is_weighted, "Rate", "Impact ratio"]
     header += [
         "p-value",
         "Shortfall",
-        *["Score gap, in deviations", "Lowest ratio at any cut-off"] * has_scores,
+        *["Score gap", "Lowest ratio"] * has_scores,
     ]
     rows = [
         [
@@ -36,15 +30,18 @@ def impact_grid(table: ImpactTable) -> Grid:
             f"{each.count:,}",
             *[f"{each.weighted_count:,.0f}"] * is_weighted,
             percent(each.rate),
-            "the highest" if each.category == table.highest else with_interval(each.ratio),
-            "" if each.p_value is None else "under 0.0001" if each.p_value < 1e-4 else f"{each.p_value:.4f}",
+            "the highest" if each.category == table.highest else with_interval(each.ratio, 2),
+            "" if each.p_value is None else "<0.0001" if each.p_value < 1e-4 else f"{each.p_value:.4f}",
             f"{each.shortfall:,.0f}",
             *[number(each.standardised_difference, 2), number(_lowest_ratio(each), 2)] * has_scores,
         ]
         for each in table.categories
     ]
-    note = f"Rows of unknown {' or '.join(table.columns)}: {table.unknown:,}."
+    note = f"Unknown, since {' or '.join(table.columns)} is blank: {table.unknown:,} rows."
     note += f" Others with no value: {table.undecided:,}." * bool(table.undecided)
+    note += (
+        " The score gap is in standard deviations, and the lowest ratio is over all cut-offs." * has_scores
+    )
     if any(each.small for each in table.categories):
         note += f" A small category has under {SMALL_ROWS} rows or {SMALL_SHARE:.0%} of the people."
     return Grid(f"Adverse impact of {table.subject}", header, rows, note=note)

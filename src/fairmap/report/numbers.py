@@ -17,10 +17,10 @@ def percent(figure: Estimate | float | None) -> str:
     return UNDEFINED if value is None else f"{value:.1%}"
 
 
-def with_interval(figure: Estimate | None) -> str:
+def with_interval(figure: Estimate | None, places: int = 3) -> str:
     if figure is None or figure.low is None:
         return number(figure)
-    return f"{number(figure)} ({number(figure.low)} to {number(figure.high)})"
+    return f"{number(figure)} ({number(figure.low, places)} to {number(figure.high, places)})"
 
 
 def of(part: int, whole: int) -> str:

@@ -22,7 +22,9 @@ def as_plain_text(parts: Iterable[str | Grid]) -> str:
         if isinstance(part, str):
             console.print(Text(printable(part)), end="\n\n")
             continue
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, safe_box=True)
+        table = Table(
+            box=box.SIMPLE_HEAD, show_edge=False, safe_box=True, collapse_padding=len(part.header) > 6
+        )
         for k, name in enumerate(part.header):
             table.add_column(
                 Text(printable(name)), justify="left" if k < part.words else "right", overflow="fold"

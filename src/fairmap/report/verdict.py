@@ -7,6 +7,7 @@ import numpy as np
 from fairmap.auditing.metrics.attacks import Attack
 from fairmap.auditing.metrics.exposure import MOST_IDENTIFIED, MOST_LEAK
 from fairmap.auditing.metrics.protection import Leak
+from fairmap.auditing.preparation import FEWEST_JUDGED_ROWS
 from fairmap.messages import listed, quoted
 from fairmap.report.flags import flags
 from fairmap.report.numbers import at_most, number, of, percent
@@ -158,6 +159,7 @@ def _decisions(record: ReportContent) -> Iterator[str]:
             yield "Name the good outcome with --favourable to measure the fairness of decisions."
         return
     first, *others = findings.labels.groups
+    others = [group for group in others if group.rows >= FEWEST_JUDGED_ROWS] or others
     lowest = min(others, key=lambda group: 1 if group.rate is None else group.rate)
     yield (
         f"In the original labels, {quoted(context.favourable)} goes to {of(lowest.favoured, lowest.rows)} in "

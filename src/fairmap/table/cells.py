@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.api import types
 
 from fairmap.arrays import Floats, Ints, Mask
@@ -86,7 +88,10 @@ class Cells:
         samples = [cell for cell in self.objects if cell is not None]
         if not samples or any(isinstance(cell, str) for cell in samples):
             return [None if text is None else existing.get(text, text) for text in texts]
-        convert = _converter(samples[0])
+        # Among dates and timestamps, or whole numbers and floats, the finer type holds every new value.
+        convert = _converter(
+            next((cell for cell in samples if isinstance(cell, dt.datetime | float)), samples[0])
+        )
         return [
             None if text is None else existing[text] if text in existing else convert(text) for text in texts
         ]
@@ -166,3 +171,18 @@ def _holding(series: pd.Series, new: pd.Series) -> Any:
         if not nullable or ((numbers < limits.min) | (numbers > limits.max)).any():
             return pd.Int64Dtype()
     return dtype
+
+
+def usual_nan(series: pd.Series) -> bool | None:
+    """Whether Arrow floats, which have two kinds of blank, have more NaN than nulls. None if they have neither."""
+    if not isinstance(series.dtype, pd.ArrowDtype) or not types.is_float_dtype(series.dtype):
+        return None
+    array = pa.array(series)
+    nans = pc.sum(pc.is_nan(array)).as_py() or 0
+    return nans > array.null_count if nans or array.null_count else None
+
+
+def with_one_blank(series: pd.Series, *, as_nan: bool) -> pd.Series:
+    values = series.to_numpy(series.dtype.numpy_dtype, na_value=np.nan)
+    array = pd.arrays.ArrowExtensionArray(pa.array(values, from_pandas=not as_nan))
+    return pd.Series(array, series.index, name=series.name)

@@ -118,7 +118,7 @@ class NumberColumn(RangedColumn):
 
     def read(self, cells: Cells, conventions: Conventions) -> Reading:
         if holds_numbers(cells.series):
-            return Reading(cells, finite(cells, as_floats(cells.series)), plain_number, str, None)
+            return Reading(cells, finite(cells, as_floats(cells.series)), plain_number, str, self.blank)
         texts = filled_texts(cells, self.blank_word)
         plain = self.style.writes_plainly(texts)
         is_whole = plain and not self.places and "." not in "".join(texts)

@@ -12,7 +12,7 @@ from pandas.api import types
 
 from fairmap.arrays import Floats, Ints
 from fairmap.messages import FairmapError, listed, notice, quoted
-from fairmap.table.cells import Cells, as_floats, holds_numbers
+from fairmap.table.cells import Cells, as_floats, holds_numbers, usual_nan
 from fairmap.table.codes import is_drawn_by_lot, is_written_like_codes
 from fairmap.table.columns import (
     OTHER_TEXT,
@@ -25,6 +25,7 @@ from fairmap.table.columns import (
     read_numerals,
 )
 from fairmap.table.people import RARE_BELOW, count_people
+from fairmap.table.reading import NAN
 from fairmap.table.text.clocks import ClockStyle, parse_clock
 from fairmap.table.text.conventions import Conventions, filled_texts
 from fairmap.table.text.dates import DATE_ORDERS, DateStyle, parse_date
@@ -50,7 +51,13 @@ def learn_column(
         return _category(name, cells, people, declared=True)
     ranged: Column | None
     if holds_numbers(cells.series):
-        ranged = _number(name, finite(cells, as_floats(cells.series)), NumberStyle(), None, "")
+        ranged = _number(
+            name,
+            finite(cells, as_floats(cells.series)),
+            NumberStyle(),
+            NAN if usual_nan(cells.series) else None,
+            "",
+        )
     else:
         ranged = _ranged(name, cells, conventions, "") or _ranged(
             name, cells, conventions, _own_blank(cells, people)

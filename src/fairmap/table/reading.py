@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from fairmap.arrays import Floats, Mask, differs
-from fairmap.table.cells import Cells, holds_numbers, patched
+from fairmap.table.cells import Cells, holds_numbers, patched, usual_nan, with_one_blank
+
+NAN = "NaN"  # how a column of floats writes its blanks, if not as nulls
 
 
 @dataclass(frozen=True)
@@ -23,10 +25,16 @@ class Reading:
 
     def written(self, after: Floats) -> pd.Series:
         series, moved = self.cells.series, differs(self.values, after)
+        if holds_numbers(series) and self.spell is plain_number:
+            result = patched(series, moved, after[moved])
+            if usual_nan(result) is None:
+                return result
+            # A blank of another kind than the others would show that its row had moved.
+            return with_one_blank(
+                result, as_nan=self.blank == NAN if (own := usual_nan(series)) is None else own
+            )
         if not moved.any() and not self.cells.is_text:
             return series
-        if holds_numbers(series) and self.spell is plain_number:
-            return patched(series, moved, after[moved])
         distinct, index = np.unique(after[moved], return_inverse=True)
         texts = [None if np.isnan(value) else self.spell(value) for value in distinct.tolist()]
         if not self.cells.is_text:

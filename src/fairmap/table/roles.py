@@ -1,8 +1,10 @@
 """What the user has said each column is for."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any
 
 import pandas as pd
@@ -22,8 +24,14 @@ def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
+@lru_cache(maxsize=4 * MOST_COLUMNS)
+def _joined(name: str) -> str:
+    """Years Of Education and years_of_education are one name. Between digits a mark counts: 1.5 is not 15."""
+    return re.sub(r"(?<=[^\W\d_])[\s_.-]+(?=[^\W_])|(?<=\d)[\s_.-]+(?=[^\W\d_])", "", word_key(name))
+
+
 class Header:
-    """A table's column names. A name matches exactly or, failing that, apart from case and spacing."""
+    """A table's column names. A name matches exactly or, failing that, apart from case and what parts its words."""
 
     def __init__(self, frame: pd.DataFrame) -> None:
         self.labels: dict[str, Hashable] = {str(label): label for label in frame.columns}
@@ -36,8 +44,10 @@ class Header:
     def find(self, name: object) -> str | None:
         if str(name) in self.labels:
             return str(name)
-        alike = [label for label in self.labels if word_key(label) == word_key(str(name))]
-        return alike[0] if len(alike) == 1 else None
+        for key in (word_key, _joined):
+            if alike := [label for label in self.labels if key(label) == key(str(name))]:
+                return alike[0] if len(alike) == 1 else None
+        return None
 
     def require(self, name: object, purpose: str) -> str:
         if (found := self.find(name)) is not None:

@@ -1,16 +1,19 @@
 """Apply a fitted map to the tables that users have: whole, in chunks, lazy, or a single record."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import pandas as pd
 
 from fairmap.encoding.drift import DriftCount, watch_drift
 from fairmap.encoding.schema import Parsed
+from fairmap.table.columns import NumberColumn
 from fairmap.table.frames import to_pandas
 from fairmap.table.roles import Header
 from fairmap.table.table import Table
+from fairmap.table.text.conventions import ambiguous_mark
+from fairmap.table.typed import number_columns, with_numbers
 from fairmap.transport.fitted_map import FittedMap
 
 Piece = TypeVar("Piece")
@@ -25,6 +28,17 @@ class TableMapper:
     date_order: str | None = None
     keep_sensitive: bool = False
     allow_drift: bool = False
+    numbers: Mapping[str, NumberColumn] = field(default_factory=dict)  # columns of text to write as numbers
+
+    def writing_numbers(self, first: pd.DataFrame, separator: str) -> "TableMapper":
+        """For text that goes to a format with types. The first chunk decides for the columns that are only carried."""
+        table, schema = Table(first, self.decimal, self.date_order), self.fitted.schema
+        numbers = number_columns(table, schema.columns, schema.roles.id)
+        # Semicolons go with decimal commas. Written as text again, 41.080 would be right either way.
+        for cells in map(table.cells, numbers if separator == ";" else ()):
+            if text := table.conventions.doubtful_point(cells):
+                raise ambiguous_mark(cells, text)
+        return replace(self, numbers=numbers)
 
     def map_table(self, table: Any) -> Any:
         """The same kind of table, mapped."""
@@ -44,7 +58,9 @@ class TableMapper:
         """One piece of a table, mapped, and its share of the drift. `watch` judges the pieces together."""
         schema, parsed = self.fitted.schema, self.parse(frame)
         after = self.fitted.map_parsed(parsed, by_index=by_index) if self.fitted.moves_rows else None
-        return schema.write(parsed, after, keep_sensitive=self.keep_sensitive), DriftCount.of(schema, parsed)
+        written = schema.write(parsed, after, keep_sensitive=self.keep_sensitive)
+        typed = with_numbers(written, self.numbers, parsed.table) if self.numbers else written
+        return typed, DriftCount.of(schema, parsed)
 
     def watch(self, results: Iterable[tuple[Piece, DriftCount]]) -> Iterator[Piece]:
         return watch_drift(self.fitted.schema, results, refuse=self._refuses_drift)

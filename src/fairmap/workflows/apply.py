@@ -1,6 +1,7 @@
 """Map a file or a folder of Parquet files, a chunk at a time, here or on a Dask cluster."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import accumulate
 from pathlib import Path
@@ -8,16 +9,23 @@ from pathlib import Path
 import pandas as pd
 import pyarrow.parquet as pq
 
+from fairmap.auditing.order import are_related
 from fairmap.encoding.drift import DriftCount
 from fairmap.files.atomic import check_folder, claiming, locked, replacing_folder
-from fairmap.files.formats import check_ending, open_table, write_table
-from fairmap.files.parquet import parts_of
-from fairmap.files.source import ReadOptions
+from fairmap.files.formats import check_ending, has_types, open_table, write_table
+from fairmap.files.parquet import Part, frames_of, parts_of, write_parquet
+from fairmap.files.source import Annotations, ReadOptions, Source, chunk_rows
 from fairmap.files.streams import STANDARD_STREAM
 from fairmap.messages import notice, quietly, quoted, tracked
 from fairmap.methods.base import BaseMap
+from fairmap.table.groups import sensitive_strata
+from fairmap.table.roles import Header
+from fairmap.table.table import Table
 from fairmap.transport.table_mapper import TableMapper
 from fairmap.workflows.cluster import mapper_over
+from fairmap.workflows.shuffling import shuffled
+
+_PART_NAME = "part-{:05}.parquet"
 
 
 def apply_to_file(
@@ -31,7 +39,7 @@ def apply_to_file(
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> None:
-    """A folder maps to a folder, file by file, unless the output's name has a table's ending."""
+    """A folder maps to a folder, unless the output's name has a table's ending."""
     source = open_table(table, reading)
     by_part = table.is_dir() and (output.is_dir() or not output.suffix) and output != STANDARD_STREAM
     claim: AbstractContextManager[None] = nullcontext()
@@ -47,33 +55,89 @@ def apply_to_file(
         )
 
     table_mapper = fitted.mapper()
-    with claim, mapper_over(table_mapper, workers, scheduler) as mapper:
-        if by_part:
-            parts = parts_of(table)
-            starts = accumulate((pq.read_metadata(part).num_rows for part in parts), initial=0)
-            with replacing_folder(output) as draft:
-                jobs = [
-                    (part, start, draft.absolute() / part.relative_to(table))
-                    for part, start in zip(parts, starts, strict=False)
-                ]
-                done = table_mapper.watch(mapper(_map_part, jobs))
-                list(zip(tracked("Mapping files", jobs), done, strict=True))
-        else:
-            write_table(
-                output, table_mapper.watch(mapper(TableMapper.map_chunk, source.chunks())), source.dialect
+    if source.dialect and has_types(output):
+        table_mapper = table_mapper.writing_numbers(next(source.chunks()), source.dialect.separator)
+    with claim:
+        parts = parts_of(table) if table.is_dir() else []
+        layout_tells = _layout_tells(fitted, parts)
+        if layout_tells:
+            notice(
+                "Which file a row is in could reveal its group, so the rows are shuffled among new files."
+                if by_part
+                else "The rows keep their order, which could reveal their group. `fairmap run` shuffles them."
             )
+        with mapper_over(table_mapper, workers, scheduler) as mapper:
+            frames = table_mapper.watch(mapper(TableMapper.map_chunk, source.chunks()))
+            if not by_part:
+                write_table(output, frames, source)
+                return
+            with replacing_folder(output) as draft:
+                if layout_tells:
+                    piles = sum(part.rows for part in parts) // chunk_rows(len(parts[0].schema)) + 1
+                    _write_parts(draft, shuffled(frames, fitted.seed_, piles, draft), source.annotations)
+                    return
+                names = _part_names(parts, table)
+                starts = accumulate((part.rows for part in parts), initial=0)
+                jobs = [
+                    (part, start, draft / name, source.annotations)
+                    for part, start, name in zip(parts, starts, names, strict=False)
+                ]
+                list(
+                    zip(
+                        tracked("Mapping files", jobs),
+                        table_mapper.watch(mapper(_map_part, jobs)),
+                        strict=True,
+                    )
+                )
 
 
-def _map_part(table_mapper: TableMapper, job: tuple[Path, int, Path]) -> tuple[None, DriftCount]:
+def _layout_tells(fitted: BaseMap, parts: Sequence[Part]) -> bool:
+    """Whether files are parted by a column that is not written as it is, or hold the groups in other shares."""
+    if len(parts) < 2:
+        return False
+    roles, header = fitted.schema_.roles, Header(pd.DataFrame(columns=parts[0].schema.names))
+    unchanged = {
+        header.find(name) for name in (*roles.carried, *roles.fixed, *roles.sensitive * fitted.keep_sensitive)
+    }
+    if any(name not in unchanged for part in parts for name in part.keys):
+        return True
+    names = [found for name in roles.sensitive if (found := header.find(name))]
+    if fitted.keep_sensitive or len(names) < len(roles.sensitive):
+        return False
+    # Files that differ only by a column which is written anyway add nothing to it.
+    counts: defaultdict[str, list[pd.Series]] = defaultdict(list)
+    for part in parts:
+        strata = (sensitive_strata(Table(frame, fitted.decimal), roles) for frame in frames_of([part], names))
+        found = pd.concat(pd.Series(each).value_counts() for each in strata)
+        counts[str(part.keys)].append(found.groupby(level=0).sum())
+    return any(are_related(pd.concat(each, axis=1).fillna(0).to_numpy(float)) for each in counts.values())
+
+
+def _part_names(parts: Sequence[Part], folder: Path) -> list[Path]:
+    """Their own, unless folders' names hold a column, which is now inside the files."""
+    own = [part.path.relative_to(folder) for part in parts]
+    is_plain = not any(part.keys for part in parts) and all(name.suffix == ".parquet" for name in own)
+    return own if is_plain else [Path(_PART_NAME.format(k)) for k in range(len(parts))]
+
+
+def _write_parts(folder: Path, frames: Iterable[pd.DataFrame], annotations: Annotations) -> None:
+    for k, frame in enumerate(frames):
+        schema = pq.read_schema(folder / _PART_NAME.format(0)) if k else None
+        write_parquet(folder / _PART_NAME.format(k), [frame], annotations, schema)
+
+
+def _map_part(table_mapper: TableMapper, job: tuple[Part, int, Path, Annotations]) -> tuple[None, DriftCount]:
     """Rows are numbered through the whole folder, so how it is split into files changes nothing."""
-    (part, start, output), counts = job, []
+    (part, start, output, annotations), counts = job, []
 
     def frames() -> Iterator[pd.DataFrame]:
-        for chunk in open_table(part).chunks():
+        for chunk in Source("", lambda: frames_of([part])).chunks():
             mapped, count = table_mapper.map_chunk(chunk.set_axis(chunk.index + start))
             counts.append(count)
             yield mapped
 
+    # The whole folder is a draft, so a worker that is killed leaves only what the next one overwrites.
+    output.parent.mkdir(parents=True, exist_ok=True)
     with quietly(notices=False):
-        write_table(output, frames())
+        write_parquet(output, frames(), annotations)
     return None, sum(counts, DriftCount.empty(table_mapper.fitted.schema))

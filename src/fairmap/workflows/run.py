@@ -102,7 +102,9 @@ def run(
             )
         # Text is written as it stands. The other formats have their own types and blanks.
         as_written = (
-            (lambda frame: frame) if source.dialect else partial(round_trip, ending=ending, folder=folder)
+            (lambda frame: frame)
+            if source.dialect
+            else partial(round_trip, source=source, ending=ending, folder=folder)
         )
         publisher = Publisher(sample, options, keep_order, as_written, source.chunks)
         draft = publisher.best_draft(unfitted)
@@ -125,7 +127,7 @@ def run(
                 if record.context.shuffled:
                     piles = sample.table_rows // chunk_rows(sample.frame.shape[1]) + 1
                     frames = shuffled(frames, fitted.seed_, piles, folder)
-                write_table(outputs[0], frames, source.dialect)
+                write_table(outputs[0], frames, source)
         made = dict(zip(outputs, [not report.failures, saves, True, True], strict=True))
         for output in (output for output in outputs if not made[output]):
             output.unlink(missing_ok=True)  # an earlier run's, which the new report does not describe
@@ -134,7 +136,7 @@ def run(
 
 def file_digest(path: Path) -> str:
     digest = hashlib.sha256()
-    for part in parts_of(path) if path.is_dir() else [path]:
+    for part in [part.path for part in parts_of(path)] if path.is_dir() else [path]:
         with part.open("rb") as file:
             hashlib.file_digest(file, lambda: digest)
     return digest.hexdigest()

@@ -36,12 +36,18 @@ class Conventions:
         if fitted and (not comma or "," in (fitted.mark, fitted.spacer)):
             # A map fitted on 1,5 says nothing of 1.500 unless it also saw points between thousands.
             return "." if any("." in text for text in texts) and fitted.spacer != "." else fitted.mark
-        if comma:
-            raise FairmapError(
-                f"{cells.where(comma)}, may hold a decimal comma or a thousands separator. "
-                "Name the decimal mark with `decimal=','` or `decimal='.'`."
-            )
+        # Where some columns have decimal commas and others points, a point is as doubtful as a comma.
+        point = next((text for text in texts if "." in text), None) if "," in self._certain_marks else None
+        if doubtful := comma or point:
+            raise ambiguous_mark(cells, doubtful)
         return "."
+
+    def doubtful_point(self, cells: Cells) -> str | None:
+        """A text such as 41.080 that nothing but habit reads as a decimal."""
+        texts = filled_texts(cells)
+        if self.decimal or self._table_mark or len(possible_marks(texts)) < 2:
+            return None
+        return next((text for text in texts if "." in text), None)
 
     def order(self, cells: Cells, texts: Sequence[str], fitted: str | None = None) -> str | None:
         """Whether day or month comes first: "" if no date depends on it, None if these are not all dates."""
@@ -61,14 +67,28 @@ class Conventions:
 
     @cached_property
     def _table_mark(self) -> str | None:
-        return self._agreed(possible_marks)
+        return _only(self._certain_marks)
+
+    @cached_property
+    def _certain_marks(self) -> set[str]:
+        return self._certain(possible_marks)
 
     @cached_property
     def _table_order(self) -> str | None:
-        return self._agreed(possible_orders)
+        return _only(self._certain(possible_orders))
 
-    def _agreed(self, readings: Callable[[Sequence[str]], list[str]]) -> str | None:
+    def _certain(self, readings: Callable[[Sequence[str]], list[str]]) -> set[str]:
         columns = (c for c in self.columns if not holds_numbers(c.series) and c.is_text)
         found = [readings(filled_texts(cells)[:500]) for cells in columns]
-        certain = {options[0] for options in found if len(options) == 1}
-        return certain.pop() if len(certain) == 1 else None
+        return {options[0] for options in found if len(options) == 1}
+
+
+def _only(readings: set[str]) -> str | None:
+    return next(iter(readings)) if len(readings) == 1 else None
+
+
+def ambiguous_mark(cells: Cells, text: str) -> FairmapError:
+    return FairmapError(
+        f"{cells.where(text)}, may hold a decimal {'comma' if ',' in text else 'point'} or a thousands separator. "
+        "Name the decimal mark with `decimal=','` or `decimal='.'`."
+    )

@@ -23,7 +23,7 @@ def _pattern(mark: str, other: str) -> re.Pattern[str]:
     return re.compile(
         rf"(?P<bracket>\()?(?P<early>[{_MINUS}+])?(?P<prefix>{_UNIT}\s?)?(?P<late>[{_MINUS}])?"
         rf"(?P<whole>0|[1-9][0-9]*|[1-9][0-9]{{0,2}}(?:(?P<spacer>[{other}{_SPACERS}])[0-9]{{3}})+)?"
-        rf"(?:[{mark}](?P<fraction>[0-9]*))?(?P<exponent>[eE][-+][0-9]{{1,3}}|(?<=[0-9][{mark}][0-9])[eE][0-9])?"
+        rf"(?:[{mark}](?P<fraction>[0-9]*))?(?P<exponent>[eE][-+]?[0-9]{{1,3}})?"
         rf"(?P<suffix>\s?{_UNIT})?(?(bracket)\))"
     )
 
@@ -71,6 +71,9 @@ def parse_number(text: str, mark: str) -> Numeral | None:
         if not whole.isdigit():
             return None
     if exponent:
+        # With no sign and no fraction, only one digit may stand before the letter: 412E8 is a code.
+        if exponent[1].isdigit() and not fraction and len(whole) > 1:
+            return None
         whole, _, fraction = format(Decimal(f"{whole or 0}.{fraction}{exponent}"), "f").partition(".")
     sign = "(" if bracket else "late" if late else early
     return Numeral(sign not in ("", "+"), whole, fraction, sign, prefix, suffix, spacer)

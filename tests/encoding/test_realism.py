@@ -1,0 +1,209 @@
+"""Mapped rows keep what real rows keep. Each table is judged by a rule of its own, on rows that were held out."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from support import ONTO_B, attack, changed, fairmap, quick_map
+
+from fairmap import SequentialMap, load
+from fairmap.encoding.constraints import described
+
+ROWS = 4500
+
+
+def mapped_a(build, method="sequential", **settings):
+    """Group A's held-out rows once mapped, group B's, and the rules that were found."""
+    rng = np.random.default_rng(1)
+    a = rng.random(ROWS) < 0.4
+    table = pd.DataFrame(build(rng, a)).assign(group=np.where(a, "A", "B"))
+    fitted = quick_map(method, **ONTO_B, **settings).fit(table[:3000])
+    mapped, a = fitted.transform(table[3000:]), a[3000:]
+    assert not changed(table[3000:], mapped)[~a].any(axis=None)
+    assert changed(table[3000:], mapped)[a].any(axis=1).mean() > 0.1
+    schema = fitted.schema_
+    return mapped[a], mapped[~a], " ".join(described(schema.constraints, [c.name for c in schema.columns]))
+
+
+def among(rng, values, a):
+    """Later ones in group A."""
+    return values[(rng.beta(2 + 2 * a, 2) * len(values)).astype(int)]
+
+
+@pytest.mark.parametrize("method", ["sequential", "dirm-om"])
+@pytest.mark.parametrize("calendar", ["B", "W-WED", "SME", "MS"])
+def test_dates_keep_their_calendar(calendar, method):
+    days = pd.date_range("1900", "2100", freq=calendar)
+    a, _, _ = mapped_a(lambda rng, a: {"day": among(rng, days, a)}, method)
+    assert a["day"].isin(days).all()
+
+
+def test_timestamps_take_the_targets_hours_and_keep_their_weekday_column():
+    def build(rng, a):
+        minutes = 15 * rng.integers(32, 48, ROWS) + 300 * a
+        seen = among(rng, pd.bdate_range("2010", "2024"), a) + pd.to_timedelta(minutes, "min")
+        return {"seen": seen, "weekday": seen.day_name()}
+
+    a, _, rules = mapped_a(build)
+    assert a["seen"].dt.hour.between(8, 11).mean() > 0.99
+    assert (a["seen"].dt.minute % 15 == 0).all()
+    assert a["weekday"].tolist() == a["seen"].dt.day_name().tolist()
+    assert "'weekday' follows from the weekday of 'seen'" in rules
+
+
+def test_an_end_stays_its_start_plus_its_days():
+    def build(rng, a):
+        start, nights = among(rng, pd.date_range("2015", "2024"), a), rng.poisson(3 + 3 * a)
+        return {"start": start, "nights": nights, "end": start + pd.to_timedelta(nights, "D")}
+
+    a, _, _ = mapped_a(build)
+    assert ((a["end"] - a["start"]).dt.days == a["nights"]).all()
+
+
+def test_price_endings_reach_the_targets_rate():
+    def build(rng, a):
+        price = rng.lognormal(6 - 0.4 * a, 0.6)
+        return {
+            "price": np.where(rng.random(ROWS) < np.where(a, 0.1, 0.6), price // 1 + 0.99, price).round(2)
+        }
+
+    a, b, _ = mapped_a(build)
+    rates = [((100 * side["price"]).round() % 100 == 99).mean() for side in (a, b)]
+    assert rates[0] == pytest.approx(rates[1], abs=0.07)
+
+
+def test_converted_units_and_single_precision_are_kept():
+    def build(rng, a):
+        centimetres = (rng.normal(900 - 200 * a, 250).round() * 2.54).round(1)
+        return {"length": centimetres, "dose": rng.lognormal(a).astype(np.float32).astype(str).astype(float)}
+
+    a, _, _ = mapped_a(build)
+    assert (np.abs((a["length"] / 2.54).round() * 2.54 - a["length"]) < 0.06).mean() > 0.99
+    assert (a["dose"].to_numpy(np.float32).astype(str).astype(float) == a["dose"]).all()
+
+
+def test_a_formulas_exceptions_reach_the_targets_rate():
+    def build(rng, a):
+        net, tax = (rng.lognormal(level - 0.3 * a, 0.4).round() for level in (9, 7))
+        fees = 50 * rng.integers(1, 5, ROWS) * (rng.random(ROWS) < np.where(a, 0.02, 0.2))
+        return {"net": net, "tax": tax, "gross": net + tax + fees}
+
+    a, _, rules = mapped_a(build)
+    fees = a["gross"] - a["net"] - a["tax"]
+    assert set(fees) == {0, 50, 100, 150, 200}
+    assert (fees > 0).mean() == pytest.approx(0.2, abs=0.06)
+    assert "'gross' is computed from 'net', 'tax'" in rules
+
+
+def test_a_ratio_of_rounded_amounts_stays_close():
+    def build(rng, a):
+        value, ratio = (
+            rng.lognormal(12.5 - 0.3 * a, 0.5),
+            rng.choice([0.7, 0.8, 0.9, 0.95], ROWS) + rng.random(ROWS) / 50,
+        )
+        return {
+            "value": value // 1e4 * 1e4 + 5e3,
+            "loan": value * ratio // 1e4 * 1e4 + 5e3,
+            "ratio": ratio.round(4),
+        }
+
+    a, _, _ = mapped_a(build)
+    assert ((a["value"] * a["ratio"] - a["loan"]).abs() < 1.2e4).mean() > 0.97
+    assert (a[["value", "loan"]] % 1e4 == 5e3).all(axis=None)
+
+
+def test_hundreds_of_teams_stay_in_their_offices():
+    offices = np.random.default_rng(0).integers(0, 25, 250)
+
+    def build(rng, a):
+        team = among(rng, np.arange(250), a)
+        names = np.where(rng.random(ROWS) < 0.03, "other", np.char.mod("team %d", team))
+        return {"office": np.char.mod("office %d", offices[team]), "team": names}
+
+    a, _, _ = mapped_a(build)
+    a = a[a["team"] != "other"]
+    assert (a["office"].str[7:].astype(int) == offices[a["team"].str[5:].astype(int)]).mean() > 0.99
+
+
+def test_homes_stay_in_towns():
+    towns = np.random.default_rng(0).random((24, 2))
+
+    def build(rng, a):
+        homes = among(rng, towns, a) + rng.normal(0, 0.008, (ROWS, 2))
+        return {"north": homes[:, 0].round(5), "east": homes[:, 1].round(5)}
+
+    a, _, _ = mapped_a(build)
+    assert (np.linalg.norm(a.to_numpy()[:, None] - towns, axis=2).min(axis=1) < 0.04).mean() > 0.98
+
+
+def test_a_pure_interaction_is_repaired():
+    def build(rng, a):
+        x, y = rng.normal(size=(2, ROWS)).round(2)
+        return {"x": x, "y": y, "flag": (x * y > 0) ^ a}
+
+    a, _, _ = mapped_a(build)
+    assert ((a["x"] * a["y"] > 0) == a["flag"]).mean() > 0.9
+
+
+@pytest.mark.parametrize("key", ["id", "keep"])
+def test_a_person_stays_one_person(key):
+    rng = np.random.default_rng(0)
+    a = rng.random(500) < 0.5
+    people = pd.DataFrame({"person": np.char.mod("P%d", range(500)), "group": np.where(a, "A", "B")})
+    people = people.assign(age=rng.integers(20, 50, 500) + 10 * a, height=rng.normal(170 - 9 * a, 7).round(1))
+    table = people.merge(pd.DataFrame({"year": range(2018, 2024)}), how="cross")
+    a = table["group"] == "A"
+    table = table.assign(
+        age=table["age"] + table["year"] - 2018, ill=rng.random(3000) < np.where(a, 0.7, 0.3)
+    )
+    mapped = SequentialMap(**ONTO_B, **{key: "person"}).fit_transform(table)
+    by_person = mapped.assign(born=mapped["year"] - mapped["age"]).groupby("person")
+    assert (by_person[["born", "height"]].nunique() == 1).mean().min() > 0.98
+    assert mapped.loc[a, "age"].mean() == pytest.approx(table.loc[~a, "age"].mean(), abs=2)
+    # What varies within real people varies as much within mapped ones.
+    varies = by_person["ill"].transform("nunique") > 1
+    assert varies[a].mean() == pytest.approx(varies[~a].mean(), abs=0.1)
+
+
+def test_records_entered_twice_stay_pairs(loans):
+    mapped = SequentialMap(sensitive="sex", random_state=0).fit_transform(
+        pd.concat([loans[:700]] * 2, ignore_index=True)
+    )
+    assert mapped.duplicated(keep=False).all()
+
+
+def test_a_blank_is_of_the_columns_own_kind():
+    rng = np.random.default_rng(0)
+    a = rng.random(2000) < 0.5
+    x = np.where(rng.random(2000) < np.where(a, 0.02, 0.5), np.nan, rng.normal(size=2000).round(2))
+    for nulls in (False, True):
+        table = pa.table({"group": np.where(a, "A", "B"), "x": pa.array(x, from_pandas=nulls)})
+        mapped = SequentialMap(**ONTO_B).fit_transform(table)["x"]
+        blanks = np.isnan(mapped.to_numpy())
+        assert blanks[a].mean() > 0.4
+        assert mapped.null_count == blanks.sum() * nulls
+
+
+def test_a_short_wide_table_moves_by_copulas(tmp_path):
+    rng = np.random.default_rng(0)
+    a, loadings = rng.random(900) < 0.5, rng.normal(size=(3, 40))
+    factors = rng.normal(size=(900, 3)) * np.where(a, 1.6, 1)[:, None] + a[:, None]
+    table = pd.DataFrame(
+        np.exp((factors @ loadings + rng.normal(0, 0.5, (900, 40))) / 3).round(3)
+    ).add_prefix("x")
+    table = table.assign(kind=np.where(factors[:, 0] > 0, "p", "q"), group=np.where(a, "A", "B"))
+    SequentialMap(**ONTO_B).fit(table[:500]).save(tmp_path / "map")
+    fitted = load(tmp_path / "map")
+    mapped = fitted.transform(table[500:])
+    assert type(fitted.fitted_map_.steps[0]).__name__ == "MatchCopulas"
+    assert attack(table[500:].drop(columns="group"), a[500:]) < 0.3 < 0.42 < attack(mapped, a[500:])
+    pd.testing.assert_frame_equal(fitted.transform(table[500:520]), mapped[:20])
+
+
+def test_inspect_lists_the_rules(in_folder):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"group": rng.choice(["A", "B"], 900), "day": rng.choice(pd.bdate_range("2000", "2020"), 900)}
+    )
+    SequentialMap(**ONTO_B).fit(table).save("map")
+    assert "'day' keeps to certain steps of 7" in fairmap("inspect", "map").stdout

@@ -1,0 +1,153 @@
+"""The audit of one's own model, against SciPy and Fairlearn."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from fairlearn.metrics import MetricFrame, selection_rate
+from scipy.stats import fisher_exact, ks_2samp
+from support import fairmap
+
+from fairmap import FairmapError, QuantileRepair, audit
+
+QUICK = {"sensitive": ["sex", "race"], "privileged": ["m", "x"], "attackers": "linear"}
+
+
+@pytest.fixture(scope="module")
+def scored():
+    rng = np.random.default_rng(0)
+    sex, race = (
+        rng.choice(["m", "f"], 1500),
+        rng.choice(["x", "y", "=z", ""], 1500, p=[0.6, 0.35, 0.01, 0.04]),
+    )
+    income = rng.lognormal(10.5 - 0.3 * (sex == "f") - 0.2 * (race == "y"), 0.5).round()
+    score = np.log(income) + rng.normal(0, 0.2, 1500)
+    repaid = np.where(score + rng.normal(0, 0.4, 1500) > 9.8, "yes", "no")
+    columns = {"sex": sex, "race": race, "income": income, "age": rng.integers(20, 70, 1500), "score": score}
+    return pd.DataFrame(columns).assign(repaid=repaid, w=rng.integers(1, 5, 1500))
+
+
+def table_of(report, sensitive):
+    found = pd.read_csv(io.StringIO(report.to_csv()))
+    return found[found["sensitive"] == sensitive].drop_duplicates("category").set_index("category")
+
+
+def test_rates_ratios_and_p_values(scored):
+    report = audit(scored.drop(columns=["repaid", "w"]), score="score", approve=0.8, **QUICK)
+    approved, women = scored["score"] > scored["score"].quantile(0.2), scored["sex"] == "f"
+    peer = MetricFrame(
+        metrics=selection_rate, y_true=approved, y_pred=approved, sensitive_features=scored["sex"]
+    )
+    by_sex, by_race = table_of(report, "sex"), table_of(report, "race")
+    np.testing.assert_allclose(by_sex["rate"], peer.by_group)
+    assert by_sex.loc["f", "impact_ratio"] == pytest.approx(peer.ratio())
+    assert by_sex.loc["f", "p_value"] == pytest.approx(fisher_exact(pd.crosstab(women, approved)).pvalue)
+    assert by_sex.loc["f", "shortfall"] == pytest.approx(peer.difference() * women.sum())
+    gap = scored["score"][women].mean() - scored["score"][~women].mean()
+    assert by_sex.loc["f", "standardised_difference"] == pytest.approx(gap / scored["score"].std(ddof=0))
+    assert by_race["small"].to_dict() == {"'=z": True, "x": False, "y": False}
+    assert (by_race["unknown"] == (scored["race"] == "").sum()).all()
+    assert report.headline["impact_ratio"] == pytest.approx(
+        table_of(report, "sex & race").loc["f & y", "impact_ratio"]
+    )
+
+
+def test_whole_weights_are_repeated_rows(scored):
+    roles = QUICK | {"label": "repaid", "favourable": "yes", "decision": "offer"}
+    table = scored.assign(offer=np.where(scored["score"] > 10, "yes", "no"))[:400].drop(columns="score")
+    plain = table.drop(columns="w")
+    reports = [
+        audit(table, weight="w", **roles),
+        audit(plain, sample_weight=table["w"], **roles),
+        audit(plain.loc[plain.index.repeat(table["w"])], **roles),
+    ]
+    offered = table["offer"] == "yes"
+    peer = MetricFrame(
+        metrics=selection_rate,
+        y_true=offered,
+        y_pred=offered,
+        sensitive_features=table["sex"],
+        sample_params={"sample_weight": table["w"]},
+    )
+    for report in reports:
+        np.testing.assert_allclose(table_of(report, "sex")["rate"], peer.by_group)
+        for name in ("accuracy", "accuracy_commonest", "impact_ratio"):
+            assert report.headline[name] == pytest.approx(reports[2].headline[name])
+    # Repeated rows would claim more evidence than there is.
+    assert (
+        table_of(reports[0], "sex").loc["f", "ratio_low"] < table_of(reports[2], "sex").loc["f", "ratio_low"]
+    )
+
+
+def test_the_command_compares_alternatives_at_the_cut_off(scored, in_folder):
+    scored.drop(columns=["race", "w"]).assign(score=-scored["score"]).to_csv("in.csv", index=False)
+    words = [
+        "audit",
+        "in.csv",
+        "--sensitive",
+        "sex",
+        "--label",
+        "repaid",
+        "--favourable",
+        "yes",
+        "--score",
+        "score",
+    ]
+    words += ["--approve", 0.5, "--attackers", "linear", "-o", "out"]
+    assert "--lower-is-better" in fairmap(*words, status=2).stderr
+    fairmap(*words, "--lower-is-better", "--require", "impact_ratio>=0.8", status=1)
+    report = pd.read_json("out/report.json", typ="series")
+    found = {each["name"]: each for each in report["alternatives"]}
+    own, told = found["Your score"], found["ScoreRepair of your score, told the group"]
+    assert own["impact_ratio"]["value"] < 0.75 < 0.85 < told["impact_ratio"]["value"]
+    assert found["Trees on the mapped table, amount 1"]["impact_ratio"]["value"] > 0.8
+    assert (told["needs_group"], found["ScoreRepair of your score, blind"]["needs_group"]) == (True, False)
+    assert report["answers"][1]["short"] == "Under the four-fifths rule"
+    assert len(pd.read_csv("out/adverse_impact.csv")) == 4
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"score": "score", "approve": 640}, "share of people"),
+        ({"score": "repaid"}, "not a number"),
+        ({"decision": "age"}, "favourable_decision"),
+    ],
+)
+def test_what_cannot_be_meant_is_refused(scored, options, message):
+    with pytest.raises(FairmapError, match=message):
+        audit(scored, **QUICK, **options)
+
+
+def test_a_table_of_only_groups_and_decisions(scored):
+    table = scored[["sex", "race"]].assign(hired=(scored["score"] > 10.4).astype(int))
+    assert 0.3 < audit(table, decision="hired", **QUICK).headline["impact_ratio"] < 0.7
+
+
+def test_a_numeric_label(scored):
+    table, roles = (
+        scored[["sex", "income", "age", "score"]],
+        {"sensitive": "sex", "privileged": "m", "label": "score"},
+    )
+    report = audit(table, QuantileRepair(**roles).fit_transform(table), attackers="linear", **roles)
+    label, figures = report.findings.amounts.label, report.headline
+    by_sex = [rows for _, rows in table.groupby("sex")["score"]]
+    assert label.ks == pytest.approx(ks_2samp(*by_sex).statistic)
+    assert label.mean_gap == pytest.approx(by_sex[1].mean() - by_sex[0].mean())
+    assert figures["r2_before"] > 0.8 > figures["r2"] > 0.7
+    assert figures["ks"] < 0.06 < 0.2 < figures["ks_before"]
+    assert "A numeric label" in report.to_html()
+
+
+def test_shifts_are_named_by_group_and_column(scored):
+    table = scored[["sex", "income", "age", "repaid"]]
+    fitted, new = QuantileRepair(sensitive="sex", privileged="m").fit(table[:800]), table[800:]
+
+    def shifts(frame):
+        report = audit(frame, fitted_map=fitted, attackers="linear")
+        return {(shift.group, shift.column) for shift in report.findings.shifts}
+
+    assert shifts(new) == set()
+    assert shifts(new.assign(income=new["income"] * np.where(new["sex"] == "f", 0.7, 1))) == {("f", "income")}
+    assert shifts(new.assign(income=new["income"] / 1000)) == {("f", "income"), ("m", "income")}
