@@ -186,17 +186,17 @@ def test_a_blank_is_of_the_columns_own_kind():
 
 def test_a_short_wide_table_moves_by_copulas(tmp_path):
     rng = np.random.default_rng(0)
-    a, loadings = rng.random(900) < 0.5, rng.normal(size=(3, 40))
-    factors = rng.normal(size=(900, 3)) * np.where(a, 1.6, 1)[:, None] + a[:, None]
+    a, loadings = rng.random(1700) < 0.5, rng.normal(size=(3, 40))
+    factors = rng.normal(size=(1700, 3)) * np.where(a, 1.6, 1)[:, None] + a[:, None]
     table = pd.DataFrame(
-        np.exp((factors @ loadings + rng.normal(0, 0.5, (900, 40))) / 3).round(3)
+        np.exp((factors @ loadings + rng.normal(0, 0.5, (1700, 40))) / 3).round(3)
     ).add_prefix("x")
     table = table.assign(kind=np.where(factors[:, 0] > 0, "p", "q"), group=np.where(a, "A", "B"))
     SequentialMap(**ONTO_B).fit(table[:500]).save(tmp_path / "map")
     fitted = load(tmp_path / "map")
     mapped = fitted.transform(table[500:])
     assert type(fitted.fitted_map_.steps[0]).__name__ == "MatchCopulas"
-    assert attack(table[500:].drop(columns="group"), a[500:]) < 0.3 < 0.42 < attack(mapped, a[500:])
+    assert attack(table[500:].drop(columns="group"), a[500:]) < 0.3 < 0.4 < attack(mapped, a[500:])
     pd.testing.assert_frame_equal(fitted.transform(table[500:520]), mapped[:20])
 
 

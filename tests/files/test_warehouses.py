@@ -157,7 +157,7 @@ def test_sas_and_arff(staff, monkeypatch):
 
 
 def test_numbers_are_typed_as_the_map_reads_them(in_folder):
-    rows = [f"{'FM'[k % 2]};{41 + k}.080;{k},5;{k + 1}.500;1.{k}00;1,25E{k % 9};5 %" for k in range(60)]
+    rows = [f"{'FM'[k % 2]};{41 + k}.080;{k},5;{k + 1}.500;1.{k:03};1,25E{k % 9};5 %" for k in range(60)]
     Path("in.csv").write_text("sex;pay;rate;kept;version;size;tax\n" + "\n".join(rows))
     fairmap(
         "fit",
@@ -181,7 +181,7 @@ def test_numbers_are_typed_as_the_map_reads_them(in_folder):
         "pay": 48080,
         "rate": 7.5,
         "kept": 8500,
-        "version": "1.700",
+        "version": "1.007",
         "size": 1.25e7,
         "tax": "5 %",
     }
@@ -199,7 +199,7 @@ def test_a_point_that_may_part_thousands_is_not_guessed(in_folder):
         ("cp1251", "Москва Казань"),
         ("shift_jis", "東京 大阪"),
         ("gbk", "北京 上海"),
-        ("cp1250", "Łódź Gdańsk"),
+        ("cp1250", "Łódź Gdańsk Kraków"),
     ],
 )
 def test_another_encoding_is_not_guessed(encoding, towns, in_folder):

@@ -21,6 +21,7 @@ from fairmap.table.groups import SensitiveColumn
 
 EXCEPTIONS = {
     "check_estimators_empty_data_messages": "the message names the missing sensitive column",
+    "check_sample_weight_equivalence_on_dense_data": "rarity counts rows, and a weight makes no value common",
     "check_fit2d_1sample": "the message speaks of rows and groups",
     "check_fit2d_1feature": "the only column is the sensitive one, and the message says so",
 }

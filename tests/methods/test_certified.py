@@ -47,7 +47,9 @@ def test_the_bound_holds_for_held_out_people_and_not_for_the_training_rows():
 
 def test_the_bound_counts_people_and_the_amount():
     rng = np.random.default_rng(0)
-    fitted, new = CertifiedMap(**ONTO_B, cells=1).fit(normals(rng, 100)), normals(rng, 500)
+    training, new = (normals(rng, rows).reset_index(names="person") for rows in (100, 500))
+    fitted = CertifiedMap(**ONTO_B, drop="person", cells=1).fit(training)
+    new["person"] = [f"person {k}" for k in range(1000)]
     margin = np.sqrt(np.log(20) / 500)
     assert fitted.certify(new).gap == pytest.approx(margin)
     assert fitted.certify(pd.concat([new] * 3)).gap == pytest.approx(margin, rel=0.01)

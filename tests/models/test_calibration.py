@@ -22,7 +22,7 @@ def gaps_after_calibrating(shift):
     rows = CodedRows.of(data, rng)
     seen = np.arange(data.variables[0].encoder.size) < 2
     offsets = np.tile(np.where(seen, 0.0, -600), (2, 1))
-    chain = Chain([NetworkConditional(j, {}, None, None, False, offsets, {}, seen) for j in range(8)])
+    chain = Chain([NetworkConditional(j, {}, None, None, False, offsets, {}, seen, []) for j in range(8)])
     mapped = calibrated(chain, rows, rng).onto_privileged(
         data.variables, rows.codes, groups, RowGenerator.numbered(0, 4000)
     )

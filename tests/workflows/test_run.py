@@ -36,8 +36,12 @@ def test_a_leak_is_withheld_and_the_printed_command_works(staff):
     result = fairmap(*WORDS, status=1)
     assert not Path("out/mapped.csv").exists()
     assert "away" in report()["title"]
-    fairmap(*shlex.split(result.stderr.splitlines()[-1])[1:])
-    assert len(read_text("out/mapped.csv").columns) == 2
+    dropping, certified = (
+        shlex.split(line)[1:] for line in result.stderr.splitlines() if line.startswith("fairmap run")
+    )
+    for command, columns in ((dropping, 2), (certified, 3)):
+        fairmap(*command)
+        assert len(read_text("out/mapped.csv").columns) == columns
 
 
 @pytest.mark.parametrize("choice", [["--require", "ber>=0.01"], ["--amount", 0.3], ["--method", "dirm"]])
@@ -138,9 +142,7 @@ def test_a_map_file_is_its_owners_alone(staff):
 @pytest.mark.parametrize(("blanks", "leaks"), [(1, False), (3, True), (40, True)])
 def test_a_few_rows_of_another_group_do_not_sway_the_gate(blanks, leaks, staff):
     table = staff.assign(sex=staff["sex"].mask(staff.index < blanks))
-    table.assign(pay=table["pay"] // 12 * 12 + (table.index % 3 == 0) * leaks * table["age"] % 12).to_csv(
-        "in.csv", index=False
-    )
+    table.assign(**{"check digit": table["pay"] % 10} if leaks else {}).to_csv("in.csv", index=False)
     fairmap(*WORDS, status=int(leaks))
 
 

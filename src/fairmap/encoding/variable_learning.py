@@ -49,7 +49,7 @@ def learn_variables(search: ConstraintSearch, folded: Floats, label: str | None)
         )
         sampler = None if fixed or mixer else learn_sampler(encoder, values, groups[rows], partners)
         name, blank_share = search.columns[j].name, float(np.isnan(folded[:, j]).mean())
-        apart = _drawn_apart(codes[j], search.people, ordered=isinstance(encoder, Discretiser))
+        apart = _drawn_apart(codes[j], search.people, groups, ordered=isinstance(encoder, Discretiser))
         variables.append(
             Variable(name, j, encoder, sampler, mixer, blank_share, fixed, j in labels, j in endings, apart)
         )
@@ -65,12 +65,15 @@ def _encoder(search: ConstraintSearch, j: int, values: Floats) -> Discretiser | 
     return CategoryEncoder.learn(values, column.rare if isinstance(column, CategoryColumn) else None)
 
 
-def _drawn_apart(codes: Ints, people: Ints, *, ordered: bool) -> float:
-    """How much two rows of one person differ, over how much those of two people do."""
-    order = np.argsort(people, kind="stable")
-    codes, is_own = codes[order], np.diff(people[order]) == 0
+def _drawn_apart(codes: Ints, people: Ints, groups: Ints, *, ordered: bool) -> float:
+    """How much two rows of one person differ, over how much those of two people of one group do."""
+    order, by_lot = (
+        np.argsort(people, kind="stable"),
+        np.lexsort([np.random.default_rng(0).random(len(codes)), groups]),
+    )
+    is_own = np.diff(people[order]) == 0
     if not is_own.any():
         return 0.0
-    gaps = [np.diff(codes)[is_own], np.diff(np.random.default_rng(0).permutation(codes))]
+    gaps = [np.diff(codes[order])[is_own], np.diff(codes[by_lot])]
     within, between = (np.mean(np.abs(gap) if ordered else gap != 0) for gap in gaps)
     return float(min(within / between, 1)) if between else 0.0

@@ -30,7 +30,7 @@ _GUESSED = (
     "cp949",
     "gb18030",
 )
-_DOUBT = 0.005  # in the detector's confidence, which is a few hundredths for any table
+_DOUBT = 0.004  # in the detector's confidence, which is a few hundredths for any table
 _FOREIGN_WORD = re.compile(rb"(?<![A-Za-z\x80-\xff])[\x80-\xff]{2,}(?![A-Za-z\x80-\xff])")
 _FEWEST_PACKED_BYTES = 50_000  # below this, no ratio is suspect
 

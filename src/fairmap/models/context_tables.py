@@ -32,7 +32,7 @@ _LEVELS = 4  # of a variable in an interaction, beside a blank or the rest
 class Tabled(NamedTuple):
     table: ContextTable
     left_out: Floats  # what it adds to each row's logits, as counted without that row
-    nats: float
+    nats: float  # its gain; for a sparse tie by group, over the same tie in all groups
 
 
 def sparse_ties(rows: CodedRows, j: int, parents: Sequence[int], logits: Floats) -> list[Tabled]:
@@ -53,6 +53,9 @@ def sparse_ties(rows: CodedRows, j: int, parents: Sequence[int], logits: Floats)
         best = max(sparse, key=lambda k: counted[k][3])
         if not (tabled := _fitted(tables[best], rows, j, logits)):
             break
+        if tabled.table.by_group:
+            pooled = _counted(replace(tabled.table, by_group=False), rows, j, chances)[3]
+            tabled = tabled._replace(nats=max(counted[best][3] - pooled, 0))
         found.append(tabled)
         logits, tables = logits + tabled.left_out, [tables[k] for k in sparse if k != best]
     return found

@@ -80,7 +80,9 @@ def fit_conditional(
     offsets = shifts[reads_group][0] + overall + np.where(seen, absent, 0)
     evidence = np.maximum(shifts[False][1], (z**2 - _LEAST_Z**2) / 2 * reads_group)
     evidence += SURELY_ABSENT * (absent != absent[0])[:, seen].any(axis=1)
-    evidence = np.maximum(evidence, slope_nats) + sum(each.nats for each in joint if each.table.by_group)
+    evidence = np.maximum(evidence, slope_nats) + sum(
+        each.nats for each in ties + joint if each.table.by_group
+    )
     tables = [*(each.table for each in ties + joint), *slopes, *absent_pairs(rows, j, earlier, reached)]
     return NetworkConditional(
         j, bases, trend, network, reads_group, offsets, excluded, seen, tables

@@ -11,13 +11,14 @@ from fairmap.stored import stored
 from fairmap.table.text.words import word_key
 
 
-@stored("row_density")
+@stored("row_density", added={"log_floors": {"pairs": []}})
 class RowDensity:
     """A Chow-Liu tree over the codes: each variable's distribution given one other."""
 
     parents: dict[int, int]  # the root is its own
     log_tables: dict[int, Floats]  # its parent's codes x its own
     log_limit: float  # a likelier row is expected to have equals
+    log_floors: dict[int, Floats]  # for a number, by code: any value's share of it, were all as likely
 
     def keys(self, schema: Schema, parsed: Parsed, positions: Keys | None) -> Keys:
         """The least that parts rows which are alike by chance: their codes, or their values, or also their places.
@@ -27,7 +28,9 @@ class RowDensity:
         variables, values = schema.variables, schema.fold(parsed.values)
         read, codes = sorted(self.parents), encode(variables, values)
         of_codes = sum(self.log_tables[j][codes[:, self.parents[j]], codes[:, j]] for j in read)
-        of_values = of_codes + sum(_log_share_of_code(variables[j], values[:, j], codes[:, j]) for j in read)
+        shares = {j: _log_share_of_code(variables[j], values[:, j], codes[:, j]) for j in read}
+        shares |= {j: np.maximum(shares[j], floors[codes[:, j]]) for j, floors in self.log_floors.items()}
+        of_values = of_codes + sum(shares.values())
         exact = value_keys(values[:, read])
         placed = (
             exact

@@ -14,7 +14,7 @@ from fairmap.encoding.constraints.dummies import find_dummies
 from fairmap.encoding.constraints.endings import find_endings
 from fairmap.encoding.constraints.formula_search import find_formulas, find_steps_in_time
 from fairmap.encoding.constraints.lookups import find_lookups
-from fairmap.encoding.constraints.near_formulas import find_near_formulas
+from fairmap.encoding.constraints.near_formulas import close_fits, find_near_formulas
 from fairmap.encoding.constraints.orderings import find_orderings, find_orderings_of_timestamps
 from fairmap.encoding.constraints.precision import find_precisions
 from fairmap.randomness import RowGenerator
@@ -26,10 +26,14 @@ def find_constraints(search: ConstraintSearch) -> list[Constraint]:
     dummies, fields = list(find_dummies(search)), list(find_calendar_fields(search))
     formulas = [*find_formulas(search), *find_steps_in_time(search)]
     lookups, of_timestamps = list(find_lookups(search)), list(find_orderings_of_timestamps(search))
-    timestamps, orderings = list(split_timestamps(search)), list(find_orderings(search))
-    near = list(find_near_formulas(search, {j for ordering in orderings for j in ordering.columns}))
+    timestamps, fits = list(split_timestamps(search)), close_fits(search)
+    # An ordering says more of two columns than a close fit does, and less of three.
+    near = list(find_near_formulas(search, [fit for fit in fits if len(fit.sources) > 1], set()))
+    orderings = list(find_orderings(search, [each.columns[0] for each in near]))
+    near += find_near_formulas(search, fits, {j for each in [*near, *orderings] for j in each.columns})
     # A column derived early may depend on one that was derived later.
-    found: list[Constraint] = [*dummies, *orderings, *near[::-1], *timestamps, *of_timestamps]
+    found: list[Constraint] = [*dummies, *(each for each in orderings if each.reach), *near[::-1]]
+    found += [*(each for each in orderings if not each.reach), *timestamps, *of_timestamps]
     found += [*lookups[::-1], *formulas[::-1], *fields]
     # A value is finished as soon as it is worked out, since other columns may be computed from it.
     for finish in [*find_endings(search, precisions), *precisions]:

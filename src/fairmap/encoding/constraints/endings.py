@@ -86,7 +86,8 @@ class Ending(Constraint):
             found = self._near(
                 after[rows, self.column] + reach * (try_rng.uniform("shift") - 0.5), wanted, try_rng
             )
-            fits = (self.endings(found) == wanted) & (self.discretiser.snap(found) == found)
+            low, high = self.discretiser.amount_range
+            fits = (self.endings(found) == wanted) & (found >= low) & (found <= high)
             after[rows[fits], self.column] = found[fits]
             rows, present, wanted = rows[~fits], present[~fits], wanted[~fits]
 
@@ -132,7 +133,9 @@ def _patterns(
     search: ConstraintSearch, j: int, values: Floats, groups: Ints, precisions: Sequence[Precision]
 ) -> list[Pattern]:
     shape, rng = search.shapes[j], np.random.default_rng(0)
-    if lattice := converted_unit(np.unique(values), shape.places, shape.grain):
+    column = search.columns[j]
+    of_days = (isinstance(column, DateColumn) and column.tick == DAY) or j in search.days
+    if not of_days and (lattice := converted_unit(np.unique(values), shape.places, shape.grain)):
         return [lattice]
     # The groups' habits can cancel in the whole table. A value that recurs counts for little more than a lone one.
     step = len(values) // _MOST_VALUES + 1
@@ -142,7 +145,5 @@ def _patterns(
     smooth = shape.snap(smooth[(smooth >= shape.support[0]) & (smooth <= shape.support[-1])])
     for precision in precisions:
         smooth = precision.shortened(smooth) if precision.column == j else smooth
-    column = search.columns[j]
-    of_days = (isinstance(column, DateColumn) and column.tick == DAY) or j in search.days
     samples = [(distinct, 1 + np.log(counts)) for distinct, counts in counted]
     return favoured_patterns(samples, smooth, shape.places, shape.grain, of_days=of_days)

@@ -31,7 +31,8 @@ class NearFormula(Constraint):
     """
 
     formula: Formula
-    edges: Floats  # between the bands; in logarithms if the formula is
+    power: float  # distances are in units of this power of the formula: 0 for rounding, 1 for a percentage
+    edges: Floats  # between the bands
     factors: Floats
 
     @property
@@ -47,7 +48,7 @@ class NearFormula(Constraint):
     def bands(self, values: Floats) -> tuple[Floats, Floats]:
         """For each row, the column's ranks at the bands' bounds, and the share of its allowed values under each."""
         centres, shape = self.formula.exact(values)[:, None], self.formula.discretiser
-        bounds = centres * np.exp(self.edges) if self.formula.in_logs else centres + self.edges
+        bounds = centres + self.edges * np.abs(centres) ** self.power
         ranks = np.where(bounds < shape.support[0], 0, shape.rank(np.nan_to_num(bounds), 1.0))
         # With a blank source, every value is allowed.
         ranks = np.pad(np.where(np.isfinite(centres), ranks, 0), ((0, 0), (1, 1)), constant_values=(0, 1))
@@ -87,8 +88,8 @@ def _interpolated(points: Floats, knots: Floats, heights: Floats) -> Floats:
     return heights[rows, right - 1] + past * (heights[rows, right] - heights[rows, right - 1])
 
 
-def find_near_formulas(search: ConstraintSearch, ordered: set[int]) -> Iterator[NearFormula]:
-    """A column of `ordered` is in an ordering, and is no target."""
+def close_fits(search: ConstraintSearch) -> list[Formula]:
+    """The best target first."""
     values, found = search.values[:: len(search.values) // _MOST_ROWS + 1], list[tuple[float, Formula]]()
     fine = {
         j for j in search.ranged() if len(search.shapes[j].support) > FEW_VALUES and j not in search.unordered
@@ -98,9 +99,16 @@ def find_near_formulas(search: ConstraintSearch, ordered: set[int]) -> Iterator[
             pool = [j for j in pool if j in fine]
             complete = values[(values[:, pool] > 0 if in_logs else ~np.isnan(values[:, pool])).all(axis=1)]
             if len(pool) > 1 and len(complete) >= max(_FEWEST_ROWS, len(values) / 2):
-                found += _close_fits(search, complete, pool, in_logs)
-    taken = search.fixed | ordered
-    for _, formula in sorted(found, key=lambda fit: fit[0]):
+                found += _fits_within(search, complete, pool, in_logs)
+    return [formula for _, formula in sorted(found, key=lambda fit: fit[0])]
+
+
+def find_near_formulas(
+    search: ConstraintSearch, fits: Sequence[Formula], read: set[int]
+) -> Iterator[NearFormula]:
+    """A column of `read` is in another constraint, and is no target."""
+    values, taken = search.values[:: len(search.values) // _MOST_ROWS + 1], search.fixed | read
+    for formula in fits:
         # A target is hidden from the models of the other columns, so one tie takes one column and no more.
         if formula.target not in taken and set(formula.columns) <= set(search.free):
             taken |= set(formula.sources)
@@ -110,7 +118,7 @@ def find_near_formulas(search: ConstraintSearch, ordered: set[int]) -> Iterator[
             yield _banded(formula, values)
 
 
-def _close_fits(
+def _fits_within(
     search: ConstraintSearch, complete: Floats, pool: list[int], in_logs: bool
 ) -> Iterator[tuple[float, Formula]]:
     """Each with a number that is lower for a better target: one that is closely fitted, and has few heaps."""
@@ -152,13 +160,20 @@ def _robust_weights(sources: Floats, target: Floats) -> Floats:
 
 def _banded(formula: Formula, values: Floats) -> NearFormula:
     """The factors under which each band is expected to hold as many rows as it does."""
-    with np.errstate(all="ignore"):
-        target, centres = values[:, formula.target], formula.exact(values)
-        misses = np.log(target / centres) if formula.in_logs else target - centres
-    values, misses = values[np.isfinite(misses)], misses[np.isfinite(misses)]
+    target, centres = values[:, formula.target], formula.exact(values)
+    rows = np.isfinite(target - centres) & (centres != 0)
+    values, errors, sizes = values[rows], (target - centres)[rows], np.abs(centres[rows])
+    # The unit in which the errors of large and small values are most alike.
+    halves = [
+        (np.quantile(np.abs(errors[half]), 0.8) + 1e-300, np.median(sizes[half]))
+        for half in np.array_split(np.argsort(sizes), 2)
+    ]
+    growth = np.diff(np.log(halves), axis=0)[0]
+    power = float(np.clip(round(growth[0] / max(growth[1], 0.1), 1), 0, 1))
+    misses = errors / sizes**power
     # Narrower in the tails, where a bound on the error would show.
     edges = np.unique(np.quantile(misses, np.sin(np.linspace(0, np.pi / 2, _BANDS + 1)[1:-1]) ** 2))
-    found = NearFormula(formula, edges, np.ones(len(edges) + 1))
+    found = NearFormula(formula, power, edges, np.ones(len(edges) + 1))
     widths, factors = np.diff(found.bands(values)[0]), found.factors
     counts = np.bincount(np.searchsorted(edges, misses), minlength=len(factors)) + 0.1
     for _ in range(_SCALINGS):

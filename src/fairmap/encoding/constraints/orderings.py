@@ -63,9 +63,13 @@ class Ordering(Constraint):
         return gap <= 0 if self.strict else gap < 0
 
 
-def find_orderings(search: ConstraintSearch) -> Iterator[Ordering]:
+def find_orderings(search: ConstraintSearch, computed: list[int]) -> Iterator[Ordering]:
+    """One that has a `computed` column is only checked."""
     columns = [j for j in search.ranged() if j not in search.unordered and not is_timestamp(search, j)]
-    for ordering in _orderings(search, columns):
+    for ordering in _orderings(search, columns + computed):
+        if set(ordering.columns) & set(computed):
+            yield replace(ordering, as_gap=False, reach=0.0)
+            continue
         if ordering.as_gap:
             search.fold_to(ordering.target, ordering.gap(search.values))
         yield ordering
