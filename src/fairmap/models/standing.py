@@ -24,8 +24,8 @@ from fairmap.transport.trees import BoostedTrees
 _FEWEST_LABELS = 100
 _LEVELS = 24  # of the blind standing; each is a bin that the networks must learn
 # Noise in the rank that the chain is given makes its conditionals smooth, and so easier to fit. Little is needed where
-# the smallest group has many rows a column, and a choice among walks mends what is left.
-_MANY_ROWS_A_COLUMN = 500
+# the smallest group has many rows a code, and a choice among walks mends what is left.
+_MANY_ROWS_A_CODE = 20
 _BLUR_WITH_MANY_ROWS, _BLUR_WITH_FEW_ROWS, _LEAST_BLUR_WITHOUT_CHOICE = 0.07, 0.8, 0.4
 _LEVEL_TEMPERATURE = 0.03  # of the score's variance: the same smoothing for the blind standing
 _LINEAR_SHARE = 0.15  # enough to outweigh the noise of flat trees, and too little to reorder the rest
@@ -60,8 +60,8 @@ def fit_rank_in_group(data: Dataset, *, may_select: bool) -> RankInGroup | None:
     quantiles = [fit_quantiles(group_scores if differ else scores) for group_scores in by_group]
     even_ranks = ((np.arange(len(data)) + 0.5) / len(data)).round(6)
     variable = _variable(even_ranks, 6, fixed=True)
-    rows_a_column = np.bincount(data.groups).min() / len(inputs)
-    blur = _BLUR_WITH_MANY_ROWS if rows_a_column >= _MANY_ROWS_A_COLUMN else _BLUR_WITH_FEW_ROWS
+    rows_a_code = np.bincount(data.groups).min() / sum(each.size for each in inputs)
+    blur = _BLUR_WITH_MANY_ROWS if rows_a_code >= _MANY_ROWS_A_CODE else _BLUR_WITH_FEW_ROWS
     return RankInGroup(
         variable,
         score,

@@ -21,7 +21,6 @@ _MOST_ROWS = 4000  # searched for formulas, which are then checked on all
 _LOOSEST_FIT = 0.1  # a formula's error over its target's spread, which rounding to a few values reaches
 _SUSPECT_FIT = 0.35  # the same for least squares on all rows, which exceptions pull aside
 _MOST_TARGETS = 12  # tried for each formula, at several regressions each
-_RELATIVE_ERRORS = (1e-11, 3e-7)  # of double and of single precision
 
 
 def find_formulas(search: ConstraintSearch) -> Iterator[Formula | Deviation]:
@@ -51,7 +50,7 @@ def find_steps_in_time(search: ConstraintSearch) -> Iterator[Deviation]:
             and (errors < 0.5 * 10.0 ** -search.shapes[target].places).mean() >= _WITH_OWN_BLANKS
         ):
             formula = Formula(
-                target, [source], np.array([slope]), 0.0, False, False, search.shapes[target], 0.0
+                target, [source], np.array([slope]), 0.0, False, False, search.shapes[target], False
             )
             _taken(search, found := Deviation(formula))
             yield found
@@ -126,7 +125,7 @@ def _fitted(
     target, sources = pool[k], [pool[i] for i in others]
     blank, blank_source = np.isnan(search.values[:, target]), np.isnan(search.values[:, sources]).any(axis=1)
     own_blanks = bool((blank != blank_source).any())
-    found = Formula(target, sources, weights, constant, in_logs, own_blanks, search.shapes[target], 0.0)
+    found = Formula(target, sources, weights, constant, in_logs, own_blanks, search.shapes[target], False)
     # People's weights are short, and the short ones hold exactly where fitted ones only come close.
     candidates = []
     for digits in range(7):
@@ -138,7 +137,7 @@ def _fitted(
         )
         candidates += [replace(found, weights=short, constant=c) for c in (0.0, plain, middle)]
     candidates = [
-        replace(each, relative_error=error) for error in _RELATIVE_ERRORS for each in [*candidates, found]
+        replace(each, in_single_precision=single) for single in (False, True) for each in [*candidates, found]
     ]
     best = max(candidates, key=lambda formula: formula.holds(complete).mean())
     checked = search.values[~blank & ~blank_source]

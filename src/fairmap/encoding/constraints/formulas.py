@@ -12,7 +12,7 @@ from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 
 
-@stored("formula", added={"relative_error": 1e-11})
+@stored("formula", added={"in_single_precision": False})
 class Formula(Constraint):
     target: int
     sources: list[int]
@@ -21,7 +21,7 @@ class Formula(Constraint):
     in_logs: bool
     own_blanks: bool  # then the target is still a variable, for the sake of its blanks
     discretiser: Discretiser
-    relative_error: float  # of the arithmetic that made the column, beside its rounding
+    in_single_precision: bool  # the sources were held so when the column was computed
 
     @property
     def columns(self) -> list[int]:
@@ -32,7 +32,12 @@ class Formula(Constraint):
 
     def exact(self, values: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            terms = np.log(values[:, self.sources]) if self.in_logs else values[:, self.sources]
+            terms = (
+                values[:, self.sources]
+                .astype(np.float32 if self.in_single_precision else float)
+                .astype(float)
+            )
+            terms = np.log(terms) if self.in_logs else terms
             # Term by term, as a person's own program would have summed them.
             total = sum(weight * term for weight, term in zip(self.weights, terms.T, strict=True))
             return np.exp(total + self.constant) if self.in_logs else np.asarray(total + self.constant)
@@ -40,7 +45,7 @@ class Formula(Constraint):
     def holds(self, values: Floats) -> Mask:
         slack = (
             0.5 * 10.0**-self.discretiser.places
-            + self.relative_error * np.abs(self.discretiser.support).max()
+            + (3e-7 if self.in_single_precision else 1e-11) * np.abs(self.discretiser.support).max()
         )
         return np.abs(self.exact(values) - values[:, self.target]) <= slack
 

@@ -136,7 +136,7 @@ def _fits_within(
                 continue
             weights = _robust_weights(terms[:, chosen], terms[:, k])
             formula = Formula(
-                target, [pool[i] for i in chosen], weights[:-1], weights[-1], in_logs, False, shape, 0.0
+                target, [pool[i] for i in chosen], weights[:-1], weights[-1], in_logs, False, shape, False
             )
             miss = np.median(np.abs(shape.rank(formula.exact(complete)) - shape.rank(complete[:, target])))
             fits.append((miss / _LEAST_GAIN ** len(chosen), miss, formula))
