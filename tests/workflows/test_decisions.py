@@ -103,7 +103,7 @@ def test_the_command_compares_alternatives_at_the_cut_off(scored, in_folder):
     assert own["impact_ratio"]["value"] < 0.75 < 0.85 < told["impact_ratio"]["value"]
     assert found["Trees on the mapped table, amount 1"]["impact_ratio"]["value"] > 0.8
     assert (told["needs_group"], found["ScoreRepair of your score, blind"]["needs_group"]) == (True, False)
-    assert report["answers"][1]["short"] == "Under the four-fifths rule"
+    assert report["answers"][1]["short"] == "They fail the four-fifths rule"
     assert len(pd.read_csv("out/adverse_impact.csv")) == 4
 
 

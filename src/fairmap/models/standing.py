@@ -25,8 +25,8 @@ _FEWEST_LABELS = 100
 _LEVELS = 24  # of the blind standing; each is a bin that the networks must learn
 # Noise in the rank that the chain is given makes its conditionals smooth, and so easier to fit. Little is needed where
 # the smallest group has many rows a code, and a choice among walks mends what is left.
-_MANY_ROWS_A_CODE = 20
-_BLUR_WITH_MANY_ROWS, _BLUR_WITH_FEW_ROWS, _LEAST_BLUR_WITHOUT_CHOICE = 0.07, 0.8, 0.4
+_ROWS_A_CODE, _BLURS = (8, 20), (0.8, 0.5, 0.07)  # under the first, between the two, and over the second
+_LEAST_BLUR_WITHOUT_CHOICE = 0.4
 _LEVEL_TEMPERATURE = 0.03  # of the score's variance: the same smoothing for the blind standing
 _LINEAR_SHARE = 0.15  # enough to outweigh the noise of flat trees, and too little to reorder the rest
 _DIFFERS_P = 0.01  # for a group's scores to get ranks of their own
@@ -61,7 +61,7 @@ def fit_rank_in_group(data: Dataset, *, may_select: bool) -> RankInGroup | None:
     even_ranks = ((np.arange(len(data)) + 0.5) / len(data)).round(6)
     variable = _variable(even_ranks, 6, fixed=True)
     rows_a_code = np.bincount(data.groups).min() / sum(each.size for each in inputs)
-    blur = _BLUR_WITH_MANY_ROWS if rows_a_code >= _MANY_ROWS_A_CODE else _BLUR_WITH_FEW_ROWS
+    blur = _BLURS[int(np.searchsorted(_ROWS_A_CODE, rows_a_code))]
     return RankInGroup(
         variable,
         score,

@@ -93,7 +93,7 @@ def _decisions(record: ReportContent) -> Iterator[str]:
         )
         return
     is_unsure = ratio.low is not None and ratio.low < FOUR_FIFTHS < (ratio.high or 1)
-    side = "Under" if ratio.value < FOUR_FIFTHS else "Within"
+    side = "They fail" if ratio.value < FOUR_FIFTHS else "They pass"
     yield f"{side} the four-fifths rule" + ", but not surely" * is_unsure
     approved = findings.own_decisions[-1].approved if findings.own_decisions else record.context.approved
     yield (
