@@ -14,18 +14,17 @@ def main() -> None:
     parser.add_argument(
         "-o", "--output", type=Path, default=Path("build/experiments"), help="resumed if it exists"
     )
-    parser.add_argument(
-        "--trials", type=int, help=f"for each front; {Budget.trials} by default, 100 in the paper"
-    )
+    parser.add_argument("--trials", type=int, help="for every method and table; 100 in the paper")
     parser.add_argument("--tables", nargs="+", help="only these, of Lipton, German, Adult and Adult2")
     parser.add_argument("--quick", action="store_true", help="a trial run on generated rows")
     options = parser.parse_args()
     logging.getLogger("fairmap").setLevel(logging.ERROR)
     budget = QUICK if options.quick else Budget()
-    budget, folder = (
-        replace(budget, trials=options.trials or budget.trials),
-        Folder(options.output / ("quick" * options.quick)),
-    )
+    if options.trials:
+        budget = replace(
+            budget, trials=options.trials, trials_if_long=options.trials, other_trials=options.trials
+        )
+    folder = Folder(options.output / ("quick" * options.quick))
     chosen = {name: task for name, task in tasks(budget).items() if name in (options.tables or [name])}
     results = fair_mapping.run(chosen, budget, folder) | {"repairs": gordaliza.run(budget, folder)}
     for name, table in results.items():

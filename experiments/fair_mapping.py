@@ -4,6 +4,7 @@ import time
 from contextlib import closing
 from dataclasses import asdict
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -23,16 +24,17 @@ from fairmap.tuning.spaces import SPACES
 from fairmap.tuning.study import Study
 from fairmap.workflows.scoring import held_out_audit, score
 
-# The paper's variant has no gate, so it starts from a far higher weight on the privileged rows.
-_PAPER = {"variant": "paper", "lambda_rec": 3.0}
+# The paper's variant has no gate, so it starts from a higher weight on the privileged rows.
+_PAPER = {"variant": "paper", "lambda_rec": 1.0}
+_BASELINES = ("wgan", "attgan", "gansan", "gansan-om", "dirm", "dirm-om")
 ENTRIES = {
     "FM paper, BER": ("fm", _PAPER),
+    "fm": ("fm", {}),
+    **{name: (name, {"variant": "paper"}) for name in _BASELINES},
     "FM paper, accuracy": ("fm", _PAPER | {"protection": "accuracy"}),
     "FM paper, MI": ("fm", _PAPER | {"mutual_information": "on"}),
-    **{
-        name: (name, {})
-        for name in ("fm", "wgan", "attgan", "gansan", "gansan-om", "dirm", "dirm-om", "sequential", "blind")
-    },
+    "sequential": ("sequential", {}),
+    "blind": ("blind", {}),
 }
 CHECKED = ("FM paper, BER", "fm", "sequential", "blind")
 
@@ -62,20 +64,29 @@ def _figures(unfitted, training: pd.DataFrame, held: pd.DataFrame, attackers: li
     return figures | {f"diversity_{name}": diversity(points[rows]) for name, rows in sides.items()}
 
 
+def _trial_count(entry: str, budget: Budget, *, is_long: bool) -> int:
+    if entry in ("sequential", "blind"):  # they stand on the fronts with their defaults
+        return 1
+    if entry in ("FM paper, BER", "fm"):
+        return budget.trials_if_long if is_long or entry == "fm" else budget.trials
+    return budget.other_trials
+
+
 def trials(table: str, task: Task, entry: str, budget: Budget, folder: Folder) -> list[dict]:
     """Each trial, marked where it lies on its method's front, is selected, or survives in FM's perspective."""
     rows, space = task.frame[: budget.trial_rows], SPACES[ENTRIES[entry][0]]
     training, held = rows[len(rows) // 3 :], rows[: len(rows) // 3]
-    start = {name: _unfitted(entry, task, budget, {}).get_params()[name] for name in space.settings}
-    with closing(
-        Study(folder.path / "studies" / f"{table} {entry}.sqlite", space, {"rows": len(rows)}, 0)
-    ) as study:
-        for ticket, settings in study.proposals(budget.trials, start):
+    given, is_long = _unfitted(entry, task, budget, {}).get_params(), len(task.frame) > budget.trial_rows
+    # The paper's attackers would take longer than the fit on a long table.
+    attackers = ["trees", "linear"] if is_long else ["boosting", "svm"]
+    stored, start = folder.path / "studies" / f"{table} {entry}.sqlite", {k: given[k] for k in space.settings}
+    with closing(Study(stored, space, {"rows": len(rows)}, 0, space.objectives_under(given))) as study:
+        for ticket, settings in study.proposals(_trial_count(entry, budget, is_long=is_long), start):
             print(table, entry, ticket, flush=True)
             unfitted = _unfitted(entry, task, budget, settings, budget.trial_steps)
-            study.record(ticket, _figures(unfitted, training, held, ["trees", "linear"]), None)
+            study.record(ticket, _figures(unfitted, training, held, attackers), None)
         done = study.finished()
-    own = front(done, space.objectives)
+    own = front(done, study.space.objectives)
     weights, seen_by_fm = (
         paper_coefficients(round(1 / (1 - done[0].figures["chance"]))),
         front(own, SPACES["fm"].objectives),
@@ -146,9 +157,9 @@ def watermark(task: Task, budget: Budget) -> list[dict]:
 
 def run(all_tasks: dict[str, Task], budget: Budget, folder: Folder) -> dict[str, pd.DataFrame]:
     results = {"trials": [], "folds": [], "use_cases": [], "watermark": []}
+    for entry, table in product(ENTRIES, all_tasks):
+        results["trials"] += trials(table, all_tasks[table], entry, budget, folder)
     for table, task in all_tasks.items():
-        for entry in ENTRIES:
-            results["trials"] += trials(table, task, entry, budget, folder)
         selected = next(
             t["settings"]
             for t in results["trials"]

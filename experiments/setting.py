@@ -14,14 +14,16 @@ from fairmap.files.atomic import replacing
 
 @dataclass(frozen=True)
 class Budget:
-    trials: int = 3  # for each method's front on each table
+    trials: int = 100  # for Fair Mapping, as in its paper
+    trials_if_long: int = 20  # on a table of more than `trial_rows`, and for the default variant on any
+    other_trials: int = 10  # for each baseline, and for Fair Mapping's other losses
     trial_rows: int = 9000
     trial_steps: int = 900
     scored_rows: int = 5000  # of each held-out fold
     quick: bool = False  # tiny networks on generated rows: it shows that the code runs, and no more
 
 
-QUICK = Budget(trials=1, trial_rows=300, trial_steps=12, scored_rows=300, quick=True)
+QUICK = Budget(1, 1, 1, trial_rows=300, trial_steps=12, scored_rows=300, quick=True)
 
 
 @dataclass(frozen=True)

@@ -36,10 +36,19 @@ def _description(name: str, task: Task) -> dict:
     return {"table": name, "rows": len(table), "groups": len(groups)} | shares
 
 
-def _beside(ours: pd.DataFrame, printed: dict) -> pd.DataFrame:
+def _beside(ours: pd.DataFrame, printed: dict, *more: str) -> pd.DataFrame:
     theirs = pd.DataFrame(printed).assign(table=published.TABLES, entry="published")
-    both = pd.concat([theirs[theirs["table"].isin(ours["table"])], ours])[["table", "entry", *printed]]
+    both = pd.concat([theirs[theirs["table"].isin(ours["table"])], ours])[["table", "entry", *printed, *more]]
     return both.sort_values("table", key=lambda names: names.map(published.TABLES.index), kind="stable")
+
+
+def _nearest_to_published(trials: pd.DataFrame) -> pd.DataFrame:
+    """Each entry's trial that is furthest above the published point, or least below, on its worst figure."""
+    printed = pd.DataFrame(published.SELECTED, published.TABLES).loc[trials["table"]].set_axis(trials.index)
+    # Fidelity lies so near 1 that each figure counts as a share of the room that is left above it.
+    ideal = pd.DataFrame({"fid_priv": 1, "ber": trials["chance"], "pc_prot": 1})
+    worst = ((trials[list(printed)] - printed) / (ideal - printed)).min(axis=1)
+    return trials.loc[worst.groupby([trials["table"], trials["entry"]], sort=False).idxmax()]
 
 
 def sections(tasks: dict[str, Task], results: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
@@ -49,11 +58,13 @@ def sections(tasks: dict[str, Task], results: dict[str, pd.DataFrame]) -> dict[s
         results["repairs"],
     )
     means, deviations = folds.mean().reset_index(), folds.std().reset_index()
+    nearest = _nearest_to_published(trials[trials["entry"].isin(["FM paper, BER", "fm"])])
     spreads = ["diversity_all", "diversity_prot", "diversity_priv"]
     timed = trials[trials["table"] == "Lipton"].groupby("entry", sort=False, as_index=False)["seconds"].min()
     return {
         "Table 2: the tables": pd.DataFrame([_description(*item) for item in tasks.items()]),
         "Table 4: the selected trade-offs": _beside(trials[trials["selected"]], published.SELECTED),
+        "The trials nearest to Table 4": _beside(nearest, published.SELECTED, "settings"),
         "Table 5: cross-validation": _beside(means, published.CHECKED),
         "Table 6: diversity": means[["table", "entry", *spreads]],
         "Table 7: seconds for a fit on Lipton, once compiled": timed,

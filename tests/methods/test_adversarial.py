@@ -6,6 +6,7 @@ from support import ONTO_B, attack, changed, two_groups
 from fairmap import WGAN, AttGAN, FairmapError, FairMapping, GANSan
 from fairmap.methods.adversarial.fair_mapping import FairMappingGame
 from fairmap.models.adversarial import losses
+from fairmap.transport.generator import PlainDecoder
 
 # Three privileged rows and one protected. D gives the first group 0.9, 0.8 and 0.7, and the other 0.4.
 GUESSES, SHARES = np.array([[0.8, 0.2], [0.4, 0.6]]), np.array([0.75, 0.25])
@@ -124,6 +125,13 @@ def test_attgan_maps_to_any_group(shifted):
 def test_gansan_hides_the_group(target, shifted):
     mapped = GANSan(**ONTO_B, target=target, steps=600, hidden=32).fit_transform(shifted)
     assert attack(mapped, shifted["group"]) > 0.35
+
+
+@pytest.mark.parametrize("method", [WGAN, AttGAN, GANSan])
+def test_the_baselines_have_the_papers_variant(method, shifted):
+    fitted = method(**ONTO_B, variant="paper", steps=12, hidden=4).fit(shifted)
+    assert isinstance(fitted.fitted_map_.steps[0].decoder, PlainDecoder)
+    assert fitted.chosen_step_ == 12
 
 
 def test_divergence_gives_no_table(shifted):

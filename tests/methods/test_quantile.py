@@ -43,3 +43,9 @@ def test_categories_and_blanks_are_equalised():
     mapped = QuantileRepair(**ONTO_B).fit_transform(table)
     assert (mapped["c"] == "u").groupby(table["group"]).mean().tolist() == pytest.approx([0.6, 0.6], abs=0.03)
     assert mapped["n"].isna().groupby(table["group"]).mean().tolist() == pytest.approx([0.2, 0.2], abs=0.03)
+
+
+def test_the_papers_one_sided_repair_goes_half_of_the_way():
+    table = pd.DataFrame({"sex": list("FFFMMM"), "pay": [10, 20, 30, 30, 40, 50]})
+    repair = QuantileRepair(sensitive="sex", privileged="M", target="privileged", variant="paper")
+    assert repair.fit_transform(table)["pay"].tolist() == [20, 30, 40, 30, 40, 50]

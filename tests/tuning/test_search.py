@@ -110,3 +110,8 @@ def test_a_version_1_study_resumes(in_folder):
         trials[:3].drop(columns="on_front"), pd.read_csv(STORED / "v1-trials.csv").drop(columns="on_front")
     )
     assert len(trials) == 4
+
+
+def test_a_map_trained_against_accuracy_is_searched_against_it(tmp_path):
+    unfitted = FairMapping(**ROLES, protection="accuracy", steps=12, hidden=4)
+    assert search(unfitted, TABLE, tmp_path, trials=1, **QUICK).objectives == ["fid_priv", "sacc_og", "pc_prot"]

@@ -27,6 +27,9 @@ class QuantileRepair(BaseMap):
     target : {"barycenter", "privileged"}, default="barycenter"
         The median of the groups' quantiles and the mean of their shares of a category (the method ``dirm``), or
         the privileged group's, which is left untouched (``dirm-om``).
+    variant : {"default", "paper"}, default="default"
+        "paper" makes ``dirm-om`` that of Gambs and Ngueveu: the privileged group is left untouched, but the others
+        still go to the median, so they move only part of the way.
 
     References
     ----------
@@ -42,14 +45,18 @@ class QuantileRepair(BaseMap):
     """
 
     target: str = "barycenter"
+    variant: str = "default"
 
     takes_weights: ClassVar[bool] = True
-    choices: ClassVar[dict[str, Sequence[str]]] = BaseMap.choices | {"target": TARGETS}
+    choices: ClassVar[dict[str, Sequence[str]]] = BaseMap.choices | {
+        "target": TARGETS,
+        "variant": ("default", "paper"),
+    }
 
     def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
         strata = Strata.learn(data)
-        return [
-            MatchQuantiles(
-                strata, fit_marginals(data.as_repeated_rows(MOST_ROWS), strata), self.target == "privileged"
-            )
-        ]
+        marginals, spares = (
+            fit_marginals(data.as_repeated_rows(MOST_ROWS), strata),
+            self.target == "privileged",
+        )
+        return [MatchQuantiles(strata, marginals, spares and self.variant != "paper", spares)]

@@ -89,12 +89,15 @@ class TypedDecoder:
         return decode(variables, values, codes.astype(int), row_rng)
 
 
-@stored("plain_decoder")
+@stored("plain_decoder", added={"skip": 0.0})
 class PlainDecoder:
     """That of Fair Mapping: numbers scaled from 0 to 1, categories one-hot, and a sigmoid for each."""
 
     owner: Ints
     free: Floats  # 0 for a fixed variable's entries
+    skip: float = (
+        4.0  # times the input less a half, added to the logits, so that a new generator changes little
+    )
 
     uniforms = 0
 
@@ -126,7 +129,7 @@ class PlainDecoder:
         stop_gradient: Callable[[Array], Array],
     ) -> Output:
         xp = rows.__array_namespace__()
-        generated = sigmoid(forward(layers, xp.concat([rows, condition], axis=1)))
+        generated = sigmoid(forward(layers, xp.concat([rows, condition], axis=1)) + self.skip * (rows - 0.5))
         return Output(rows + self.free * (generated - rows), xp.ones(len(rows)))
 
     def decode(

@@ -45,15 +45,16 @@ class Marginals:
     quantiles: list[Quantiles]  # by group, for an ordered variable
 
 
-@stored("match_quantiles", version=1)
+@stored("match_quantiles", version=1, added={"spares_privileged": False})
 class MatchQuantiles(Step):
     strata: Strata
     marginals: list[list[Marginals]]  # strata x variables
     onto_privileged: bool  # otherwise onto the median of all groups
+    spares_privileged: bool = False  # even though the others go to the median
 
     def apply(self, batch: Batch) -> Floats:
         mapped, strata = batch.values.copy(), self.strata.assign(batch.variables, batch.values)
-        moving = batch.groups >= self.onto_privileged
+        moving = batch.groups >= (self.onto_privileged or self.spares_privileged)
         for stratum in np.unique(strata[moving]):
             rows = moving & (strata == stratum)
             mapped[rows] = self._repaired(self.marginals[stratum], batch[rows])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
@@ -18,6 +19,11 @@ RECORDED = (
 class SearchSpace:
     objectives: tuple[str, ...]
     settings: Mapping[str, BaseDistribution]
+
+    def objectives_under(self, given: Mapping[str, Any]) -> tuple[str, ...]:
+        """A map that is trained against accuracy is searched against it too."""
+        swapped = {"ber_og": "sacc_og"} if given.get("protection") == "accuracy" else {}
+        return tuple(swapped.get(name, name) for name in self.objectives)
 
 
 def _between(low: float, high: float) -> BaseDistribution:

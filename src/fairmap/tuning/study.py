@@ -2,7 +2,8 @@
 
 import sqlite3
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,10 @@ STUDY_VERSION = 1
 
 
 class Study:
-    def __init__(self, path: Path, space: SearchSpace, identity: dict[str, Any], seed: int) -> None:
-        """`identity` is what the trials depend on. A stored study keeps its own seed."""
+    def __init__(
+        self, path: Path, space: SearchSpace, identity: dict[str, Any], seed: int, objectives: Sequence[str]
+    ) -> None:
+        """`identity` is what the trials depend on. A stored study keeps its own seed and objectives."""
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(0o600)  # it holds the seed
@@ -36,7 +39,13 @@ class Study:
             ) from None
         if "fairmap" not in self._study.user_attrs:
             self._study.set_user_attr(
-                "fairmap", {"version": STUDY_VERSION, "seed": str(seed), "identity": identity}
+                "fairmap",
+                {
+                    "version": STUDY_VERSION,
+                    "seed": str(seed),
+                    "identity": identity,
+                    "objectives": list(objectives),
+                },
             )
         stored = self._study.user_attrs["fairmap"]
         if stored["version"] > STUDY_VERSION:
@@ -50,7 +59,8 @@ class Study:
                 f"{quoted(path, 200)} holds another search: it differs in {listed(changed)}. "
                 "Choose another folder, or pass `force=True` to start anew."
             )
-        self.space, self.seed = space, int(stored["seed"])
+        self.space = replace(space, objectives=tuple(stored.get("objectives", space.objectives)))
+        self.seed = int(stored["seed"])
         for trial in self._study.get_trials(states=[TrialState.RUNNING]):
             self._study.tell(trial.number, state=TrialState.FAIL)
             self._study.enqueue_trial(trial.system_attrs.get("fixed_params", trial.params))

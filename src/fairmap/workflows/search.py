@@ -159,9 +159,8 @@ def _searched(
     if force:
         stored.unlink(missing_ok=True)
 
-    with closing(
-        Study(stored, SPACES.get(name, DEFAULT_SPACE), identity, seed_from(unfitted_map.random_state))
-    ) as study:
+    space, seed = SPACES.get(name, DEFAULT_SPACE), seed_from(unfitted_map.random_state)
+    with closing(Study(stored, space, identity, seed, space.objectives_under(settings))) as study:
         # Every fold must take the same group for the privileged one.
         unfitted = clone(unfitted_map).set_params(random_state=study.seed, privileged=list(groups.keys[0]))
         deals = [stratified_group_folds(drawn.strata, np.random.default_rng(k), people) for k in (0, 1)]
@@ -187,8 +186,8 @@ def _searched(
     ]
     chosen = min(checks, key=lambda check: check.mean["distance"])
     fronts = {
-        other: [t.number for t in front(own_front, space.objectives)]
-        for other, space in (SPACES | {name: study.space}).items()
+        other: [t.number for t in front(own_front, each.objectives)]
+        for other, each in (SPACES | {name: study.space}).items()
     }
     fitted = unfitted.set_params(**chosen.settings).fit(drawn.frame)
     return SearchReport(

@@ -92,7 +92,7 @@ MODELS = {
     "linear": ClassifierRecipe(
         FeatureScales.smooth, lambda *_: LogisticRegression(C=0.3, max_iter=150, tol=1e-3)
     ),
-    # The rest have the settings of Table 8 of Fair Mapping.
+    # The rest have the settings of Table 8 of Fair Mapping, except that the network stops early on a long table.
     "boosting": ClassifierRecipe(FeatureScales.boxed, lambda *_: GradientBoostingClassifier(random_state=0)),
     "svm": ClassifierRecipe(FeatureScales.boxed, lambda *_: SVC(), most_rows=6000),
     "mlp": ClassifierRecipe(

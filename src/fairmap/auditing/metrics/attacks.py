@@ -33,8 +33,8 @@ class Attack:
     attacker: str
     ber: Estimate  # mirrored about chance, if it lay above; the interval allows for the choice of the strongest
     above_chance: bool  # by more than luck allows
-    accuracy: float
-    mutual_information: float  # in nats
+    accuracy: float  # the highest of any attacker
+    mutual_information: float  # likewise, in nats
     right_by_group: list[int]
     rows_by_group: list[int]  # 0 for one that is too small to judge
     ber_by_attacker: dict[str, float]  # not mirrored
@@ -70,8 +70,8 @@ def attack(data: AuditData, view: View, attackers: Sequence[str]) -> tuple[Attac
         attacker=tried[ranked[-1]][0],
         ber=ber,
         above_chance=bool(error > chance + max(_ABOVE_CHANCE_Z * spread, _ABOVE_CHANCE_MARGIN)),
-        accuracy=float(np.average(guessed == groups, weights=weights)),
-        mutual_information=_mutual_information(groups, guessed, weights),
+        accuracy=max(float(np.average(each == groups, weights=weights)) for each in guesses),
+        mutual_information=max(_mutual_information(groups, each, weights) for each in guesses),
         right_by_group=np.bincount(groups, guessed == groups, size).astype(int).tolist(),
         rows_by_group=np.bincount(groups, minlength=size).tolist(),
         ber_by_attacker=dict.fromkeys(attackers, 0.0) | {tried[k][0]: float(errors[k]) for k in ranked},
@@ -90,6 +90,8 @@ def strongest(attacks: Sequence[Attack]) -> Attack:
     return replace(
         best,
         ber=_interval(best.ber.value, best.standard_error, models),
+        accuracy=max(found.accuracy for found in attacks),
+        mutual_information=max(found.mutual_information for found in attacks),
         identified=max(found.identified for found in attacks),
         models=models,
     )

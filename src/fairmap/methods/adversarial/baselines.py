@@ -47,7 +47,7 @@ class WGAN(AdversarialMap):
     """
 
     def _game(self, groups: int) -> Game:
-        return WassersteinGame()
+        return WassersteinGame(plain=self._is_plain)
 
     def _loss_weights(self) -> LossWeights:
         return {}
@@ -103,7 +103,7 @@ class AttGAN(AdversarialMap):
     adjustable: ClassVar[tuple[str, ...]] = (*AdversarialMap.adjustable, "wanted")
 
     def _game(self, groups: int) -> Game:
-        return AttributeGame()
+        return AttributeGame(plain=self._is_plain)
 
     def _loss_weights(self) -> LossWeights:
         return {"lambda_rec": self.lambda_rec, "lambda_c": self.lambda_c}
@@ -124,13 +124,14 @@ class AttGAN(AdversarialMap):
 @dataclass(frozen=True)
 class SanitiserGame(Game):
     told: str = "own"
-    spares_privileged: bool = False
 
     @property
     def _view(self) -> str:
         return "protected" if self.spares_privileged else "all"
 
     def adversary_loss(self, play: Round, weights: LossWeights) -> Array:
+        if self.plain:
+            return losses.soft_ber(play.confusion(self._view))
         return play.cross_entropy(self._view).mean()
 
     def generator_loss(self, play: Round, weights: LossWeights) -> Array:
@@ -178,7 +179,7 @@ class GANSan(AdversarialMap):
         return self.target == "privileged"
 
     def _game(self, groups: int) -> Game:
-        return SanitiserGame(spares_privileged=self._spares_privileged)
+        return SanitiserGame(plain=self._is_plain, spares_privileged=self._spares_privileged)
 
     def _loss_weights(self) -> LossWeights:
         if self.alpha > 1:

@@ -1,5 +1,6 @@
 """What the adversarial methods share: training, and the choice of a checkpoint."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -30,6 +31,8 @@ class AdversarialMap(BaseMap):
         Units in each of a network's two hidden layers.
     learning_rate : float, default=0.001
         The generator's; the adversary's is twice that.
+    variant : {"default", "paper"}, default="default"
+        "paper" has the losses and the plain decoder of Gambs and Ngueveu, and none of our aids to training.
 
     Attributes
     ----------
@@ -42,8 +45,14 @@ class AdversarialMap(BaseMap):
     steps: int = 1800
     hidden: int = 128
     learning_rate: float = 0.001
+    variant: str = "default"
 
+    choices: ClassVar[dict[str, Sequence[str]]] = BaseMap.choices | {"variant": ("default", "paper")}
     saved_attributes: ClassVar[tuple[str, ...]] = (*BaseMap.saved_attributes, "history_", "chosen_step_")
+
+    @property
+    def _is_plain(self) -> bool:
+        return self.variant == "paper"
 
     def _game(self, groups: int) -> Game:
         raise NotImplementedError
@@ -62,7 +71,7 @@ class AdversarialMap(BaseMap):
         from fairmap.models.adversarial.training import train  # applying a map must not import JAX
 
         data, game, variables = data.at_most(_MOST_ROWS, rng), self._game(len(data.shares)), data.variables
-        held = validation_rows(data, rng)
+        held = np.zeros(len(data), bool) if game.plain else validation_rows(data, rng)
         training, validation = data[~held], data[held]
         decoder = plain_decoder(variables) if game.plain else typed_decoder(variables, data.values)
         validator = Validator(training, validation) if held.any() else None

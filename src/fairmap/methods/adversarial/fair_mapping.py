@@ -15,9 +15,7 @@ from fairmap.transport.step import Step
 
 @dataclass(frozen=True)
 class FairMappingGame(Game):
-    plain: bool = False
     gated: bool = True
-    shared_trunk: bool = True
     has_classifier: bool = True
     by_accuracy: bool = False
     with_information: bool = False
@@ -84,9 +82,6 @@ class FairMapping(AdversarialMap):
         Equation 16, or equation 17.
     trunk : {"shared", "apart"}, default="shared"
         Whether D and the critic are one network. "apart" is the paper's FM2D.
-    variant : {"default", "paper"}, default="default"
-        "paper" trains the paper's own losses with a plain decoder: no typed outputs, no gate and no cost on
-        protected rows.
     spare_privileged : bool, default=False
         Leave privileged rows untouched (the paper's og view), which needs the group when applying. It may be
         changed after fitting.
@@ -116,7 +111,6 @@ class FairMapping(AdversarialMap):
     mutual_information: str = "auto"
     protection: str = "ber"
     trunk: str = "shared"
-    variant: str = "default"
     spare_privileged: bool = False
 
     adjustable: ClassVar[tuple[str, ...]] = (*AdversarialMap.adjustable, "spare_privileged")
@@ -124,7 +118,6 @@ class FairMapping(AdversarialMap):
         "mutual_information": ("auto", "on", "off"),
         "protection": ("ber", "accuracy"),
         "trunk": ("shared", "apart"),
-        "variant": ("default", "paper"),
     }
 
     def _adjusted_step(self, step: Step) -> Step:
@@ -134,8 +127,8 @@ class FairMapping(AdversarialMap):
 
     def _game(self, groups: int) -> Game:
         return FairMappingGame(
-            plain=self.variant == "paper",
-            gated=self.variant != "paper",
+            plain=self._is_plain,
+            gated=not self._is_plain,
             shared_trunk=self.trunk == "shared",
             by_accuracy=self.protection == "accuracy",
             with_information=self.mutual_information == "on"
@@ -144,7 +137,7 @@ class FairMapping(AdversarialMap):
 
     def _loss_weights(self) -> LossWeights:
         weights = {name: value for name, value in self.get_params().items() if name.startswith("lambda_")}
-        return weights | {"lambda_move": 0} if self.variant == "paper" else weights
+        return weights | {"lambda_move": 0} if self._is_plain else weights
 
     def _validation_loss(self, measures: Measures) -> float:
         """Equation 19, with each network's opinion replaced by what was measured."""
@@ -153,6 +146,6 @@ class FairMapping(AdversarialMap):
             - self.lambda_c * measures.pc
             + self.lambda_gan * measures.shortfall_og
             + self.lambda_d * measures.shortfall
-            + self._loss_weights()["lambda_move"] * measures.moved_protected
+            + self.lambda_move * measures.moved_protected
         )
         return loss / (self.lambda_gan + self.lambda_d or 1)

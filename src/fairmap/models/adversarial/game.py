@@ -1,6 +1,7 @@
 """What a method must say to be trained: the two players' losses, on one round of play."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from fairmap.arrays import Array
@@ -36,12 +37,13 @@ class Round(Protocol):
         """The gradient penalty, which keeps the critic 1-Lipschitz."""
 
 
+@dataclass(frozen=True)
 class Game(ABC):
     """It must be hashable and hold no weights: each distinct game is compiled once."""
 
+    plain: bool = False  # as published: the plain decoder, and none of our aids to training
     told: str = "nothing"  # what the generator is told of groups: "nothing", "own" or "wanted"
     gated: bool = False
-    plain: bool = False
     shared_trunk: bool = True
     has_classifier: bool = False
     spares_privileged: bool = False

@@ -138,7 +138,8 @@ class _Round:
         )
         between = real + self.uniforms[::_PENALISED_EVERY, 2:3] * (fake - real)
         slopes = jax.grad(lambda points: _outputs(self.adversary, points)[:, 0].sum())(between)
-        return (jax.nn.relu(jnp.sqrt((slopes**2).sum(axis=1) + 1e-9) - 1) ** 2).mean()
+        excess = jnp.sqrt((slopes**2).sum(axis=1) + 1e-9) - 1
+        return ((excess if self.game.plain else jax.nn.relu(excess)) ** 2).mean()
 
 
 def _outputs(adversary: list[Layers], seen: Array) -> Array:
@@ -177,7 +178,7 @@ def _play(
         generator, moments, value = _descend(
             loss, state.generator, state.generator_moments, rate, 0.1 * weights["decay"]
         )
-        averaged = optax.incremental_update(generator, state.averaged, _AVERAGING_RATE)
+        averaged = optax.incremental_update(generator, state.averaged, 1 if game.plain else _AVERAGING_RATE)
         return state._replace(generator=generator, averaged=averaged, generator_moments=moments), jnp.array(
             [value, values[-1]]
         )
@@ -219,9 +220,8 @@ def train(
         return jax.random.split(jax.random.key(int(rng.integers(2**31))), shape)
 
     # The fewer rows the smallest group has, the more the adversary must be kept from learning them by heart.
-    weights = {
-        name: np.float32(value) for name, value in (weights | {"decay": _DECAY / counts.min()}).items()
-    }
+    decay = 0 if game.plain else _DECAY / counts.min()
+    weights = {name: np.float32(value) for name, value in (weights | {"decay": decay}).items()}
     ordered = rows[np.argsort(groups, kind="stable")].astype(np.float32 if game.plain else np.int8)
     data = jax.device_put(
         Data(decoder, ordered, np.cumsum(counts) - counts, counts, shares.astype(np.float32), [])
