@@ -1,4 +1,5 @@
 import json
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -7,8 +8,9 @@ from scipy.stats import norm
 from support import LOAN_ROLES, LOAN_WORDS, ONTO_B, fairmap, read_text, two_groups
 
 from fairmap import CertifiedMap, FairmapError, audit, load
-from fairmap.auditing.certificate import certify_new_rows
+from fairmap.auditing.certificate import Release
 from fairmap.table import sampling
+from fairmap.transport.cells import DrawFromCells
 
 
 def normals(rng, rows):
@@ -37,8 +39,8 @@ def test_the_bound_holds_for_held_out_people_and_not_for_the_training_rows():
         masses = fitted.fitted_map_.steps[0].tree.masses(
             fitted.schema_.variables, training[["x"]].to_numpy(), groups, np.ones(300)
         )
-        flattered = certify_new_rows(
-            masses, groups, np.arange(300), np.ones(300), fitted.schema_.roles, 1, "random", False
+        flattered = Release([], None, 1, "random", False).certify_new_rows(
+            masses, groups, np.arange(300), were_fitted=False
         )
         fitted_on.append(truth <= flattered.gap)
         assert fitted.certify(training).gap is None
@@ -120,3 +122,44 @@ def test_an_audit_gives_the_bound_only_for_the_maps_own_rows(loans, new_loans):
         audit(new, new.drop(columns="sex"), fitted_map=fitted, attackers="linear").headline["certified_gap"]
         is None
     )
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [(-0.0, 0.0), ("0.10000000000000000555", "0.1"), (Decimal("1.50"), Decimal("1.5")), (None, np.nan)],
+    ids=repr,
+)
+def test_a_cell_whose_value_stays_keeps_nothing_else(spellings):
+    other = "2" if isinstance(spellings[0], str) else type(spellings[1])(2)
+    table = pd.DataFrame({"group": ["A", "B"] * 100, "y": np.arange(200) % 7})
+    table["x"] = pd.Series([*spellings, other, other] * 50, dtype=None if spellings[0] == 0 else object)
+    mapped = CertifiedMap(**ONTO_B).fit_transform(table)["x"].map(repr)
+    assert set(mapped[::2]) == set(mapped[1::2])
+    assert mapped.nunique() == 2
+
+
+def test_a_file_that_an_attacker_reads_is_not_certified(in_folder, monkeypatch):
+    monkeypatch.setattr(DrawFromCells, "apply", lambda self, batch: batch.values.copy())
+    normals(np.random.default_rng(0), 500).to_csv("in.csv", index=False)
+    words = ["--sensitive", "group", "--method", "certified", "--attackers", "linear", "-o", "out"]
+    assert "the proof rules out" in fairmap("run", "in.csv", *words, status=1).stderr
+    assert not (in_folder / "out/mapped.csv").exists()
+
+
+def test_rows_that_repeat_cannot_be_shown_to_be_new():
+    rng = np.random.default_rng(0)
+    table, new = (two_groups(rng.binomial(9, 0.6, 900), rng.binomial(9, 0.4, 900)) for _ in range(2))
+    fitted = CertifiedMap(**ONTO_B, cells=4).fit(table)
+    assert "held_out=True" in fitted.certify(table[::2]).statement
+    assert fitted.certify(new, held_out=True).gap < 0.15
+    assert fitted.certify(table, held_out=True).gap is None
+
+
+def test_the_statement_says_what_is_not_covered():
+    rng = np.random.default_rng(0)
+    table, new = (normals(rng, 400).assign(w=rng.lognormal(size=800)) for _ in range(2))
+    assert CertifiedMap(**ONTO_B, weight="w").fit(table).certify(new).gap is None
+    table.loc[:17, "group"] = list("CDE") * 6
+    fitted = CertifiedMap(**ONTO_B, drop="w").fit(table)
+    assert "none of them is covered" in fitted.certify_chunks([table], is_shuffled=True).statement
+    assert fitted.adjusted(keep_sensitive=True).certify(new).gap is None

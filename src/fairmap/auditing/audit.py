@@ -49,7 +49,7 @@ class Audit:
     breakdowns: Sequence[Breakdown] = ()  # of the audited rows
     own_models: Sequence[OwnModel] = ()  # the user's: in the original, and perhaps in the mapped table
     label_impact: Sequence[ImpactTable] = ()
-    certificate: Certificate | None = None
+    proof: Certificate | None = None
     shifts: list[Shift] | None = None  # since the map was fitted
 
     @property
@@ -65,6 +65,10 @@ class Audit:
     def attacks(self) -> ColumnAttacks:
         """On the columns as they are written."""
         return attack_columns(self.data, self.attackers)
+
+    @cached_property
+    def certificate(self) -> Certificate | None:
+        return self.proof.checked_against(self.attacks.rc) if self.proof and self.data.after else self.proof
 
     @cached_property
     def protection(self) -> Protection:

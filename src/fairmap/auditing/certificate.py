@@ -10,82 +10,110 @@ from itertools import combinations
 import numpy as np
 
 from fairmap.arrays import Floats, Ints
+from fairmap.auditing.metrics.attacks import Attack
 from fairmap.messages import listed, quoted
-from fairmap.table.roles import Roles
 
 _RISK = 0.05  # that the bound for new rows fails
+_ATTACKERS_LUCK = 4  # standard errors; a table is withheld on this, so a false alarm must be very rare
 
 
 @dataclass(frozen=True)
 class Certificate:
     gap: float | None  # None where the proof does not apply
     statement: str
+    is_refuted: bool = False
 
-
-def certify_file(masses: Floats, roles: Roles, amount: float, partial: str, is_shuffled: bool) -> Certificate:
-    """`masses` is groups x cells, over every row of the file."""
-    if reason := _uncovered([*roles.carried, *roles.fixed], amount, partial):
-        return Certificate(None, f"No certificate is given for this file: {reason}.")
-    if not is_shuffled:
+    def checked_against(self, attack: Attack) -> "Certificate":
+        """The proof is about values. An attacker who beats it has found something else in the written cells."""
+        error = min(attack.ber_by_attacker.values())
+        if self.gap is None or error + _ATTACKERS_LUCK * attack.standard_error >= attack.chance * (
+            1 - self.gap
+        ):
+            return self
         return Certificate(
-            None, "No certificate is given for this file: the proof does not cover the rows' order."
+            None,
+            f"No certificate is given: an attacker's balanced error on the mapped rows is {error:.3f}, which the "
+            "proof rules out, so they hold something that it does not cover.",
+            is_refuted=True,
         )
-    gap = _with_amount(max(_total_variations(masses[masses.any(axis=1)]).values()), amount)
-    return Certificate(
-        gap,
-        f"Certified for the {masses.sum():,.0f} rows of this file: {_consequences(gap)} The figure is counted exactly, "
-        "on average over the map's random draws. It assumes that the model is given one mapped row, and knows neither "
-        "the seed, the original rows nor other people's groups in this file. It says nothing of new rows.",
-    )
 
 
-def certify_new_rows(
-    masses: Floats,
-    groups: Ints,
-    people: Ints,
-    weights: Floats,
-    roles: Roles,
-    amount: float,
-    partial: str,
-    were_fitted: bool,
-) -> Certificate:
-    """By Hoeffding's inequality, on the one set of cells in which two groups truly differ most."""
-    reason = _uncovered(
-        [name for name in [*roles.carried, *roles.fixed] if name not in (roles.label, roles.weight)],
-        amount,
-        partial,
-    )
-    reason = reason or "the map was fitted on these rows, or on some of them" * were_fitted
-    if reason := reason or "a group has no rows here" * (not masses.any(axis=1).all()):
-        return Certificate(None, f"No certificate is given for new rows: {reason}.")
-    by_person = [np.bincount(people[groups == g], weights[groups == g]) for g in range(len(masses))]
-    # One over the number of people, where each has as much weight.
-    spreads, distances = [(each @ each) / each.sum() ** 2 for each in by_person], _total_variations(masses)
-    bound = max(
-        distance + np.sqrt(np.log(len(distances) / _RISK) * (spreads[g] + spreads[h]) / 2)
-        for (g, h), distance in distances.items()
-    )
-    gap = _with_amount(min(float(bound), 1), amount)
-    beside = [name for name in (roles.label, roles.weight) if name in roles.carried]
-    return Certificate(
-        gap,
-        f"Certified with {1 - _RISK:.0%} confidence for new rows, from {len(np.unique(people)):,} held-out people: "
-        f"{_consequences(gap)} It assumes that these people and the new ones are drawn independently from one "
-        "population, that the map was chosen without them, and that the model is given one row's mapped columns alone"
-        + "".join(f", without {quoted(name)}" for name in beside)
-        + ".",
-    )
+@dataclass(frozen=True)
+class Release:
+    """How a certified map's rows are written."""
 
+    unmapped: list[str]  # the columns that stand beside the mapped ones
+    label: str | None
+    amount: float
+    partial: str
+    has_pool: bool  # of groups too small to learn
 
-def _uncovered(carried: list[str], amount: float, partial: str) -> str:
-    if carried:
-        return f"the proof does not cover the unmapped {listed(carried)}"
-    return "the proof does not cover a geometric partial repair" * (amount < 1 and partial != "random")
+    def certify_file(self, masses: Floats, *, is_shuffled: bool) -> Certificate:
+        """`masses` is groups x cells, over every row of the file."""
+        reason = self._uncovered(self.unmapped) or "the proof does not cover the rows' order" * (
+            not is_shuffled
+        )
+        if reason:
+            return Certificate(None, f"No certificate is given for this file: {reason}.")
+        gap = self._with_amount(max(_total_variations(masses[masses.any(axis=1)]).values()))
+        return Certificate(
+            gap,
+            f"Certified for the {masses.sum():,.0f} rows of this file: {self._consequences(gap)} The figure is "
+            "counted exactly, on average over the map's random draws. It assumes that the model is given one mapped "
+            "row, and knows neither the seed, the original rows nor other people's groups in this file. It says "
+            "nothing of new rows.",
+        )
 
+    def certify_new_rows(
+        self, masses: Floats, groups: Ints, people: Ints, *, were_fitted: bool | None
+    ) -> Certificate:
+        """By Hoeffding's inequality, on the one set of cells in which two groups truly differ most."""
+        reasons = [
+            self._uncovered([name for name in self.unmapped if name != self.label]),
+            "the map was fitted on these rows, or on some of them" * bool(were_fitted),
+            "a group has no rows here" * (not masses.any(axis=1).all()),
+            "rows repeat too often to check that the map was not fitted on these. If you know that it was not, call "
+            "certify(table, held_out=True) in Python" * (were_fitted is None),
+        ]
+        if reason := next(filter(None, reasons), ""):
+            return Certificate(None, f"No certificate is given for new rows: {reason}.")
+        by_person = [np.bincount(people[groups == g]) for g in range(len(masses))]
+        # One over the number of people, where each has as many rows.
+        spreads, distances = (
+            [(each @ each) / each.sum() ** 2 for each in by_person],
+            _total_variations(masses),
+        )
+        bound = max(
+            distance + np.sqrt(np.log(len(distances) / _RISK) * (spreads[g] + spreads[h]) / 2)
+            for (g, h), distance in distances.items()
+        )
+        gap = self._with_amount(min(float(bound), 1))
+        without = f", without {quoted(self.label)}" * (self.label in self.unmapped)
+        return Certificate(
+            gap,
+            f"Certified with {1 - _RISK:.0%} confidence for new rows, from {len(np.unique(people)):,} held-out "
+            f"people: {self._consequences(gap)} It assumes that these people and the new ones are drawn "
+            "independently from one population, that the map was chosen without them, and that the model is given "
+            f"one row's mapped columns alone{without}.",
+        )
 
-def _with_amount(gap: float, amount: float) -> float:
-    """The rows that a random partial repair leaves alone may differ wholly."""
-    return float(amount * gap + 1 - amount)
+    def _uncovered(self, unmapped: list[str]) -> str:
+        if unmapped:
+            return f"the proof does not cover the unmapped {listed(unmapped)}"
+        return "the proof does not cover a geometric partial repair" * (
+            self.amount < 1 and self.partial != "random"
+        )
+
+    def _with_amount(self, gap: float) -> float:
+        """The rows that a random partial repair leaves alone may differ wholly."""
+        return float(self.amount * gap + 1 - self.amount)
+
+    def _consequences(self, gap: float) -> str:
+        most, least = np.ceil(gap * 1e4 - 1e-6) / 1e4 + 0.0, np.floor((1 - gap) / 2 * 1e4 + 1e-6) / 1e4
+        return (
+            f"under any model, the favourable rates of two groups differ by at most {most:.4f}, and no attacker "
+            f"tells two groups apart with a balanced error under {least:.4f}."
+        ) + " The pooled small groups count as one: none of them is covered by itself." * self.has_pool
 
 
 def _total_variations(masses: Floats) -> dict[tuple[int, int], float]:
@@ -93,11 +121,3 @@ def _total_variations(masses: Floats) -> dict[tuple[int, int], float]:
     return {
         (g, h): float(np.abs(shares[g] - shares[h]).sum() / 2) for g, h in combinations(range(len(shares)), 2)
     }
-
-
-def _consequences(gap: float) -> str:
-    most, least = np.ceil(gap * 1e4 - 1e-6) / 1e4 + 0.0, np.floor((1 - gap) / 2 * 1e4 + 1e-6) / 1e4
-    return (
-        f"under any model, the favourable rates of two groups differ by at most {most:.4f}, and no attacker tells two "
-        f"groups apart with a balanced error under {least:.4f}."
-    )

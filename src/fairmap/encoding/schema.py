@@ -141,14 +141,19 @@ class Schema:
             notice(f"Left out {listed(unknown)}, unknown to the map. To keep one, fit again. {WAYS_TO_KEEP}")
         return [label for name, label in header.labels.items() if name in written]
 
-    def write(self, parsed: Parsed, after: Floats | None, *, keep_sensitive: bool) -> pd.DataFrame:
-        """The table with `after` in its mapped columns. With None, every cell's text is copied."""
+    def write(
+        self, parsed: Parsed, after: Floats | None, *, keep_sensitive: bool, anew: bool = False
+    ) -> pd.DataFrame:
+        """The table with `after` in its mapped columns. With None, every cell's text is copied.
+
+        With `anew`, nothing is left of a cell but its value: not the sign of a zero, nor digits past a float's.
+        """
         result = parsed.table.frame[
             self.written_labels(parsed.table.header, keep_sensitive=keep_sensitive)
         ].copy()
         for j, (column, reading) in enumerate(zip(self.columns, parsed.readings, strict=True)):
             if after is not None and reading is not None and column.name not in self.roles.fixed:
-                cells = reading.written(after[:, j])
+                cells = reading.written(after[:, j], anew & ~column.outside(after[:, j]))
                 if cells is not reading.cells.series:
                     dtype = result[cells.name].dtype
                     is_sparse = isinstance(dtype, pd.SparseDtype)

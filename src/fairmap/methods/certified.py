@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fairmap.arrays import Floats, Ints, Mask
-from fairmap.auditing.certificate import Certificate, certify_file, certify_new_rows
+from fairmap.auditing.certificate import Certificate, Release
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.schema import Parsed, Schema
 from fairmap.messages import FairmapError, quoted
@@ -18,11 +18,10 @@ from fairmap.models.cells import fit_cells
 from fairmap.randomness import value_keys
 from fairmap.table.columns import CategoryColumn, Column
 from fairmap.table.frames import to_pandas
-from fairmap.table.groups import people_of
+from fairmap.table.groups import POOLED, people_of
 from fairmap.table.roles import Roles
 from fairmap.table.table import Table
 from fairmap.table.text.words import word_key
-from fairmap.table.weights import weights_of
 from fairmap.transport.cells import DrawFromCells
 from fairmap.transport.step import Step
 
@@ -86,13 +85,15 @@ class CertifiedMap(BaseMap):
     def facts(self) -> dict[str, Any]:
         return super().facts() | {"cells": self.cells_}
 
-    def certify(self, X: Any) -> Certificate:
+    def certify(self, X: Any, *, held_out: bool = False) -> Certificate:
         """Bound how far the groups' mapped columns can differ, for new people like those of a held-out table.
 
         Parameters
         ----------
         X : pandas, polars or Arrow table, or array
             People whom the map was not fitted on, with the sensitive columns.
+        held_out : bool, default=False
+            Your word that it was not. It is needed only where rows repeat too often for that to be checked.
 
         Returns
         -------
@@ -102,21 +103,19 @@ class CertifiedMap(BaseMap):
         """
         schema, step = self.schema_, self._step
         parsed = self.mapper().parse(to_pandas(X, schema.names)[0])
-        masses, groups, weights = self._masses(parsed)
-        people = people_of(parsed.table, schema.roles)
-        was_fitted = step.fitted_rows.holds(
+        were_fitted = step.fitted_rows.holds(
             value_keys(parsed.values[:, [not v.is_label for v in schema.variables]])
         )
-        return certify_new_rows(
-            masses, groups, people, weights, schema.roles, self.amount, self.partial, was_fitted
+        return self._release.certify_new_rows(
+            *self._masses(parsed),
+            people_of(parsed.table, schema.roles),
+            were_fitted=bool(were_fitted) if held_out else were_fitted,
         )
 
     def certify_chunks(self, frames: Iterable[pd.DataFrame], *, is_shuffled: bool) -> Certificate:
         """The exact figure for the file of these rows."""
         masses = sum(self._masses(self.mapper().parse(frame))[0] for frame in frames)
-        roles = self.schema_.roles
-        roles = replace(roles, keep=roles.keep + roles.sensitive * self.keep_sensitive)
-        return certify_file(np.asarray(masses), roles, self.amount, self.partial, is_shuffled)
+        return self._release.certify_file(np.asarray(masses), is_shuffled=is_shuffled)
 
     def could_write(self, frame: pd.DataFrame) -> bool:
         """Whether a table has no column beyond the map's, and about as many of the map's own rows as it should."""
@@ -127,10 +126,17 @@ class CertifiedMap(BaseMap):
         noise = 4 * np.sqrt(self.amount * (1 - self.amount) / len(frame))
         return set(parsed.table.header.labels) <= written and bool(share >= self.amount - noise)
 
-    def _masses(self, parsed: Parsed) -> tuple[Floats, Ints, Floats]:
-        schema = self.schema_
-        groups, weights = self.fitted_map_.groups_of(parsed.table), weights_of(parsed.table, schema.roles)
-        return self._step.tree.masses(schema.variables, parsed.values, groups, weights), groups, weights
+    def _masses(self, parsed: Parsed) -> tuple[Floats, Ints]:
+        groups = self.fitted_map_.groups_of(parsed.table)
+        return self._step.tree.masses(
+            self.schema_.variables, parsed.values, groups, np.ones(len(groups))
+        ), groups
+
+    @property
+    def _release(self) -> Release:
+        roles, has_pool = self.schema_.roles, POOLED in self.schema_.groups.names
+        unmapped = [*roles.carried, *roles.fixed, *roles.sensitive * self.keep_sensitive]
+        return Release(unmapped, roles.label, self.amount, self.partial, has_pool)
 
     @property
     def _step(self) -> DrawFromCells:

@@ -25,7 +25,7 @@ def objections(record: ReportContent) -> list[Flag]:
     return [
         flag
         for flag in flags(record)
-        if flag.kind in ("requirement", "leak") or (flag.kind == "worse" and not is_settled)
+        if flag.kind in ("requirement", "leak", "refuted") or (flag.kind == "worse" and not is_settled)
     ]
 
 
@@ -57,6 +57,8 @@ def flags(record: ReportContent) -> list[Flag]:
         found.append(
             Flag("leak", _exposed(replace(findings.exposure, attack=protection.after), "held-out rows"))
         )
+    if findings.certificate and findings.certificate.is_refuted:
+        found.append(Flag("refuted", findings.certificate.statement))
     if protection.gain and (protection.gain.high or 0) < 0:
         found.append(
             Flag("worse", "The mapped columns leak more than the original ones: the map marks its rows.")

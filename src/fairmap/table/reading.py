@@ -23,8 +23,9 @@ class Reading:
     respell: Callable[[str], str]
     blank: str | None
 
-    def written(self, after: Floats) -> pd.Series:
-        series, moved = self.cells.series, differs(self.values, after)
+    def written(self, after: Floats, replaced: Mask | bool = False) -> pd.Series:
+        """A `replaced` cell is written from its value alone, even where that has not changed."""
+        series, moved = self.cells.series, differs(self.values, after) | replaced
         if holds_numbers(series) and self.spell is plain_number:
             result = patched(series, moved, after[moved])
             if usual_nan(result) is None:

@@ -118,15 +118,19 @@ class FittedRows:
     def of(cls, keys: Keys) -> "FittedRows":
         return cls(np.sort(keys.astype(np.uint32)))
 
-    def holds(self, keys: Keys) -> bool:
-        """Whether more of these rows are among them than new rows would be by chance."""
+    def holds(self, keys: Keys) -> bool | None:
+        """Whether more of these rows are among them than new rows would be by chance.
+
+        None where rows repeat so often that even half of these could have been fitted on, and not show.
+        """
         digests = np.sort(keys.astype(np.uint32))
         counts = np.unique(self.digests, return_counts=True)[1]
-        by_chance = (counts[counts > 1].sum() + 1) / (len(self.digests) + 1)
-        is_unlikely = (
-            bdtrc(np.isin(digests, self.digests).sum() - 1, len(keys), min(by_chance + 0.01, 1)) < 1e-4
-        )
-        return bool(is_unlikely) or np.array_equal(digests, self.digests)
+        by_chance = min((counts[counts > 1].sum() + 1) / (len(self.digests) + 1) + 0.01, 1)
+        matches = np.array([np.isin(digests, self.digests).sum(), int(len(keys) * (1 + by_chance) / 2)])
+        is_found, would_show = bdtrc(matches - 1, len(keys), by_chance) < 1e-4
+        if is_found or np.array_equal(digests, self.digests):
+            return True
+        return False if would_show else None
 
 
 @stored("draw_from_cells", version=1)
@@ -138,6 +142,10 @@ class DrawFromCells(Step):
     donors: Ints  # places in `rows`, sorted by cell
     ends: Floats  # of each donor: its cell's number, plus the share of that cell up to and with it
     fitted_rows: FittedRows
+
+    @property
+    def replaces_rows(self) -> bool:
+        return True
 
     def apply(self, batch: Batch) -> Floats:
         cells = self.tree.cells(batch.variables, batch.values, batch.groups, batch.row_rng)

@@ -32,6 +32,11 @@ class Step(ABC):
     def needs_groups(self) -> bool:
         return True
 
+    @property
+    def replaces_rows(self) -> bool:
+        """Whether nothing of a row's own cells may be written, even where their values stay."""
+        return False
+
     @abstractmethod
     def apply(self, batch: Batch) -> Floats:
         """New values for the batch, in a new array.

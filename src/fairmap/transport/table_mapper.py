@@ -33,9 +33,9 @@ class TableMapper:
     def writing_numbers(self, first: pd.DataFrame, separator: str) -> "TableMapper":
         """For text that goes to a format with types. The first chunk decides for the columns that are only carried."""
         table, schema = Table(first, self.decimal, self.date_order), self.fitted.schema
-        numbers = number_columns(table, schema.columns, schema.roles.id)
-        # Semicolons go with decimal commas. Written as text again, 41.080 would be right either way.
-        for cells in map(table.cells, numbers if separator == ";" else ()):
+        numbers = number_columns(table, schema.columns, schema.roles.id, schema.roles.keep)
+        # Other separators may go with decimal commas. Written as text again, 41.080 would be right either way.
+        for cells in map(table.cells, numbers if separator != "," else ()):
             if text := table.conventions.doubtful_point(cells):
                 raise ambiguous_mark(cells, text)
         return replace(self, numbers=numbers)
@@ -58,7 +58,8 @@ class TableMapper:
         """One piece of a table, mapped, and its share of the drift. `watch` judges the pieces together."""
         schema, parsed = self.fitted.schema, self.parse(frame)
         after = self.fitted.map_parsed(parsed, by_index=by_index) if self.fitted.moves_rows else None
-        written = schema.write(parsed, after, keep_sensitive=self.keep_sensitive)
+        anew = any(step.replaces_rows for step in self.fitted.steps)
+        written = schema.write(parsed, after, keep_sensitive=self.keep_sensitive, anew=anew)
         typed = with_numbers(written, self.numbers, parsed.table) if self.numbers else written
         return typed, DriftCount.of(schema, parsed)
 

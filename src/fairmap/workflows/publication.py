@@ -42,7 +42,7 @@ class Draft:
 
     @property
     def leaks(self) -> bool:
-        return any(flag.kind != "requirement" for flag in objections(self.report.record))
+        return any(flag.kind == "leak" for flag in objections(self.report.record))
 
 
 @dataclass(frozen=True)

@@ -113,8 +113,11 @@ def report_on(
             own_models=models,
             label_impact=[]
             if outcome is None
-            else impact_tables(of_label, outcome, None, breakdowns, tables.row_weights),
-            certificate=certificate,
+            else [
+                replace(each, of_label=True)
+                for each in impact_tables(of_label, outcome, None, breakdowns, tables.row_weights)
+            ],
+            proof=certificate,
             shifts=shifts,
         )
         findings = findings_of(audit)
