@@ -60,6 +60,75 @@ def test_an_end_stays_its_start_plus_its_days():
     assert ((a["end"] - a["start"]).dt.days == a["nights"]).all()
 
 
+def test_a_computed_date_keeps_its_calendar():
+    def build(rng, a):
+        start = among(rng, pd.bdate_range("2015", "2024"), a)
+        end = np.busday_offset(start.to_numpy("datetime64[D]"), rng.poisson(4 + 6 * a)).astype(
+            "datetime64[s]"
+        )
+        return {"start": start, "end": end, "days": (end - start).days}
+
+    a, _, _ = mapped_a(build)
+    assert ((a["end"] - a["start"]).dt.days == a["days"]).all()
+    assert max(a["start"].dt.day_of_week.max(), a["end"].dt.day_of_week.max()) == 4
+
+
+def test_a_date_keeps_its_fixed_weekday():
+    def build(rng, a):
+        day = among(rng, pd.date_range("2010", "2024"), a)
+        return {"day": day, "weekday": day.day_name()}
+
+    a, b, _ = mapped_a(build, fixed="weekday")
+    assert a["weekday"].tolist() == a["day"].dt.day_name().tolist()
+    assert abs(a["day"].mean() - b["day"].mean()).days < 200
+
+
+def test_an_end_follows_its_start_where_the_latest_have_none():
+    def build(rng, a):
+        start = rng.integers(0, 3000, ROWS) + 400 * a
+        end = start + rng.exponential(500 - 300 * a).round() + 1
+        return {"start": start, "end": np.where(end > 2000, np.nan, end)}
+
+    a, _, rules = mapped_a(build)
+    assert "'start' < 'end'" in rules
+    assert not (a["start"] >= a["end"]).any()
+
+
+def test_a_sum_counts_a_blank_as_zero():
+    def build(rng, a):
+        base, bonus = (rng.lognormal(level - 0.3 * a, 0.4).round() for level in (10, 8))
+        bonus = np.where(rng.random(ROWS) < np.where(a, 0.7, 0.3), np.nan, bonus)
+        return {"base": base, "bonus": bonus, "total": base + np.nan_to_num(bonus)}
+
+    a, _, _ = mapped_a(build)
+    assert (a["total"] == a["base"] + a["bonus"].fillna(0)).all()
+    assert a["bonus"].isna().mean() == pytest.approx(0.3, abs=0.07)
+
+
+@pytest.mark.parametrize("share", [0.5, 0.8])
+def test_prices_take_no_ending_that_real_ones_lack(share):
+    def build(rng, a):
+        return {"price": rng.lognormal(4 - 0.4 * a, 0.7) // 1 + np.where(rng.random(ROWS) < share, 0.99, 0.5)}
+
+    a, _, _ = mapped_a(build)
+    assert set((100 * a["price"]).round() % 100) == {50, 99}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"method": "barycenter", "target": "privileged"},
+        {"method": "dirm-om", "amount": 0.5, "partial": "geometric"},
+    ],
+    ids=["barycenter", "geometric"],
+)
+def test_an_average_keeps_to_the_lattice(settings):
+    a, _, _ = mapped_a(
+        lambda rng, a: {"kg": (rng.normal(170 - 30 * a, 30).round() * 0.4536).round(2)}, **settings
+    )
+    assert (np.abs((a["kg"] / 0.4536).round() * 0.4536 - a["kg"]) < 0.006).mean() > 0.99
+
+
 def test_price_endings_reach_the_targets_rate():
     def build(rng, a):
         price = rng.lognormal(6 - 0.4 * a, 0.6)
@@ -206,4 +275,4 @@ def test_inspect_lists_the_rules(in_folder):
         {"group": rng.choice(["A", "B"], 900), "day": rng.choice(pd.bdate_range("2000", "2020"), 900)}
     )
     SequentialMap(**ONTO_B).fit(table).save("map")
-    assert "'day' keeps to certain steps of 7" in fairmap("inspect", "map").stdout
+    assert "'day' keeps to certain days of the week" in fairmap("inspect", "map").stdout

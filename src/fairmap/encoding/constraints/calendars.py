@@ -18,6 +18,12 @@ _FEWEST_DAYS = 7  # over a shorter span, the column's own bins show the hours
 _FREQUENT = 25  # rows a value
 _SURE = 15.0  # nats that a field's table must save over its own cost
 _FIELD_SIZES = {"weekday": 7, "month": 12, "day of the month": 31, "hour": 24}
+_FIELD_STEPS = {
+    "weekday": 1,
+    "month": 28,
+    "day of the month": 1,
+    "hour": 1 / 24,
+}  # in days; 28 keeps the weekday
 
 
 def calendar_field(days: Floats, field: str) -> Floats:
@@ -90,10 +96,44 @@ class CalendarLookup(Constraint):
     def describe(self, names: Sequence[str]) -> str:
         return f"{quoted(names[self.target])} follows from the {self.field} of {quoted(names[self.source])}"
 
+    def results_of(self, dates: Floats) -> Floats:
+        found = calendar_field((dates + self.offset) / self.ticks_a_day, self.field)
+        return self.results[np.nan_to_num(found, nan=-1).astype(int)]
+
     def restore(self, before: Floats, after: Floats, row_rng: RowGenerator) -> None:
         rows = differs(before[:, self.source], after[:, self.source])
-        found = calendar_field((after[rows, self.source] + self.offset) / self.ticks_a_day, self.field)
-        after[rows, self.target] = self.results[np.nan_to_num(found, nan=-1).astype(int)]
+        after[rows, self.target] = self.results_of(after[rows, self.source])
+
+    def broken(self, after: Floats) -> Mask:
+        return differs(self.results_of(after[:, self.source]), after[:, self.target])
+
+
+@stored("calendar_match")
+class CalendarMatch(Constraint):
+    """The same tie where the target is fixed, so the date goes to the nearest one that fits it."""
+
+    lookup: CalendarLookup
+    bounds: Floats  # the date's lowest and highest values
+
+    @property
+    def columns(self) -> list[int]:
+        return self.lookup.columns
+
+    def describe(self, names: Sequence[str]) -> str:
+        return self.lookup.describe(names)
+
+    def restore(self, before: Floats, after: Floats, row_rng: RowGenerator) -> None:
+        lookup, rows = self.lookup, np.flatnonzero(self.broken(after) & self.changed(before, after))
+        step, size = _FIELD_STEPS[lookup.field] * lookup.ticks_a_day, _FIELD_SIZES[lookup.field]
+        for k in sorted(range(-size, size + 1), key=abs):
+            dates = np.rint(after[rows, lookup.source] + k * step)
+            fits = (lookup.results_of(dates) == after[rows, lookup.target]) & (
+                dates == dates.clip(*self.bounds)
+            )
+            after[rows[fits], lookup.source], rows = dates[fits], rows[~fits]
+
+    def broken(self, after: Floats) -> Mask:
+        return self.lookup.broken(after)
 
 
 def dates_of(search: ConstraintSearch) -> Iterator[tuple[int, int, int]]:
@@ -130,15 +170,20 @@ def split_timestamps(search: ConstraintSearch) -> Iterator[DayAndTime]:
             yield found
 
 
-def find_calendar_fields(search: ConstraintSearch) -> Iterator[CalendarLookup]:
+def find_calendar_fields(search: ConstraintSearch) -> Iterator[CalendarLookup | CalendarMatch]:
     for source, ticks_a_day, offset in list(dates_of(search)):
         days = (search.values[:, source] + offset) / ticks_a_day
         for field, size in _FIELD_SIZES.items():
             keys = np.nan_to_num(calendar_field(days, field), nan=size).astype(int)
-            for target in [j for j in search.free if j != source and j not in search.fixed]:
-                if (results := _results(search, target, keys, size)) is not None:
+            for target in [j for j in search.free if j != source and not {j, source} <= search.fixed]:
+                if (results := _results(search, target, keys, size)) is None:
+                    continue
+                found = CalendarLookup(target, source, field, ticks_a_day, offset, results)
+                if target in search.fixed:
+                    yield CalendarMatch(found, search.shapes[source].support[[0, -1]])
+                else:
                     search.take(target)
-                    yield CalendarLookup(target, source, field, ticks_a_day, offset, results)
+                    yield found
 
 
 def _results(search: ConstraintSearch, target: int, keys: Ints, size: int) -> Floats | None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from fairmap.arrays import Floats, Ints
+from fairmap.arrays import Floats, Ints, Mask
 from fairmap.encoding.constraints.base import Constraint, ConstraintSearch
 from fairmap.encoding.constraints.calendars import DAY
 from fairmap.encoding.constraints.lattices import (
@@ -37,7 +37,8 @@ class Ending(Constraint):
     part: int | None  # None where every value follows the first pattern
     patterns: list[Pattern]  # a value's ending is the first that it follows, or their number
     discretiser: Discretiser
-    tries: int = 8
+    of_days: bool
+    tries: int = 8  # with 0 none is mended, and a row whose value ends otherwise is drawn again
 
     @property
     def columns(self) -> list[int]:
@@ -48,12 +49,18 @@ class Ending(Constraint):
         return {} if self.part is None else {self.part: (self.column, "ending")}
 
     def describe(self, names: Sequence[str]) -> str:
-        steps = (
-            "days of the month" if isinstance(p, DaysOfMonth) else f"steps of {p.step:.5g}"
-            for p in self.patterns
-        )
+        def words(pattern: Pattern) -> str:
+            if isinstance(pattern, DaysOfMonth):
+                return "certain days of the month"
+            if self.of_days and pattern.step == 7:
+                return "certain days of the week"
+            if len(pattern.origins) == 1 and pattern.holds(np.zeros(1))[0]:
+                return f"multiples of {pattern.step:.5g}"
+            return f"endings that repeat every {pattern.step:.5g}"
+
+        steps = map(words, self.patterns)
         rate = ", as often as real values do" * (self.part is not None)
-        return f"{quoted(names[self.column])} keeps to certain {', '.join(dict.fromkeys(steps))}{rate}"
+        return f"{quoted(names[self.column])} keeps to {', '.join(dict.fromkeys(steps))}{rate}"
 
     def endings(self, values: Floats) -> Floats:
         """A blank has none, nor has a value with a bin of its own."""
@@ -87,9 +94,13 @@ class Ending(Constraint):
                 after[rows, self.column] + reach * (try_rng.uniform("shift") - 0.5), wanted, try_rng
             )
             low, high = self.discretiser.amount_range
-            fits = (self.endings(found) == wanted) & (found >= low) & (found <= high)
+            reached = self.endings(found) if self.part else np.nan_to_num(self.endings(found))
+            fits = (reached == wanted) & (found >= low) & (found <= high)
             after[rows[fits], self.column] = found[fits]
             rows, present, wanted = rows[~fits], present[~fits], wanted[~fits]
+
+    def broken(self, after: Floats) -> Mask:
+        return super().broken(after) if self.tries else self.endings(after[:, self.column]) > 0
 
     def _near(self, values: Floats, wanted: Ints, row_rng: RowGenerator) -> Floats:
         found, uniform, known = (
@@ -108,7 +119,9 @@ class Ending(Constraint):
 
 def find_endings(search: ConstraintSearch, precisions: Sequence[Precision]) -> Iterator[Ending]:
     for j, shape in list(search.shapes.items()):
-        if j in search.fixed | search.derived | search.unordered | search.computed:
+        column, is_computed = search.columns[j], j in search.computed
+        of_days = (isinstance(column, DateColumn) and column.tick == DAY) or j in search.days
+        if j in search.fixed | search.unordered or (not of_days if is_computed else j in search.derived):
             continue
         if search.discretisers[j].empty_gaps.all() and shape.empty_gaps.all():
             continue
@@ -117,24 +130,33 @@ def find_endings(search: ConstraintSearch, precisions: Sequence[Precision]) -> I
         distinct, counts = np.unique(values[rows], return_counts=True)
         if len(distinct) < _FEWEST_VALUES:
             continue
-        patterns = _patterns(search, j, values[rows], search.groups[rows], precisions)
+        patterns = _patterns(search, j, values[rows], search.groups[rows], precisions, of_days=of_days)
         if not patterns:
             continue
         usual = max(patterns, key=lambda pattern: counts @ pattern.holds(distinct))
         are_rare = counts[counts < RARE_BELOW].sum() >= _LEAST_RARE_SHARE * counts.sum()
-        if counts @ ~usual.holds(distinct) <= 0.005 * counts.sum() and (len(patterns) == 1 or not are_rare):
-            yield Ending(j, None, [usual], shape)
+        is_always = counts @ ~usual.holds(distinct) <= 0.005 * counts.sum()
+        if is_computed:
+            # A mend would break its formula, and drawing again is enough only for a pattern that most days follow.
+            if is_always and usual.holds(np.arange(366.0)).mean() > 0.5:
+                yield Ending(j, None, [usual], shape, of_days, tries=0)
+        elif is_always and (len(patterns) == 1 or not are_rare):
+            yield Ending(j, None, [usual], shape, of_days)
         elif are_rare:
-            search.add_parts(found := Ending(j, len(search.columns), patterns, shape), ordered=False)
+            search.add_parts(found := Ending(j, len(search.columns), patterns, shape, of_days), ordered=False)
             yield found
 
 
 def _patterns(
-    search: ConstraintSearch, j: int, values: Floats, groups: Ints, precisions: Sequence[Precision]
+    search: ConstraintSearch,
+    j: int,
+    values: Floats,
+    groups: Ints,
+    precisions: Sequence[Precision],
+    *,
+    of_days: bool,
 ) -> list[Pattern]:
     shape, rng = search.shapes[j], np.random.default_rng(0)
-    column = search.columns[j]
-    of_days = (isinstance(column, DateColumn) and column.tick == DAY) or j in search.days
     if not of_days and (lattice := converted_unit(np.unique(values), shape.places, shape.grain)):
         return [lattice]
     # The groups' habits can cancel in the whole table. A value that recurs counts for little more than a lone one.

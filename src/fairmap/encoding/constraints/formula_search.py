@@ -140,6 +140,12 @@ def _fitted(
         replace(each, in_single_precision=single) for single in (False, True) for each in [*candidates, found]
     ]
     best = max(candidates, key=lambda formula: formula.holds(complete).mean())
+    zeroed, unexplained = (
+        replace(best, blanks_as_zero=True, own_blanks=bool(blank.any())),
+        blank_source & ~blank,
+    )
+    if not in_logs and unexplained.any() and zeroed.holds(search.values[unexplained]).mean() >= _MOSTLY:
+        best, blank_source = zeroed, np.zeros_like(blank)
     checked = search.values[~blank & ~blank_source]
     share = best.holds(checked).mean() if sources else 0
     lacks_source = (blank_source & ~blank).any()  # then there is nothing to deviate from

@@ -12,7 +12,7 @@ from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 
 
-@stored("formula", added={"in_single_precision": False})
+@stored("formula", added={"in_single_precision": False, "blanks_as_zero": False})
 class Formula(Constraint):
     target: int
     sources: list[int]
@@ -22,6 +22,7 @@ class Formula(Constraint):
     own_blanks: bool  # then the target is still a variable, for the sake of its blanks
     discretiser: Discretiser
     in_single_precision: bool  # the sources were held so when the column was computed
+    blanks_as_zero: bool = False  # otherwise a blank source gives no result
 
     @property
     def columns(self) -> list[int]:
@@ -37,7 +38,7 @@ class Formula(Constraint):
                 .astype(np.float32 if self.in_single_precision else float)
                 .astype(float)
             )
-            terms = np.log(terms) if self.in_logs else terms
+            terms = np.log(terms) if self.in_logs else np.nan_to_num(terms) if self.blanks_as_zero else terms
             # Term by term, as a person's own program would have summed them.
             total = sum(weight * term for weight, term in zip(self.weights, terms.T, strict=True))
             return np.exp(total + self.constant) if self.in_logs else np.asarray(total + self.constant)
@@ -58,7 +59,8 @@ class Formula(Constraint):
 
     def broken(self, after: Floats) -> Mask:
         target = after[:, self.target]
-        fails = ~self.holds(after) & ~np.isnan(after[:, self.columns]).any(axis=1)
+        needed = [self.target] if self.blanks_as_zero else self.columns
+        fails = ~self.holds(after) & ~np.isnan(after[:, needed]).any(axis=1)
         return fails | differs(self.discretiser.snap(target), target)
 
 

@@ -84,9 +84,11 @@ def converted_unit(distinct: Floats, places: int, grain: int) -> Lattice | None:
         errors = np.abs(distinct - origin - np.rint((distinct - origin) / step) * step)
         kept = errors <= np.quantile(errors, _ON_LATTICE)
     tolerance = max(1.3 * errors[kept].max(), 0.55 * unit)
-    return (
-        Lattice(float(step), np.array([origin]), tolerance, places) if tolerance < _LOOSEST * step else None
-    )
+    # A step of whole units leaves no rounding error, so values that miss it have endings, as .50 and .99 are.
+    is_whole = abs(step / unit - round(step / unit)) * counts[-1] < 1
+    if tolerance >= _LOOSEST * step or (is_whole and errors[kept].max() > unit / 4):
+        return None
+    return Lattice(float(step), np.array([origin]), tolerance, places)
 
 
 def favoured_patterns(

@@ -48,7 +48,8 @@ class NearFormula(Constraint):
     def bands(self, values: Floats) -> tuple[Floats, Floats]:
         """For each row, the column's ranks at the bands' bounds, and the share of its allowed values under each."""
         centres, shape = self.formula.exact(values)[:, None], self.formula.discretiser
-        bounds = centres + self.edges * np.abs(centres) ** self.power
+        with np.errstate(all="ignore"):  # a zero under a negative power gives no centre
+            bounds = centres + self.edges * np.abs(centres) ** self.power
         ranks = np.where(bounds < shape.support[0], 0, shape.rank(np.nan_to_num(bounds), 1.0))
         # With a blank source, every value is allowed.
         ranks = np.pad(np.where(np.isfinite(centres), ranks, 0), ((0, 0), (1, 1)), constant_values=(0, 1))

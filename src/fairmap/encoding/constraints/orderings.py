@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import compress
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 
 _SURE = 15  # rows that would have been out of order, were the columns unrelated
+_LONGEST_CHAIN = 10  # of columns whose means are out of their order
 
 
 @stored("ordering")
@@ -91,12 +92,12 @@ def find_orderings_of_timestamps(search: ConstraintSearch) -> Iterator[Ordering]
 def _orderings(search: ConstraintSearch, columns: list[int]) -> Iterator[Ordering]:
     values, shapes = search.values, search.shapes
     columns.sort(key=lambda j: np.nanmean(values[:, j]))
-    glance = values[:: len(values) // 200 + 1]
-    pairs = [
-        (low, high)
-        for low, high in combinations(columns, 2)
-        if not (glance[:, low] > glance[:, high]).any() and _is_ordered(values[:, low], values[:, high])
-    ]
+    pairs = _ordered_pairs(values, columns)
+    # Means alone would mislead where blanks are not at random, as the ends of the latest stays are not.
+    depths = dict.fromkeys(columns, 0)
+    for low, high in pairs * min(len(columns), _LONGEST_CHAIN):
+        depths[high] = max(depths[high], depths[low] + 1)
+    columns.sort(key=depths.__getitem__)
     used: set[int] = set()
     # Lowest first, each against its nearest bound first, so that no mend undoes an earlier one.
     for low, high in sorted(pairs, key=lambda pair: (columns.index(pair[1]), -columns.index(pair[0]))):
@@ -113,6 +114,16 @@ def _orderings(search: ConstraintSearch, columns: list[int]) -> Iterator[Orderin
         )
         used |= {anchor, target}
         yield Ordering(target, anchor, side, not (gap == 0).any(), as_gap, shapes[target])
+
+
+def _ordered_pairs(values: Floats, columns: list[int]) -> list[tuple[int, int]]:
+    """Two columns that are equal wherever both are filled keep the order of `columns`."""
+    glance, found = values[:: len(values) // 200 + 1][:, columns], dict[tuple[int, int], None]()
+    for k, low in enumerate(columns):
+        for high in compress(columns, ~(glance[:, [k]] > glance).any(axis=0)):
+            if high != low and (high, low) not in found and _is_ordered(values[:, low], values[:, high]):
+                found[low, high] = None
+    return list(found)
 
 
 def _is_ordered(low: Floats, high: Floats) -> bool:
