@@ -113,11 +113,12 @@ def test_the_command_compares_alternatives_at_the_cut_off(scored, in_folder):
         ({"score": "score", "approve": 640}, "share of people"),
         ({"score": "repaid"}, "not a number"),
         ({"decision": "age"}, "favourable_decision"),
+        ({"decision": "offer", "label": "repaid", "favourable": "no"}, "favourable_decision"),
     ],
 )
 def test_what_cannot_be_meant_is_refused(scored, options, message):
     with pytest.raises(FairmapError, match=message):
-        audit(scored, **QUICK, **options)
+        audit(scored.assign(offer=np.where(scored["score"] > 10, "yes", "no")), **QUICK, **options)
 
 
 def test_a_table_of_only_groups_and_decisions(scored):
@@ -144,10 +145,45 @@ def test_shifts_are_named_by_group_and_column(scored):
     table = scored[["sex", "income", "age", "repaid"]]
     fitted, new = QuantileRepair(sensitive="sex", privileged="m").fit(table[:800]), table[800:]
 
-    def shifts(frame):
-        report = audit(frame, fitted_map=fitted, attackers="linear")
+    def shifts(frame, **roles):
+        report = audit(frame, fitted_map=fitted, attackers="linear", **roles)
         return {(shift.group, shift.column) for shift in report.findings.shifts}
 
     assert shifts(new) == set()
     assert shifts(new.assign(income=new["income"] * np.where(new["sex"] == "f", 0.7, 1))) == {("f", "income")}
-    assert shifts(new.assign(income=new["income"] / 1000)) == {("f", "income"), ("m", "income")}
+    assert shifts(new.assign(income=new["income"] / 1000), privileged="f") == {
+        ("f", "income"),
+        ("m", "income"),
+    }
+
+
+def test_decisions_never_pass_for_want_of_a_second_group(scored):
+    table, roles = (
+        scored[["sex", "income", "score"]],
+        {"sensitive": "sex", "privileged": "m", "attackers": "linear"},
+    )
+    unscored = table.assign(score=table["score"].where(table["sex"] == "m"))
+    report = audit(unscored, score="score", require="impact_ratio>=0.8", **roles)
+    assert report.failures
+    assert report.to_dict()["answers"][1]["detail"] == "Nobody in 'f' has a decision."
+    few = pd.concat([table[table["sex"] == "m"], table[table["sex"] == "f"].nsmallest(20, "score")])
+    report = audit(few, score="score", **roles)
+    assert report.headline["impact_ratio"] == 0
+    assert report.to_dict()["title"] == "Your decisions fail the four-fifths rule"
+
+
+def test_alternatives_decide_on_people_with_no_label_too(scored):
+    approved = scored["score"] > scored["score"].median()
+    label = np.where(scored["score"] + np.random.default_rng(1).normal(0, 0.3, 1500) > 10.6, "yes", "no")
+    table = scored[["sex", "income", "score"]].assign(repaid=np.where(approved, label, ""))
+    roles = {
+        "sensitive": "sex",
+        "privileged": "m",
+        "label": "repaid",
+        "favourable": "yes",
+        "attackers": "linear",
+    }
+    report = audit(table, score="score", approve=0.9, **roles)
+    own = next(each for each in report.findings.alternatives if each.kind == "own")
+    held_out = own.impact_ratio
+    assert held_out.low < report.headline["impact_ratio"] < held_out.high < 0.99

@@ -24,6 +24,7 @@ from fairmap.table.weights import numbers_in
 
 FEW_PEOPLE = f"(categories of under {RARE_BELOW} people)"
 _REVERSED_BELOW = 0.4  # an AUC that is no accident of a weak model
+_NEAR_SHARE = 0.02  # of the people, between those asked to be approved and those who are
 
 
 @dataclass(frozen=True)
@@ -139,6 +140,11 @@ def _decisions(
             notice("Taking the better half of the scores as favourable. `approve` sets the share.")
         decisions = np.full(len(scores), np.nan)
         decisions[known] = top_share(scores[known], weights[known], options.approve or 0.5)
+        if (
+            abs((reached := np.average(decisions[known], weights=weights[known])) - (options.approve or 0.5))
+            > _NEAR_SHARE
+        ):
+            notice(f"Equal scores fare alike, so the nearest cut-off approves {reached:.0%}.")
     else:
         decisions = np.full(len(rows), np.nan)
     if np.isnan(decisions).all():
@@ -154,9 +160,10 @@ def _stated_decisions(table: Table, name: str, options: DecisionOptions, favoura
     answers = sorted({key for key in keys if key not in blanks})
     if options.favourable_decision is not None:
         good = _decision_key(as_text(options.favourable_decision))
-    elif favourable is not None and _decision_key(favourable) in answers:
-        good = _decision_key(favourable)
-    elif tuple(answers) in (*TRUTH_PAIRS, ("0", "1")):
+    elif favourable is not None and (good := _decision_key(favourable)) in answers:
+        # A good label of 0, as for no default, leaves open whether the decision says "default" or "approve".
+        good = "" if any(good == no and {*answers} <= {no, yes} for no, yes in TRUTH_PAIRS) else good
+    elif tuple(answers) in TRUTH_PAIRS:
         good = answers[1]
         notice(f"Taking {quoted(good)} as the favourable decision. `favourable_decision` sets it.")
     else:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fairmap.auditing.metrics.exposure import MOST_IDENTIFIED, MOST_LEAK
-from fairmap.auditing.metrics.impact import CategoryImpact, ImpactTable
+from fairmap.auditing.metrics.impact import worst_category
 from fairmap.messages import listed, quoted
-from fairmap.report.impact import FOUR_FIFTHS
+from fairmap.report.impact import FOUR_FIFTHS, against_four_fifths, decision_tables
 from fairmap.report.numbers import amount, number, percent
 from fairmap.report.record import ReportContent
 from fairmap.report.verdict import SLIGHT, WIDEST_MARGIN
@@ -64,43 +64,35 @@ def _group(record: ReportContent) -> Iterator[str]:
         )
 
 
-def _worst(tables: list[ImpactTable], subject: str) -> tuple[ImpactTable, CategoryImpact] | None:
-    found = [(table, table.worst) for table in tables if table.subject == subject and table.worst]
-    return min(found, key=lambda pair: pair[1].ratio.value if pair[1].ratio else 1, default=None)
-
-
 def _decisions(record: ReportContent) -> Iterator[str]:
     findings, figures = record.findings, record.findings.headline
-    if found := findings.amounts:
+    if (found := findings.amounts) and not findings.own_decisions:
         yield "The groups' predictions " + ("are alike" if found.written.ks <= _ALIKE_KS else "differ")
         yield f"A model's mean prediction of {quoted(record.context.label)} differs by {amount(found.written.mean_gap)}"
         yield f"between groups, and their distributions by {number(found.written.ks)} (0 is alike, 1 is apart)."
         if found.after:
             yield f"Before mapping those were {amount(found.before.mean_gap)} and {number(found.before.ks)}."
         return
-    subjects = list(dict.fromkeys(table.subject for table in findings.adverse_impact))
-    subjects = subjects[: len(subjects) - bool(findings.labels)]  # the label's tables come last
-    if (
-        not subjects
-        or not (worst := _worst(findings.adverse_impact, subjects[-1]))
-        or not (ratio := worst[1].ratio)
-    ):
+    if not (versions := decision_tables(findings)):
         yield "Not measured"
-        yield (
-            "The model gives nobody the favourable decision. Set its cut-off with --approve."
-            if subjects
-            else "Name your model's column with --score or --decision, or an outcome with --label and --favourable."
-        )
+        yield "Name your model's column with --score or --decision, or an outcome with --label and --favourable."
         return
-    is_unsure = ratio.low is not None and ratio.low < FOUR_FIFTHS < (ratio.high or 1)
-    side = "They fail" if ratio.value < FOUR_FIFTHS else "They pass"
-    yield f"{side} the four-fifths rule" + ", but not surely" * is_unsure
+    if not (worst := worst_category(versions[-1])) or not (ratio := worst[1].ratio):
+        yield "Not measured"
+        if unrated := [name for table in versions[-1] for name in table.unrated]:
+            yield f"Nobody in {listed(unrated, 4)} has a decision."
+        elif all(len(table.categories) < 2 for table in versions[-1]):
+            yield "Only one group has decisions."
+        else:
+            yield "The model gives nobody the favourable decision. Set its cut-off with --approve."
+        return
+    yield f"They {against_four_fifths(ratio)}"
     approved = findings.own_decisions[-1].approved if findings.own_decisions else record.context.approved
     yield (
-        f"By {subjects[-1]}{f', with {approved:.0%} approved' if approved else ''}, {quoted(worst[1].category)} gets "
-        f"the favourable decision {number(ratio, 2)} times as often as {quoted(worst[0].highest)}."
+        f"By {worst[0].subject}{f', with {approved:.0%} approved' if approved else ''}, {quoted(worst[1].category)} "
+        f"gets the favourable decision {number(ratio, 2)} times as often as {quoted(worst[0].highest)}."
     )
-    if len(subjects) > 1:
+    if len(versions) > 1:
         yield f"Before mapping the worst ratio was {number(figures['impact_ratio_before'], 2)}."
     if not approved:
         yield "The ratio depends on the cut-off: give yours with --approve."
@@ -140,7 +132,7 @@ def _cost(record: ReportContent) -> Iterator[str]:
     else:
         yield changed
     yield f"{percent(findings.cost.protected.cells_changed)} of the protected rows' cells changed."
-    if figures["accuracy"] is not None:
+    if figures["accuracy"] is not None and len(findings.own_decisions) != 1:
         yield (
             f"Accuracy goes from {percent(figures['accuracy_before'])} to {percent(figures['accuracy'])}; "
             f"always giving the commonest answer scores {percent(figures['accuracy_commonest'])}."

@@ -3,16 +3,33 @@
 import csv
 import io
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from fairmap.auditing.findings import Findings
 from fairmap.auditing.metrics.amounts import Amounts
+from fairmap.auditing.metrics.estimates import Estimate
 from fairmap.auditing.metrics.impact import SMALL_ROWS, SMALL_SHARE, CategoryImpact, ImpactTable
+from fairmap.messages import listed
 from fairmap.report.numbers import amount, number, percent, with_interval
 from fairmap.report.tables import Grid
 
 FOUR_FIFTHS = 0.8
 NEEDS_GROUP = {True: "yes", False: "no", None: "not known"}
 _MOST_SHIFTS = 20  # the JSON has them all
+
+
+def decision_tables(findings: Findings) -> list[list[ImpactTable]]:
+    """Of the decisions before mapping, and after it if they differ."""
+    tables = (table for table in findings.adverse_impact if not table.of_label)
+    return [list(own) for _, own in groupby(tables, lambda table: table.subject)]
+
+
+def against_four_fifths(ratio: Estimate) -> str:
+    is_unsure = ratio.low is not None and ratio.low < FOUR_FIFTHS < (ratio.high or 1)
+    return (
+        f"{'fail' if ratio.value < FOUR_FIFTHS else 'pass'} the four-fifths rule"
+        + ", but not surely" * is_unsure
+    )
 
 
 def impact_grid(table: ImpactTable) -> Grid:
@@ -39,6 +56,7 @@ def impact_grid(table: ImpactTable) -> Grid:
     ]
     note = f"Unknown, since {' or '.join(table.columns)} is blank: {table.unknown:,} rows."
     note += f" Others with no value: {table.undecided:,}." * bool(table.undecided)
+    note += f" Nobody in {listed(table.unrated)} has one." * bool(table.unrated)
     note += (
         " The score gap is in standard deviations, and the lowest ratio is over all cut-offs." * has_scores
     )
@@ -69,6 +87,7 @@ def impact_csv(tables: Sequence[ImpactTable]) -> str:
             "shortfall": each.shortfall,
             "small": each.small,
             "unknown": table.unknown,
+            "undecided": table.undecided,
             "mean_score": each.mean_score,
             "standardised_difference": each.standardised_difference,
             "lowest_ratio": _lowest_ratio(each),

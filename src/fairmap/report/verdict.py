@@ -6,10 +6,12 @@ import numpy as np
 
 from fairmap.auditing.metrics.attacks import Attack
 from fairmap.auditing.metrics.exposure import MOST_IDENTIFIED, MOST_LEAK
+from fairmap.auditing.metrics.impact import worst_ratio
 from fairmap.auditing.metrics.protection import Leak
 from fairmap.auditing.preparation import FEWEST_JUDGED_ROWS
 from fairmap.messages import listed, quoted
 from fairmap.report.flags import flags
+from fairmap.report.impact import against_four_fifths, decision_tables
 from fairmap.report.numbers import at_most, number, of, percent
 from fairmap.report.record import ReportContent
 
@@ -29,6 +31,13 @@ _REMEDIES = {
 def title(record: ReportContent) -> str:
     protection, kinds = record.findings.protection, {flag.kind for flag in flags(record)}
     mapped, file = protection.after, protection.whole_file
+    if mapped is None and record.findings.own_decisions:
+        ratio = (
+            worst_ratio(decision_tables(record.findings)[-1]) if decision_tables(record.findings) else None
+        )
+        return (
+            f"Your decisions {against_four_fifths(ratio) if ratio else 'cannot be compared between groups'}"
+        )
     if mapped is None:
         return (
             "The table gives the group away"
@@ -121,8 +130,14 @@ def _reveals(leak: Leak, record: ReportContent) -> str:
 
 
 def _certificate(record: ReportContent) -> Iterator[str]:
-    if record.findings.certificate:
-        yield record.findings.certificate.statement
+    certificate, attack = record.findings.certificate, record.findings.protection.after
+    if certificate:
+        yield certificate.statement
+    if certificate and certificate.gap is not None and attack and attack.above_chance:
+        yield (
+            "Attackers who are told other people's groups in this file do worse than chance, since a cell holds a "
+            "fixed number of each group. Their errors are shown mirrored, and may lie under the bound."
+        )
 
 
 def _protection(record: ReportContent) -> Iterator[str]:
@@ -161,10 +176,14 @@ def _decisions(record: ReportContent) -> Iterator[str]:
     first, *others = findings.labels.groups
     others = [group for group in others if group.rows >= FEWEST_JUDGED_ROWS] or others
     lowest = min(others, key=lambda group: 1 if group.rate is None else group.rate)
+    shares = [
+        (percent(each.rate) if context.settings.get("weight") else of(each.favoured, each.rows))
+        + f" in {quoted(each.group)}"
+        for each in (lowest, first)
+    ]
     yield (
-        f"In the original labels, {quoted(context.favourable)} goes to {of(lowest.favoured, lowest.rows)} in "
-        f"{quoted(lowest.group)} and {of(first.favoured, first.rows)} in {quoted(first.group)}: the first "
-        f"rate over the second is {number(lowest.disparate_impact, 2)}."
+        f"In the original labels, {quoted(context.favourable)} goes to {' and '.join(shares)}: the first rate over "
+        f"the second is {number(lowest.disparate_impact, 2)}."
     )
     gap, accuracy = (percent(figures[name]) for name in ("parity_gap_before", "accuracy_before"))
     model = "Your model" if findings.own_decisions else "A model of the original table"

@@ -41,9 +41,11 @@ def measure_alternatives(
     data, label = audit.data, audit.data.original.label
     if label is None or not data.before.names:
         return None
-    usable = ~np.isnan(label) & (True if own_scores is None else ~np.isnan(own_scores))
+    # Often only approved people have a label. A model learns from those, and decides on everyone.
+    usable = np.full(len(label), True) if own_scores is None else ~np.isnan(own_scores)
     held, weights = usable & (data.folds == 0), data.weights
-    if np.bincount(label[held].astype(int), minlength=2).min() < _FEWEST_ROWS:
+    known = ~np.isnan(label[held])
+    if np.bincount(label[held][known].astype(int), minlength=2).min() < _FEWEST_ROWS:
         return None
     trial, breakdowns, found = (
         _Trial(audit, label, usable & ~held, held),
@@ -61,7 +63,9 @@ def measure_alternatives(
         for each in candidates:
             approved = 1.0 * top_share(each.scores, weights[held], approve)
             ratio = worst_ratio(impact_tables(each.name, approved, None, breakdowns, weights[held]))
-            auc = float(roc_auc_score(label[held], each.scores, sample_weight=weights[held]))
+            auc = float(
+                roc_auc_score(label[held][known], each.scores[known], sample_weight=weights[held][known])
+            )
             found.append(Alternative(each.kind, each.name, each.needs_group, auc, ratio))
     return found
 
@@ -150,7 +154,7 @@ class _Trial:
         scored = self.held if scored is None else scored
         table, rows = (
             np.column_stack([values, fixed.values, data.groups * with_group]),
-            self.training & ~scored,
+            self.training & ~scored & ~np.isnan(self.label),
         )
         scales = FeatureScales.learn(table, np.r_[data.before.categorical, fixed.categorical, True])
         model = MODELS["trees"].fit(

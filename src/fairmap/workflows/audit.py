@@ -184,12 +184,13 @@ def audit_chunks(
     groups = fitted.schema_.groups if fitted and same_groups else learn_groups(first, roles)
     columns = fitted.schema_.columns if fitted else None
     tables = Tables(first, second, roles, groups, columns, positions, weights=drawn.weights)
-    if not fitted or not same_groups:
-        return report_on(tables, options, context, fitted)
-    certificate = _certificate(fitted, tables) if isinstance(fitted, CertifiedMap) else None
-    return report_on(
-        tables, options, context, fitted, certificate=certificate, shifts=_shifts(fitted, tables)
+    certificate = _certificate(fitted, tables) if isinstance(fitted, CertifiedMap) and same_groups else None
+    shifts = (
+        _shifts(fitted, tables)
+        if fitted and all(map(first.header.find, fitted.schema_.roles.sensitive))
+        else None
     )
+    return report_on(tables, options, context, fitted, certificate=certificate, shifts=shifts)
 
 
 def _certificate(fitted: CertifiedMap, tables: Tables) -> Certificate:

@@ -52,17 +52,21 @@ class ImpactTable:
     categories: list[CategoryImpact]
     unknown: int  # rows with a blank in these columns
     undecided: int  # other rows with no decision
+    unrated: list[str]  # the categories that are not small, yet have no decision at all
+    of_label: bool = False
 
-    @property
-    def worst(self) -> CategoryImpact | None:
-        rated = [each for each in self.categories if each.ratio]
-        judged = [each for each in rated if not each.small] or rated
-        return min(judged, key=lambda each: each.ratio.value if each.ratio else 1, default=None)
+
+def worst_category(tables: Sequence[ImpactTable]) -> tuple[ImpactTable, CategoryImpact] | None:
+    """A small category counts only where no other can be compared. None where some category cannot be."""
+    rated = [(t, each) for t in tables for each in t.categories if each.ratio and each.category != t.highest]
+    if any(table.unrated for table in tables):
+        return None
+    return min(rated, key=lambda pair: (pair[1].small, pair[1].ratio and pair[1].ratio.value), default=None)
 
 
 def worst_ratio(tables: Sequence[ImpactTable]) -> Estimate | None:
-    ratios = (table.worst.ratio for table in tables if table.worst)
-    return min(filter(None, ratios), key=lambda ratio: ratio.value, default=None)
+    worst = worst_category(tables)
+    return worst[1].ratio if worst else None
 
 
 def impact_tables(
@@ -90,7 +94,12 @@ def impact_tables(
             int((all_members < 0).sum()),
             int((np.isnan(decisions) & (all_members >= 0)).sum()),
         )
-        tables.append(ImpactTable(subject, breakdown.columns, highest, categories, unknown, undecided))
+        sizes = np.bincount(all_members[weights > 0] + 1, minlength=len(breakdown.names) + 1)[1:]
+        is_large = sizes >= max(SMALL_ROWS, SMALL_SHARE * sizes.sum())
+        unrated = [name for k, name in enumerate(breakdown.names) if is_large[k] and k not in present]
+        tables.append(
+            ImpactTable(subject, breakdown.columns, highest, categories, unknown, undecided, unrated)
+        )
     return tables
 
 
