@@ -1,5 +1,6 @@
 """Folders of Parquet, survey packages' files, and cells on their way from one format to another."""
 
+import datetime as dt
 import json
 import signal
 import subprocess
@@ -16,7 +17,8 @@ import pyreadstat
 import pytest
 from support import fairmap, read_text
 
-from fairmap import FairmapError, QuantileRepair
+from fairmap import BlindMap, FairmapError, QuantileRepair
+from fairmap.datasets import make_lipton
 from fairmap.files import source
 from fairmap.files.formats import open_table
 
@@ -299,3 +301,77 @@ def test_a_hang_up_and_a_full_disk_leave_no_draft(staff):
         False,
     )
     assert not list(Path().rglob(".draft-*"))
+
+
+def test_a_workbooks_durations_and_times_keep_their_type(in_folder):
+    book = openpyxl.Workbook()
+    book.active.append(["sex", "shift", "seen"])
+    for k in range(120):
+        shift = dt.timedelta(minutes=300 + 7 * k + 900 * (k % 2))
+        book.active.append(["MF"[k % 2], shift, dt.datetime(2024, 1, 1) + 9 * shift])
+    book.save("in.xlsx")
+    fairmap("fit", "in.xlsx", "--sensitive", "sex", "--privileged", "M", "--method", "dirm-om", "-o", "map")
+    for ending in ("csv", "xlsx", "sav"):
+        fairmap("apply", "map", "in.xlsx", "-o", f"out.{ending}")
+    assert read_text("out.csv")["shift"].str.fullmatch(r"\d+:\d\d:00").all()
+    assert {type(cell.value) for cell in openpyxl.load_workbook("out.xlsx").active["A"][1:]} == {dt.timedelta}
+    assert pyreadstat.read_sav("out.sav")[0]["seen"].dtype.kind == "M"
+
+
+def test_kept_cells_lose_nothing_in_another_format(in_folder):
+    kept = pd.DataFrame(
+        {"phone": [f"+4477009{k:05}" for k in range(60)], "version": ["1.10", "1.2", "2.0"] * 20}
+    )
+    kept.assign(sex=list("MF") * 30, pay=np.arange(60) % 9).to_csv("in.csv", index=False)
+    fairmap(
+        "fit",
+        "in.csv",
+        "--sensitive",
+        "sex",
+        "--keep",
+        "phone",
+        "--keep",
+        "version",
+        "--method",
+        "dirm",
+        "-o",
+        "map",
+    )
+    fairmap("apply", "map", "in.csv", "-o", "out.parquet")
+    assert pd.read_parquet("out.parquet")[list(kept)].to_dict() == kept.to_dict()
+
+
+def test_readers_round_no_whole_number_and_merge_no_labels(in_folder):
+    Path("in.arff").write_text("@relation r\n@attribute\tref\tinteger\n@data\n9007199254740993\n")
+    pd.DataFrame({"ref": np.float32([98_927_088])}).to_stata("in.dta", write_index=False)
+    assert [open_table(Path(name)).read()["ref"][0] for name in ("in.arff", "in.dta")] == [
+        2**53 + 1,
+        98_927_088,
+    ]
+    labels = {"answer": {1: "yes", 8: "N/A", 9: "NA"}}
+    pyreadstat.write_sav(pd.DataFrame({"answer": [1, 8, 9]}), "in.sav", variable_value_labels=labels)
+    assert open_table(Path("in.sav")).read()["answer"].tolist() == ["yes", "N/A (8)", "NA (9)"]
+    pyreadstat.write_xport(pd.DataFrame({"pay": np.arange(100.0)}), "in.xpt")
+    Path("in.xpt").write_bytes(Path("in.xpt").read_bytes()[:-100])
+    with pytest.raises(FairmapError, match="cut short"):
+        open_table(Path("in.xpt"))
+
+
+def test_only_some_files_hold_a_column_as_a_categorical(staff):
+    Path("in").mkdir()
+    staff[:300].astype({"dept": "category"}).to_parquet("in/0.parquet")
+    staff[300:].to_parquet("in/1.parquet")
+    fairmap("apply", "map", "in", "-o", "out")
+    assert_mapped(pd.read_parquet("out"))
+
+
+def test_a_blind_map_shuffles_files_that_hold_other_people(in_folder):
+    table = make_lipton(1200)
+    BlindMap(sensitive="gender", privileged="man", drop="hired", random_state=0).fit(table).save("map")
+    for folder, key in (("by sex", table["gender"]), ("by lot", table.index // 3 % 2)):
+        Path(folder).mkdir()
+        for name, rows in table.groupby(key):
+            rows.drop(columns="gender").to_parquet(f"{folder}/{name}.parquet", index=False)
+        fairmap("apply", "map", folder, "-o", f"out {folder}")
+    assert [path.name for path in Path("out by sex").iterdir()] == ["part-00000.parquet"]
+    assert sorted(path.name for path in Path("out by lot").iterdir()) == ["0.parquet", "1.parquet"]

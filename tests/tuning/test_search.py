@@ -114,4 +114,8 @@ def test_a_version_1_study_resumes(in_folder):
 
 def test_a_map_trained_against_accuracy_is_searched_against_it(tmp_path):
     unfitted = FairMapping(**ROLES, protection="accuracy", steps=12, hidden=4)
-    assert search(unfitted, TABLE, tmp_path, trials=1, **QUICK).objectives == ["fid_priv", "sacc_og", "pc_prot"]
+    assert search(unfitted, TABLE, tmp_path, trials=1, **QUICK).objectives == [
+        "fid_priv",
+        "sacc_og",
+        "pc_prot",
+    ]

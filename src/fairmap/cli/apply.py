@@ -42,14 +42,20 @@ def apply(
 
     Example: fairmap apply people.fairmap new.csv -o fair.csv
     """
-    from fairmap.methods.registry import load
+    from fairmap.storage.mapfile import read_map
+    from fairmap.transport.table_mapper import TableMapper
     from fairmap.workflows.apply import apply_to_file
 
-    changes = given(amount=amount, partial=partial) | parse_settings(settings) | files.settings()
-    fitted = load(map_file).adjusted(keep_sensitive=keep_sensitive, allow_drift=allow_drift, **changes)
+    choices = files.settings() | {"keep_sensitive": keep_sensitive, "allow_drift": allow_drift}
+    if changes := given(amount=amount, partial=partial) | parse_settings(settings):
+        from fairmap.methods.registry import load  # scikit-learn is slow to import
+
+        mapper = load(map_file).adjusted(**changes | choices).mapper()
+    else:
+        mapper = TableMapper(read_map(map_file), **choices)
     cluster = given(workers=workers, scheduler=scheduler)
     apply_to_file(
-        fitted, table, output, reading=files.reading(), protected=[map_file], force=force, **cluster
+        mapper, table, output, reading=files.reading(), protected=[map_file], force=force, **cluster
     )
     if output != Path("-"):
         wrote([output])

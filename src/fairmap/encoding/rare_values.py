@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import brentq
 
 from fairmap.arrays import Floats, Ints
 from fairmap.encoding.discretiser import Discretiser
@@ -147,6 +146,8 @@ def _level(
     mixer: RareValueMixer, discretiser: Discretiser, values: Floats, groups: Ints, entry: tuple[int, int]
 ) -> float:
     """The entry of `joining` at which a group's values are as often alone as the privileged group's."""
+    from scipy.optimize import brentq  # slow to import, and only fitting needs it
+
     members, row_rng = groups == entry[0], RowGenerator.numbered(0, len(values))
 
     def surplus(share: float) -> float:

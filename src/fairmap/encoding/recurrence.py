@@ -6,7 +6,6 @@ Turing: the values seen c times are together as likely as those seen c + 1 times
 """
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from fairmap.arrays import Floats, Ints
 
@@ -22,6 +21,8 @@ def expected_counts(counts: Ints, room: Floats) -> tuple[Floats, Floats]:
 
     `room` is the number of unseen values that each gap could hold.
     """
+    from scipy.ndimage import uniform_filter1d  # slow to import, and only fitting needs it
+
     steps, slopes = counts.astype(float), np.zeros(len(counts))
     openness = np.r_[room / np.maximum(uniform_filter1d(room, _NEIGHBOURS), 1e-9), 0] if len(room) else slopes
     for part in np.array_split(np.arange(len(counts)), max(len(counts) // _STRETCH, 1)):

@@ -35,12 +35,15 @@ class Format:
     open: Callable[[Path, ReadOptions], Source]
     write: Callable[[Path, Iterable[pd.DataFrame], Annotations], None] | None
     packs: bool = False  # may be gzipped
+    names_each_cell: bool = False  # so a new column may start in any row
     written_as: str = ""  # the ending that `run` writes, if not the first
 
 
 FORMATS = (
     Format((".parquet", ".pq"), open_parquet, write_parquet),
-    Format((".jsonl", ".ndjson", ".json"), open_json_lines, write_json_lines, packs=True),
+    Format(
+        (".jsonl", ".ndjson", ".json"), open_json_lines, write_json_lines, packs=True, names_each_cell=True
+    ),
     Format((".xlsx",), open_workbook, write_workbook),
     Format((".xls", ".xlsm", ".xlsb", ".ods"), open_workbook, None, written_as=".xlsx"),
     Format((".dta",), open_survey, write_survey),
@@ -129,9 +132,7 @@ def write_table(path: Path, frames: Iterable[pd.DataFrame], source: Source | Non
     annotations, dialect = (source.annotations, source.dialect) if source else (Annotations(), None)
     with nullcontext(path) if path == STANDARD_STREAM else replacing(path) as draft:
         if (found := _format(path)) and found.write:
-            found.write(
-                draft, frames if found.write is write_json_lines else _same_columns(frames), annotations
-            )
+            found.write(draft, frames if found.names_each_cell else _same_columns(frames), annotations)
         else:
             write_delimited(
                 draft,

@@ -64,6 +64,11 @@ def parts_of(path: Path) -> list[Part]:
     schemas = [footer.schema.to_arrow_schema() for footer in footers.values()]
     if twice := [name for name in schemas[0].names if schemas[0].names.count(name) > 1]:
         raise FairmapError(f"More than one column is named {quoted(twice[0])}. Give each its own name.")
+    # A column that only some files hold as a categorical is a plain one.
+    plain = {field.name for schema in schemas for field in schema if not pa.types.is_dictionary(field.type)}
+    schemas = [
+        pa.schema([_decoded(f) if f.name in plain else f for f in each], each.metadata) for each in schemas
+    ]
     try:
         unified = pa.unify_schemas(schemas, promote_options="permissive")
     except pa.ArrowException as error:
@@ -79,6 +84,10 @@ def parts_of(path: Path) -> list[Part]:
             own[name] = int(own[name]) if is_whole and own.get(name) else own.get(name)
     schema = pa.schema([field.with_nullable(True) for field in fields], unified.metadata)
     return [Part(file, footers[file].num_rows, own, schema) for file, own in keys.items()]
+
+
+def _decoded(field: pa.Field) -> pa.Field:
+    return field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
 
 
 def _partition_keys(folder: Path) -> dict[Path, dict[str, Any]]:
@@ -112,13 +121,13 @@ def _starts_as_parquet(path: Path) -> bool:
 def frames_of(parts: Sequence[Part], names: Sequence[str] | None = None) -> Iterator[pd.DataFrame]:
     """Small files are gathered into chunks of the usual size."""
     schema = parts[0].schema if names is None else pa.schema(map(parts[0].schema.field, names))
-    pending, rows = [schema.empty_table()], 0
+    pending = schema.empty_table()
     for table in (table for part in parts for table in part.tables(names)):
-        if rows and rows + len(table) > chunk_rows(len(schema)):
-            yield from_arrow(pa.concat_tables(pending))
-            pending, rows = [], 0
-        pending, rows = [*pending[: len(pending) * bool(rows)], table], rows + len(table)
-    yield from_arrow(pa.concat_tables(pending))
+        if len(pending) and len(pending) + len(table) > chunk_rows(len(schema)):
+            yield from_arrow(pending)
+            pending = schema.empty_table()
+        pending = pa.concat_tables([pending, table]) if len(pending) else table
+    yield from_arrow(pending)
 
 
 def open_parquet(path: Path, options: ReadOptions) -> Source:

@@ -3,7 +3,6 @@
 import codecs
 import gzip
 import io
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,21 +16,6 @@ from fairmap.messages import FairmapError, quoted
 
 STANDARD_STREAM = Path("-")
 _SAMPLE_BYTES = 16_000_000
-# What spreadsheets save in. Among all the encodings that there are, Western text is mostly taken for another.
-_GUESSED = (
-    "ascii",
-    "utf-8",
-    "utf-8-sig",
-    "utf-16",
-    "cp1252",
-    "cp1250",
-    "cp1251",
-    "cp932",
-    "cp949",
-    "gb18030",
-)
-_DOUBT = 0.004  # in the detector's confidence, which is a few hundredths for any table
-_FOREIGN_WORD = re.compile(rb"(?<![A-Za-z\x80-\xff])[\x80-\xff]{2,}(?![A-Za-z\x80-\xff])")
 _FEWEST_PACKED_BYTES = 50_000  # below this, no ratio is suspect
 
 
@@ -89,18 +73,17 @@ def encoding_of(path: Path, given: str | None) -> str:
         return "utf-8-sig"
     with reading(path) as file:
         sample = file.read(_SAMPLE_BYTES) + file.readline(MOST_LINE_CHARACTERS).rstrip(b"\n")
-    found = chardet.detect_all(
-        sample, ignore_threshold=True, max_bytes=len(sample) + 1, include_encodings=_GUESSED
-    )
-    confidences = {codecs.lookup(each["encoding"] or "utf-8").name: each["confidence"] for each in found}
-    if (guess := next(iter(confidences))) == "ascii" or guess.startswith("utf"):
+    guess = codecs.lookup(chardet.detect(sample, max_bytes=len(sample) + 1)["encoding"] or "utf-8").name
+    if guess == "ascii" or guess.startswith("utf"):
         return guess.replace("ascii", "utf-8")
-    # A table has too few words for a guess to be sure. Western text has no word without a plain letter, and no UTF-8.
-    is_western = not _FOREIGN_WORD.search(sample) and sample.decode(errors="ignore").isascii()
-    if is_western and confidences.get("cp1252", -1) > confidences[guess] - _DOUBT:
+    # A table has too few words for a guess to be sure, so only the usual one stands, and not beside any UTF-8.
+    if (
+        sample.decode(guess, "replace") == sample.decode("cp1252", "ignore")
+        and sample.decode(errors="ignore").isascii()
+    ):
         return "cp1252"
     raise FairmapError(
-        f"{quoted(path, 200)} is not plain UTF-8, and its bytes leave open what it is. Name its "
+        f"{quoted(path, 200)} is not plain UTF-8. It may be {guess}, but its bytes leave that open. Name its "
         "encoding with `encoding`, such as cp1252 for Western European text from Excel, or save it again as UTF-8."
     )
 

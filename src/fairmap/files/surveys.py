@@ -11,11 +11,12 @@ import numpy as np
 import pandas as pd
 
 from fairmap.files.source import Annotations, ReadOptions, Source, check_size
-from fairmap.files.values import as_objects, as_strings, as_text
+from fairmap.files.values import BLANK_TEXTS, as_objects, as_strings, as_text
 from fairmap.messages import FairmapError, quoted
 
 _READERS = {".dta": "read_dta", ".sav": "read_sav", ".zsav": "read_sav", ".por": "read_por"}
 _READERS |= {".sas7bdat": "read_sas7bdat", ".xpt": "read_xport"}
+_XPORT_RECORD_BYTES = 80  # the format holds no count of rows, so only this shows a file to be whole
 
 
 def open_survey(path: Path, options: ReadOptions) -> Source:
@@ -29,6 +30,8 @@ def open_survey(path: Path, options: ReadOptions) -> Source:
     catalogues = [
         found for name in (path.stem, "formats") if (found := path.with_name(f"{name}.sas7bcat")).is_file()
     ]
+    if ending == ".xpt" and path.stat().st_size % _XPORT_RECORD_BYTES:
+        raise FairmapError(f"{quoted(path, 200)} is cut short, or is no SAS transport file. Copy it again.")
     try:
         header = read(path, metadataonly=True, **given)[1]
         width = sum(max(size, 8) for size in header.variable_storage_width.values())
@@ -50,7 +53,8 @@ def open_survey(path: Path, options: ReadOptions) -> Source:
         {
             name: np.float32
             for name, kind in header.readstat_variable_types.items()
-            if kind == "float" and frame[name].dtype == float
+            # Whole numbers stay as they are, since the shortest text of a large one would round it.
+            if kind == "float" and frame[name].dtype == float and (frame[name] % 1).any()
         }
     )
     # Where only a scale's ends have labels, its numbers say more.
@@ -75,10 +79,14 @@ def open_survey(path: Path, options: ReadOptions) -> Source:
 
 def _distinct(labels: Mapping[Any, str]) -> dict[Any, str]:
     """A label that is blank, a number, or shared by several codes is followed by its code."""
-    counts = Counter(label.strip().casefold() for label in labels.values())
+
+    def key(label: str) -> str:
+        return "" if (word := label.strip().casefold()) in BLANK_TEXTS | {"na"} else word
+
+    counts = Counter(map(key, labels.values()))
     return {
         code: label.strip()
-        if counts[label.strip().casefold()] == 1 and _is_plain(label, code)
+        if counts[key(label)] == 1 and _is_plain(label, code)
         else f"{label} ({as_text(code)})"
         for code, label in labels.items()
     }
@@ -104,11 +112,12 @@ def write_survey(path: Path, frames: Iterable[pd.DataFrame], annotations: Annota
         if name in annotations.read_as_labels:
             cells = _codes(cells, labels[name])
         columns[str(name)] = _typed(cells, as_whole=is_stata)
-    if is_stata:  # it labels whole numbers and its own kinds of missing value, and nothing else
-        labels = {
-            name: {int(k): v for k, v in codes.items() if not isinstance(k, str) and k == int(k)}
-            for name, codes in labels.items()
-        }
+    for name, codes in labels.items():
+        # A letter among numbers is one of Stata's missing values, which were read as blanks. It labels no fractions.
+        if is_stata:
+            labels[name] = {int(k): v for k, v in codes.items() if not isinstance(k, str) and k == int(k)}
+        elif columns[name].dtype != object:
+            labels[name] = {k: v for k, v in codes.items() if not isinstance(k, str)}
     write = pyreadstat.write_dta if is_stata else pyreadstat.write_sav
     try:
         write(

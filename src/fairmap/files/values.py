@@ -10,6 +10,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+#: Stand for a missing value in any column, apart from case.
+BLANK_TEXTS = frozenset({"", "?", "n/a", "#n/a", "nan", "<na>", "null", "\\n"})
+
 
 def as_text(value: object) -> str:
     """One spelling for a value of any type, so that 1, 1.0 and "1" are the same category."""

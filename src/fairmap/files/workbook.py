@@ -137,7 +137,12 @@ def write_workbook(path: Path, frames: Iterable[pd.DataFrame], annotations: Anno
     with tempfile.TemporaryDirectory() as scratch:
         book = xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": scratch})
         sheet, line = book.add_worksheet(), 0
-        styles = {dt.date: "yyyy-mm-dd", dt.datetime: "yyyy-mm-dd hh:mm:ss", dt.time: "hh:mm:ss"}
+        styles = {
+            dt.date: "yyyy-mm-dd",
+            dt.datetime: "yyyy-mm-dd hh:mm:ss",
+            dt.time: "hh:mm:ss",
+            dt.timedelta: "[h]:mm:ss",
+        }
         formats = {kind: book.add_format({"num_format": style}) for kind, style in styles.items()}
         try:
             for frame in frames:
@@ -168,7 +173,8 @@ def _write(sheet: Any, line: int, column: int, cell: Any, formats: dict[Any, Any
         return sheet.write_boolean(line, column, cell)
     if isinstance(cell, int | float | Decimal) and abs(float(cell)) < 1e15:
         return sheet.write_number(line, column, float(cell))
-    kind = dt.datetime if isinstance(cell, dt.datetime) else type(cell)
-    if kind in formats and not getattr(cell, "tzinfo", None) and getattr(cell, "year", 1901) > 1900:
+    kind = next((kind for kind in (dt.datetime, dt.timedelta) if isinstance(cell, kind)), type(cell))
+    is_early = getattr(cell, "year", 1901) <= 1900 or getattr(cell, "days", 0) < 0
+    if kind in formats and not getattr(cell, "tzinfo", None) and not is_early:
         return sheet.write_datetime(line, column, cell, formats[kind])
     return sheet.write_string(line, column, as_text(cell))

@@ -3,8 +3,6 @@
 from os import PathLike
 from typing import Any
 
-import numpy as np
-
 from fairmap.messages import FairmapError, listed, quoted
 from fairmap.methods.adversarial import WGAN, AttGAN, FairMapping, GANSan
 from fairmap.methods.barycenter import BarycenterRepair
@@ -15,7 +13,6 @@ from fairmap.methods.quantile import QuantileRepair
 from fairmap.methods.score import ScoreRepair
 from fairmap.methods.sequential import SequentialMap
 from fairmap.methods.settings import check_settings
-from fairmap.randomness import RowGenerator
 from fairmap.storage.mapfile import damaged, read_map
 
 #: Each `--method`: its class, and the settings that the name implies.
@@ -97,10 +94,7 @@ def load(path: str | PathLike[str]) -> BaseMap:
     try:
         cls = next((classes[name] for name in saved.provenance.estimators if name in classes), BaseMap)
         fitted = cls.from_fitted_map(saved)
-        # A trial row for each group finds arrays of the wrong shape now, and not halfway through a table.
-        groups = np.arange(len(saved.schema.groups))
-        rows = np.zeros((len(groups), len(saved.schema.columns)))
-        fitted.fitted_map_.map_columns(rows, groups, RowGenerator.numbered(0, len(rows)))
-    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, MemoryError) as error:
+        check_settings(fitted, fitted.choices)
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise damaged(path, "its parts do not fit together") from error
     return fitted

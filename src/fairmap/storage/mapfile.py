@@ -2,17 +2,21 @@
 
 import json
 from hashlib import sha256
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
+from pkgutil import iter_modules
 from typing import Any
 
+import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
-from fairmap import __version__
+from fairmap import __version__, transport
 from fairmap.files.atomic import replacing
 from fairmap.limits import MOST_HEADER_BYTES
 from fairmap.messages import FairmapError, quoted
+from fairmap.randomness import RowGenerator
 from fairmap.storage import version1
 from fairmap.storage.tree import Arrays, UnknownPart, from_tree, to_tree
 from fairmap.transport.fitted_map import FittedMap
@@ -50,6 +54,8 @@ def format_version(path: Path) -> int:
 
 def read_map(path: str | PathLike[str]) -> FittedMap:
     name = quoted(path, 200)
+    for module in iter_modules(transport.__path__):  # each registers its stored parts
+        import_module(f"{transport.__name__}.{module.name}")
     with Path(path).open("rb") as file:
         size, start = int.from_bytes(file.read(8), "little"), file.read(1)
     if start != b"{":
@@ -83,6 +89,14 @@ def read_map(path: str | PathLike[str]) -> FittedMap:
         raise damaged(path, "it is cut short or altered") from error
     if not isinstance(saved, FittedMap):
         raise damaged(path, "it holds no map")
+    try:
+        # A trial row for each group finds arrays of the wrong shape now, and not halfway through a table.
+        groups = np.arange(len(saved.schema.groups))
+        saved.map_columns(
+            np.zeros((len(groups), len(saved.schema.columns))), groups, RowGenerator.numbered(0, len(groups))
+        )
+    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, MemoryError) as error:
+        raise damaged(path, "its parts do not fit together") from error
     return saved
 
 

@@ -98,17 +98,21 @@ class Cells:
 
 
 def _converter(sample: object) -> Callable[[str], Any]:
+    """To the sample's very type: one of pandas's among Python's own would show that its cell had moved."""
     if isinstance(sample, bool | np.bool_):
         return lambda text: text.casefold() in ("true", "yes", "1")
+    if isinstance(sample, pd.Timestamp):
+        return lambda text: pd.to_datetime(text, utc=True).tz_convert(sample.tzinfo)
     if isinstance(sample, dt.datetime):
-        zone = sample.tzinfo
-        return lambda text: pd.to_datetime(text, utc=True).tz_convert(zone)
+        return lambda text: pd.to_datetime(text, utc=True).tz_convert(sample.tzinfo).to_pydatetime(warn=False)
     if isinstance(sample, dt.date):
         return lambda text: pd.Timestamp(text).date()
     if isinstance(sample, dt.time):
         return dt.time.fromisoformat
-    if isinstance(sample, dt.timedelta):
+    if isinstance(sample, pd.Timedelta):
         return pd.Timedelta
+    if isinstance(sample, dt.timedelta):
+        return lambda text: pd.Timedelta(text).to_pytimedelta()
     if isinstance(sample, pd.Period):
         return lambda text: pd.Period(text, sample.freq)
     if isinstance(sample, Decimal):

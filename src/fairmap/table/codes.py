@@ -1,7 +1,6 @@
 """Tell whole numbers that name things, as postal codes and patient numbers do, from amounts."""
 
 import numpy as np
-from scipy.stats import kstest
 
 from fairmap.arrays import Floats
 
@@ -36,6 +35,8 @@ def is_written_like_codes(distinct: Floats) -> bool:
 
 def is_drawn_by_lot(distinct: Floats) -> bool:
     """Spread evenly over long numbers of one width, as random identifiers are, and amounts are not."""
+    from scipy.stats import kstest  # slow to import, and applying a map seldom needs it
+
     places, digits = (distinct - distinct[0]) / np.ptp(distinct), len(str(int(distinct[-1])))
     return bool(
         len(str(int(distinct[0]))) == digits

@@ -22,11 +22,12 @@ _PLAIN_WHOLE = re.compile(r"(-?[1-9][0-9]*|0)?")
 
 
 def number_columns(
-    table: Table, known: Sequence[Column] = (), key: str | None = None
+    table: Table, known: Sequence[Column] = (), key: str | None = None, kept: Sequence[str] = ()
 ) -> dict[str, NumberColumn]:
     """Those that lose nothing as numbers. A map's `known` columns stand; the others are learned from the table.
 
-    Categories and the `key` name things, so 1.10 is not 1.1 there, and only plain whole numbers count.
+    Categories and the `key` name things, so 1.10 is not 1.1 there, and only plain whole numbers count. So may a
+    `kept` column, where it is written as no amounts are.
     """
     fitted, found = {table.header.find(column.name): column for column in known}, {}
     for name in table.header.labels:
@@ -35,6 +36,8 @@ def number_columns(
             column and not isinstance(column, NumberColumn)
         )
         if names_things and not all(map(_PLAIN_WHOLE.fullmatch, cells.texts)):
+            continue
+        if name in map(table.header.find, kept) and _says_more_than_numbers(cells.texts):
             continue
         with (
             quietly(),
@@ -46,6 +49,15 @@ def number_columns(
             if isinstance(own, NumberColumn) and _numbers(own, cells, table) is not None:
                 found[name] = own
     return found
+
+
+def _says_more_than_numbers(texts: Sequence[str]) -> bool:
+    """As a telephone number's plus does, and version 1.10 beside 1.2."""
+    fractions = [found[1] for text in texts if (found := re.fullmatch(r"\d+\.(\d+)", text))]
+    is_ragged = len(set(map(len, fractions))) > 1 and any(
+        len(each) > 1 and each[-1] == "0" for each in fractions
+    )
+    return is_ragged or any(re.fullmatch(r"\+\d{7,}", text) for text in texts)
 
 
 def with_numbers(frame: pd.DataFrame, columns: Mapping[str, NumberColumn], source: Table) -> pd.DataFrame:

@@ -1,6 +1,5 @@
 """Map a file or a folder of Parquet files, a chunk at a time, here or on a Dask cluster."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import accumulate
@@ -9,7 +8,6 @@ from pathlib import Path
 import pandas as pd
 import pyarrow.parquet as pq
 
-from fairmap.auditing.order import are_related
 from fairmap.encoding.drift import DriftCount
 from fairmap.files.atomic import check_folder, claiming, locked, replacing_folder
 from fairmap.files.formats import check_ending, has_types, open_table, write_table
@@ -17,10 +15,6 @@ from fairmap.files.parquet import Part, frames_of, parts_of, write_parquet
 from fairmap.files.source import Annotations, ReadOptions, Source, chunk_rows
 from fairmap.files.streams import STANDARD_STREAM
 from fairmap.messages import notice, quietly, quoted, tracked
-from fairmap.methods.base import BaseMap
-from fairmap.table.groups import sensitive_strata
-from fairmap.table.roles import Header
-from fairmap.table.table import Table
 from fairmap.transport.table_mapper import TableMapper
 from fairmap.workflows.cluster import mapper_over
 from fairmap.workflows.shuffling import shuffled
@@ -29,7 +23,7 @@ _PART_NAME = "part-{:05}.parquet"
 
 
 def apply_to_file(
-    fitted: BaseMap,
+    table_mapper: TableMapper,
     table: Path,
     output: Path,
     *,
@@ -49,17 +43,14 @@ def apply_to_file(
     elif output != STANDARD_STREAM:
         check_ending(output)
         claim = claiming([output], [table, *protected], force=force)
-    if fitted.schema_.roles.map_label:
-        notice(
-            f"This map changes the label {quoted(fitted.schema_.roles.label)} too. One from `fairmap fit` carries it."
-        )
+    if (roles := table_mapper.fitted.schema.roles).map_label:
+        notice(f"This map changes the label {quoted(roles.label)} too. One from `fairmap fit` carries it.")
 
-    table_mapper = fitted.mapper()
     if source.dialect and has_types(output):
         table_mapper = table_mapper.writing_numbers(next(source.chunks()), source.dialect.separator)
     with claim:
         parts = parts_of(table) if table.is_dir() else []
-        layout_tells = _layout_tells(fitted, parts)
+        layout_tells = _layout_tells(table_mapper, parts)
         if layout_tells:
             notice(
                 "Which file a row is in could reveal its group, so the rows are shuffled among new files."
@@ -74,7 +65,11 @@ def apply_to_file(
             with replacing_folder(output) as draft:
                 if layout_tells:
                     piles = sum(part.rows for part in parts) // chunk_rows(len(parts[0].schema)) + 1
-                    _write_parts(draft, shuffled(frames, fitted.seed_, piles, draft), source.annotations)
+                    _write_parts(
+                        draft,
+                        shuffled(frames, int(table_mapper.fitted.seed), piles, draft),
+                        source.annotations,
+                    )
                     return
                 names = _part_names(parts, table)
                 starts = accumulate((part.rows for part in parts), initial=0)
@@ -91,26 +86,12 @@ def apply_to_file(
                 )
 
 
-def _layout_tells(fitted: BaseMap, parts: Sequence[Part]) -> bool:
-    """Whether files are parted by a column that is not written as it is, or hold the groups in other shares."""
+def _layout_tells(table_mapper: TableMapper, parts: Sequence[Part]) -> bool:
     if len(parts) < 2:
         return False
-    roles, header = fitted.schema_.roles, Header(pd.DataFrame(columns=parts[0].schema.names))
-    unchanged = {
-        header.find(name) for name in (*roles.carried, *roles.fixed, *roles.sensitive * fitted.keep_sensitive)
-    }
-    if any(name not in unchanged for part in parts for name in part.keys):
-        return True
-    names = [found for name in roles.sensitive if (found := header.find(name))]
-    if fitted.keep_sensitive or len(names) < len(roles.sensitive):
-        return False
-    # Files that differ only by a column which is written anyway add nothing to it.
-    counts: defaultdict[str, list[pd.Series]] = defaultdict(list)
-    for part in parts:
-        strata = (sensitive_strata(Table(frame, fitted.decimal), roles) for frame in frames_of([part], names))
-        found = pd.concat(pd.Series(each).value_counts() for each in strata)
-        counts[str(part.keys)].append(found.groupby(level=0).sum())
-    return any(are_related(pd.concat(each, axis=1).fillna(0).to_numpy(float)) for each in counts.values())
+    from fairmap.workflows.layout import layout_tells  # SciPy's tests are slow to import
+
+    return layout_tells(table_mapper, parts)
 
 
 def _part_names(parts: Sequence[Part], folder: Path) -> list[Path]:
