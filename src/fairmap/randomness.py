@@ -12,6 +12,8 @@ from fairmap.arrays import Floats, Ints, Mask
 
 Keys = NDArray[np.uint64]
 
+_CACHED_ROWS = 8192  # their keys fit the processor's cache
+
 
 def text_keys(texts: Iterable[str]) -> Keys:
     digests = (blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
@@ -25,11 +27,12 @@ def _stream_key(stream: tuple[str | int, ...]) -> Keys:
 
 def value_keys(values: Floats) -> Keys:
     """One key for each row of a matrix."""
-    # NaN and zero each have several bit patterns.
-    bits = np.where(np.isnan(values), np.inf, values + 0.0).astype(np.float64).view(np.uint64)
     keys = np.zeros(len(values), np.uint64)
-    for column in bits.T:
-        keys = _mix(keys ^ column)
+    for start in range(0, len(values), _CACHED_ROWS):
+        block = values[rows := slice(start, start + _CACHED_ROWS)]
+        # NaN and zero each have several bit patterns.
+        for column in np.where(np.isnan(block), np.inf, block + 0.0).astype(np.float64).view(np.uint64).T:
+            keys[rows] = _mix(keys[rows] ^ column)
     return keys
 
 

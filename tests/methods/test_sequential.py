@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import spearmanr
-from support import ONTO_B, attack, changed, two_groups
+from support import LOAN_ROLES, ONTO_B, attack, changed, two_groups
 
 from fairmap import SequentialMap
 from fairmap.models.network import Examples, FlatParameters, log_likelihoods
@@ -131,3 +131,14 @@ def test_a_group_too_small_to_learn_has_some_cells_redrawn():
     )
     assert (plain != redrawn)[:60].mean(axis=None) == pytest.approx(0.1, abs=0.04)
     assert not changed(table, redrawn)[60:].any(axis=None)
+
+
+def test_the_number_of_cores_changes_nothing(loans, monkeypatch):
+    def mapped(cores):
+        monkeypatch.setattr("os.cpu_count", lambda: cores)
+        fitted = SequentialMap(**LOAN_ROLES, random_state=0).fit(
+            loans[["sex", "hours", "income", "approved"]][:500]
+        )
+        return fitted.transform(loans)
+
+    pd.testing.assert_frame_equal(mapped(1), mapped(4))

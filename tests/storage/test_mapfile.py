@@ -42,6 +42,17 @@ def test_applying_imports_no_jax_and_no_plotting():
     subprocess.run([sys.executable, "-c", script, *KEPT_MAPS], check=True)
 
 
+def test_the_command_applies_every_map_without_scikit_learn(tmp_path):
+    script = (
+        "import pathlib, sys, fairmap.cli\n"
+        "for path in map(pathlib.Path, sys.argv[2:]):\n"
+        "    words = ['apply', path, path.with_name('rows.csv'), '-o', sys.argv[1], '--force']\n"
+        "    assert not fairmap.cli.app(list(map(str, words)), standalone_mode=False)\n"
+        "assert 'sklearn' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script, tmp_path / "out.csv", *KEPT_MAPS], check=True)
+
+
 def test_cut_or_flipped_files_are_refused(saved):
     data, rng = saved.read_bytes(), np.random.default_rng(0)
     damaged = [data[:size] for size in (0, 4, 8, 9, 100, len(data) // 2, len(data) - 1)]

@@ -1,5 +1,7 @@
 """The `fairmap` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import gc
+
 import typer
 
 from fairmap import __version__
@@ -40,4 +42,5 @@ def _fairmap(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # at Python's own rate, collecting takes a fifth of the time of the imports
     app()

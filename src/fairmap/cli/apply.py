@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -46,7 +46,10 @@ def apply(
     from fairmap.transport.table_mapper import TableMapper
     from fairmap.workflows.apply import apply_to_file
 
-    choices = files.settings() | {"keep_sensitive": keep_sensitive, "allow_drift": allow_drift}
+    choices: dict[str, Any] = files.settings() | {
+        "keep_sensitive": keep_sensitive,
+        "allow_drift": allow_drift,
+    }
     if changes := given(amount=amount, partial=partial) | parse_settings(settings):
         from fairmap.methods.registry import load  # scikit-learn is slow to import
 

@@ -4,10 +4,13 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
+
+_MANY_VALUES = 1000  # past this many, it pays to code each distinct one once
 
 
 def rounded(values: Floats, places: Ints | int) -> Floats:
@@ -90,7 +93,12 @@ class Discretiser:
         )
 
     def code(self, values: Floats) -> Ints:
-        return np.where(np.isnan(values), self.bins, np.searchsorted(self.edges[1:-1], self.rank(values)))
+        index: Ints | slice = slice(None)
+        if len(values) > _MANY_VALUES:
+            index, values = pd.factorize(values, use_na_sentinel=False)
+        return np.where(np.isnan(values), self.bins, np.searchsorted(self.edges[1:-1], self.rank(values)))[
+            index
+        ]
 
     def value_at(self, ranks: Floats, row_rng: RowGenerator) -> Floats:
         """The quantile function."""

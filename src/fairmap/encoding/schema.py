@@ -111,7 +111,7 @@ class Schema:
             for column in self.columns
         ]
         values = [np.full(len(table), np.nan) if r is None else r.values for r in readings]
-        return Parsed(table, readings, np.column_stack(values))
+        return Parsed(table, readings, np.array(values).T)
 
     def fold(self, values: Floats) -> Floats:
         """Columns to variables."""

@@ -43,7 +43,7 @@ def draws_for(variables: Sequence[Variable], j: int, codes: Ints, row_rng: RowGe
 
 
 def encode(variables: Sequence[Variable], values: Floats) -> Ints:
-    return np.column_stack([variable.encoder.code(values[:, j]) for j, variable in enumerate(variables)])
+    return np.array([variable.encoder.code(values[:, j]) for j, variable in enumerate(variables)]).T
 
 
 def decode(

@@ -8,7 +8,6 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-import clevercsv
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -64,7 +63,11 @@ def _dialect(path: Path, options: ReadOptions) -> Dialect:
     # A space separates cells only where nothing else does.
     marks = [mark for mark in SEPARATORS if sum(mark in line for line in head) > len(head) / 2]
     marks = [separator] if separator else [mark for mark in marks if mark != " "] or marks or [","]
-    found = clevercsv.Detector().detect(sample, delimiters=marks) if sample else None
+    found = None
+    if len(marks) > 1 or sample.startswith("'"):
+        import clevercsv  # slow to import
+
+        found = clevercsv.Detector().detect(sample, delimiters=marks)
     dialect = Dialect(
         separator=(found and found.delimiter) or marks[0],
         quote="'" if found and found.quotechar == "'" and head[0].startswith("'") else '"',
@@ -148,26 +151,28 @@ def write_delimited(
     encoder = codecs.getincrementalencoder(dialect.encoding)()
     with writing(path) as file:
         for k, frame in enumerate(frames):
-            columns = [as_strings(frame[name]) for name in frame.columns]
             names = [pa.array([annotations.written_names.get(name, str(name))]) for name in frame.columns]
-            text = _joined(names, dialect) if k == 0 else ""
-            try:
-                file.write(encoder.encode(text + _joined(columns, dialect)))
-            except UnicodeEncodeError as error:
-                raise FairmapError(
-                    f"{quoted(error.object[error.start : error.end])} cannot be written in the input's "
-                    f"encoding, {dialect.encoding}. Save the input as UTF-8."
-                ) from None
+            for columns in [names] * (k == 0) + [[as_strings(frame[name]) for name in frame.columns]]:
+                try:
+                    file.write(encoder.encode(_joined(columns, dialect)))
+                except UnicodeEncodeError as error:
+                    raise FairmapError(
+                        f"{quoted(error.object[error.start : error.end])} cannot be written in the input's "
+                        f"encoding, {dialect.encoding}. Save the input as UTF-8."
+                    ) from None
 
 
 def _joined(columns: list[pa.Array], dialect: Dialect) -> str:
     quote, special = dialect.quote, f"[\r\n{dialect.quote}{re.escape(dialect.separator)}]"
     special += "|^ " * dialect.padded + "|^$" * (dialect.separator == " " or len(columns) == 1)
     cells = []
-    for column in columns:
-        coded = column.cast(pa.string()).dictionary_encode()
-        texts = coded.dictionary
-        wrapped = pc.binary_join_element_wise(quote, pc.replace_substring(texts, quote, 2 * quote), quote, "")
-        cells.append(pc.if_else(pc.match_substring_regex(texts, special), wrapped, texts).take(coded.indices))
+    for column in (column.cast(pa.string()) for column in columns):
+        if pc.any(pc.match_substring_regex(column.unique(), special)).as_py():
+            wrapped = pc.binary_join_element_wise(
+                quote, pc.replace_substring(column, quote, 2 * quote), quote, ""
+            )
+            column = pc.if_else(pc.match_substring_regex(column, special), wrapped, column)
+        cells.append(column)
     rows = pc.binary_join_element_wise(*cells, dialect.separator + " " * dialect.padded)
-    return dialect.line_end.join([*rows.to_pylist(), ""]) if len(rows) else ""
+    text = pc.binary_join(pa.ListArray.from_arrays([0, len(rows)], rows), dialect.line_end)[0].as_py()
+    return text + dialect.line_end * bool(len(rows))

@@ -3,8 +3,8 @@
 import numpy as np
 
 from fairmap.arrays import Floats, Mask, differs
+from fairmap.cores import on_all_cores
 from fairmap.encoding.dataset import Dataset
-from fairmap.messages import tracked
 from fairmap.models.calibration import calibrated
 from fairmap.models.coded_rows import CodedRows
 from fairmap.models.network_conditional import fit_conditional
@@ -27,15 +27,19 @@ def fit_chain(data: Dataset, rng: np.random.Generator) -> Chain:
     is_constant: Mask = ~np.array(differs(data.values, data.values[first[person]]).any(axis=0))
     one_a_person = every_row[once_per_person(data.people, groups, data.copies)]
     order = walking_order(variables, codes, groups, is_constant)
-    conditionals: list[ConditionalModel] = []
-    evidence = []
-    for j in tracked("Fitting", [j for j in order if not variables[j].fixed and np.ptp(codes[:, j])]):
+    moving = [j for j in order if not variables[j].fixed and np.ptp(codes[:, j])]
+    own_rngs = dict(zip(moving, rng.spawn(len(moving)), strict=True))
+
+    def fit(j: int) -> tuple[ConditionalModel, Floats]:
         earlier = order[: order.index(j)]
         rows = one_a_person if is_constant[[*earlier, j]].all() else every_row
-        parents = choose_parents(j, earlier, rows.coarse, rows.groups)
-        conditional, nats = fit_conditional(rows, j, earlier, parents, rng)
-        conditionals.append(conditional)
-        evidence.append(nats[1:])
+        return fit_conditional(
+            rows, j, earlier, choose_parents(j, earlier, rows.coarse, rows.groups), own_rngs[j]
+        )
+
+    # The last variables have the most parents, and take longest.
+    fits = list(on_all_cores("Fitting", fit, moving[::-1]))[::-1]
+    conditionals, evidence = [conditional for conditional, _ in fits], [nats[1:] for _, nats in fits]
     if not groups_differ(np.ravel(evidence)):
         return Chain([])
 

@@ -25,7 +25,7 @@ _LEAST_NATS, _LEAST_NATS_A_ROW = 15.0, 0.03
 _MOST_TIES, _MOST_INTERACTIONS = 3, 2
 _SCREENED_ROWS, _PENALISED_ROWS = 4000, 15_000
 _PENALTIES = (0, 0.3, 0.6, 1, 1.5, 2.5)  # in logits
-_MOST_FACTORS, _MOST_IN_THREES = 400, 24
+_MOST_FACTORS, _MOST_IN_THREES = 200, 24
 _LEVELS = 4  # of a variable in an interaction, beside a blank or the rest
 
 

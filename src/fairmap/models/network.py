@@ -42,12 +42,28 @@ class Examples:
         targets = None if self.soft_targets is None else self.soft_targets[rows]
         return Examples(self.features[rows], self.log_lift[rows], self.prior[rows], self.codes[rows], targets)
 
-    def activations(self, network: Network) -> Floats:
-        return np.hstack([self.features, np.maximum(self.features @ network.hidden, 0)])
+    def shuffled(self, rng: np.random.Generator, extra: int) -> "Examples":
+        """With the first `extra` rows again at the end. Logits are stored by code, which sums over codes faster."""
+        rows = self[np.resize(rng.permutation(len(self.codes)), len(self.codes) + extra)]
+        targets = None if rows.soft_targets is None else np.asfortranarray(rows.soft_targets)
+        return Examples(
+            rows.features,
+            np.asfortranarray(rows.log_lift),
+            np.asfortranarray(rows.prior),
+            rows.codes,
+            targets,
+        )
 
-    def logits(self, network: Network, activations: Floats | None = None) -> Floats:
-        outputs = (self.activations(network) if activations is None else activations) @ network.head
-        return outputs[:, :-1] + self.log_lift * (1 + outputs[:, -1:]) + self.prior
+    def forward(self, network: Network) -> tuple[Floats, Floats]:
+        """Units x rows, and the logits."""
+        width, units = network.hidden.shape
+        sums = np.hstack([network.hidden, network.head[:width]]).T @ self.features.T
+        hidden = np.maximum(sums[:units], 0)
+        outputs = (sums[units:] + network.head[width:].T @ hidden).T
+        return hidden, outputs[:, :-1] + self.log_lift * (1 + outputs[:, -1:]) + self.prior
+
+    def logits(self, network: Network) -> Floats:
+        return self.forward(network)[1]
 
 
 class FlatParameters:
@@ -67,17 +83,17 @@ class FlatParameters:
     def gradient(self, vector: Floats, batch: Examples) -> Floats:
         """Of the batch's mean cross-entropy."""
         network, width = self.network(vector), self.shapes[0][0]
-        activations = batch.activations(network)
-        errors = softmax(batch.logits(network, activations))
+        hidden, logits = batch.forward(network)
+        errors = softmax(logits)
         if batch.soft_targets is None:
             errors[np.arange(len(errors)), batch.codes] -= 1
         else:
             errors -= batch.soft_targets
-        errors = np.column_stack([errors, np.einsum("rc,rc->r", errors, batch.log_lift)]) / len(errors)
-        back = (errors @ network.head[width:].T) * (activations[:, width:] > 0)
-        return np.concatenate(
-            [(batch.features.T @ back).ravel(), (activations.T @ errors @ self.basis).ravel()]
-        )
+        errors = np.vstack([errors.T, (errors * batch.log_lift).sum(axis=1)]) / len(errors)
+        back = (network.head[width:] @ errors) * (hidden > 0)
+        first = batch.features.T @ np.vstack([back, errors]).T
+        head = np.vstack([first[:, len(hidden) :], hidden @ errors.T]) @ self.basis
+        return np.concatenate([first[:, : len(hidden)].ravel(), head.ravel()])
 
 
 def train_network(training: Examples, held_out: Examples, basis: Floats, rng: np.random.Generator) -> Network:
@@ -120,15 +136,17 @@ def _adam(
         0, 1 / np.sqrt((training.features**2).sum() / rows), parameters.split
     )
     average, first_moment, second_moment = vector.copy(), np.zeros_like(vector), np.zeros_like(vector)
-    queue = np.zeros(0, int)
+    # A batch is a run of rows that were shuffled once, since gathering them anew takes as long as the step.
+    size, starts = min(_BATCH_ROWS, rows), list[int]()
+    training = training.shuffled(rng, size)
     for step in count(1):
         if (step - 1) % every == 0:
             if not np.isfinite(average).all():
                 raise FairmapError("Training diverged, so no map was made. Try another `random_state`.")
             yield parameters.network(average.copy())
-        queue = queue if len(queue) >= _BATCH_ROWS else rng.permutation(rows)
-        gradient = parameters.gradient(vector, training[queue[:_BATCH_ROWS]]) + decay * vector
-        queue = queue[_BATCH_ROWS:]
+        starts = starts or ((rng.integers(rows) + size * rng.permutation(rows // size)) % rows).tolist()
+        start = starts.pop()
+        gradient = parameters.gradient(vector, training[start : start + size]) + decay * vector
         first_moment += (1 - _BETAS[0]) * (gradient - first_moment)
         second_moment += (1 - _BETAS[1]) * (gradient**2 - second_moment)
         # The first moment's bias is left in, as a warm-up.

@@ -44,17 +44,13 @@ def fit_conditional(
     )
     prior = prior + sum(tie.left_out for tie in ties)
 
+    of_parents = [bases[i].astype(np.float32)[rows.codes[:, i]] for i in parents]
+
     def examples(told: Ints) -> Examples:
         shifted = centres + (trend.intercepts[told] - trend.intercepts[groups] if trend else 0)
         log_lift = trend.residuals.log_lift(shifted) if trend else np.zeros_like(prior)
-        features = [
-            group_features(rows.group_count)[told],
-            shifted,
-            *(bases[i][rows.codes[:, i]] for i in parents),
-        ]
-        return Examples(
-            np.column_stack(features).astype(np.float32), log_lift.astype(np.float32), prior, codes
-        )
+        own = np.column_stack([group_features(rows.group_count)[told], shifted]).astype(np.float32)
+        return Examples(np.hstack([own, *of_parents]), log_lift.astype(np.float32), prior, codes)
 
     # Keyed by whether the trend and the network are told the group.
     views = {True: examples(groups), False: examples(np.zeros_like(groups))}

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from scipy.special import logsumexp, softmax
 
 from fairmap.arrays import Floats, Ints
+from fairmap.cores import on_all_cores
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.variables import encode
 from fairmap.models.trees import Input, fit_trees, inputs_of
@@ -34,6 +35,7 @@ _TREES = {
     "min_samples_leaf": 80,
     "early_stopping": False,
 }
+_PARTS = 4  # of the rows, walked side by side
 _LEAST_CHANCE = 0.02  # of being chosen, for a candidate to be worth the trees' time
 
 
@@ -54,12 +56,28 @@ def fit_selection(
             np.resize(rng.permutation(members), size),
             RowGenerator.numbered(int(rng.integers(2**62)), size),
         )
-        candidates, misses = walk.candidates(
-            standing, data.variables, codes[rows], data.groups[rows], row_rng, walks
-        )
+        candidates, misses = _candidates(walk, standing, data, codes, rows, row_rng, walks)
         target = real if len(real) >= _FEWEST_REAL_ROWS else candidates[::3]
         potentials.append(_potential(candidates, misses.reshape(-1, walks) / _TEMPERATURE, target, inputs))
     return Selection(walks, _TEMPERATURE, potentials)
+
+
+def _candidates(
+    walk: WalkToPrivileged,
+    standing: RankInGroup,
+    data: Dataset,
+    codes: Ints,
+    rows: Ints,
+    row_rng: RowGenerator,
+    walks: int,
+) -> tuple[Ints, Floats]:
+    def of(part: Ints) -> tuple[Ints, Floats]:
+        return walk.candidates(
+            standing, data.variables, codes[rows[part]], data.groups[rows[part]], row_rng[part], walks
+        )
+
+    found = list(on_all_cores("Keeping ranks", of, np.array_split(np.arange(len(rows)), _PARTS)))
+    return np.vstack([each for each, _ in found]), np.concatenate([each for _, each in found])
 
 
 def _potential(candidates: Ints, costs: Floats, target: Ints, inputs: list[Input]) -> list[BoostedTrees]:

@@ -68,6 +68,7 @@ def coarse_codes(variables: Sequence[Variable], codes: Ints) -> Ints:
 def choose_parents(j: int, earlier: Sequence[int], coarse: Ints, groups: Ints) -> list[int]:
     """The earlier variables on which variable j most clearly depends within groups, by the G-test."""
     size, surplus = int(coarse[:, j].max()) + 1, {}
+    least_z = max(_LEAST_Z, np.log2(len(earlier) + 1) - 3)  # among hundreds, that would let in too many
     for i in earlier:
         other = int(coarse[:, i].max()) + 1
         shape = (int(groups.max() + 1) * other, size)
@@ -79,7 +80,7 @@ def choose_parents(j: int, earlier: Sequence[int], coarse: Ints, groups: Ints) -
             (((rows > 0).sum(axis=1) - 1) * ((columns > 0).sum(axis=2) - 1)).sum(),
             np.minimum(expected, 1).sum(),
         )
-        if statistic - freedom > _LEAST_Z * np.sqrt(2 * freedom) + 1:
+        if statistic - freedom > least_z * np.sqrt(2 * freedom) + 1:
             surplus[i] = statistic - freedom
     return sorted(sorted(surplus, key=lambda i: -surplus[i])[:_MOST_PARENTS])
 

@@ -217,6 +217,8 @@ def sensitive_strata(table: Table, roles: Roles) -> Keys:
 
 def people_of(table: Table, roles: Roles) -> Ints:
     """Across one person's rows the group may be spelled differently, or be left blank."""
+    if (key := repr(roles)) in table.people:
+        return table.people[key]
     strata, is_blank = np.zeros(len(table), np.int64), np.zeros(len(table), bool)
     for name in roles.sensitive:
         cells = table.cells(name)
@@ -225,7 +227,7 @@ def people_of(table: Table, roles: Roles) -> Ints:
         codes = pd.factorize(np.array(list(map(_fold, titles)), object))[0]
         strata = pd.factorize(strata * len(titles) + codes[cells.index])[0]
         is_blank |= (titles == BLANK)[cells.index]
-    return find_people(table, roles, np.where(is_blank, -1, strata))
+    return table.people.setdefault(key, find_people(table, roles, np.where(is_blank, -1, strata)))
 
 
 def _name(key: Key) -> str:

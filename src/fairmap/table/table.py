@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from fairmap.arrays import Ints
 from fairmap.files.values import as_text
 from fairmap.messages import FairmapError, quoted
 from fairmap.randomness import Keys, text_keys
@@ -24,6 +25,7 @@ class Table:
             raise FairmapError(f"`date_order` is {' or '.join(DATE_ORDERS)}, not {quoted(date_order)}.")
         self.frame, self.header = frame, Header(frame)
         self._cells = {name: Cells(_dense(frame[label])) for name, label in self.header.labels.items()}
+        self.people: dict[str, Ints] = {}  # by the roles that they were found under, since that is slow
         self.conventions = Conventions(list(self._cells.values()), decimal, date_order)
 
     def __len__(self) -> int:

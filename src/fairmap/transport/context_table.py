@@ -10,10 +10,6 @@ class ContextTable:
     by_group: bool
     logits: Floats  # contexts x codes
 
-    @property
-    def is_plain(self) -> bool:
-        return len(self.levels) == 1 and not self.by_group
-
     def contexts(self, codes: Ints, groups: Ints) -> Ints:
         found = groups * self.by_group
         for j, levels in self.levels.items():

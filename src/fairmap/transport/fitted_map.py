@@ -1,18 +1,16 @@
 """All that applying a map needs, and the only thing that is saved."""
 
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from fairmap.arrays import Floats, Ints
+from fairmap.cores import on_all_cores
 from fairmap.encoding.profile import Profile
 from fairmap.encoding.schema import Parsed, Schema
-from fairmap.messages import FairmapError, listed, tracked
+from fairmap.messages import FairmapError, listed
 from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 from fairmap.table.table import Table
@@ -20,8 +18,10 @@ from fairmap.transport.keying import Keying
 from fairmap.transport.partial import PartialRepair
 from fairmap.transport.step import Batch, Step
 
-_BLOCK_ROWS = 16_384  # mapped at a time, which bounds the working memory
-_MOST_THREADS = 4  # each holds a block, and between NumPy calls they wait for each other
+_FEWEST_BLOCK_ROWS, _MOST_BLOCK_ROWS = (
+    3000,
+    25_000,
+)  # worth a thread; mapped at a time, which bounds the memory
 
 
 @stored("provenance")
@@ -85,8 +85,7 @@ class FittedMap:
         """Rows x the schema's columns, mapped."""
         after, schema = before.copy(), self.schema
 
-        def map_block(start: int) -> None:
-            rows = np.arange(start, min(start + _BLOCK_ROWS, len(before)))
+        def map_block(rows: Ints) -> None:
             for attempt in range(self.attempts):
                 values, draws = schema.fold(before[rows]), row_rng[rows]
                 draws = draws.fork("attempt", attempt) if attempt else draws
@@ -95,16 +94,8 @@ class FittedMap:
                 if not len(rows := rows[failed]):
                     return
 
-        if len(before) <= _BLOCK_ROWS:
-            map_block(0)
-            return after
-        # NumPy lets other threads run while it works, and blocks share out better than small matrices do.
-        with (
-            threadpool_limits(1, "blas"),
-            ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool,
-        ):
-            starts = range(0, len(before), _BLOCK_ROWS)
-            list(zip(tracked("Mapping", starts), pool.map(map_block, starts), strict=True))
+        blocks = max(-(-len(before) // _MOST_BLOCK_ROWS), min(len(before) // _FEWEST_BLOCK_ROWS, 4), 1)
+        list(on_all_cores("Mapping", map_block, np.array_split(np.arange(len(before)), blocks)))
         return after
 
 

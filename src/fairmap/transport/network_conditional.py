@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.stored import stored
@@ -21,8 +22,8 @@ _CACHED_ROWS = 1024  # their sums fit the processor's cache
 class _Contributions(NamedTuple):
     """The trend's centre, the logits, the trend's scale and the hidden units are all sums over the inputs."""
 
-    by_code: Floats  # a row for each group, then for each code of each source
-    starts: Ints  # where the groups' rows start, and each source's
+    by_code: Floats  # a row for each group, then for each code of each source, perhaps once for each group
+    starts: Ints  # groups x where the groups' rows start, and each source's
     by_centre: Floats  # what a unit of the trend's centre adds to the rest
 
 
@@ -45,12 +46,12 @@ class NetworkConditional(ConditionalModel):
 
     @cached_property
     def _inputs(self) -> list[int]:
-        alone = (j for table in self.tables if table.is_plain for j in table.levels)
+        alone = (j for table in self.tables if len(table.levels) == 1 for j in table.levels)
         return sorted({*self.parents, *(self.trend.slopes if self.trend else ()), *alone})
 
     @cached_property
     def _joint_tables(self) -> list[ContextTable]:
-        return [table for table in self.tables if not table.is_plain]
+        return [table for table in self.tables if len(table.levels) > 1]
 
     @cached_property
     def differs(self) -> Mask:
@@ -63,11 +64,23 @@ class NetworkConditional(ConditionalModel):
         return replace(self, offsets=offsets)
 
     def distribution(self, codes: Ints, groups: Ints) -> Floats:
+        if len(codes) <= _CACHED_ROWS:
+            return self._distribution(codes, groups)
+        # Rows that are alike in all that it reads are worked out once.
+        keys = groups.astype(np.uint64)
+        for j in self.sources:
+            keys = keys * np.uint64(0x9E3779B97F4A7C15) + codes[:, j].astype(np.uint64)
+        index, distinct = pd.factorize(keys)
+        rows = np.zeros(len(distinct), int)
+        rows[index] = np.arange(len(codes))
+        return self._distribution(codes[rows], groups[rows])[index]
+
+    def _distribution(self, codes: Ints, groups: Ints) -> Floats:
         (by_code, starts, by_centre), size = self._contributions, self.offsets.shape[1]
         result = np.empty((len(codes), size))
         for start in range(0, len(codes), _CACHED_ROWS):
             rows = slice(start, start + _CACHED_ROWS)
-            picks = np.column_stack([groups[rows], codes[rows][:, self._inputs]]) + starts
+            picks = np.column_stack([groups[rows], codes[rows][:, self._inputs]]) + starts[groups[rows]]
             # Added in order: a matrix product in single precision would round by the batch's size.
             sums = by_code[picks[:, 0]]
             for column in picks.T[1:]:
@@ -104,17 +117,25 @@ class NetworkConditional(ConditionalModel):
         intercepts = self.trend.intercepts[read] if self.trend else 0 * read
         blocks = [np.column_stack([intercepts, group_features(groups)[read] @ by_group])]
         blocks[0][:, 1 : 1 + size] += self.offsets
+        starts = [np.zeros(groups, int)]
         for j in self._inputs:
-            own = [t.logits[t.levels[j]] for t in self.tables if t.is_plain and j in t.levels]
-            block = np.zeros((len(own[0] if own else (slopes | self.parents)[j]), 1 + first.shape[1]))
-            block[:, 1 : 1 + size] += sum(own)
-            block[:, 0] = slopes.get(j, 0)
+            own = [
+                table.logits.reshape(groups if table.by_group else 1, -1, size)[:, table.levels[j]]
+                for table in self.tables
+                if list(table.levels) == [j]
+            ]
+            codes = own[0].shape[1] if own else len((slopes | self.parents)[j])
+            block = np.zeros((max(map(len, own), default=1), codes, 1 + first.shape[1]))
+            block[..., 1 : 1 + size] += sum(own)
+            block[..., 0] = slopes.get(j, 0)
             if j in self.parents:
-                block[:, 1:] += self.parents[j] @ weights[j]
-            block[:, 1 : 1 + size] += self.excluded_logit * self.excluded.get(j, False)
-            blocks.append(block)
-        starts = np.cumsum([0, *map(len, blocks[:-1])])
-        return _Contributions(np.vstack(blocks).astype(np.float32), starts, by_centre.astype(np.float32))
+                block[..., 1:] += self.parents[j] @ weights[j]
+            block[..., 1 : 1 + size] += self.excluded_logit * self.excluded.get(j, False)
+            starts.append(sum(map(len, blocks)) + codes * (np.arange(groups) % len(block)))
+            blocks.append(np.vstack(list(block)))
+        return _Contributions(
+            np.vstack(blocks).astype(np.float32), np.column_stack(starts), by_centre.astype(np.float32)
+        )
 
 
 def group_features(groups: int) -> Floats:

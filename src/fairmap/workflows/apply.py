@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow.parquet as pq
 
+from fairmap.cores import on_all_cores
 from fairmap.encoding.drift import DriftCount
 from fairmap.files.atomic import check_folder, claiming, locked, replacing_folder
 from fairmap.files.formats import check_ending, has_types, open_table, write_table
@@ -58,7 +59,10 @@ def apply_to_file(
                 else "The rows keep their order, which could reveal their group. `fairmap run` shuffles them."
             )
         with mapper_over(table_mapper, workers, scheduler) as mapper:
-            frames = table_mapper.watch(mapper(TableMapper.map_chunk, source.chunks()))
+            if workers or scheduler:
+                frames = table_mapper.watch(mapper(TableMapper.map_chunk, source.chunks()))
+            else:
+                frames = table_mapper.watch(on_all_cores("Mapping", table_mapper.map_chunk, source.chunks()))
             if not by_part:
                 write_table(output, frames, source)
                 return

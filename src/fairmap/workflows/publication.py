@@ -9,10 +9,12 @@ import pandas as pd
 from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
-from fairmap.arrays import Ints, Mask
+from fairmap.arrays import Ints, Mask, differs
 from fairmap.auditing.metrics.exposure import Gate
+from fairmap.auditing.order import follows_a_sequence, order_reveals
 from fairmap.auditing.preparation import Tables, prepare
 from fairmap.auditing.remedy import columns_to_drop
+from fairmap.encoding.schema import Schema
 from fairmap.messages import FairmapError, notice, quietly, tracked
 from fairmap.methods.base import BaseMap
 from fairmap.methods.certified import CertifiedMap
@@ -21,13 +23,13 @@ from fairmap.report.flags import objections
 from fairmap.report.gates import is_on_protection
 from fairmap.report.record import Context
 from fairmap.report.result import Report
+from fairmap.table.columns import CategoryColumn
 from fairmap.table.folds import FOLDS, stratified_group_folds
 from fairmap.table.groups import people_of
 from fairmap.table.roles import Roles, as_list
 from fairmap.table.sampling import Drawn
 from fairmap.table.table import Table
 from fairmap.workflows.reporting import AuditOptions, report_on
-from fairmap.workflows.shuffling import order_would_tell
 
 # A third of fewer rows cannot tell a leak of 0.05 from chance, so every third is held out in turn.
 _CROSS_FITTED_ROWS = 3000
@@ -78,7 +80,7 @@ class Publisher:
             if len(frame) < _CROSS_FITTED_ROWS:
                 unseen, held = self._cross_fitted(fitted, mapped, folds)
             written = original.like(self.as_written(mapped))
-            shuffle = not self.keep_order and order_would_tell(schema, original, written)
+            shuffle = not self.keep_order and _order_would_tell(schema, original, written)
             positions = None if shuffle else frame.index.to_numpy()
             tables = Tables(
                 original,
@@ -140,7 +142,7 @@ class Publisher:
         with quietly():
             written = original.like(self.as_written(fitted.adjusted(allow_drift=True).transform(frame)))
             can_certify = not roles.carried and not roles.fixed
-            shuffle = not self.keep_order and (can_certify or order_would_tell(schema, original, written))
+            shuffle = not self.keep_order and (can_certify or _order_would_tell(schema, original, written))
             certificate = fitted.certify_chunks(self.chunks(), is_shuffled=shuffle)
         if shuffle:
             notice(
@@ -190,3 +192,14 @@ class Publisher:
                 held |= rows
         rest = mapped[~held | (folds == FOLDS - 1)]
         return pd.concat([*pieces, rest]).loc[frame.index, mapped.columns], held
+
+
+def _order_would_tell(schema: Schema, original: Table, mapped: Table) -> bool:
+    """Whether the groups come in an order, or a moved cell would stand out from a sequence."""
+    if order_reveals(original.frame.index.to_numpy(), schema.groups.assign(original)):
+        return True
+    before, after = (schema.parse(table).values.T for table in (original, mapped))
+    return any(
+        differs(old, new).any() and follows_a_sequence(old, ordered=not isinstance(column, CategoryColumn))
+        for column, old, new in zip(schema.columns, before, after, strict=True)
+    )

@@ -9,25 +9,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fairmap.arrays import Floats, differs
-from fairmap.auditing.order import follows_a_sequence, order_reveals
-from fairmap.encoding.schema import Schema
+from fairmap.arrays import Floats
 from fairmap.randomness import RowGenerator
-from fairmap.table.columns import CategoryColumn
-from fairmap.table.table import Table
 
 _MOST_PILES = 200  # each is an open file
-
-
-def order_would_tell(schema: Schema, original: Table, mapped: Table) -> bool:
-    """Whether the groups come in an order, or a moved cell would stand out from a sequence."""
-    if order_reveals(original.frame.index.to_numpy(), schema.groups.assign(original)):
-        return True
-    before, after = (schema.parse(table).values.T for table in (original, mapped))
-    return any(
-        differs(old, new).any() and follows_a_sequence(old, ordered=not isinstance(column, CategoryColumn))
-        for column, old, new in zip(schema.columns, before, after, strict=True)
-    )
 
 
 def shuffled(frames: Iterable[pd.DataFrame], seed: int, piles: int, folder: Path) -> Iterator[pd.DataFrame]:

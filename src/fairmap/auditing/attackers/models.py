@@ -18,13 +18,15 @@ from fairmap.arrays import Floats, Ints, Mask
 from fairmap.auditing.attackers.scales import FeatureScales
 
 _LARGE = 2000  # rows that can spare some for early stopping
+_MANY_CLASSES = 10  # each has trees of its own, and past this many too few rows for large ones
 
 
-def _trees(categorical: Mask, stops_early: bool) -> Any:
+def _trees(categorical: Mask, stops_early: bool, classes: int) -> Any:
     return HistGradientBoostingClassifier(
         categorical_features=categorical,
         early_stopping=stops_early,
         n_iter_no_change=8,
+        max_leaf_nodes=31 if classes <= _MANY_CLASSES else 8,
         max_depth=None if stops_early else 3,
         max_iter=100 if stops_early else 60,
         random_state=0,
@@ -51,7 +53,7 @@ class Classifier:
 @dataclass(frozen=True)
 class ClassifierRecipe:
     view: Callable[[FeatureScales, Floats], Floats]
-    build: Callable[[Mask, bool], Any]
+    build: Callable[[Mask, bool, int], Any]
     most_rows: int | None = None
 
     def fit(
@@ -76,7 +78,7 @@ class ClassifierRecipe:
                 DummyClassifier(strategy="most_frequent").fit(known, known), lambda values: values
             )
         categorical = scales.categorical[varied] if self.view is FeatureScales.coded else varied
-        estimator = self.build(categorical, bool(len(inputs) > _LARGE and counts.min() >= 10))
+        estimator = self.build(categorical, bool(len(inputs) > _LARGE and counts.min() >= 10), len(counts))
         weights = np.ones(len(classes)) if weights is None else weights[::step] + 1e-12
         weights = weights / np.bincount(classes, weights)[classes] if balanced else weights
         weights = weights / weights.mean() if np.ptp(weights) else None
@@ -96,7 +98,7 @@ MODELS = {
     "boosting": ClassifierRecipe(FeatureScales.boxed, lambda *_: GradientBoostingClassifier(random_state=0)),
     "svm": ClassifierRecipe(FeatureScales.boxed, lambda *_: SVC(), most_rows=6000),
     "mlp": ClassifierRecipe(
-        FeatureScales.boxed, lambda _, large: MLPClassifier(early_stopping=large, random_state=0)
+        FeatureScales.boxed, lambda _, large, __: MLPClassifier(early_stopping=large, random_state=0)
     ),
     "tree": ClassifierRecipe(FeatureScales.boxed, lambda *_: DecisionTreeClassifier(random_state=0)),
     "logistic": ClassifierRecipe(FeatureScales.boxed, lambda *_: LogisticRegression(max_iter=200)),

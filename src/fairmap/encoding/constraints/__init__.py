@@ -45,14 +45,15 @@ def find_constraints(search: ConstraintSearch) -> list[Constraint]:
 def with_parts(constraints: Sequence[Constraint], values: Floats) -> Floats:
     """A copy of the columns, followed by the parts."""
     splitting = sorted((c for c in constraints if c.parts), key=lambda c: min(c.parts))
-    wide = np.hstack([values, np.zeros((len(values), sum(len(c.parts) for c in splitting)))])
+    wide = np.zeros((len(values), values.shape[1] + sum(len(c.parts) for c in splitting)), order="F")
+    wide[:, : values.shape[1]] = values
     for constraint in splitting:
         constraint.measure(wide)
     return wide
 
 
 def fold(constraints: Sequence[Constraint], wide: Floats) -> Floats:
-    folded = wide.copy()
+    folded = wide.copy("K")
     for constraint in constraints:
         constraint.fold(wide, folded)
     return folded

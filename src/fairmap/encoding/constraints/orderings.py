@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import compress
 
 import numpy as np
 
@@ -120,7 +119,7 @@ def _ordered_pairs(values: Floats, columns: list[int]) -> list[tuple[int, int]]:
     """Two columns that are equal wherever both are filled keep the order of `columns`."""
     glance, found = values[:: len(values) // 200 + 1][:, columns], dict[tuple[int, int], None]()
     for k, low in enumerate(columns):
-        for high in compress(columns, ~(glance[:, [k]] > glance).any(axis=0)):
+        for high in np.array(columns)[~(glance[:, [k]] > glance).any(axis=0)].tolist():
             if high != low and (high, low) not in found and _is_ordered(values[:, low], values[:, high]):
                 found[low, high] = None
     return list(found)
