@@ -284,6 +284,7 @@ def test_json_lines_are_valid_and_bounded(staff):
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a full device and SIGHUP")
 def test_a_hang_up_and_a_full_disk_leave_no_draft(staff):
     command = [sys.executable, "-m", "fairmap"]
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # under nohup, the command would inherit its being ignored
     with subprocess.Popen(
         [*command, "apply", "map", "-", "-o", "late.csv"], stdin=subprocess.PIPE
     ) as waiting:
@@ -291,7 +292,7 @@ def test_a_hang_up_and_a_full_disk_leave_no_draft(staff):
             with pytest.raises(subprocess.TimeoutExpired):
                 waiting.wait(0.05)
         waiting.send_signal(signal.SIGHUP)
-        assert waiting.wait() == 128 + signal.SIGHUP
+        assert waiting.wait(60) == 128 + signal.SIGHUP
     with Path("/dev/full").open("w") as full:
         words = ["audit", "in.csv", "--sensitive", "sex", "--attackers", "linear", "-o", "out"]
         done = subprocess.run([*command, *words], stdout=full, stderr=subprocess.PIPE, text=True, check=False)

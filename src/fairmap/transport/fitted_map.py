@@ -83,14 +83,19 @@ class FittedMap:
 
     def map_columns(self, before: Floats, groups: Ints, row_rng: RowGenerator) -> Floats:
         """Rows x the schema's columns, mapped."""
-        after, schema = before.copy(), self.schema
+        after, schema, full = before.copy(), self.schema, self.in_full().steps
+        partial = [step for step in self.steps if isinstance(step, PartialRepair) and step.amount < 1]
 
         def map_block(rows: Ints) -> None:
             for attempt in range(self.attempts):
-                values, draws = schema.fold(before[rows]), row_rng[rows]
-                draws = draws.fork("attempt", attempt) if attempt else draws
-                mapped = apply_steps(self.steps, Batch(schema.variables, values, values, groups[rows], draws))
+                values = schema.fold(before[rows])
+                batch = Batch(schema.variables, values, values, groups[rows], row_rng[rows])
+                draws = batch.row_rng.fork("attempt", attempt) if attempt else batch.row_rng
+                mapped = apply_steps(full, replace(batch, row_rng=draws))
                 after[rows], failed = schema.unfold(before[rows], mapped, draws)
+                if partial:  # toward the same image at any amount, and on one coin for all attempts
+                    mapped = apply_steps(partial, replace(batch, values=mapped))
+                    after[rows] = schema.unfold(before[rows], mapped, draws)[0]
                 if not len(rows := rows[failed]):
                     return
 

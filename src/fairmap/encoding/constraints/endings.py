@@ -90,10 +90,10 @@ class Ending(Constraint):
             # A value that is too round stood for all those around it.
             reach = steps[present] * (present < wanted) * (1 + k / 4) + steps[wanted] * k / 2
             try_rng = row_rng[rows].fork(k)
-            found = self._near(
-                after[rows, self.column] + reach * (try_rng.uniform("shift") - 0.5), wanted, try_rng
-            )
-            low, high = self.discretiser.amount_range
+            shifted = after[rows, self.column] + reach * (try_rng.uniform("shift") - 0.5)
+            # At an end of the range, the nearest point may lie outside it.
+            (low, high), margin = self.discretiser.amount_range, steps[wanted] * k / self.tries
+            found = self._near(shifted.clip(low + margin, high - margin), wanted, try_rng)
             reached = self.endings(found) if self.part else np.nan_to_num(self.endings(found))
             fits = (reached == wanted) & (found >= low) & (found <= high)
             after[rows[fits], self.column] = found[fits]
