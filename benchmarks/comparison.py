@@ -1,88 +1,88 @@
-"""Every method and every peer on Adult by sex: fit on two thirds, map the rest, and attack the result."""
+"""Our maps beside other libraries' repairs: fit on two thirds of a table, map the rest, and audit the result."""
 
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from benchmarks.measuring import print_row, spent
 from benchmarks.peers import PEERS
+from benchmarks.tables import Task, tasks
+from fairmap.auditing.audit import Audit
 from fairmap.auditing.preparation import Tables, prepare
-from fairmap.datasets import load_adult
+from fairmap.auditing.registry import figures_of
+from fairmap.methods.registry import make_map
+from fairmap.table.learning import learn_groups
+from fairmap.table.roles import Roles
+from fairmap.table.table import Table
 
-ROLES = {"sensitive": "sex", "privileged": "Male"}
+ROLES = {"sensitive": "group", "privileged": "privileged", "label": "good", "favourable": True}
+OURS = {
+    "`sequential`": ("sequential", {}),
+    "`sequential`, `keep_rank=false`": ("sequential", {"keep_rank": False}),
+    "`blind`": ("blind", {}),
+    "`certified`": ("certified", {}),
+}
+ON_ADULT = {f"`{method}`": (method, {}) for method in ("fm", "barycenter", "dirm")}
 
 
-def split() -> tuple[pd.DataFrame, pd.DataFrame]:
-    table = load_adult().drop(columns="income").sample(frac=1, random_state=0, ignore_index=True)
+def split(task: Task) -> tuple[pd.DataFrame, pd.DataFrame]:
+    table = task.features.assign(group=np.where(task.protected, "protected", "privileged"), good=task.good)
+    table = table.sample(frac=1, random_state=0, ignore_index=True)
     return table[len(table) // 3 :], table[: len(table) // 3]
 
 
-def repair(name: str, output: str) -> None:
-    from fairmap.methods.registry import make_map
-
-    train, test = split()
+def repair(table: str, name: str, output: str) -> None:
+    train, test = split(next(task for task in tasks() if task.name == table))
     start = time.perf_counter()
     if name in PEERS:
-        mapped = PEERS[name](
-            *(
-                part
-                for own in (train, test)
-                for part in (own.drop(columns="sex"), (own["sex"] != "Male").to_numpy())
-            )
+        sides = (
+            (own.drop(columns=["group", "good"]), (own["group"] == "protected").to_numpy())
+            for own in (train, test)
         )
+        mapped = PEERS[name](*next(sides), *next(sides))
     else:
-        mapped = make_map(name, **ROLES, random_state=0).fit(train).transform(test)
+        method, settings = (OURS | ON_ADULT)[name]
+        mapped = make_map(method, **ROLES, **settings, random_state=0).fit(train).transform(test)
     mapped.attrs["seconds"] = time.perf_counter() - start
     mapped.to_parquet(output)
 
 
-def main() -> None:
-    from fairmap import audit
-    from fairmap.auditing.metrics.attacks import attack
-    from fairmap.auditing.metrics.cost import measure_cost
-    from fairmap.methods.registry import METHODS
-    from fairmap.table.learning import learn_groups
-    from fairmap.table.roles import Roles
-    from fairmap.table.table import Table
+def figures(test: pd.DataFrame, mapped: pd.DataFrame) -> list[str]:
+    original = Table(test)
+    roles = Roles.resolve(original.header, ROLES)
+    data = prepare(Tables(original, Table(mapped), roles, learn_groups(original, roles))).data
+    audit = Audit(data, ["trees", "linear", "traces"])
+    errors, chance = audit.attacks.rc.ber_by_attacker, data.chance
+    plain = chance - max(abs(chance - errors[name]) for name in ("trees", "linear"))
+    found = figures_of(audit, ["ber", "auc", "moved_prot", "moved_priv"])
+    return [f"{figure:.3f}" for figure in (plain, *found.values())]
 
-    test, times = Table(split()[1]), {}
-    roles = Roles.resolve(test.header, ROLES)
-    print_row(
-        "Method",
+
+def main() -> None:
+    measures = (
         "BER",
         "BER, seeing traces",
+        "AUC",
         "Moved, protected",
         "Moved, privileged",
         "Seconds",
         "Peak MB",
-        header=True,
     )
-    raw = audit(test.frame, **ROLES).findings.protection.before.ber_by_attacker
-    print_row("no repair", f"{min(raw['trees'], raw['linear']):.3f}", f"{raw['traces']:.3f}", 0, 0, "", "")
+    print_row("Table", "Repair", *measures, header=True)
     with tempfile.TemporaryDirectory() as folder:
-        for name in [*PEERS, *(method for method in METHODS if method != "score")]:
-            peak = spent("-m", "benchmarks.comparison", name, output := Path(folder, "mapped.parquet"))[1]
-            mapped = pd.read_parquet(output)
-            data = prepare(Tables(test, Table(mapped), roles, learn_groups(test, roles))).data
-            errors = attack(data, data.after, ["trees", "linear", "traces"])[0].ber_by_attacker
-            cost, times[name] = measure_cost(data, data.after.values, []), mapped.attrs["seconds"]
-            figures = (
-                min(errors["trees"], errors["linear"]),
-                errors["traces"],
-                cost.protected.moved.value,
-                cost.privileged.moved.value,
-            )
-            print_row(
-                name if name in PEERS else f"`{name}`",
-                *(f"{figure:.3f}" for figure in figures),
-                f"{times[name]:.1f}",
-                f"{peak:,.0f}",
-            )
-    for name in ("sequential", "barycenter"):
-        print(f"\n`{name}` is {times['POT EMDTransport'] / times[name]:.1f} times as fast as EMDTransport.")
+        for task in tasks():
+            test, output = split(task)[1], Path(folder, "mapped.parquet")
+            print_row(task.name, "none", *figures(test, test.drop(columns="group")), "", "")
+            for name in [*PEERS, *OURS, *(ON_ADULT if task.name == "Adult" else [])]:
+                peak = spent("-m", "benchmarks.comparison", task.name, name, output)[1]
+                mapped = pd.read_parquet(output)
+                print_row(
+                    task.name, name, *figures(test, mapped), f"{mapped.attrs['seconds']:.1f}", f"{peak:,.0f}"
+                )
 
 
 if __name__ == "__main__":

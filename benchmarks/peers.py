@@ -5,28 +5,32 @@ import pandas as pd
 
 
 class Coding:
-    """Numbers standardised and categories one-hot; and the way back."""
+    """Numbers standardised and categories one-hot, with a mark for each blank; and the way back."""
 
     def __init__(self, train: pd.DataFrame) -> None:
         self.train, self.numbers = train, list(train.select_dtypes("number"))
-        self.levels = {name: np.unique(train[name]) for name in train if name not in self.numbers}
+        self.levels = {name: train[name].dropna().unique() for name in train if name not in self.numbers}
+        self.with_blanks = list(train.columns[train.isna().any()])
 
     def encode(self, table: pd.DataFrame) -> np.ndarray:
         numbers = (table[self.numbers] - self.train[self.numbers].mean()) / self.train[self.numbers].std()
-        hot = [table[name].to_numpy()[:, None] == levels for name, levels in self.levels.items()]
-        return np.column_stack([numbers, *hot]).astype(float)
+        hot = [table[name].to_numpy()[:, None] == np.array(levels) for name, levels in self.levels.items()]
+        return np.column_stack([numbers.fillna(0), *hot, table[self.with_blanks].isna()]).astype(float)
 
     def decode(self, points: np.ndarray) -> pd.DataFrame:
         columns = {}
         for name, scores in zip(self.numbers, points.T, strict=False):
-            known = np.unique(self.train[name])
+            known = np.unique(self.train[name].dropna())
             values = scores * self.train[name].std() + self.train[name].mean()
             columns[name] = known[np.searchsorted((known[1:] + known[:-1]) / 2, values)]
         start = len(self.numbers)
         for name, levels in self.levels.items():
             columns[name] = levels[points[:, start : start + len(levels)].argmax(axis=1)]
             start += len(levels)
-        return pd.DataFrame(columns)[list(self.train)]
+        table = pd.DataFrame(columns)[list(self.train)]
+        for name, marks in zip(self.with_blanks, points[:, start:].T, strict=False):
+            table[name] = table[name].mask(marks > 0.5)
+        return table
 
 
 def correlation_remover(train, train_protected, test, protected):

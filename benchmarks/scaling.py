@@ -12,12 +12,16 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from benchmarks.measuring import print_row, seconds, spent
-from fairmap import SequentialMap
+from fairmap import SequentialMap, audit
 from fairmap.datasets import load_adult
 
+ROLES = {"sensitive": "sex", "privileged": "Male"}
+_COPY_CSV = "import pandas, sys; pandas.read_csv(sys.argv[1]).to_csv(sys.argv[2], index=False)"
+_COPY_PARQUET = "import pyarrow.parquet as pq, sys; pq.write_table(pq.read_table(sys.argv[1]), sys.argv[2])"
 
-def fit(table: pd.DataFrame) -> SequentialMap:
-    return SequentialMap(sensitive="sex", privileged="Male", label="income", random_state=0).fit(table)
+
+def fit(table: pd.DataFrame, **roles) -> SequentialMap:
+    return SequentialMap(**ROLES, **roles, random_state=0).fit(table)
 
 
 def like_adult(adult: pd.DataFrame, rows: int, seed: int) -> pd.DataFrame:
@@ -27,16 +31,25 @@ def like_adult(adult: pd.DataFrame, rows: int, seed: int) -> pd.DataFrame:
     return table.assign(fnlwgt=weights.clip(adult["fnlwgt"].min(), adult["fnlwgt"].max()))
 
 
-def widened(table: pd.DataFrame, times: int) -> pd.DataFrame:
+def widened(table: pd.DataFrame, columns: int) -> pd.DataFrame:
     """Further copies of the columns, each from another person of the same sex."""
     table = table.sort_values("sex", ignore_index=True)
-    others = (
-        table.groupby("sex").sample(frac=1, random_state=k).drop(columns=["sex", "income"])
-        for k in range(1, times)
+    copies = (
+        table.groupby("sex")
+        .sample(frac=1, random_state=k)
+        .drop(columns="sex")
+        .reset_index(drop=True)
+        .add_suffix(f" {k}")
+        for k in range(columns // (table.shape[1] - 1) + 1)
     )
-    return pd.concat(
-        [table, *(own.reset_index(drop=True).add_suffix(f" {k}") for k, own in enumerate(others))], axis=1
-    )
+    wide = pd.concat([table["sex"], *copies], axis=1).iloc[:, : columns + 1]
+    return wide.sample(frac=1, random_state=0, ignore_index=True)
+
+
+def in_groups(table: pd.DataFrame, groups: int) -> pd.DataFrame:
+    """Each sex is parted by lot."""
+    lots = np.random.default_rng(0).integers(groups // 2, size=len(table))
+    return table.assign(sex=table["sex"] + np.where(lots > 0, lots.astype(str), ""))
 
 
 def compare(what: str, ours: float, reference: str, theirs: float, unit: str = "s") -> None:
@@ -44,17 +57,32 @@ def compare(what: str, ours: float, reference: str, theirs: float, unit: str = "
 
 
 def fitting() -> None:
-    adult = load_adult()
+    adult = load_adult().drop(columns="income")
     print_row("Work", "Measured", "Reference", "Measured", "Ratio", header=True)
-    small, large = (like_adult(adult, rows, 0) for rows in (30_000, 300_000))
-    base = seconds(partial(fit, small))
-    compare("Fit on 300,000 rows", seconds(partial(fit, large)), "30,000 rows", base)
-    compare("Fit on 130 columns", seconds(partial(fit, widened(small, 10))), "13 columns", base)
+
+    def growth(what: str, work, tables, reference: str) -> None:
+        small, large = (seconds(partial(work, table)) for table in tables)
+        compare(what, large, reference, small)
+
+    audited = partial(audit, **ROLES)
+    growth(
+        "Fit on 300,000 rows", fit, (like_adult(adult, rows, 0) for rows in (30_000, 300_000)), "30,000 rows"
+    )
+    growth("Fit on 300 columns, 3,000 rows", fit, (widened(adult[:3000], k) for k in (30, 300)), "30 columns")
+    growth(
+        "Audit of 300 columns, 1,500 rows",
+        audited,
+        (widened(adult[:1500], k) for k in (30, 300)),
+        "30 columns",
+    )
+    growth(
+        "Audit of 40 groups, 6,000 rows", audited, (in_groups(adult[:6000], k) for k in (4, 40)), "4 groups"
+    )
 
 
 def applying() -> None:
     adult = load_adult()
-    fitted = fit(adult[:30_000])
+    fitted = fit(adult[:30_000], label="income", keep_rank=False)
     print_row("Work", "Measured", "Reference", "Measured", "Ratio", header=True)
     features, records = adult.drop(columns="income"), adult[-300:].to_dict("records")
     encoder = make_column_transformer(
@@ -73,28 +101,36 @@ def applying() -> None:
         1000 * theirs,
         "ms",
     )
-    ours, theirs = (
-        min(spent(*words)[0] for _ in range(5))
-        for words in (["-m", "fairmap", "--help"], ["-c", "import pandas"])
-    )
-    compare("`fairmap --help`", ours, "`import pandas`", theirs)
-
     with tempfile.TemporaryDirectory() as folder:
-        saved, table, output = (Path(folder, name) for name in ("map", "in.csv", "out.csv"))
+        saved, ranked, table, output = (Path(folder, name) for name in ("map", "ranked", "in.csv", "out.csv"))
         fitted.save(saved)
-        header, body = like_adult(adult, 10**6, 1).to_csv(index=False).split("\n", 1)
-        table.write_text(f"{header}\n{body}")
-        apply = partial(spent, "-m", "fairmap", "apply", saved, table, "-o", output, "--force")
-        million = apply()
-        copy = spent(
-            "-c",
-            "import pandas, sys; pandas.read_csv(sys.argv[1]).to_csv(sys.argv[2], index=False)",
-            table,
-            output,
+        fit(adult[:30_000], label="income").save(ranked)
+        apply = partial(spent, "-m", "fairmap", "apply", "--force")
+        adult[-1:].to_csv(table, index=False)
+        runs = [(apply(saved, table, "-o", output)[0], spent("-c", "import pandas")[0]) for _ in range(5)]
+        ours, theirs = np.min(runs, axis=0)
+        compare("`apply`, one row", ours, "`import pandas`", theirs)
+
+        rows, parquet = (
+            like_adult(adult, 10**6, 1),
+            [path.with_suffix(".parquet") for path in (table, output)],
         )
-        compare("`apply`, a million rows, CSV to CSV", million[0], "pandas `read_csv` and `to_csv`", copy[0])
+        rows.to_parquet(parquet[0])
+        header, body = rows.to_csv(index=False).split("\n", 1)
+        table.write_text(f"{header}\n{body}")
+        million = apply(saved, table, "-o", output)
+        copy = spent("-c", _COPY_CSV, table, output)[0]
+        compare("`apply`, a million rows, CSV to CSV", million[0], "pandas `read_csv` and `to_csv`", copy)
+        compare("The same, keeping ranks", apply(ranked, table, "-o", output)[0], "pandas", copy)
+        ours, theirs = apply(saved, parquet[0], "-o", parquet[1])[0], spent("-c", _COPY_PARQUET, *parquet)[0]
+        compare(
+            "`apply`, a million rows, Parquet to Parquet",
+            ours,
+            "pyarrow `read_table` and `write_table`",
+            theirs,
+        )
         with table.open("a") as file:
             file.writelines([body] * 9)
-        ten_million = apply()
-        compare("`apply`, ten million rows", ten_million[0], "one million", million[0])
+        ten_million = apply(saved, table, "-o", output)
+        compare("`apply`, ten million rows, CSV to CSV", ten_million[0], "one million", million[0])
         compare("Its peak memory", ten_million[1], "one million", million[1], "MB")

@@ -1,10 +1,9 @@
 """Post-processing of one model's scores, beside other libraries': on Adult, and on mortgages if they are at hand."""
 
 import logging
-import os
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -14,27 +13,11 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_predict
 
 from benchmarks.measuring import print_row
+from benchmarks.tables import tasks
 from fairmap import ScoreRepair
-from fairmap.datasets import load_adult
 
 MODEL = HistGradientBoostingClassifier(random_state=0)
 SPLITS = 3
-
-
-def tables() -> Iterator[tuple[str, pd.DataFrame, pd.Series, pd.Series]]:
-    """Each with its features, whether a row is protected, and whether its label is favourable."""
-    adult = load_adult()
-    yield "Adult", adult.drop(columns=["sex", "income"]), adult["sex"] == "Female", adult["income"] == ">50K"
-    if (path := Path(os.environ.get("FAIRMAP_DATA", ""), "hmda.csv.gz")).is_file():
-        loans = pd.read_csv(path)
-        minority = (loans["Race"] == "Black") | (loans["Ethnicity"] == "Hispanic")
-        rows = minority | ((loans["Race"] == "White") & (loans["Ethnicity"] == "Non-Hispanic"))
-        yield (
-            "HMDA",
-            loans.loc[rows, "Loan Amount":"Product Type"],
-            minority[rows],
-            loans["Low-Priced"][rows] == 1,
-        )
 
 
 def outputs(
@@ -98,7 +81,7 @@ def main() -> None:
     warnings.simplefilter("ignore")  # the peers'
     logging.getLogger("fairmap").setLevel(logging.ERROR)
     print_row("Table", "Told the group", "Repair", "Accuracy", "Parity gap", "AUC", header=True)
-    for name, features, protected, good in tables():
+    for name, features, protected, good in islice(tasks(), 2):
         protected, good, found = protected.to_numpy(), good.to_numpy(), []
         for split in range(SPLITS):
             held = np.random.default_rng(0).permutation(len(good)) % SPLITS == split
