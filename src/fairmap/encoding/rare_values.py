@@ -26,7 +26,9 @@ _FEWEST_PAIRS, _LEAST_Z, _LEAST_SHARE = 50, 5, 0.03
 @stored("rare_value_mixer", added={"lifts": {"pairs": []}, "own_equals": 0.0})
 class RareValueMixer:
     known: Floats  # the other groups' training values
-    donors: Floats  # the privileged group's rare values
+    donors: (
+        Floats  # the privileged group's rare values, once for each row, so that the commoner are joined more
+    )
     frequent: Floats  # these stay
     #: Groups x (unseen, known): the share of values that join a donor. If negative, that share of rows
     #: parts from its equals.
@@ -51,7 +53,10 @@ class RareValueMixer:
         rare, known = values[rows], np.isin(values[rows], self.known)
         share = self.joining[groups[rows], known.astype(int)]
         # A moved value no longer equals those of similar rows, so it takes a donor's, to recur as often as real ones.
-        share[(rare != originals[rows]) & ~np.isin(originals[rows], self.known) & (share > 0)] = 1
+        moved = (rare != originals[rows]) & (share > 0)
+        share[moved] = np.where(
+            np.isin(originals[rows][moved], self.known), share[moved] + self.own_equals / 2, 1
+        )
         for lift in [] if codes is None else [lifts[codes[rows, j]] for j, lifts in self.lifts.items()]:
             share += (share + self.own_equals).clip(0) * (lift - 1)
         parts = row_rng[rows].uniform("part") < np.maximum(-share, self.parting)
@@ -138,7 +143,7 @@ def _keeps_to_groups(values: Floats, groups: Ints) -> bool:
 
 def _unfitted(values: Floats, groups: Ints) -> RareValueMixer:
     rare = _counts(values) <= 3 * _RARE_COUNT
-    known, donors = np.unique(values[rare & (groups > 0)]), np.unique(values[rare & (groups == 0)])
+    known, donors = np.unique(values[rare & (groups > 0)]), np.sort(values[rare & (groups == 0)])
     return RareValueMixer(known, donors, np.unique(values[~rare]), np.zeros((groups.max() + 1, 2)), 0, {})
 
 
