@@ -24,7 +24,7 @@ from fairmap.transport.trees import BoostedTrees
 _FEWEST_LABELS = 100
 _LEVELS = 24  # of the blind standing; each is a bin that the networks must learn
 # Noise in the rank that the chain is given makes its conditionals smooth, and so easier to fit. Little is needed where
-# the smallest group has many rows a code, and a choice among walks mends what is left.
+# the privileged and the largest protected group have many rows a code, and a choice among walks mends what is left.
 _ROWS_A_CODE, _BLURS = (8, 20), (0.8, 0.5, 0.07)  # under the first, between the two, and over the second
 _LEAST_BLUR_WITHOUT_CHOICE = 0.4
 _LEVEL_TEMPERATURE = 0.03  # of the score's variance: the same smoothing for the blind standing
@@ -60,7 +60,8 @@ def fit_rank_in_group(data: Dataset, *, may_select: bool) -> RankInGroup | None:
     quantiles = [fit_quantiles(group_scores if differ else scores) for group_scores in by_group]
     even_ranks = ((np.arange(len(data)) + 0.5) / len(data)).round(6)
     variable = _variable(even_ranks, 6, fixed=True)
-    rows_a_code = np.bincount(data.groups).min() / sum(each.size for each in inputs)
+    sizes = np.bincount(data.groups)
+    rows_a_code = min(sizes[0], sizes[1:].max()) / sum(each.size for each in inputs)
     blur = _BLURS[int(np.searchsorted(_ROWS_A_CODE, rows_a_code))]
     return RankInGroup(
         variable,
