@@ -22,7 +22,7 @@ from fairmap.transport.walks import WalkToBarycenter, WalkToPrivileged
 # The share that is redrawn starts at 3% at this many rows a column, and grows in inverse proportion.
 _FEW_ROWS_A_COLUMN, _LEAST_REDRAWN = 20, 0.03
 _MOST_REDRAWN = 0.1  # each redrawn cell is a changed one
-_REDRAWN_WITH_CHOICE = 2.5  # times as many, where the choice among walks keeps the rank all the same
+_REDRAWN_WITH_CHOICE = 3.3  # times as many, where the choice among walks keeps the rank all the same
 _TRIAL_ROWS = 1500  # compare the two walks' costs to about 4%
 # The sparing walk gives up people's order within a column, so it must save three times that noise.
 _LEAST_SAVING = 0.12
@@ -49,8 +49,8 @@ class SequentialMap(BaseMap):
         one further. "auto" is sparing for the groups in which that clearly changes less.
     redraw : bool, default=True
         In a group with under 20 rows for each column, whose distribution cannot be learned well, draw up to a
-        tenth of the cells anew from the privileged one, or a quarter where ranks are kept. That buys protection
-        with more change.
+        tenth of the cells anew from the privileged one, or a third where ranks are kept. That buys
+        protection with more change.
 
     Examples
     --------
