@@ -133,7 +133,7 @@ def test_scores_stay_on_their_lattice():
     assert np.mean([attack(mapped, new["group"], recurrence=True) for mapped in versions]) > 0.475
 
 
-def test_values_that_recur_within_one_group_are_mingled():
+def test_values_that_recur_within_one_group_are_shared_out():
     """Like survey weights: the groups' values have one law, but no value is shared, and B's recur more."""
     rng = np.random.default_rng(0)
     own = rng.permutation(900_000)[:12_000].reshape(2, -1)

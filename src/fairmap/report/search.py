@@ -13,6 +13,20 @@ from fairmap.report.terminal import as_plain_text
 from fairmap.tuning.fronts import Trial
 
 _SHOWN = ("ber", "ber_og", "pc_prot", "fid_priv", "fid_prot", "distance")
+_MEANINGS = {
+    "ber": "the best attacker's balanced error, where higher hides more",
+    "ber_og": "the same with the privileged rows left as they were",
+    "sacc": "its plain accuracy",
+    "sacc_og": "that accuracy with the privileged rows left as they were",
+    "mi": "the information that its guess gives of the group",
+    "pc_prot": "the share of mapped protected rows that pass for privileged",
+    "pc_all": "the share of all mapped rows that pass for privileged",
+    "pc_shuffled": "the share of rows that pass for the group that they were mapped to",
+    "fid_all": "how little all rows changed, where 1 is not at all",
+    "fid_priv": "how little the privileged rows changed",
+    "fid_prot": "how little the protected rows changed",
+    "distance": "from the ideal, by equation 22 of Fair Mapping",
+}
 
 
 @dataclass(frozen=True)
@@ -68,9 +82,8 @@ class SearchReport(Result):
         checks = {f"Trial {self.selected}": self.selected_check, "Starting settings": self.starting_check}
         shown = list(dict.fromkeys([*self.objectives, *_SHOWN]))
         return [
-            f"The objectives are {', '.join(self.objectives)}. On the front, trial {self.selected} is the "
-            "least "
-            f"distant from the ideal by equation 22. "
+            f"The search weighed {', '.join(self.objectives)}. The front is the trials that no other beats on all "
+            f"of them, and trial {self.selected} is its nearest to the ideal. "
             + (
                 "It did no better than the starting settings in cross-validation, so those are kept. "
                 * kept_start
@@ -89,6 +102,7 @@ class SearchReport(Result):
                     ]
                     for key in shown
                 ],
+                note=" ".join(f"{key}: {_MEANINGS[key]}." for key in shown if key in _MEANINGS),
             ),
             Grid(
                 f"The front, on validation rows, by {', '.join(self.attackers)}",
