@@ -74,8 +74,10 @@ def encoding_of(path: Path, given: str | None) -> str:
     with reading(path) as file:
         sample = file.read(_SAMPLE_BYTES) + file.readline(MOST_LINE_CHARACTERS).rstrip(b"\n")
     guess = codecs.lookup(chardet.detect(sample, max_bytes=len(sample) + 1)["encoding"] or "utf-8").name
-    if guess == "ascii" or guess.startswith("utf"):
-        return guess.replace("ascii", "utf-8")
+    if guess.startswith("utf"):
+        return guess
+    if sample.isascii():
+        return "utf-8"
     # A table has too few words for a guess to be sure, so only the usual one stands, and not beside any UTF-8.
     if (
         sample.decode(guess, "replace") == sample.decode("cp1252", "ignore")
