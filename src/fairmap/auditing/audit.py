@@ -129,7 +129,7 @@ class Audit:
             return [model.tables for model in self.own_models]
         versions = {
             "a model of the original table": self.data.before.values,
-            "that model, given the mapped rows": self.mapped,
+            "an unchanged model, given the mapped rows": self.mapped,
         }
         return [
             impact_tables(
