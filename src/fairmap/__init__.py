@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from fairmap.workflows.run import run as run
     from fairmap.workflows.search import search as search
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that `fairmap --help` does not wait for pandas and scikit-learn.
 _HOMES = {
