@@ -16,6 +16,7 @@ from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 
 _RARE_COUNT = 8  # rows; a value with more is modelled by group within its bin
+_LEAST_LIKELIER = 1.3  # for donors to differ in weight, which otherwise only adds noise
 _MOST_LIFTS, _PRIOR_EQUALS = 3, 20
 _MOST_ROWS = 40_000  # the shares are found by trying, at a sort each
 # Mixing changes nearly every protected cell, so the excess of equal values within groups must be sure, and must
@@ -26,9 +27,7 @@ _FEWEST_PAIRS, _LEAST_Z, _LEAST_SHARE = 50, 5, 0.03
 @stored("rare_value_mixer", added={"lifts": {"pairs": []}, "own_equals": 0.0})
 class RareValueMixer:
     known: Floats  # the other groups' training values
-    donors: (
-        Floats  # the privileged group's rare values, once for each row, so that the commoner are joined more
-    )
+    donors: Floats  # the privileged group's rare values, with the likelier ones repeated
     frequent: Floats  # these stay
     #: Groups x (unseen, known): the share of values that join a donor. If negative, that share of rows
     #: parts from its equals.
@@ -115,8 +114,8 @@ def _lifts(equals: Ints, contexts: Mapping[int, tuple[Ints, int]]) -> dict[int, 
 
 
 def _fitted(discretiser: Discretiser, values: Floats, groups: Ints, parting: float) -> RareValueMixer:
-    whole, held = _unfitted(values, groups), np.arange(len(values)) % 3 == 0
-    part, joining = _unfitted(values[~held], groups[~held]), whole.joining.copy()
+    whole, held = _unfitted(discretiser, values, groups), np.arange(len(values)) % 3 == 0
+    part, joining = _unfitted(discretiser, values[~held], groups[~held]), whole.joining.copy()
     # Rows seen in training and new rows need different shares, so each is set on rows of its kind.
     for known, mixer, rows in ((1, whole, slice(None)), (0, part, held)):
         for group in list(range(1, len(joining))) * min(len(joining) - 1, 2):
@@ -141,9 +140,15 @@ def _keeps_to_groups(values: Floats, groups: Ints) -> bool:
     return bool(excess > _LEAST_Z * error and excess * equal.sum() > _LEAST_SHARE * len(values))
 
 
-def _unfitted(values: Floats, groups: Ints) -> RareValueMixer:
+def _unfitted(discretiser: Discretiser, values: Floats, groups: Ints) -> RareValueMixer:
     rare = _counts(values) <= 3 * _RARE_COUNT
-    known, donors = np.unique(values[rare & (groups > 0)]), np.sort(values[rare & (groups == 0)])
+    known = np.unique(values[rare & (groups > 0)])
+    donors, counts = np.unique(values[rare & (groups == 0)], return_counts=True)
+    # By Good and Turing: are the values that were seen twice likelier than those seen once, or only luckier?
+    once, twice, thrice = np.bincount(counts, minlength=4)[1:4]
+    if 3 * thrice * once > _LEAST_LIKELIER * 2 * twice**2:
+        expected = len(values) * (discretiser.rank(donors, 1.0) - discretiser.rank(donors, 0.0))
+        donors = np.repeat(donors, np.rint(expected).clip(1).astype(int))
     return RareValueMixer(known, donors, np.unique(values[~rare]), np.zeros((groups.max() + 1, 2)), 0, {})
 
 
