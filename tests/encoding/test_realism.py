@@ -276,3 +276,15 @@ def test_inspect_lists_the_rules(in_folder):
     )
     SequentialMap(**ONTO_B).fit(table).save("map")
     assert "'day' keeps to certain days of the week" in fairmap("inspect", "map").stdout
+
+
+def test_a_zero_divisor_raises_no_warning(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"group": ["A", "B"] * 300, "pay": rng.integers(900, 9000, 600), "age": rng.integers(20, 60, 600)}
+    )
+    table["ratio"] = (table["pay"] / table["age"]).round(2)
+    quick_map("dirm", **ONTO_B, allow_drift=True).fit(table).save(tmp_path / "map")
+    assert (
+        len(load(tmp_path / "map").transform(table.assign(age=table["age"].mask(table.index < 9, 0)))) == 600
+    )

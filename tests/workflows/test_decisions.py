@@ -187,3 +187,10 @@ def test_alternatives_decide_on_people_with_no_label_too(scored):
     own = next(each for each in report.findings.alternatives if each.kind == "own")
     held_out = own.impact_ratio
     assert held_out.low < report.headline["impact_ratio"] < held_out.high < 0.99
+
+
+def test_a_small_category_that_surely_fails_is_in_the_title():
+    table = pd.DataFrame({"group": ["a", "b"] * 600 + ["c"] * 20, "hired": [1, 1, 0, 0] * 300 + [0] * 20})
+    report = audit(table, sensitive="group", privileged="a", decision="hired", attackers="linear")
+    assert report.headline["impact_ratio"] == 1
+    assert report.to_dict()["title"].endswith("except for a small category")

@@ -86,7 +86,7 @@ def _decisions(record: ReportContent) -> Iterator[str]:
         else:
             yield "The model gives nobody the favourable decision. Set its cut-off with --approve."
         return
-    yield f"They {against_four_fifths(ratio)}"
+    yield f"They {against_four_fifths(ratio, versions[-1])}"
     approved = findings.own_decisions[-1].approved if findings.own_decisions else record.context.approved
     yield (
         f"By {worst[0].subject}{f', with {approved:.0%} approved' if approved else ''}, {quoted(worst[1].category)} "

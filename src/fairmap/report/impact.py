@@ -15,6 +15,7 @@ from fairmap.report.tables import Grid
 
 FOUR_FIFTHS = 0.8
 NEEDS_GROUP = {True: "yes", False: "no", None: "not known"}
+_SURE_P = 0.01  # for a small category to be mentioned, of which there may be many
 _MOST_SHIFTS = 20  # the JSON has them all
 
 
@@ -24,12 +25,15 @@ def decision_tables(findings: Findings) -> list[list[ImpactTable]]:
     return [list(own) for _, own in groupby(tables, lambda table: table.subject)]
 
 
-def against_four_fifths(ratio: Estimate) -> str:
+def against_four_fifths(ratio: Estimate, tables: Sequence[ImpactTable]) -> str:
+    """`ratio` is the worst of these tables, in which small categories do not count."""
     is_unsure = ratio.low is not None and ratio.low < FOUR_FIFTHS < (ratio.high or 1)
-    return (
-        f"{'fail' if ratio.value < FOUR_FIFTHS else 'pass'} the four-fifths rule"
-        + ", but not surely" * is_unsure
-    )
+    if ratio.value < FOUR_FIFTHS:
+        return "fail the four-fifths rule" + ", but not surely" * is_unsure
+    small = (each for table in tables for each in table.categories if each.small)
+    if any(each.ratio and each.ratio.value < FOUR_FIFTHS and (each.p_value or 0) < _SURE_P for each in small):
+        return "pass the four-fifths rule, except for a small category"
+    return "pass the four-fifths rule" + ", but not surely" * is_unsure
 
 
 def impact_grid(table: ImpactTable) -> Grid:

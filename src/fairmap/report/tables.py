@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fairmap.auditing.findings import Findings
 from fairmap.auditing.metrics.attacks import Attack
 from fairmap.auditing.metrics.decisions import Rates
-from fairmap.report.numbers import number, of, percent, with_interval
+from fairmap.report.numbers import at_most, number, of, percent, with_interval
 from fairmap.report.record import Context
 
 _MOST_RULES = 12  # the JSON has them all
@@ -59,9 +59,11 @@ def summary(findings: Findings) -> Grid:
         rows.append(["Rank kept within protected groups", "", "rank_kept"])
     if figures["flips"] is not None:
         rows.append(["Their decisions that another draw turns", "", "flips"])
-    cells = [
-        [name, *(number(figures[key]) if key else "" for key in keys)][: 2 + mapped] for name, *keys in rows
-    ]
+
+    def written(key: str) -> str:
+        return at_most(figures[key] or 0) if key == "certified_gap" else number(figures[key]) if key else ""
+
+    cells = [[name, *map(written, keys)][: 2 + mapped] for name, *keys in rows]
     return Grid("", ["", "Before", "After"] if mapped else ["", "As it is"], cells)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from fairmap.auditing.metrics.attacks import Attack
 from fairmap.auditing.metrics.exposure import MOST_IDENTIFIED, MOST_LEAK
-from fairmap.auditing.metrics.impact import worst_ratio
+from fairmap.auditing.metrics.impact import ImpactTable, worst_ratio
 from fairmap.auditing.metrics.protection import Leak
 from fairmap.auditing.preparation import FEWEST_JUDGED_ROWS
 from fairmap.messages import listed, quoted
@@ -32,12 +32,10 @@ def title(record: ReportContent) -> str:
     protection, kinds = record.findings.protection, {flag.kind for flag in flags(record)}
     mapped, file = protection.after, protection.whole_file
     if mapped is None and record.findings.own_decisions:
-        ratio = (
-            worst_ratio(decision_tables(record.findings)[-1]) if decision_tables(record.findings) else None
-        )
-        return (
-            f"Your decisions {against_four_fifths(ratio) if ratio else 'cannot be compared between groups'}"
-        )
+        tables = next(reversed(decision_tables(record.findings)), list[ImpactTable]())
+        if ratio := worst_ratio(tables):
+            return f"Your decisions {against_four_fifths(ratio, tables)}"
+        return "Your decisions cannot be compared between groups"
     if mapped is None:
         return (
             "The table gives the group away"
@@ -133,10 +131,17 @@ def _certificate(record: ReportContent) -> Iterator[str]:
     certificate, attack = record.findings.certificate, record.findings.protection.after
     if certificate:
         yield certificate.statement
-    if certificate and certificate.gap is not None and attack and attack.above_chance:
-        yield (
-            "Attackers who are told other people's groups in this file do worse than chance, since a cell holds a "
-            "fixed number of each group. Their errors are shown mirrored, and may lie under the bound."
+    if (
+        certificate
+        and certificate.gap is not None
+        and attack
+        and attack.ber.value < (1 - certificate.gap) / 2
+    ):
+        yield "The attacker's measured error lies under that bound, " + (
+            "since it is mirrored: one who is told other people's groups in this file does worse than chance, as a "
+            "cell holds a fixed number of each group."
+            if attack.above_chance
+            else "by no more than luck explains."
         )
 
 

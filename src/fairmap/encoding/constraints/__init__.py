@@ -52,6 +52,7 @@ def with_parts(constraints: Sequence[Constraint], values: Floats) -> Floats:
     return wide
 
 
+@np.errstate(all="ignore")  # a formula has no result for a zero divisor
 def fold(constraints: Sequence[Constraint], wide: Floats) -> Floats:
     folded = wide.copy("K")
     for constraint in constraints:
@@ -59,6 +60,7 @@ def fold(constraints: Sequence[Constraint], wide: Floats) -> Floats:
     return folded
 
 
+@np.errstate(all="ignore")
 def restore(constraints: Sequence[Constraint], before: Floats, after: Floats, row_rng: RowGenerator) -> Mask:
     """Work out the constrained columns of `after` in place.
 
