@@ -55,6 +55,12 @@ def test_rows_are_shown_only_when_asked_for_and_the_seed_never(audited):
     assert audited[0]._repr_html_().startswith("<iframe sandbox srcdoc=")
 
 
+def test_example_rows_have_a_cell_under_every_header_so_that_they_wrap_in_step_on_paper(audited):
+    table = audited[1].to_html().split('<table class="rows">')[1].split("</table>")[0]
+    header, *rows = (Page(row).tags for row in table.split("<tr>")[1:])
+    assert {row.count("td") for row in rows} == {header.count("th")}
+
+
 def test_the_page_opens_in_a_browser(audited, tmp_path):
     if not (browser := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not installed")
