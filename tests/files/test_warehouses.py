@@ -56,6 +56,10 @@ def staff(in_folder):
     return table
 
 
+def fit_dirm(*words):
+    fairmap("fit", "in.csv", "--sensitive", "sex", "--method", "dirm", *words, "-o", "map")
+
+
 def assert_mapped(frame):
     expected = pd.read_csv("plain.csv", dtype={"dept": str})
     found = frame.sort_values("ref", ignore_index=True).astype(expected.dtypes.to_dict())
@@ -161,22 +165,7 @@ def test_sas_and_arff(staff, monkeypatch):
 def test_numbers_are_typed_as_the_map_reads_them(in_folder):
     rows = [f"{'FM'[k % 2]};{41 + k}.080;{k},5;{k + 1}.500;1.{k:03};1,25E{k % 9};5 %" for k in range(60)]
     Path("in.csv").write_text("sex;pay;rate;kept;version;size;tax\n" + "\n".join(rows))
-    fairmap(
-        "fit",
-        "in.csv",
-        "--sensitive",
-        "sex",
-        "--keep",
-        "kept",
-        "--id",
-        "version",
-        "--method",
-        "dirm",
-        "--amount",
-        0,
-        "-o",
-        "map",
-    )
+    fit_dirm("--keep", "kept", "--id", "version", "--amount", 0)
     fairmap("apply", "map", "in.csv", "-o", "out.jsonl")
     record = json.loads(Path("out.jsonl").read_text().splitlines()[7])
     assert record == {
@@ -191,7 +180,7 @@ def test_numbers_are_typed_as_the_map_reads_them(in_folder):
 
 def test_a_point_that_may_part_thousands_is_not_guessed(in_folder):
     Path("in.csv").write_text("sex;pay\n" + "".join(f"{'FM'[k % 2]};{41 + k % 50}.080\n" for k in range(60)))
-    fairmap("fit", "in.csv", "--sensitive", "sex", "--method", "dirm", "-o", "map")
+    fit_dirm()
     assert "--decimal" in fairmap("apply", "map", "in.csv", "-o", "out.parquet", status=2).stderr
 
 
@@ -324,20 +313,7 @@ def test_kept_cells_lose_nothing_in_another_format(in_folder):
         {"phone": [f"+4477009{k:05}" for k in range(60)], "version": ["1.10", "1.2", "2.0"] * 20}
     )
     kept.assign(sex=list("MF") * 30, pay=np.arange(60) % 9).to_csv("in.csv", index=False)
-    fairmap(
-        "fit",
-        "in.csv",
-        "--sensitive",
-        "sex",
-        "--keep",
-        "phone",
-        "--keep",
-        "version",
-        "--method",
-        "dirm",
-        "-o",
-        "map",
-    )
+    fit_dirm("--keep", "phone", "--keep", "version")
     fairmap("apply", "map", "in.csv", "-o", "out.parquet")
     assert pd.read_parquet("out.parquet")[list(kept)].to_dict() == kept.to_dict()
 

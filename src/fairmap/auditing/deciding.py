@@ -138,12 +138,10 @@ def _decisions(
     elif scores is not None and (known := ~np.isnan(scores)).any():
         if options.approve is None:
             notice("Taking the better half of the scores as favourable. `approve` sets the share.")
-        decisions = np.full(len(scores), np.nan)
-        decisions[known] = top_share(scores[known], weights[known], options.approve or 0.5)
-        if (
-            abs((reached := np.average(decisions[known], weights=weights[known])) - (options.approve or 0.5))
-            > _NEAR_SHARE
-        ):
+        decisions, wanted = np.full(len(scores), np.nan), options.approve or 0.5
+        decisions[known] = top_share(scores[known], weights[known], wanted)
+        reached = np.average(decisions[known], weights=weights[known])
+        if abs(reached - wanted) > _NEAR_SHARE:
             notice(f"Equal scores fare alike, so the nearest cut-off approves {reached:.0%}.")
     else:
         decisions = np.full(len(rows), np.nan)

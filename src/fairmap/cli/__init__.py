@@ -42,5 +42,5 @@ def _fairmap(
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # at Python's own rate, collecting takes a fifth of the time of the imports
+    gc.set_threshold(100_000)  # at Python's own rate, collecting slows the imports
     app()

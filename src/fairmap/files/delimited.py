@@ -151,15 +151,16 @@ def write_delimited(
     encoder = codecs.getincrementalencoder(dialect.encoding)()
     with writing(path) as file:
         for k, frame in enumerate(frames):
+            columns = [as_strings(frame[name]) for name in frame.columns]
             names = [pa.array([annotations.written_names.get(name, str(name))]) for name in frame.columns]
-            for columns in [names] * (k == 0) + [[as_strings(frame[name]) for name in frame.columns]]:
-                try:
-                    file.write(encoder.encode(_joined(columns, dialect)))
-                except UnicodeEncodeError as error:
-                    raise FairmapError(
-                        f"{quoted(error.object[error.start : error.end])} cannot be written in the input's "
-                        f"encoding, {dialect.encoding}. Save the input as UTF-8."
-                    ) from None
+            text = _joined(names, dialect) if k == 0 else ""
+            try:
+                file.write(encoder.encode(text + _joined(columns, dialect)))
+            except UnicodeEncodeError as error:
+                raise FairmapError(
+                    f"{quoted(error.object[error.start : error.end])} cannot be written in the input's "
+                    f"encoding, {dialect.encoding}. Save the input as UTF-8."
+                ) from None
 
 
 def _joined(columns: list[pa.Array], dialect: Dialect) -> str:

@@ -39,6 +39,7 @@ Name = str | int
 Names = Name | Sequence[Name] | None
 
 TARGETS = ("privileged", "barycenter")
+VARIANTS = ("default", "paper")
 # Each application says these for itself, so they are not saved.
 _APPLYING_OPTIONS = ("decimal", "date_order", "keep_sensitive", "allow_drift")
 

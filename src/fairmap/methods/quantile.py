@@ -8,7 +8,7 @@ import numpy as np
 
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.strata import Strata
-from fairmap.methods.base import TARGETS, BaseMap
+from fairmap.methods.base import TARGETS, VARIANTS, BaseMap
 from fairmap.models.quantiles import fit_marginals
 from fairmap.table.sampling import MOST_ROWS
 from fairmap.transport.quantiles import MatchQuantiles
@@ -48,15 +48,10 @@ class QuantileRepair(BaseMap):
     variant: str = "default"
 
     takes_weights: ClassVar[bool] = True
-    choices: ClassVar[dict[str, Sequence[str]]] = BaseMap.choices | {
-        "target": TARGETS,
-        "variant": ("default", "paper"),
-    }
+    choices: ClassVar[dict[str, Sequence[str]]] = BaseMap.choices | {"target": TARGETS, "variant": VARIANTS}
 
     def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
         strata = Strata.learn(data)
-        marginals, spares = (
-            fit_marginals(data.as_repeated_rows(MOST_ROWS), strata),
-            self.target == "privileged",
-        )
+        marginals = fit_marginals(data.as_repeated_rows(MOST_ROWS), strata)
+        spares = self.target == "privileged"
         return [MatchQuantiles(strata, marginals, spares and self.variant != "paper", spares)]

@@ -65,7 +65,7 @@ def fit_trend(
 def _ridge(features: Floats, target: Floats) -> tuple[Floats, Floats]:
     """The weights under the penalty with the least leave-one-out error, and each row's such error."""
     penalties = np.geomspace(0.1, 100 * len(target), 10)
-    # One decomposition serves every penalty. RidgeCV gives the same, ten times more slowly on a wide table.
+    # One decomposition serves every penalty. RidgeCV gives the same, far more slowly on a wide table.
     sizes, axes = np.linalg.eigh(features.T @ features)
     turned, inverses = features @ axes, 1 / (sizes[:, None] + penalties)
     weights = (target @ turned)[:, None] * inverses

@@ -59,10 +59,7 @@ class Cells:
     @cached_property
     def texts(self) -> list[str]:
         """The distinct cells with no space around them. A null is the empty text."""
-        return [
-            (cell if type(cell) is str else "" if cell is None else as_text(cell)).strip()
-            for cell in self.objects
-        ]
+        return ["" if cell is None else as_text(cell).strip() for cell in self.objects]
 
     @cached_property
     def counts(self) -> Ints:

@@ -18,10 +18,8 @@ from fairmap.transport.keying import Keying
 from fairmap.transport.partial import PartialRepair
 from fairmap.transport.step import Batch, Step
 
-_FEWEST_BLOCK_ROWS, _MOST_BLOCK_ROWS = (
-    3000,
-    25_000,
-)  # worth a thread; mapped at a time, which bounds the memory
+_FEWEST_BLOCK_ROWS = 3000  # worth a thread
+_MOST_BLOCK_ROWS = 25_000  # mapped at a time, which bounds the working memory
 
 
 @stored("provenance")

@@ -95,9 +95,8 @@ class PlainDecoder:
 
     owner: Ints
     free: Floats  # 0 for a fixed variable's entries
-    skip: float = (
-        4.0  # times the input less a half, added to the logits, so that a new generator changes little
-    )
+    # Times the input less a half, this is added to the logits, so that a new generator changes little.
+    skip: float = 4.0
 
     uniforms = 0
 

@@ -18,12 +18,8 @@ _FEWEST_DAYS = 7  # over a shorter span, the column's own bins show the hours
 _FREQUENT = 25  # rows a value
 _SURE = 15.0  # nats that a field's table must save over its own cost
 _FIELD_SIZES = {"weekday": 7, "month": 12, "day of the month": 31, "hour": 24}
-_FIELD_STEPS = {
-    "weekday": 1,
-    "month": 28,
-    "day of the month": 1,
-    "hour": 1 / 24,
-}  # in days; 28 keeps the weekday
+# In days. A step of 28 keeps the weekday.
+_FIELD_STEPS = {"weekday": 1, "month": 28, "day of the month": 1, "hour": 1 / 24}
 
 
 def calendar_field(days: Floats, field: str) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fairmap.encoding.dataset import Dataset
 from fairmap.methods.adversarial.checkpoints import Measures, Validator, validation_rows
-from fairmap.methods.base import BaseMap
+from fairmap.methods.base import VARIANTS, BaseMap
 from fairmap.models.adversarial.game import Game, LossWeights
 from fairmap.models.adversarial.networks import plain_decoder, typed_decoder
 from fairmap.randomness import RowGenerator
@@ -47,7 +47,7 @@ class AdversarialMap(BaseMap):
     learning_rate: float = 0.001
     variant: str = "default"
 
-    choices: ClassVar[dict[str, Sequence[str]]] = BaseMap.choices | {"variant": ("default", "paper")}
+    choices: ClassVar[dict[str, Sequence[str]]] = BaseMap.choices | {"variant": VARIANTS}
     saved_attributes: ClassVar[tuple[str, ...]] = (*BaseMap.saved_attributes, "history_", "chosen_step_")
 
     @property
