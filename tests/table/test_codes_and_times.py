@@ -46,6 +46,51 @@ def test_moved_times_have_nanoseconds_too(as_text):
     assert mapped.dt.nanosecond[:ROWS].mean() == pytest.approx(500, abs=40)
 
 
+COMPACT_DATES = {
+    "whole numbers": lambda days, _: days,
+    "text": lambda days, _: days.astype(str),
+    "floats with blanks": lambda days, unknown: days.mask(unknown),
+    "text that was floats": lambda days, unknown: days.mask(unknown).map(str),
+    "0 for a blank": lambda days, unknown: days.mask(unknown, 0),
+    "nines for a blank": lambda days, unknown: days.mask(unknown, 99_999_999).astype(str),
+    "timestamps": lambda days, _: days * 10**6 + np.arange(ROWS) % 24 * 10**4 + np.arange(ROWS) % 59 * 101,
+}
+
+
+@pytest.mark.parametrize("written", COMPACT_DATES.values(), ids=COMPACT_DATES)
+def test_dates_without_separators_stay_dates(written):
+    rng, columns = np.random.default_rng(0), []
+    for start in (0, 900):
+        days = pd.Timestamp("2012-01-01") + pd.to_timedelta(rng.normal(start, 1100, ROWS).round(), "D")
+        columns.append(written(pd.Series(days.strftime("%Y%m%d").astype(int)), rng.random(ROWS) < 0.1))
+    mapped, real = mapped_column(*columns).map(str)[:ROWS], pd.concat(columns).map(str)
+    dates = mapped[mapped.str.startswith("20")]
+    assert set(mapped.drop(dates.index)) == set(real[~real.str.startswith("20")])
+    assert set(dates.str.len()) == set(real[real.str.startswith("20")].str.len())
+    assert (
+        pd.to_datetime(dates.str.removesuffix(".0").str.ljust(14, "0"), format="%Y%m%d%H%M%S").notna().all()
+    )
+
+
+def test_amounts_near_twenty_million_are_no_dates():
+    amounts = np.random.default_rng(0).integers(20_000_000, 20_200_000, (2, 200))
+    assert quick_map("dirm", **ONTO_B).fit(two_groups(*amounts)).schema_.columns[0].kind == "integer"
+
+
+@pytest.mark.parametrize(
+    ("name", "is_code"),
+    [
+        *((name, True) for name in ("postcode", "ZIP", "Zip Code", "studentID", "patient_no", "Case number")),
+        *((name, False) for name in ("number of shares", "paid", "zip_income", "no_claims_bonus")),
+    ],
+)
+def test_codes_that_seldom_recur_are_known_by_their_header(name, is_code, caplog):
+    rng = np.random.default_rng(0)
+    table = two_groups(*rng.random((2, 300))).assign(**{name: (10_000 + 80_000 * rng.beta(3, 2, 600)) // 1})
+    assert (name not in quick_map("dirm", **ONTO_B).fit_transform(table)) == is_code
+    assert (f"Left out {name!r}" in caplog.text) == is_code
+
+
 def test_postal_codes_are_mapped_as_codes(caplog):
     codes = np.sort(
         np.random.default_rng(1).choice(np.r_[10_000:15_000, 60_000:63_000, 94_000:96_000], 200, False)

@@ -1,10 +1,15 @@
 """Tell whole numbers that name things, as postal codes and patient numbers do, from amounts."""
 
+import re
+
 import numpy as np
 
 from fairmap.arrays import Floats
 
 _FEWEST_CODES = 33  # a column with fewer values takes only those anyway
+# The last word decides: "patient number" and "zip code" are codes, "number of visits" and "zip income" are not.
+_CODE_NAME = re.compile(r"(\b(id|identifier|no|nr|number|zip|postal|(tele)?phone|ssn)|code)$|^id\b")
+_LEAST_CODE = 100  # under a name such as "visit number", smaller numbers are usually counts
 _FEWEST_DIGITS = 4  # shorter numbers are scores and measurements at least as often
 # Shares of the codes: of one width, and of that or one less. Some lose a leading zero, and a few stand for "unknown".
 _SAME_WIDTH, _NEARLY_SAME_WIDTH = 0.85, 0.97
@@ -15,6 +20,14 @@ _UNIFORM_P = 1e-3  # one column of identifiers in a thousand fails the test
 _LEAST_AT_THE_ENDS = 0.12
 # with fewer, even spread also suits a salary, unless it fills every number of that width
 _IDENTIFIER_DIGITS = 6
+
+
+def is_named_like_codes(name: str, distinct: Floats) -> bool:
+    """Whether the header says that many whole numbers are codes. Codes that seldom recur look just like amounts."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+", " ", name).casefold().strip()
+    return bool(
+        _CODE_NAME.search(words) and len(distinct) >= _FEWEST_CODES and np.median(distinct) >= _LEAST_CODE
+    )
 
 
 def is_written_like_codes(distinct: Floats) -> bool:

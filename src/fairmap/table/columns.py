@@ -206,9 +206,10 @@ class DateColumn(RangedColumn):
         moments = {text: moment for text in texts if (moment := parse_date(text, usual))}
         ticks = [moments[t].microseconds / self.tick if t in moments else np.nan for t in cells.texts]
         style, found = self.style, list(moments.values())
-        if cells.is_text and not style.writes(texts, found):
+        is_spelled = cells.is_text or any(text.isdecimal() for text in texts[:1])  # as a typed 20070321 is
+        if is_spelled and not style.writes(texts, found):
             style = DateStyle.learn(found, usual)
-        spell = style.spell if cells.is_text else iso_text
+        spell = style.spell if is_spelled else iso_text
         return Reading(
             cells,
             np.array(ticks)[cells.index],

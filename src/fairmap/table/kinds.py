@@ -1,6 +1,7 @@
 """Tell a column's kind from its values, whatever type they are stored in."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from dataclasses import replace
 from decimal import Decimal
@@ -13,7 +14,7 @@ from pandas.api import types
 from fairmap.arrays import Floats, Ints
 from fairmap.messages import FairmapError, listed, notice, quoted
 from fairmap.table.cells import Cells, as_floats, holds_numbers, usual_nan
-from fairmap.table.codes import is_drawn_by_lot, is_written_like_codes
+from fairmap.table.codes import is_drawn_by_lot, is_named_like_codes, is_written_like_codes
 from fairmap.table.columns import (
     OTHER_TEXT,
     CategoryColumn,
@@ -28,12 +29,13 @@ from fairmap.table.people import RARE_BELOW, count_people
 from fairmap.table.reading import NAN
 from fairmap.table.text.clocks import ClockStyle, parse_clock
 from fairmap.table.text.conventions import Conventions, filled_texts
-from fairmap.table.text.dates import DATE_ORDERS, DateStyle, parse_date
+from fairmap.table.text.dates import COMPACT_DATE, DATE_ORDERS, DateStyle, parse_date
 from fairmap.table.text.numbers import NumberStyle, Numeral, parse_number
 from fairmap.table.text.words import NUMBER_BLANKS, TRUTH_PAIRS, blank_words, word_key
 
 _TICKS = (86_400_000_000, 3_600_000_000, 60_000_000, 1_000_000, 1_000, 1)  # a day to a microsecond
 _MOSTLY = 0.5
+_FEWEST_COMPACT_DATES = 4  # distinct values; fewer amounts could all be valid dates by chance
 _LARGEST_CODE_SHARE = 0.25  # of the rows; a commoner number is the zero of an amount
 # Categories have a tail of which under half are one-offs. Notes and names are nearly all one-offs.
 _FEWEST_ONE_OFFS, _ONE_OFF_SHARE = 20, 0.75
@@ -49,6 +51,8 @@ def learn_column(
     people = np.arange(len(cells.index)) if people is None else people
     if declared == "categorical":
         return _category(name, cells, people, declared=True)
+    if not declared and (dates := _compact_dates(name, cells)):
+        return dates
     ranged: Column | None
     if holds_numbers(cells.series):
         ranged = _number(
@@ -99,27 +103,27 @@ def _as_codes(column: Column, cells: Cells, people: Ints) -> CategoryColumn | No
     """Numbers that name things, and values that a float cannot hold exactly, are mapped as categories."""
     if not isinstance(column, NumberColumn) or column.places:
         return None
-    is_whole = np.array([text.removeprefix("-").isdecimal() for text in cells.texts])
-    wholes = [int(text) for text in compress(cells.texts, is_whole)]
+    texts = list(map(word_key, cells.texts))  # without the ".0" that a column of floats gives whole numbers
+    is_whole = np.array([text.removeprefix("-").isdecimal() for text in texts])
+    wholes = [int(text) for text in compress(texts, is_whole)]
     is_inexact = not types.is_float_dtype(cells.series.dtype) and any(
         whole != float(whole) for whole in wholes
     )
     distinct, counts = np.unique(np.array(wholes, float)), cells.counts[is_whole]
-    if not is_inexact and counts.max(initial=0) > _LARGEST_CODE_SHARE * counts.sum():
+    is_certain = is_inexact or is_named_like_codes(column.name, distinct)
+    if not is_certain and counts.max(initial=0) > _LARGEST_CODE_SHARE * counts.sum():
         return None
-    if not is_inexact and not (
+    if not is_certain and not (
         counts[counts > 1].sum() > _MOSTLY * counts.sum() and is_written_like_codes(distinct)
     ):
         return None
     codes = _category(column.name, cells, people, declared=True)
-    if (
-        not is_inexact and not codes.rare_share
-    ):  # it will take only its own values, and a pay scale keeps its order
+    # As a number it will take only its own values too, and a pay scale then keeps its order.
+    if not is_certain and not codes.rare_share:
         return None
-    if is_free_text(
-        codes
-    ):  # it would be left out, which must not befall a salary that repeats with its person
-        return codes if is_inexact or is_drawn_by_lot(distinct) else None
+    # It would be left out, which must not happen to a salary that repeats with its person.
+    if is_free_text(codes):
+        return codes if is_certain or is_drawn_by_lot(distinct) else None
     notice(
         f"Column {quoted(column.name)} looks like codes, so it is mapped as categories. `numeric` makes it amounts."
     )
@@ -142,8 +146,30 @@ def _ranged(name: str, cells: Cells, conventions: Conventions, blank_word: str) 
         low, high = _range(np.unique(times // tick).astype(float))
         return ClockColumn(name, low, high, 0, blank, blank_word, tick, ClockStyle.learn(clocks))
     order = conventions.order(cells, texts)
-    if order is None:
+    return None if order is None else _dates(name, texts, order, blank, blank_word)
+
+
+def _compact_dates(name: str, cells: Cells) -> DateColumn | None:
+    """Dates written as 20070321 are valid numbers too, but under 4% of such numbers are valid dates.
+
+    One filler such as 0 or 99999999 may stand for the blanks, in a column that has no others.
+    """
+    # At most a few distinct cells are blanks or fillers, so the first ones show whether to look further.
+    first = cells.texts[: len(NUMBER_BLANKS)]
+    if not any(map(COMPACT_DATE.fullmatch, first)):
         return None
+    texts = filled_texts(cells)
+    others = [text for text in texts if not parse_date(text, DATE_ORDERS[0])]
+    filler = others[0] if others else ""
+    has_blanks = len(texts) < len(set(cells.texts))
+    if len(others) > 1 or len(texts) < _FEWEST_COMPACT_DATES or (others and has_blanks):
+        return None
+    if filler and not re.fullmatch(r"-?(0+|9+|1)(\.0)?", filler):
+        return None
+    return _dates(name, filled_texts(cells, filler), "", filler or _usual_blank(cells, NUMBER_BLANKS), filler)
+
+
+def _dates(name: str, texts: list[str], order: str, blank: str | None, blank_word: str) -> DateColumn:
     moments = [moment for text in texts if (moment := parse_date(text, order or DATE_ORDERS[0]))]
     times = np.array([moment.microseconds for moment in moments])
     tick = next(tick for tick in _TICKS if not (times % tick).any())

@@ -37,7 +37,9 @@ class Reading:
         if not moved.any() and not self.cells.is_text:
             return series
         distinct, index = np.unique(after[moved], return_inverse=True)
-        texts = [None if np.isnan(value) else self.spell(value) for value in distinct.tolist()]
+        # Among dates that are held as numbers, a number such as 0 may stand for a blank.
+        filler = self.blank if holds_numbers(series) and (self.blank or "").lstrip("-").isdecimal() else None
+        texts = [filler if np.isnan(value) else self.spell(value) for value in distinct.tolist()]
         if not self.cells.is_text:
             return patched(series, moved, _objects(self.cells.typed(texts))[index].tolist())
 

@@ -40,8 +40,18 @@ _YEAR_LAST = {
     "day-first": rf"(?P<day>\d{{1,2}})[-/.](?P<month>\d{{1,2}})[-/.]{_YEAR}",
     "month-first": rf"(?P<month>\d{{1,2}})[-/](?P<day>\d{{1,2}})[-/]{_YEAR}",
 }
+# ISO 8601's basic format, as in 20070321 or 20070321143000. A column that was once held as floats ends in ".0".
+# Only likely years count, and 9999 for "never", so that few amounts pass for dates.
+COMPACT_DATE = re.compile(
+    r"(?P<year>(?:1[6-9]|2[01])\d\d|9999)(?P<month>\d\d)(?P<day>\d\d)"
+    r"(?:T?(?P<hour>\d\d)(?P<minute>\d\d)(?P<second>\d\d)?)?(?:\.(?P<fraction>0))?(?P<half>)(?P<zone>Z)?",
+    re.ASCII,
+)
 _PATTERNS = {
-    order: [re.compile(date + _CLOCK, re.ASCII) for date in (_YEAR_FIRST, year_last, *_NAMED)]
+    order: [
+        *(re.compile(date + _CLOCK, re.ASCII) for date in (_YEAR_FIRST, year_last, *_NAMED)),
+        COMPACT_DATE,
+    ]
     for order, year_last in _YEAR_LAST.items()
 }
 DATE_ORDERS = tuple(_PATTERNS)
