@@ -11,7 +11,7 @@ import pandas as pd
 
 from fairmap.files.values import as_text
 from fairmap.limits import MOST_COLUMNS
-from fairmap.messages import FairmapError, listed, quoted
+from fairmap.messages import FairmapError, listed, printable, quoted
 from fairmap.stored import stored
 from fairmap.table.text.words import word_key
 
@@ -31,7 +31,11 @@ def _joined(name: str) -> str:
 
 
 class Header:
-    """A table's column names. A name matches exactly or, failing that, apart from case and what parts its words."""
+    """A table's column names.
+
+    A name matches exactly; or as fairmap prints it, with a line break escaped; or apart from case and from what
+    separates its words.
+    """
 
     def __init__(self, frame: pd.DataFrame) -> None:
         self.labels: dict[str, Hashable] = {str(label): label for label in frame.columns}
@@ -44,7 +48,7 @@ class Header:
     def find(self, name: object) -> str | None:
         if str(name) in self.labels:
             return str(name)
-        for key in (word_key, _joined):
+        for key in (printable, word_key, _joined):
             if alike := [label for label in self.labels if key(label) == key(str(name))]:
                 return alike[0] if len(alike) == 1 else None
         return None
