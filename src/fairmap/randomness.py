@@ -1,11 +1,12 @@
 """Random numbers keyed by seed, stream and row, so that batches and workers change nothing."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from hashlib import blake2b
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from fairmap.arrays import Floats, Ints, Mask
@@ -18,6 +19,12 @@ _CACHED_ROWS = 8192  # their keys fit the processor's cache
 def text_keys(texts: Iterable[str]) -> Keys:
     digests = (blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
     return np.frombuffer(b"".join(digests), dtype="<u8")
+
+
+def text_codes(texts: Sequence[str]) -> Floats:
+    """A number for each text, which is the same for that text in any table and is exact in a float."""
+    index, distinct = pd.factorize(np.array(texts, object))
+    return (text_keys(distinct) >> np.uint64(12)).astype(float)[index]
 
 
 @cache

@@ -19,7 +19,13 @@ from fairmap.randomness import Keys, RowGenerator, value_keys
 from fairmap.stored import stored
 from fairmap.table.columns import Column, RangedColumn
 from fairmap.table.groups import Groups, people_of
-from fairmap.table.learning import WAYS_TO_KEEP, label_as_number, learn_columns, learn_groups
+from fairmap.table.learning import (
+    WAYS_TO_KEEP,
+    label_as_number,
+    learn_columns,
+    learn_groups,
+    require_a_mapped_column,
+)
 from fairmap.table.reading import Reading
 from fairmap.table.roles import Header, Roles
 from fairmap.table.table import Table
@@ -51,11 +57,7 @@ class Schema:
         members, people = groups.assign(table), people_of(table, roles)
         columns, values, left_out = learn_columns(table, roles)
         fixed = {j for j, column in enumerate(columns) if column.name in roles.fixed}
-        if len(fixed) == len(columns):
-            raise FairmapError(
-                "No column is left to map: each has a role or was left out. "
-                "Free one, or name a left-out one with `categorical` or `numeric`."
-            )
+        require_a_mapped_column(columns, roles)
         discretisers = {
             j: learn_discretiser(
                 values[:, j], column.places, continuous=column.name in roles.numeric, people=people

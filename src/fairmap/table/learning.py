@@ -1,6 +1,6 @@
 """Learn a table's groups and columns, and which columns must be left out."""
 
-from collections.abc import Container
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -14,6 +14,7 @@ from fairmap.table.kinds import is_free_text, is_row_counter, learn_column
 from fairmap.table.people import once_per_person, relative_errors
 from fairmap.table.roles import Roles
 from fairmap.table.table import Table
+from fairmap.table.text.conventions import filled_texts
 from fairmap.table.text.words import blank_words, word_key
 
 WAYS_TO_KEEP = "Carry one with `id` or `keep`, or map it with `categorical` or `numeric`."
@@ -91,9 +92,7 @@ def learn_columns(
         else:
             columns.append(column)
             values.append(cells)
-    if left_out:
-        reasons = ", ".join(f"{quoted(name)} ({why})" for name, why in left_out.items())
-        notice(f"Left out {reasons}. {WAYS_TO_KEEP}")
+    notice_left_out(left_out)
     if replaced := [c.name for c in columns if isinstance(c, CategoryColumn) and OTHER_TEXT in c.levels]:
         notice(
             f"Free text in {listed(replaced)} becomes {quoted(OTHER_TEXT)} in every group, since its words "
@@ -102,11 +101,30 @@ def learn_columns(
     return columns, np.array(values).reshape(len(values), len(table)).T, left_out
 
 
+def notice_left_out(left_out: Mapping[str, str]) -> None:
+    if left_out:
+        reasons = ", ".join(f"{quoted(name)} ({why})" for name, why in left_out.items())
+        notice(f"Left out {reasons}. {WAYS_TO_KEEP}")
+
+
+def require_a_mapped_column(columns: Sequence[Column], roles: Roles) -> None:
+    if all(column.name in roles.fixed for column in columns):
+        raise FairmapError(
+            "No column is left to map: each has a role or was left out. "
+            "Free one, or name a left-out one with `categorical` or `numeric`."
+        )
+
+
 def _reason_to_leave_out(
     table: Table, roles: Roles, column: Column, values: Floats, people: Ints
 ) -> str | None:
     if is_free_text(column):
-        return "mostly rare text"
+        texts = filled_texts(table.cells(column.name))
+        return (
+            "codes that seldom recur"
+            if all(word_key(text).isdecimal() for text in texts)
+            else "mostly rare text"
+        )
     if is_row_counter(column, values):
         return "a row counter"
     if is_row_counter(column, values[once_per_person(people, values)]):

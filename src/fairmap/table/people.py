@@ -1,6 +1,6 @@
 """Which rows belong to one person. Rarity counts people, and a person's rows are held out together."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -65,6 +65,17 @@ def person_column(table: Table, people: Ints) -> str | None:
         key=lambda name: len(table.cells(name).texts),
         default=None,
     )
+
+
+def linking_column(table: Table, people: Ints, candidates: Iterable[str]) -> str | None:
+    """Among the candidates, the coarsest column whose repeated values each belong to one person."""
+
+    def links(name: str) -> bool:
+        cells = table.cells(name)
+        is_filled = np.array(list(map(bool, cells.texts)))[cells.index]
+        return relative_errors(cells.index[is_filled], people[is_filled]) <= _NEARLY_EXACT
+
+    return min(filter(links, candidates), key=lambda name: len(table.cells(name).texts), default=None)
 
 
 def _keys(columns: list[Cells], strata: Ints) -> Iterator[Ints]:

@@ -1,0 +1,135 @@
+"""Exact matching of a table's rows. It yields a table and no map, so it is not an estimator."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from fairmap.arrays import Floats, Ints
+from fairmap.messages import FairmapError, quietly, quoted
+from fairmap.models.matching_space import ParsedRows, cross_fitted_ranks
+from fairmap.randomness import Keys, text_keys
+from fairmap.table.columns import Column
+from fairmap.table.groups import Groups, people_of
+from fairmap.table.learning import (
+    label_as_number,
+    learn_columns,
+    learn_groups,
+    notice_left_out,
+    require_a_mapped_column,
+)
+from fairmap.table.people import linking_column
+from fairmap.table.roles import Roles, as_list
+from fairmap.table.table import Table
+from fairmap.table.text.words import word_key
+from fairmap.table.weights import weights_of
+from fairmap.transport.exact_matching import match
+
+
+class Matched(NamedTuple):
+    written: pd.DataFrame  # with the index of the rows that were matched
+    groups: Ints
+    # Equal for rows whose mapped columns are equal, before and after matching.
+    keys_before: Keys
+    keys_after: Keys
+    person_sizes: set[int]  # the numbers of rows that one person has
+    kept_ranks: bool
+
+
+@dataclass(frozen=True)
+class Matcher:
+    """How to read a table for exact matching. It is learned from a sample, and then matches any part of the file."""
+
+    roles: Roles
+    groups: Groups
+    columns: list[Column]  # the mapped and the fixed ones
+    written: list[str]  # the names of all the columns that reach the output
+    person_key: str | None  # a published column that links the rows of one person
+    keep_rank: bool
+    decimal: str | None
+    date_order: str | None
+
+    @classmethod
+    def learn(cls, table: Table, settings: Mapping[str, Any]) -> "Matcher":
+        """`settings` are a map's keywords. The roles, `keep_rank` and `keep_sensitive` are heeded."""
+        roles = Roles.resolve(table.header, settings)
+        groups = learn_groups(table, roles)
+        with quietly():  # these notices are about spellings, and matching copies cells as they are written
+            columns, _, left_out = learn_columns(table, roles)
+        notice_left_out(left_out)
+        require_a_mapped_column(columns, roles)
+        written = {*roles.carried, *(column.name for column in columns)}
+        written |= set(roles.sensitive if settings.get("keep_sensitive") else ())
+        return cls(
+            roles,
+            groups,
+            columns,
+            [name for name in table.header.labels if name in written],
+            linking_column(table, people_of(table, roles), [*as_list(roles.id), *roles.keep]) or roles.id,
+            bool(settings.get("keep_rank")),
+            table.conventions.decimal,
+            table.conventions.date_order,
+        )
+
+    @property
+    def mapped(self) -> list[Column]:
+        return [column for column in self.columns if column.name not in self.roles.fixed]
+
+    def person_keys(self, frame: pd.DataFrame) -> Keys:
+        """Equal for rows that a reader can link to one person. Any other row is keyed by its number in the file."""
+        numbers = frame.index.to_numpy(np.uint64)
+        if self.person_key is None:
+            return numbers
+        cells = self._table(frame).cells(self.person_key)
+        keys = text_keys(word_key(text, exact_case=True) for text in cells.texts)
+        is_blank = np.array([not text for text in cells.texts])
+        return np.where(is_blank[cells.index], numbers, keys[cells.index])
+
+    def match(self, frame: pd.DataFrame, rng: np.random.Generator) -> Matched:
+        """Replace the mapped columns of every row by those of a privileged row of the same frame."""
+        table = self._table(frame)
+        groups, weights = self.groups.assign(table), weights_of(table, self.roles)
+        _, people, sizes = np.unique(self.person_keys(frame), return_inverse=True, return_counts=True)
+        is_privileged = np.bincount(people, groups > 0) == 0
+        if not np.bincount(people, weights)[is_privileged].any():
+            raise FairmapError(
+                f"Exact matching copies rows of the group {quoted(self.groups.names[0])}, and that group has too "
+                "few people. Choose a larger one with `privileged`."
+            )
+        # A mapped label travels with its row. If it counted in the cost, people would keep their own labels.
+        compared = [column for column in self.columns if column.name != self.roles.label]
+        rows = ParsedRows.read(table, compared)
+        strata = rows.strata(np.array([column.name in self.roles.fixed for column in compared], bool))
+        ranks = self._ranks(table, rows, groups, strata, weights) if self.keep_rank and compared else None
+        donors = match(rows.points(ranks), groups, weights, people, strata, rng)
+        written = frame[[label for name, label in table.header.labels.items() if name in self.written]]
+        written = with_cells_of(frame.iloc[donors], written, [column.name for column in self.mapped])
+        keys = ParsedRows.read(table, self.mapped).keys()
+        return Matched(written, groups, keys, keys[donors], set(sizes.tolist()), ranks is not None)
+
+    def _table(self, frame: pd.DataFrame) -> Table:
+        return Table(frame, self.decimal, self.date_order)
+
+    def _ranks(
+        self, table: Table, rows: ParsedRows, groups: Ints, strata: Ints, weights: Floats
+    ) -> Floats | None:
+        label = None
+        with suppress(FairmapError):  # a very rare favourable value may be missing from one part of a file
+            label = label_as_number(table, self.roles)
+        if label is None:
+            return None
+        with threadpool_limits(1):  # sums must not depend on the number of threads
+            return cross_fitted_ranks(rows, label, groups, people_of(table, self.roles), strata, weights)
+
+
+def with_cells_of(donors: pd.DataFrame, frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """A copy of `frame` whose named columns come from `donors`, row for row and exactly as they are written."""
+    result = frame.copy(deep=False)
+    for label in frame.columns:
+        if str(label) in names:
+            result[label] = donors[label].set_axis(frame.index)
+    return result
