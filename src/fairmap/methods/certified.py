@@ -10,11 +10,13 @@ import pandas as pd
 
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.auditing.certificate import Certificate, Release
+from fairmap.encoding.categories import CategoryEncoder
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.schema import Parsed, Schema
 from fairmap.messages import FairmapError, quoted
 from fairmap.methods.base import BaseMap
 from fairmap.models.cells import fit_cells
+from fairmap.models.matching_space import ParsedRows, cross_fitted_ranks
 from fairmap.randomness import value_keys
 from fairmap.table.columns import CategoryColumn, Column
 from fairmap.table.frames import to_pandas
@@ -33,6 +35,9 @@ class CertifiedMap(BaseMap):
     A mapped row depends on its group only through its cell, which bounds what any model can tell or do. It changes
     far more than `SequentialMap` does, and privileged rows too. The map holds real rows, so saving it needs
     ``store_rows=True``.
+
+    `run` needs no map for a file. Given this class without ``store_rows``, ``cells`` or a partial ``amount``, it
+    matches the rows exactly instead, which changes less.
 
     Parameters
     ----------
@@ -78,7 +83,7 @@ class CertifiedMap(BaseMap):
         """Equal rows draw apart, or their images would show how often a group's rows repeat."""
 
     def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
-        step = fit_cells(data, self.cells, keep_rank=self.keep_rank)
+        step = fit_cells(data, self.cells, keep_rank=self.keep_rank and _label_is_predictable(data))
         self.cells_ = step.tree.size
         return [step]
 
@@ -141,6 +146,16 @@ class CertifiedMap(BaseMap):
     @property
     def _step(self) -> DrawFromCells:
         return cast(DrawFromCells, self.fitted_map_.steps[0])
+
+
+def _label_is_predictable(data: Dataset) -> bool:
+    """Splits that follow a label which is mere noise would write each person's own label into their row."""
+    if data.label is None:
+        return False
+    inputs = [j for j, variable in enumerate(data.variables) if not variable.is_label]
+    is_category = np.array([isinstance(data.variables[j].encoder, CategoryEncoder) for j in inputs], bool)
+    rows, strata = ParsedRows(data.values[:, inputs], is_category), np.zeros(len(data), int)
+    return cross_fitted_ranks(rows, data.label, data.groups, data.people, strata, data.weights) is not None
 
 
 def _with_rare_texts(column: Column, table: Table, rows: Mask) -> Column:
