@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -11,7 +11,7 @@ T = TypeVar("T")
 logger = logging.getLogger("fairmap")
 #: Called with a task's name, its finished steps and its total. The command line draws bars from it.
 progress_listener: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("progress", default=None)
-_muted = ContextVar("muted", default=False)
+_held: ContextVar[list[str] | None] = ContextVar("held notices", default=None)
 
 
 class FairmapError(ValueError):
@@ -23,18 +23,31 @@ class FairmapError(ValueError):
 
 def notice(message: str) -> None:
     """Tell the user of a choice made for them."""
-    if not _muted.get():
+    if (held := _held.get()) is None:
         logger.warning(message)
+    else:
+        held.append(message)
+
+
+@contextmanager
+def holding_notices() -> Iterator[list[str]]:
+    """Collect the block's notices and show none, for work whose result may be discarded."""
+    held: list[str] = []
+    token = _held.set(held)
+    try:
+        yield held
+    finally:
+        _held.reset(token)
 
 
 @contextmanager
 def quietly(*, notices: bool = True) -> Iterator[None]:
     """For work on the side, whose progress and notices would only repeat or confuse."""
-    muted, listener = _muted.set(notices or _muted.get()), progress_listener.set(None)
+    listener = progress_listener.set(None)
     try:
-        yield
+        with holding_notices() if notices else nullcontext():
+            yield
     finally:
-        _muted.reset(muted)
         progress_listener.reset(listener)
 
 

@@ -4,7 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairmap import audit
+from fairmap import CertifiedMap, audit, run
+from fairmap.auditing.attackers.forensic import Screen, best_rule_odds
+from fairmap.auditing.metrics.attacks import identified_share
+from fairmap.auditing.signs.sign import Sign
 
 ROWS = 1500
 GROUPS = {"sensitive": "group", "privileged": "B"}
@@ -109,6 +112,22 @@ def miscounted_blanks(rng):
     }
 
 
+def broken_decision_rule(rng):
+    a, b, c, d = rng.integers(2, 8, (4, ROWS))
+    real = {"a": a, "b": b, "c": c, "d": d, "plan": np.where(a > 4, (b > 4) ^ (c > 3), (d > 5) ^ (b > 3))}
+    return real, {"plan": real["plan"] ^ (rng.random(ROWS) < 0.3)}
+
+
+def packed_fields(rng):
+    """Day, month and year in one number."""
+    packed = (
+        rng.integers(10, 29, ROWS) * 10**6
+        + rng.integers(1, 13, ROWS) * 10**4
+        + rng.integers(1950, 2000, ROWS)
+    )
+    return {"born": packed}, {"born": packed + 10**4 * rng.integers(30, size=ROWS)}
+
+
 @pytest.mark.parametrize(
     "make",
     [
@@ -123,6 +142,7 @@ def miscounted_blanks(rng):
         ),
         *(broken_product, interaction, far_from_real_rows, out_of_sequence, parted_twins),
         *(broken_range, check_digits, unix_times, broken_ledger, miscounted_blanks),
+        *(broken_decision_rule, packed_fields),
     ],
 )
 def test_a_made_up_row_is_caught(make):
@@ -151,6 +171,29 @@ def test_a_sure_tell_on_a_few_rows_is_counted_by_its_rule():
     assert report.headline["impossible"] == pytest.approx(share, abs=0.005)
     assert report.findings.impossible.rules[0].rule == "'low' <= 'high'"
     assert "names" in report.to_dict()["title"]
+
+
+def test_rules_that_each_pick_out_a_few_people_add_up():
+    """Each of 30 columns marks 0.4% of the group, too few for a tree's leaf or for any test of one column."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.choice(["x", "y"], (6000, 30))).add_prefix("c")
+    groups = rng.choice(["A", "B"], 6000)
+    marked = rng.choice(np.flatnonzero(groups == "A"), 360, replace=False).reshape(30, 12)
+    for name, rows in zip(table, marked, strict=True):
+        table.loc[rows, name] = "z"
+    screen = Screen([Sign("value", (name,), 1.0 * pd.factorize(table[name])[0], False) for name in table])
+    members = (groups == "A").astype(int)
+    odds = best_rule_odds(screen, members, np.arange(6000) % 3)
+    assert identified_share(odds, members, np.arange(6000)) == pytest.approx(360 / members.sum(), abs=0.01)
+
+
+def test_the_order_of_the_original_rows_is_no_sign_in_a_shuffled_file(in_folder):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"serial": np.sort(rng.random(ROWS)).round(6), "x": rng.integers(5, size=ROWS)})
+    table = table.assign(group=np.where(rng.random(ROWS) < table["serial"], "A", "B"))
+    table.assign(ref=[f"r{k:x}" for k in rng.permutation(ROWS)]).to_csv("in.csv", index=False)
+    outcome = run("in.csv", CertifiedMap(**GROUPS, keep="ref", random_state=0), "out")
+    assert outcome.report.headline["ber_file"] > 0.46
 
 
 def test_what_varies_within_a_person_is_caught():

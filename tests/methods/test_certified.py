@@ -91,6 +91,7 @@ def test_run_certifies_the_whole_file_and_nothing_else(loans, in_folder, monkeyp
         *LOAN_WORDS,
         "--method",
         "certified",
+        "--store-rows",
         "--attackers",
         "linear",
         "--seed",
@@ -141,7 +142,17 @@ def test_a_cell_whose_value_stays_keeps_nothing_else(spellings):
 def test_a_file_that_an_attacker_reads_is_not_certified(in_folder, monkeypatch):
     monkeypatch.setattr(DrawFromCells, "apply", lambda self, batch: batch.values.copy())
     normals(np.random.default_rng(0), 500).to_csv("in.csv", index=False)
-    words = ["--sensitive", "group", "--method", "certified", "--attackers", "linear", "-o", "out"]
+    words = [
+        "--sensitive",
+        "group",
+        "--method",
+        "certified",
+        "--store-rows",
+        "--attackers",
+        "linear",
+        "-o",
+        "out",
+    ]
     assert "the proof rules out" in fairmap("run", "in.csv", *words, status=1).stderr
     assert not (in_folder / "out/mapped.csv").exists()
 

@@ -30,16 +30,17 @@ def report():
     return json.loads(Path("out/report.json").read_text())
 
 
-def test_a_leak_is_withheld_and_the_printed_command_works(staff):
+def test_without_the_fallback_a_leak_is_withheld_and_the_printed_commands_work(staff):
     # No map can keep a check digit, short of knowing its formula.
-    staff.assign(**{"check digit": staff["pay"] % 10}).to_csv("in.csv", index=False)
-    result = fairmap(*WORDS, status=1)
-    assert not Path("out/mapped.csv").exists()
+    staff = staff.rename(columns={"pay": "gross\npay"})
+    staff.assign(**{"check\ndigit": staff["gross\npay"] % 10}).to_csv("in.csv", index=False)
+    result = fairmap(*WORDS, "--no-fallback", status=1)
+    assert sorted(path.name for path in Path("out").iterdir()) == ["report.html", "report.json"]
     assert "away" in report()["title"]
-    dropping, certified = (
+    dropping, matching = (
         shlex.split(line)[1:] for line in result.stderr.splitlines() if line.startswith("fairmap run")
     )
-    for command, columns in ((dropping, 2), (certified, 3)):
+    for command, columns in ((dropping, 2), (matching, 3)):
         fairmap(*command)
         assert len(read_text("out/mapped.csv").columns) == columns
 
@@ -143,7 +144,59 @@ def test_a_map_file_is_its_owners_alone(staff):
 def test_a_few_rows_of_another_group_do_not_sway_the_gate(blanks, leaks, staff):
     table = staff.assign(sex=staff["sex"].mask(staff.index < blanks))
     table.assign(**{"check digit": table["pay"] % 10} if leaks else {}).to_csv("in.csv", index=False)
-    fairmap(*WORDS, status=int(leaks))
+    fairmap(*WORDS)
+    assert report()["context"]["publication"]["way"] == ("exact matching" if leaks else "sequential")
+
+
+def test_a_table_that_the_map_hides_keeps_its_privileged_rows_and_its_map(staff):
+    # "self" is no keyword in pandas's `assign`, and a short table takes the path that once used that.
+    staff.rename(columns={"age": "self"})[:900].to_csv("in.csv", index=False)
+    result = fairmap(*WORDS)
+    assert report()["way_and_cost"].startswith(
+        "The table was made by the sequential map, which passed the audit. That changed 0 of "
+    )
+    assert report()["way_and_cost"].endswith("the map for later rows was saved.")
+    assert Path("out/map.fairmap").exists()
+    assert "Note" not in result.stderr
+
+
+def test_a_value_that_only_a_few_protected_people_have_is_not_published(staff):
+    table = staff.assign(job=np.array(["Clerk", "Cook", "Driver"], object)[staff["age"] % 3])
+    women, men = (table.index[table["sex"] == sex] for sex in "FM")
+    table.loc[women[:16], "job"] = [f"Midwife {letter}" for letter in "ABCDEFGH" * 2]
+    table.loc[men[:16], "job"] = [f"Monk {letter}" for letter in "ABCDEFGH" * 2]
+    table.loc[women[16], "job"] = "She left to look after her mother"
+    table.loc[women[17:20], "pay"] = [2_500_000, 2_600_000, 2_700_000]
+    table.to_csv("in.csv", index=False)
+    result = fairmap(*WORDS, "--keep-order")
+    written = pd.read_csv("out/mapped.csv")
+    assert report()["context"]["publication"]["way"] == "sequential"
+    assert set(written["job"]) == set(table.loc[men, "job"])
+    assert written["pay"].max() < 1.25 * table.loc[men, "pay"].max()
+    assert written.loc[men].equals(table.loc[men, written.columns].astype(written.dtypes))
+    assert "rare, new" not in result.stderr
+
+
+def test_rules_that_a_few_women_break_are_not_published(in_folder):
+    """A hospital's table: many drugs, a flag that follows from them all, and rare diagnoses."""
+    rng = np.random.default_rng(0)
+    women = rng.random(ROWS) < 0.5
+    rates = 0.3 / np.arange(1, 13) * np.where(women[:, None], rng.uniform(0.5, 1.8, 12), 1)
+    doses = np.where(rng.random((ROWS, 12)) < rates, rng.choice(["steady", "up"], (ROWS, 12)), "no")
+    table = pd.DataFrame(doses).add_prefix("drug ")
+
+    def changed(rows):
+        drugs = rows.filter(like="drug")
+        return np.where((drugs == "up").any(axis=1) | ((drugs != "no").sum(axis=1) > 1), "yes", "no")
+
+    code = rng.zipf(1.7, ROWS) % 400
+    diagnosis = np.char.add(np.where(women & (code > 25), "O", "N"), code.astype(str))
+    table = table.assign(changed=changed(table), diagnosis=diagnosis, sex=np.where(women, "F", "M"))
+    table.to_csv("in.csv", index=False)
+    fairmap(*WORDS, "--keep-order")
+    written = read_text("out/mapped.csv")
+    marked = (written["changed"] != changed(written)) | written["diagnosis"].str.startswith("O")
+    assert marked[women].mean() < 0.02
 
 
 def test_single_sex_schools_are_no_people(staff):

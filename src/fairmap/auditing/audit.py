@@ -59,7 +59,7 @@ class Audit:
 
     @cached_property
     def exposure(self) -> Exposure | None:
-        return self.gate.exposure() if self.gate else None
+        return self.gate.exposure if self.gate else None
 
     @cached_property
     def attacks(self) -> ColumnAttacks:

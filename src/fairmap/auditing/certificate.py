@@ -1,4 +1,4 @@
-"""What can be proved of rows that depend on their group only through a cell.
+"""What can be proved of exactly matched rows, and of rows that depend on their group only through a cell.
 
 With TV the total variation between two groups' cells, every attacker's balanced error on that pair is at least
 (1 - TV) / 2, and every model's parity gap is at most TV.
@@ -14,7 +14,6 @@ from fairmap.auditing.metrics.attacks import Attack
 from fairmap.messages import listed, quoted
 
 _RISK = 0.05  # that the bound for new rows fails
-_ATTACKERS_LUCK = 4  # standard errors; a table is withheld on this, so a false alarm must be very rare
 
 
 @dataclass(frozen=True)
@@ -22,13 +21,12 @@ class Certificate:
     gap: float | None  # None where the proof does not apply
     statement: str
     is_refuted: bool = False
+    covers_all: bool = True  # False where `gap` holds for the mapped columns, and the file has more
 
     def checked_against(self, attack: Attack) -> "Certificate":
         """The proof is about values. An attacker who beats it has found something else in the written cells."""
         error = min(attack.ber_by_attacker.values())
-        if self.gap is None or error + _ATTACKERS_LUCK * attack.standard_error >= attack.chance * (
-            1 - self.gap
-        ):
+        if self.gap is None or not attack.refutes(attack.chance * (1 - self.gap)):
             return self
         return Certificate(
             None,
@@ -36,6 +34,35 @@ class Certificate:
             "proof rules out, so they hold something that it does not cover.",
             is_refuted=True,
         )
+
+
+def certify_matching(
+    rows: int, *, unmapped: list[str], fixed: list[str], uneven_key: str | None, is_shuffled: bool
+) -> Certificate:
+    """What exact matching proves of a file.
+
+    `unmapped` names the written columns that were not matched, the `fixed` ones among them. `uneven_key` is a
+    published column that links each person's rows, where people differ in their number of rows.
+    """
+    strata = [f"alike in {listed(fixed)}"] * bool(fixed)
+    strata += [f"with equally many rows under one {quoted(uneven_key)}"] * bool(uneven_key)
+    if strata:
+        return Certificate(
+            None,
+            f"No bound is certified for this file. Real privileged rows were dealt by lot only among people "
+            f"{' and '.join(strata)}, so the mapped columns still show whatever that reveals of the group. The "
+            "attackers judge the file.",
+        )
+    uncovered = [listed(unmapped)] * bool(unmapped) + ["the order of the rows"] * (not is_shuffled)
+    statement = (
+        f"Certified for {'the mapped columns of ' * bool(uncovered)}the {rows:,} rows of this file: real privileged "
+        "rows were dealt to the groups by lot. On average over that lot, any model gives every group the same "
+        "favourable rate, and no attacker beats chance. This assumes that they know neither the seed nor the "
+        "original rows, and it says nothing of new rows."
+    )
+    if uncovered:
+        statement += f" The proof does not cover {' or '.join(uncovered)}, which only the attackers judge."
+    return Certificate(0.0, statement, covers_all=not uncovered)
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,9 @@ class AuditData:
     # Maps that were fitted on each other's rows err in opposite directions, so an attacker of mapped rows
     # learns from those of one map, and is scored on others of the same.
     mapped_folds: Ints
+    # The fold of the person whose label was written in each row. A model that is scored on a fold must not learn
+    # from copies of that fold's rows.
+    donor_folds: Ints
     before: View  # the columns that a map may change
     after: View | None
     after_og: View | None  # with the privileged rows as they were; None where the two tables' columns differ

@@ -9,6 +9,7 @@ from fairmap.auditing.certificate import Certificate
 from fairmap.auditing.metrics.amounts import Amounts
 from fairmap.auditing.metrics.cost import Cost
 from fairmap.auditing.metrics.decisions import Rates
+from fairmap.auditing.metrics.distortions import Distortion
 from fairmap.auditing.metrics.estimates import Estimate
 from fairmap.auditing.metrics.exposure import Exposure
 from fairmap.auditing.metrics.impact import ImpactTable
@@ -57,6 +58,7 @@ class Findings:
     own_decisions: list[OwnDecisions] = field(default_factory=list)
     adverse_impact: list[ImpactTable] = field(default_factory=list)  # of the decisions, and then of the label
     alternatives: list[Alternative] | None = None
+    distortions: list[Distortion] | None = None  # where `run` writes the file
 
 
 def findings_of(audit: Audit) -> Findings:

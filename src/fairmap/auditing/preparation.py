@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairmap.arrays import Floats, Ints, Mask, Objects
+from fairmap.auditing.copies import Copies
 from fairmap.auditing.data import AuditData, View
 from fairmap.auditing.order import order_reveals
 from fairmap.auditing.pairing import Columns, carried_roles, counterpart, mapped_columns, pair_rows
@@ -52,6 +53,13 @@ class Tables:
     # For each of the original's rows, which of several maps held it out; -1 for a row that is not to be audited.
     held_out_by: Ints | None = None
     weights: Floats | None = None  # the rows that each stands for, where the original is a sample
+    are_copies: bool = (
+        False  # every written row is known to be a real one, if perhaps from outside the sample
+    )
+
+    @property
+    def written(self) -> Table:
+        return self.original if self.mapped is None else self.mapped
 
     @cached_property
     def row_weights(self) -> Floats:
@@ -72,7 +80,7 @@ class Prepared:
 
 def prepare(tables: Tables) -> Prepared:
     original, mapped, roles, positions = tables.original, tables.mapped, tables.roles, tables.positions
-    written = original if mapped is None else mapped
+    written = tables.written
     rows, partners = pair_rows(original, written, roles.id if mapped is not None else None)
     members, people = tables.groups.assign(original), people_of(original, roles)
     maps = np.zeros(len(original), int) if tables.held_out_by is None else tables.held_out_by
@@ -93,9 +101,15 @@ def prepare(tables: Tables) -> Prepared:
         carried_as = carried_roles(written, list(after), roles, is_raw=mapped is None)
         carried = {name: ParsedColumn.learn(written, name, roles) for name in carried_as}
 
+    every_row, copies = _matrix(before, len(original)), None
+    if mapped is not None and paired:
+        copies = Copies.find(
+            every_row[rows], _matrix(after, len(mapped))[partners], is_known=tables.are_copies
+        )
     compared, audited, weights = _sample(people[rows], members[rows], offered, len(before))
-    rows, partners = rows[compared], partners[compared]
-    others = Comparison(pd.factorize(people[rows])[0], audited)
+    rows, partners, compared_places = rows[compared], partners[compared], np.flatnonzero(compared)
+    compared_people = pd.factorize(people[rows])[0]
+    others = Comparison(compared_people, audited, owners=compared_people)
     is_linked = any(_same_partition(written.cells(name).index[partners], others.people) for name in carried)
 
     def facts(columns: Columns, places: Ints, real: Columns) -> Facts:
@@ -109,16 +123,20 @@ def prepare(tables: Tables) -> Prepared:
     # Where a written column has no original, it is all that an attacker can know of real rows.
     originals = {name: found for name in carried if (found := counterpart(original, carried[name]))} | before
     news = {name: parsed for name, parsed in carried.items() if name not in originals}
-    real = RealRows(lambda: facts(originals, rows, originals) | facts(news, partners, news), others)
+    real = RealRows(
+        lambda: facts(originals, rows, originals) | facts(news, partners, news),
+        others,
+        [*before, *roles.fixed],
+    )
     places, written_columns = None if positions is None else positions[partners], after | carried
     if mapped is None:
         reader = SignReader(real, None, places)
     elif paired:
-        reader = SignReader(real, lambda: facts(written_columns, partners, originals | news), places)
+        owners = copies.owners(compared_people, compared_places) if copies else None
+        reader = SignReader(real, lambda: facts(written_columns, partners, originals | news), places, owners)
     else:
-        reader = SignReader(
-            RealRows(lambda: facts(written_columns, partners, written_columns), others), None, places
-        )
+        unpaired = RealRows(lambda: facts(written_columns, partners, written_columns), others, list(after))
+        reader = SignReader(unpaired, None, places)
 
     own_rows, own_partners, groups = rows[audited], partners[audited], members[rows[audited]]
     was = view_of(before, own_rows, reader if mapped is None else SignReader(real, None, None))
@@ -170,11 +188,11 @@ def prepare(tables: Tables) -> Prepared:
         weights,
         None if outcome is None else outcome[own_rows],
     )
-    every_row = np.reshape([parsed.values for parsed in before.values()], (len(before), len(original))).T
     data = AuditData(
         dataset,
         folds,
         mapped_folds,
+        copies.donor_folds(folds, people[own_rows], compared_places[audited]) if copies else folds,
         was,
         now,
         now_og,
@@ -187,6 +205,10 @@ def prepare(tables: Tables) -> Prepared:
     return Prepared(
         data, before, own_rows, own_partners, value_keys(every_row[members == 0]), changed, reveals
     )
+
+
+def _matrix(columns: Columns, rows: int) -> Floats:
+    return np.reshape([parsed.values for parsed in columns.values()], (len(columns), rows)).T
 
 
 def _sample(people: Ints, groups: Ints, offered: Mask, columns: int) -> tuple[Mask, Ints, Floats]:

@@ -97,7 +97,10 @@ _REGISTERED = [
     Metric("ks_before", NEITHER, lambda a: a.amounts.before.ks if a.amounts else None),
     Metric("ks", LOWER, lambda a: a.amounts.written.ks if a.amounts else None),
     Metric(
-        "certified_gap", LOWER, lambda a: a.certificate.gap if a.certificate else None, judges_protection=True
+        "certified_gap",
+        LOWER,
+        lambda a: a.certificate.gap if a.certificate and a.certificate.covers_all else None,
+        judges_protection=True,
     ),
     Metric(
         "shift", LOWER, lambda a: None if a.shifts is None else max((s.distance for s in a.shifts), default=0)

@@ -16,7 +16,7 @@ def columns_to_drop(gate: Gate) -> list[str] | None:
     No map is fitted again, so the caller must check the result.
     """
     candidates, dropped = gate.file.written.names, list[str]()
-    while not dropped or gate.exposure(dropped).is_excessive:
+    while not dropped or gate.exposure_without(dropped).is_excessive:
         left = [name for name in _by_blame(gate, dropped) if name in candidates]
         if len(left) < 2:
             return None
@@ -24,7 +24,7 @@ def columns_to_drop(gate: Gate) -> list[str] | None:
         dropped += left[: min(max(len(dropped) // 3, 1), len(left) - 1)]
     for name in dropped[:-1][-_MOST_RETRIED:][::-1]:
         rest = [other for other in dropped if other != name]
-        if not gate.exposure(rest).is_excessive:
+        if not gate.exposure_without(rest).is_excessive:
             dropped = rest
     return [name for name in candidates if name in dropped]
 

@@ -13,6 +13,7 @@ from fairmap.cli.options import (
     MethodOptions,
     RoleOptions,
     TableFile,
+    Workers,
 )
 from fairmap.messages import listed
 
@@ -32,11 +33,16 @@ def run(
         bool, typer.Option("--keep-label", help="Publish the true labels, which may tell the group.")
     ] = False,
     keep_order: Annotated[bool, typer.Option("--keep-order", help="Never shuffle the rows.")] = False,
+    no_fallback: Annotated[
+        bool, typer.Option("--no-fallback", help="Withhold a table that the map does not hide.")
+    ] = False,
+    workers: Workers = None,
     force: Force = False,
 ) -> None:
     """Map a table to publish it: write the mapped table, its map and a report.
 
-    The table is withheld, and the exit status is 1, if the audit can tell the group from it.
+    If the map does not hide the group, the table is made by exact matching, and no map is saved. If the audit can
+    tell the group even then, the table is withheld and the exit status is 1.
 
     Example: fairmap run people.csv --sensitive sex --privileged Male --label hired --favourable yes -o out
     """
@@ -50,6 +56,8 @@ def run(
             output,
             keep_label=keep_label,
             keep_order=keep_order,
+            fallback=not no_fallback,
+            workers=workers,
             force=force,
             reading=files.reading(),
             **audit.settings(),
@@ -66,20 +74,10 @@ def finish(outcome: "Outcome", command: Sequence[str]) -> None:
             drops = [word for name in outcome.passes_without for word in ("--drop", name)]
             tell(f"Without {listed(outcome.passes_without)} it passes the audit. To write it so:")
             tell(shlex.join([*command, *drops, "--force"]))
-        if any(flag.kind == "leak" for flag in outcome.report.flags):
-            tell("To keep every column, with a proof, at the price of changing every row much more:")
-            tell(shlex.join([*_without_method(command), "--method", "certified", "--force"]))
+        if "--no-fallback" in command and any(flag.kind == "leak" for flag in outcome.report.flags):
+            tell("To keep every column by exact matching, which changes privileged rows too:")
+            tell(shlex.join([*(word for word in command if word != "--no-fallback"), "--force"]))
         raise typer.Exit(1)
-
-
-def _without_method(command: Sequence[str]) -> list[str]:
-    dropped = {
-        k + step
-        for k, word in enumerate(command)
-        if word in ("--method", "--target", "--set")
-        for step in (0, 1)
-    }
-    return [word for k, word in enumerate(command) if k not in dropped]
 
 
 def _typed_words(context: typer.Context) -> list[str]:

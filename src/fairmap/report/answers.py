@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from fairmap.auditing.metrics.exposure import MOST_IDENTIFIED, MOST_LEAK
 from fairmap.auditing.metrics.impact import worst_category
 from fairmap.messages import listed, quoted
+from fairmap.report.flags import proved_gap
 from fairmap.report.impact import FOUR_FIFTHS, against_four_fifths, decision_tables
 from fairmap.report.numbers import amount, number, percent
 from fairmap.report.record import ReportContent
@@ -28,16 +29,11 @@ def answers(record: ReportContent) -> list[Answer]:
 
 
 def _group(record: ReportContent) -> Iterator[str]:
-    protection, certificate = record.findings.protection, record.findings.certificate
+    protection = record.findings.protection
     file, mapped = protection.whole_file, protection.after
-    if (
-        certificate
-        and certificate.gap is not None
-        and certificate.gap <= 2 * MOST_LEAK
-        and not protection.carried
-    ):
+    if (gap := proved_gap(record)) is not None:
         yield "No, by proof"
-        yield f"No model that is given a row is right more than {percent((1 + certificate.gap) / 2)} of the time."
+        yield f"No model that is given a row tells two groups apart more than {percent((1 + gap) / 2)} of the time."
         return
     if file.leak > MOST_LEAK or file.identified > MOST_IDENTIFIED:
         yield (

@@ -29,6 +29,13 @@ def objections(record: ReportContent) -> list[Flag]:
     ]
 
 
+def proved_gap(record: ReportContent) -> float | None:
+    """The certified bound, where it covers the whole table and is tight enough to call the group hidden."""
+    gap = record.findings.headline["certified_gap"]
+    covers_the_table = record.context.published or not record.findings.protection.carried
+    return gap if covers_the_table and gap is not None and gap <= 2 * MOST_LEAK else None
+
+
 def _exposed(exposure: Exposure, rows: str) -> str:
     found = []
     if exposure.leak > MOST_LEAK:
@@ -53,7 +60,12 @@ def flags(record: ReportContent) -> list[Flag]:
     ]
     if findings.exposure and findings.exposure.is_excessive:
         found.append(Flag("leak", _exposed(findings.exposure, "the file")))
-    elif findings.exposure and protection.after and findings.exposure.is_overruled_by(protection.after):
+    elif (
+        record.context.held_out
+        and findings.exposure
+        and protection.after
+        and findings.exposure.is_overruled_by(protection.after)
+    ):
         found.append(
             Flag("leak", _exposed(replace(findings.exposure, attack=protection.after), "held-out rows"))
         )
@@ -88,7 +100,7 @@ def flags(record: ReportContent) -> list[Flag]:
                 "Collapse: a model gives everyone the same decision, so its gap of 0 means nothing.",
             )
         )
-    if (protection.after or protection.before).above_chance:
+    if (protection.after or protection.before).above_chance and proved_gap(record) is None:
         twins = of(protection.twins, sum(findings.rows))
         cause = f"{twins} rows have an exact twin in another group"
         if protection.twins < sum(findings.rows) / 100:

@@ -6,11 +6,13 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fairmap.messages import printable
-from fairmap.report import impact, pictures, tables, verdict
+from fairmap.report import impact, pictures, publication, tables, verdict
 from fairmap.report.answers import answers
 from fairmap.report.drawing import colour, drawn
 from fairmap.report.flags import flags
 from fairmap.report.record import ReportContent
+
+_SHOWN_DISTORTIONS = 12
 
 
 def rendered(template: str, **values: Any) -> str:
@@ -46,6 +48,8 @@ def audit_page(record: ReportContent) -> str:
     return rendered(
         "audit.html",
         answers=answers(record),
+        way_and_cost=publication.way_and_cost(record),
+        distortions=publication.distortions(record, _SHOWN_DISTORTIONS),
         impact=impact,
         curves=[
             (

@@ -6,6 +6,23 @@ from typing import Any
 from fairmap.auditing.findings import Findings
 from fairmap.auditing.metrics.shapes import Distribution, Projection
 
+MATCHING = "exact matching"
+
+
+@dataclass(frozen=True)
+class Publication:
+    """Which way `run` took, and what that cost. Rows are compared by their mapped columns."""
+
+    way: str  # `MATCHING`, or the name of a map's method
+    counted_rows: int  # the counts below cover this many rows: the whole file, or a sample of a long one
+    privileged_rows: int
+    privileged_rows_changed: int
+    distinct_rows_before: int
+    distinct_rows: int
+    is_estimated: bool = False  # the file is so long that its means and shares come from a sample
+    fallback_reason: str | None = None  # what was wrong with the sequential map
+    map_saved: bool = False
+
 
 @dataclass(frozen=True)
 class Context:
@@ -28,6 +45,7 @@ class Context:
     versions: dict[str, str] = field(default_factory=dict)
     requirements: list[str] = field(default_factory=list)
     passes_without: list[str] | None = None  # columns whose removal lets a withheld table pass
+    publication: Publication | None = None  # None for an audit
 
 
 @dataclass(frozen=True)

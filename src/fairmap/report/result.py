@@ -11,13 +11,14 @@ from typing import Any
 from fairmap.auditing.findings import Findings
 from fairmap.files.atomic import replacing
 from fairmap.messages import FairmapError
-from fairmap.report import impact, tables, verdict
+from fairmap.report import impact, publication, tables, verdict
 from fairmap.report.answers import answers
 from fairmap.report.flags import Flag, flags, objections
 from fairmap.report.record import ReportContent
 from fairmap.report.terminal import as_plain_text
 
 REPORT_VERSION = 1
+_PRINTED_DISTORTIONS = 5
 Destination = str | PathLike[str] | None
 
 
@@ -88,7 +89,9 @@ class Report(Result):
         findings, own = self.findings, {each.subject for each in self.findings.own_decisions}
         grids = [impact.impact_grid(table) for table in findings.adverse_impact if table.subject in own]
         grids += [*impact.alternatives(findings), *impact.shifts(findings)]
-        return as_plain_text([title, summary, *warnings, *grids, *verdict.verdict(self.record)])
+        grids += publication.distortions(self.record, _PRINTED_DISTORTIONS)
+        way = filter(None, [publication.way_and_cost(self.record)])
+        return as_plain_text([title, *way, summary, *warnings, *grids, *verdict.verdict(self.record)])
 
     def to_csv(self, path: Destination = None) -> str:
         """The adverse-impact tables, with a row for each category."""
@@ -101,6 +104,7 @@ class Report(Result):
     def _content(self) -> dict[str, Any]:
         return {
             "title": verdict.title(self.record),
+            "way_and_cost": publication.way_and_cost(self.record) or None,
             "answers": list(map(asdict, answers(self.record))),
             "verdict": verdict.verdict(self.record),
             "flags": list(map(asdict, self.flags)),

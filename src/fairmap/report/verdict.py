@@ -10,7 +10,7 @@ from fairmap.auditing.metrics.impact import ImpactTable, worst_ratio
 from fairmap.auditing.metrics.protection import Leak
 from fairmap.auditing.preparation import FEWEST_JUDGED_ROWS
 from fairmap.messages import listed, quoted
-from fairmap.report.flags import flags
+from fairmap.report.flags import flags, proved_gap
 from fairmap.report.impact import against_four_fifths, decision_tables
 from fairmap.report.numbers import at_most, number, of, percent
 from fairmap.report.record import ReportContent
@@ -42,16 +42,9 @@ def title(record: ReportContent) -> str:
             if file.leak > SLIGHT or file.identified > MOST_IDENTIFIED
             else "No attacker found the group"
         )
-    certificate = record.findings.certificate
-    if (
-        certificate
-        and certificate.gap is not None
-        and record.context.published
-        and certificate.gap <= 2 * MOST_LEAK
-    ):
-        return (
-            f"The group is provably hidden: no model's gap between groups exceeds {at_most(certificate.gap)}"
-        )
+    if (gap := proved_gap(record)) is not None and "leak" not in kinds:
+        bound = f"no model's gap between groups exceeds {at_most(gap)}" if gap else "rows were dealt by lot"
+        return f"The group is provably hidden: {bound}"
     if "unrelated" in kinds:
         return "The two tables' rows do not seem to correspond"
     if "collapse" in kinds:
@@ -62,7 +55,7 @@ def title(record: ReportContent) -> str:
         return "An attacker is wrong too often to be guessing at random"
     carried = sorted(_telling_carried(record), key=lambda leak: leak.after or 0)
     if "leak" in kinds and not _gives_away(file):
-        return f"Held-out rows give the group away: {_in_short(mapped)}"
+        return f"Held-out rows give the group away: {attack_in_short(mapped)}"
     if _gives_away(file) or (carried and file.leak):
         # The file's leak is named first, however faint that of the mapped columns is.
         if (
@@ -70,13 +63,11 @@ def title(record: ReportContent) -> str:
             and carried
             and (not _gives_away(mapped) or file.ber.value < mapped.ber.value - SLIGHT)
         ):
-            return f"{_reveals(carried[0], record)}: {_in_short(file)}"
+            return f"{_reveals(carried[0], record)}: {attack_in_short(file)}"
         if record.findings.exposure and "leak" not in kinds:
-            return (
-                f"With the columns that were kept or fixed, the file gives the group away: {_in_short(file)}"
-            )
+            return f"With the columns that were kept or fixed, the file gives the group away: {attack_in_short(file)}"
         source = "The mapped columns still give" if _gives_away(mapped) else "The file still gives"
-        return f"{source} the group away: {_in_short(file)}"
+        return f"{source} the group away: {attack_in_short(file)}"
     if _gives_away(mapped):
         return "The group is mostly hidden in this file, but the map hides it less well in new rows"
     if file.leak > SLIGHT:
@@ -95,7 +86,7 @@ def _gives_away(attack: Attack) -> bool:
     return attack.leak > MOST_LEAK or attack.identified > MOST_IDENTIFIED
 
 
-def _in_short(attack: Attack) -> str:
+def attack_in_short(attack: Attack) -> str:
     if attack.leak <= MOST_LEAK and attack.identified > MOST_IDENTIFIED:
         return f"an attacker names {percent(attack.identified)} of a protected group"
     return (
@@ -231,15 +222,26 @@ def _remaining_leaks(record: ReportContent) -> Iterator[str]:
         yield f"{_reveals(leak, record)}: {_REMEDIES[leak.role]}."
     if context.shuffled:
         yield "The order of the rows could have revealed the group, so they were shuffled."
-    if context.passes_without:
-        yield f"With {listed(context.passes_without)} left out by --drop, a new map passed the audit."
-    elif any(flag.kind == "leak" for flag in flags(record)):
-        yield (
-            "No columns were found whose removal would pass. To publish the table as it is, say how much "
-            f"protection is enough, as in --require 'ber>={max((protection.after or file).ber.value - 0.05, 0):.2f}'."
-        )
     if any(flag.kind == "leak" for flag in flags(record)):
-        yield "--method certified keeps every column and proves that the group is hidden, but changes far more."
+        yield from _ways_to_publish(record)
+
+
+def _ways_to_publish(record: ReportContent) -> Iterator[str]:
+    context, protection = record.context, record.findings.protection
+    if record.findings.certificate:
+        yield "Leave out the id, or free the fixed columns, so that the proof covers the mapped columns."
+    elif context.passes_without:
+        yield f"With {listed(context.passes_without)} left out by --drop, a new map passed the audit."
+    else:
+        yield "No columns were found whose removal would pass."
+    if not context.passes_without:
+        error = (protection.after or protection.whole_file).ber.value
+        yield (
+            "To publish the table as it is, say how much protection is enough, as in "
+            f"--require 'ber>={max(error - 0.05, 0):.2f}'."
+        )
+    if not record.findings.certificate:
+        yield "Without --no-fallback, exact matching keeps every column, and changes privileged rows too."
 
 
 def _limits(record: ReportContent) -> Iterator[str]:

@@ -13,6 +13,11 @@ from fairmap.transport.step import Batch, Step
 _MARGIN = 0.25  # of the fitted range; a new extreme within it is an ordinary member of the last bin
 
 
+def widened(ends: Floats) -> Floats:
+    """The lowest and the highest value that count as ordinary, given the ends of a known range."""
+    return ends + _MARGIN * np.ptp(ends) * np.array([-1, 1])
+
+
 @stored("keep_outliers", version=1)
 class KeepOutliers(Step):
     """No model knows such a value. Pulled in for one group and left for another, it would tell them apart."""
@@ -26,7 +31,7 @@ class KeepOutliers(Step):
             for j, v in enumerate(variables)
             if isinstance(v.encoder, Discretiser)
         }
-        return cls({j: (end + _MARGIN * np.ptp(end) * np.array([-1, 1])).tolist() for j, end in ends.items()})
+        return cls({j: widened(end).tolist() for j, end in ends.items()})
 
     @property
     def needs_groups(self) -> bool:

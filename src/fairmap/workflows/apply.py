@@ -13,12 +13,12 @@ from fairmap.encoding.drift import DriftCount
 from fairmap.files.atomic import check_folder, claiming, locked, replacing_folder
 from fairmap.files.formats import check_ending, has_types, open_table, write_table
 from fairmap.files.parquet import Part, frames_of, parts_of, write_parquet
-from fairmap.files.source import Annotations, ReadOptions, Source, chunk_rows
+from fairmap.files.source import Annotations, ReadOptions, Source
 from fairmap.files.streams import STANDARD_STREAM
 from fairmap.messages import notice, quietly, quoted, tracked
 from fairmap.transport.table_mapper import TableMapper
 from fairmap.workflows.cluster import mapper_over
-from fairmap.workflows.shuffling import shuffled
+from fairmap.workflows.piles import pile_count, shuffled
 
 _PART_NAME = "part-{:05}.parquet"
 
@@ -68,7 +68,7 @@ def apply_to_file(
                 return
             with replacing_folder(output) as draft:
                 if layout_tells:
-                    piles = sum(part.rows for part in parts) // chunk_rows(len(parts[0].schema)) + 1
+                    piles = pile_count(sum(part.rows for part in parts), len(parts[0].schema))
                     _write_parts(
                         draft,
                         shuffled(frames, int(table_mapper.fitted.seed), piles, draft),

@@ -4,9 +4,15 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any
+from importlib.util import find_spec
+from typing import Any, TypeVar
 
+from fairmap.cores import on_all_cores
 from fairmap.messages import FairmapError, quoted
+
+Shared = TypeVar("Shared")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 #: Like `map`. The function is given the shared value, then the item.
 Mapper = Callable[[Callable[..., Any], Iterable[Any]], Iterator[Any]]
@@ -34,6 +40,26 @@ def mapper_over(shared: Any, workers: int | None, scheduler: str | None) -> Iter
         yield mapper
 
 
+def in_parallel(
+    task: str,
+    work: Callable[[Shared, Item], Result],
+    shared: Shared,
+    items: Iterable[Item],
+    workers: int | None,
+) -> Iterator[Result]:
+    """`work(shared, item)` for each item in order: in that many processes, or else in threads on all cores."""
+    if not workers:
+        yield from on_all_cores(task, partial(work, shared), items)
+        return
+    with mapper_over(shared, workers, None) as mapper:
+        yield from mapper(work, items)
+
+
+def require_dask() -> None:
+    if not find_spec("distributed"):
+        raise FairmapError("`workers` and `scheduler` need Dask. Install fairmap with its extra `dask`.")
+
+
 def _itself(value: Any) -> Any:
     return value
 
@@ -46,13 +72,10 @@ def _call(work: Callable[..., Any], item: Any, shared: Any) -> Any:
 def _client(workers: int | None, scheduler: str | None) -> Iterator[Any]:
     if workers and scheduler:
         raise FairmapError("Pass `workers` or `scheduler`, not both.")
-    try:
-        import dask
-        from distributed import Client, LocalCluster
-    except ImportError:
-        raise FairmapError(
-            "`workers` and `scheduler` need Dask. Install fairmap with its extra `dask`."
-        ) from None
+    require_dask()
+    import dask
+    from distributed import Client, LocalCluster
+
     with ExitStack() as stack:
         stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}))
         cluster = scheduler or stack.enter_context(

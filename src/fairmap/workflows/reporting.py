@@ -7,16 +7,16 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from fairmap.arrays import differs
-from fairmap.auditing.attackers.models import MODELS, PANELS
+from fairmap.auditing.attackers.models import MODELS, PANELS, small_models
 from fairmap.auditing.audit import Audit
 from fairmap.auditing.certificate import Certificate
 from fairmap.auditing.data import AuditData
 from fairmap.auditing.deciding import DecisionOptions, breakdowns_of, own_models, scores_in
 from fairmap.auditing.downstream import learner_for
 from fairmap.auditing.findings import Findings, findings_of
+from fairmap.auditing.metrics.distortions import Distortion
 from fairmap.auditing.metrics.exposure import Gate
 from fairmap.auditing.metrics.impact import impact_tables
 from fairmap.auditing.metrics.shapes import Distribution, distribution, projection
@@ -73,6 +73,7 @@ def report_on(
     gate: Gate | None = None,
     certificate: Certificate | None = None,
     shifts: list[Shift] | None = None,
+    distortions: list[Distortion] | None = None,
 ) -> Report:
     """`file` holds the rows of the written file, where `tables` offers only held-out ones."""
     original, deciding = tables.original, options.deciding
@@ -95,9 +96,7 @@ def report_on(
             ]
             repaired = None if fitted.amount == 1 else fitted_map.in_full().map_parsed(parsed)[:, places]
             redrawn = replace(fitted_map, seed=str(fitted.seed_ + 1)).map_parsed(parsed)[:, places]
-    # One thread: OpenMP crawls when anything else shares the cores, and these models are small.
-    # Products of huge numbers may overflow, and then show nothing.
-    with threadpool_limits(1), np.errstate(over="ignore", invalid="ignore"):
+    with small_models():
         approve = deciding.approve or (models[0].approved if models else None)
         audit = Audit(
             data,
@@ -120,7 +119,7 @@ def report_on(
             proof=certificate,
             shifts=shifts,
         )
-        findings = findings_of(audit)
+        findings = replace(findings_of(audit), distortions=distortions)
         if approve is not None:
             scores = scores_in(original, deciding)
             own_scores = None if scores is None else scores[prepared.rows]
@@ -137,7 +136,7 @@ def report_on(
         approved=approve,
         order_reveals=prepared.order_reveals,
         labels_changed=prepared.labels_changed,
-        method=describe(fitted) if fitted else {},
+        method=describe(fitted) if fitted else context.method,
         settings=settings | {"attackers": options.panel, "estimator": estimator},
         versions={"python": platform.python_version()}
         | {n: version(n) for n in ("fairmap", "numpy", "scikit-learn")},

@@ -3,7 +3,6 @@
 import hashlib
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,17 +11,19 @@ from sklearn.base import clone
 
 from fairmap.auditing.deciding import DecisionOptions
 from fairmap.files.atomic import claiming, replacing
-from fairmap.files.formats import open_table, output_ending, round_trip, write_table
+from fairmap.files.formats import open_table, output_ending, write_table
 from fairmap.files.parquet import parts_of
-from fairmap.files.source import ReadOptions, chunk_rows
+from fairmap.files.source import ReadOptions
 from fairmap.files.streams import STANDARD_STREAM
 from fairmap.messages import FairmapError
 from fairmap.methods.base import BaseMap, may_store
+from fairmap.methods.settings import check_settings
 from fairmap.report.result import Report
 from fairmap.table.sampling import draw_sample
-from fairmap.workflows.publication import Publisher
+from fairmap.workflows.cluster import require_dask
+from fairmap.workflows.publishing.choice import best_draft, passes_without
+from fairmap.workflows.publishing.draft import Draft, Job
 from fairmap.workflows.reporting import AuditOptions
-from fairmap.workflows.shuffling import shuffled
 
 _FEWEST_ROWS = 18  # the audit needs six held-out rows
 
@@ -30,7 +31,7 @@ _FEWEST_ROWS = 18  # the audit needs six held-out rows
 @dataclass(frozen=True)
 class Outcome:
     report: Report
-    fitted_map: BaseMap
+    fitted_map: BaseMap | None  # None where the table was matched exactly
     written: list[Path]
     passes_without: list[str] | None = None
 
@@ -42,14 +43,21 @@ def run(
     *,
     keep_label: bool = False,
     keep_order: bool = False,
+    fallback: bool = True,
+    workers: int | None = None,
     force: bool = False,
     reading: ReadOptions | None = None,
     **audit_options: Any,
 ) -> Outcome:
-    """Map a file in order to publish it, unless the audit can tell the group from the result.
+    """Map a file in order to publish it, and audit the result.
 
-    The map is fitted on two thirds of the rows, or a `CertifiedMap` on all. The folder gets the mapped table,
-    ``map.fairmap``, ``report.html`` and ``report.json``. The table is withheld if `Report.failures` has any.
+    The map is fitted on two thirds of the rows. If a `SequentialMap` does not hide the group, the table is made by
+    exact matching instead: everyone gets a real privileged row, and the rows are dealt to the groups by lot.
+    A `CertifiedMap` asks for exact matching from the start, unless it has ``store_rows``, ``cells`` or an
+    ``amount`` under 1.
+
+    The folder gets the mapped table, ``report.html``, ``report.json``, and ``map.fairmap`` if a map made the table.
+    If `Report.failures` has any, the table and the map are withheld.
 
     Parameters
     ----------
@@ -61,6 +69,12 @@ def run(
         Publish the true labels. Otherwise the label is mapped, since it tells the group too.
     keep_order : bool, default=False
         Never shuffle the rows.
+    fallback : bool, default=True
+        Fall back to exact matching. With False, a table that the map does not hide is withheld, and columns are
+        sought whose removal would let it pass.
+    workers : int, optional
+        Match or map a long file in this many processes, which needs the extra ``dask``. By default threads use
+        all cores. The output is the same either way.
     force : bool, default=False
         Replace earlier outputs.
     reading : ReadOptions, optional
@@ -71,8 +85,8 @@ def run(
     Returns
     -------
     Outcome
-        ``report``, ``fitted_map``, the paths in ``written``, and for a withheld table ``passes_without``:
-        the columns to drop so that it passes.
+        ``report``, ``fitted_map`` (None after exact matching), the paths in ``written``, and for a withheld table
+        ``passes_without``: the columns to drop so that it passes.
 
     Examples
     --------
@@ -92,46 +106,53 @@ def run(
     unfitted = clone(unfitted_map).set_params(
         map_label=unfitted_map.map_label or (unfitted_map.label is not None and not keep_label)
     )
+    check_settings(unfitted, unfitted.choices)
+    if workers:
+        require_dask()
     source, ending = open_table(path, reading), output_ending(path)
     outputs = [folder / name for name in ("mapped" + ending, "map.fairmap", "report.html", "report.json")]
-    with claiming(outputs, [path], force=force):
+    with claiming(outputs, [path], force=force), ExitStack() as cleanup:
         sample = draw_sample(source.chunks(), unfitted.get_params())
         if len(sample.frame) < _FEWEST_ROWS:
             raise FairmapError(
                 f"The table has {len(sample.frame)} data row(s). To hold some out, `run` needs {_FEWEST_ROWS}."
             )
-        # Text is written as it stands. The other formats have their own types and blanks.
-        as_written = (
-            (lambda frame: frame)
-            if source.dialect
-            else partial(round_trip, source=source, ending=ending, folder=folder)
-        )
-        publisher = Publisher(sample, options, keep_order, as_written, source.chunks)
-        draft = publisher.best_draft(unfitted)
-        fitted, record = draft.fitted, draft.report.record
-        remedy = publisher.passes_without(draft) if draft.leaks else None
+        job = Job(source, sample, ending, folder, options, keep_order, workers, cleanup)
+        draft = best_draft(job, unfitted, fallback=fallback)
+        remedy = passes_without(job, draft) if draft.leaks else None
+        report, written = _write_outputs(job, draft, outputs, file_digest(path), remedy)
+    return Outcome(report, draft.fitted, written, remedy)
 
-        with ExitStack() as drafts:
-            hashes, saves = {"original": file_digest(path)}, may_store(fitted)
-            if saves:
-                fitted.save(saved := drafts.enter_context(replacing(outputs[1], private=True)))
-                hashes["map"] = file_digest(saved)
-            report = Report(
-                replace(record, context=replace(record.context, sha256=hashes, passes_without=remedy))
-            )
-            report.to_html(drafts.enter_context(replacing(outputs[2])))
-            report.to_json(drafts.enter_context(replacing(outputs[3])))
-            if not report.failures:
-                # A table cannot have drifted from itself, though its rare values are new to the map.
-                frames = fitted.adjusted(allow_drift=True).transform_chunks(source.chunks())
-                if record.context.shuffled:
-                    piles = sample.table_rows // chunk_rows(sample.frame.shape[1]) + 1
-                    frames = shuffled(frames, fitted.seed_, piles, folder)
-                write_table(outputs[0], frames, source)
-        made = dict(zip(outputs, [not report.failures, saves, True, True], strict=True))
-        for output in (output for output in outputs if not made[output]):
-            output.unlink(missing_ok=True)  # an earlier run's, which the new report does not describe
-    return Outcome(report, fitted, [output for output in outputs if made[output]], remedy)
+
+def _write_outputs(
+    job: Job, draft: Draft, outputs: list[Path], table_digest: str, remedy: list[str] | None
+) -> tuple[Report, list[Path]]:
+    """Write the reports, and the table and its map if they passed. Returns the final report and the paths."""
+    table_path, map_path, page_path, json_path = outputs
+    passes, context, digests = (
+        not draft.report.failures,
+        draft.report.record.context,
+        {"original": table_digest},
+    )
+    with ExitStack() as staged:
+        if passes and draft.fitted and may_store(draft.fitted):
+            draft.fitted.save(saved := staged.enter_context(replacing(map_path, private=True)))
+            digests["map"] = file_digest(saved)
+        publication = context.publication and replace(
+            context.publication,
+            map_saved="map" in digests,
+            is_estimated=len(job.sample.frame) < job.sample.table_rows,
+        )
+        context = replace(context, sha256=digests, passes_without=remedy, publication=publication)
+        report = Report(replace(draft.report.record, context=context))
+        report.to_html(staged.enter_context(replacing(page_path)))
+        report.to_json(staged.enter_context(replacing(json_path)))
+        if passes:
+            write_table(table_path, draft.frames(), job.source)
+    written = [table_path] * passes + [map_path] * ("map" in digests) + [page_path, json_path]
+    for output in set(outputs) - set(written):
+        output.unlink(missing_ok=True)  # an earlier run's, which the new report does not describe
+    return report, written
 
 
 def file_digest(path: Path) -> str:

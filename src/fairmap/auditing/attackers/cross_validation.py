@@ -10,10 +10,15 @@ from fairmap.auditing.attackers.scales import FeatureScales
 from fairmap.table.folds import FOLDS
 
 
-def splits(folds: Ints) -> Iterator[tuple[Mask, Mask]]:
-    """The rows to fit on, and those held out. Folds 0 to 2 train each other, so do 3 to 5, and so on."""
+def splits(folds: Ints, donor_folds: Ints | None = None) -> Iterator[tuple[Mask, Mask]]:
+    """The rows to fit on, and those held out. Folds 0 to 2 train each other, so do 3 to 5, and so on.
+
+    With `donor_folds`, a row that is a copy of a held-out one is not fitted on, unless no other row is left.
+    """
     for fold in np.unique(folds):
-        yield (folds != fold) & (folds // FOLDS == fold // FOLDS), folds == fold
+        fit = (folds != fold) & (folds // FOLDS == fold // FOLDS)
+        without_copies = fit if donor_folds is None else fit & (donor_folds != fold)
+        yield without_copies if without_copies.any() else fit, folds == fold
 
 
 def out_of_fold_probabilities(

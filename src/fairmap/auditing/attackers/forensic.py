@@ -29,16 +29,25 @@ class Screen:
 
     features: Sequence[Sign]
 
+    @classmethod
+    def of(cls, values: Sequence[Sign], signs: Sequence[Sign]) -> "Screen":
+        """The values come first, and then the signs that add something to them."""
+        return cls([*values, *_distinct(signs, values)])
+
     @cached_property
     def codes(self) -> Ints:
         return np.array([_coded(feature) for feature in self.features], np.int8)
 
+    def counts(self, rows: Mask, groups: Ints) -> Ints:
+        """How many of these rows have each code, with shape (n_features, n_groups, n_codes)."""
+        size, offsets = groups.max() + 1, groups[rows] * _WIDTH
+        counts = [np.bincount(offsets + codes[rows], minlength=size * _WIDTH) for codes in self.codes]
+        return np.array(counts).reshape(-1, size, _WIDTH)
+
     def test(self, rows: Mask, groups: Ints) -> tuple[Floats, Mask]:
         """Each feature's log p-value, and the set of its codes that parts the groups best."""
         size, members = groups.max() + 1, groups[rows]
-        counts = np.array(
-            [np.bincount(members * _WIDTH + codes[rows], minlength=size * _WIDTH) for codes in self.codes]
-        ).reshape(-1, size, _WIDTH)
+        counts = self.counts(rows, groups)
         totals, shares = counts.sum(axis=1), np.bincount(members, minlength=size) / len(members)
         ordered = np.array([feature.ordered for feature in self.features])[:, None]
         sets = np.vstack([np.eye(_WIDTH), np.tri(_WIDTH)])
@@ -58,14 +67,13 @@ class Screen:
 
 
 def forensic_probabilities(
-    values: Sequence[Sign], signs: Sequence[Sign], groups: Ints, folds: Ints, weights: Floats
+    values: Sequence[Sign], screen: Screen, groups: Ints, folds: Ints, weights: Floats
 ) -> list[Floats]:
     """Out of fold: by trees on the values and the telling signs, and by a linear model on a short list.
 
     Among hundreds of idle inputs trees miss a faint one, and a short list does not.
     """
-    features = [*values, *_distinct(signs, values)]
-    screen, found = Screen(features), np.zeros((2, len(groups), groups.max() + 1))
+    features, found = screen.features, np.zeros((2, len(groups), groups.max() + 1))
     for fit, held in splits(folds):
         if not fit.any():
             continue
@@ -85,6 +93,35 @@ def forensic_probabilities(
             fitted = MODELS[model].fit(scales, matrix[fit], groups[fit], weights[fit], balanced=True)
             probabilities[held] = fitted.probabilities(matrix[held], len(probabilities[0]))
     return list(found)
+
+
+def best_rule_odds(screen: Screen, groups: Ints, folds: Ints) -> Floats:
+    """Out of fold, the odds of each group against the privileged one by the strongest single rule that a row meets.
+
+    A rule is one code of a feature, or a tail of an ordered one. Its odds are the share of the group's rows that
+    meet it over the share of the privileged rows. Ranking rows by their best rule makes rules add up, where a
+    fitted model would overlook each for being met by too few rows. The shape is (n_rows, n_groups).
+    """
+    odds = np.ones((len(groups), groups.max() + 1))
+    is_ordered = np.array([feature.ordered for feature in screen.features])[:, None, None]
+    for fit, held in splits(folds):
+        if not fit.any():
+            continue
+        counts, sizes = screen.counts(fit, groups), np.bincount(groups[fit], minlength=odds.shape[1]).clip(1)
+
+        def rule_odds(hits: Ints, sizes: Ints = sizes) -> Floats:
+            # Cautious counts, about a standard error off, so that a rule which few rows meet by luck ranks low.
+            return (hits - np.sqrt(hits)) / sizes[:, None] / ((hits + np.sqrt(hits) + 1)[:, :1] / sizes[0])
+
+        # A row meets every lower tail that ends at or above its code, and every upper tail that starts below it.
+        lower = np.maximum.accumulate(rule_odds(counts.cumsum(axis=2))[..., ::-1], axis=2)[..., ::-1]
+        upper = np.maximum.accumulate(rule_odds(counts[..., ::-1].cumsum(axis=2)[..., ::-1]), axis=2)
+        best = np.maximum(rule_odds(counts), np.maximum(lower, upper) * is_ordered)
+        held_odds = odds[held]
+        for by_code, codes in zip(best, screen.codes, strict=True):
+            np.maximum(held_odds, by_code.T[codes[held]], out=held_odds)
+        odds[held] = held_odds
+    return odds
 
 
 def telling_signs(values: Sequence[Sign], signs: Sequence[Sign], groups: Ints) -> list[tuple[Sign, float]]:

@@ -1,7 +1,8 @@
 """The classifiers that attack a table or decide on its rows, by name."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,12 +14,24 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
+from threadpoolctl import threadpool_limits
 
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.auditing.attackers.scales import FeatureScales
 
 _LARGE = 2000  # rows that can spare some for early stopping
 _MANY_CLASSES = 10  # each has trees of its own, and past this many too few rows for large ones
+
+
+@contextmanager
+def small_models() -> Iterator[None]:
+    """The setting in which the audit's models are fitted.
+
+    They get one thread, since they are small and OpenMP crawls when anything else shares the cores. Products of
+    huge numbers may overflow, and then show nothing.
+    """
+    with threadpool_limits(1), np.errstate(over="ignore", invalid="ignore"):
+        yield
 
 
 def _trees(categorical: Mask, stops_early: bool, classes: int) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import r2_score
 
-from fairmap.arrays import Floats
+from fairmap.arrays import Floats, Ints
 from fairmap.auditing.attackers.cross_validation import splits
 from fairmap.auditing.attackers.scales import FeatureScales
 from fairmap.auditing.data import AuditData
@@ -67,13 +67,13 @@ def measure_amounts(data: AuditData, label: Floats, written: Floats, mapped: Flo
             ],
         )
 
-    def modelled(values: Floats, target: Floats) -> AmountGaps:
+    def modelled(values: Floats, target: Floats, donor_folds: Ints) -> AmountGaps:
         table, categorical = (
             np.hstack([values, fixed.values])[known],
             np.r_[data.before.categorical, fixed.categorical],
         )
         inputs, predicted = FeatureScales.learn(table, categorical).coded(table), np.zeros(len(table))
-        for fit, held in splits(data.folds[known]):
+        for fit, held in splits(data.folds[known], donor_folds[known]):
             varied, is_long = np.ptp(np.nan_to_num(inputs[fit], nan=-1), axis=0) > 0, bool(fit.sum() > _LARGE)
             if not varied.any():
                 predicted[held] = np.average(target[fit], weights=weights[fit])
@@ -92,6 +92,6 @@ def measure_amounts(data: AuditData, label: Floats, written: Floats, mapped: Flo
     return Amounts(
         gaps(label[known]),
         gaps(written[known]) if (written != label)[known].any() else None,
-        modelled(data.before.values, label[known]),
-        None if mapped is None else modelled(mapped, written[known]),
+        modelled(data.before.values, label[known], data.folds),
+        None if mapped is None else modelled(mapped, written[known], data.donor_folds),
     )

@@ -10,7 +10,7 @@ from scipy.stats import binom
 
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.auditing.attackers.cross_validation import balanced_error, out_of_fold_probabilities
-from fairmap.auditing.attackers.forensic import forensic_probabilities
+from fairmap.auditing.attackers.forensic import Screen, best_rule_odds, forensic_probabilities
 from fairmap.auditing.data import AuditData, View
 from fairmap.auditing.metrics.estimates import Estimate, variance_of_share
 from fairmap.table.people import once_per_person
@@ -21,6 +21,7 @@ from fairmap.table.weights import effective_rows
 _FOLD_DEPENDENCE = 1 + 2 / np.pi
 # Cross-validation on few rows errs a little above chance by itself, so that counts only where it is plain.
 _ABOVE_CHANCE_Z, _ABOVE_CHANCE_MARGIN = 4, 0.03
+_REFUTING_Z = 4  # a table with a proof is withheld on this, so a false alarm must be very rare
 _PRECISION = 0.95  # under equal priors, for a guess to count as naming someone
 # A few right guesses at the top of a ranking are luck. They count once they rule out odds of 2 to 1.
 _WEAK_ODDS, _LUCK = 2.0, 1e-3
@@ -39,6 +40,7 @@ class Attack:
     rows_by_group: list[int]  # 0 for one that is too small to judge
     ber_by_attacker: dict[str, float]  # not mirrored
     identified: float  # the largest share of a protected group that any of the attackers names
+    identified_beyond_known: float  # the same, where what the attacker was allowed to know cannot explain it
     standard_error: float
     models: int  # that were tried
     chance: float
@@ -53,12 +55,24 @@ class Attack:
         below_chance = min(self.ber_by_attacker.values()) + margin < self.chance
         return self.chance - self.ber.value if below_chance or self.above_chance or self.parts_a_pair else 0.0
 
+    def refutes(self, least_error: float) -> bool:
+        """Whether the attacker does so much better than a proved bound on its error that luck cannot explain it."""
+        return min(self.ber_by_attacker.values()) + _REFUTING_Z * self.standard_error < least_error
 
-def attack(data: AuditData, view: View, attackers: Sequence[str]) -> tuple[Attack, Ints]:
-    """The strongest attack on these columns, and its guesses."""
+
+def attack(
+    data: AuditData, view: View, attackers: Sequence[str], known: Floats | None = None
+) -> tuple[Attack, Ints]:
+    """The strongest attack on these columns, and its guesses.
+
+    `known` has each row's probability of each group, by the columns that are allowed to reveal it.
+    """
     judged, chance, size = data.judged, data.chance, len(data.original.group_names)
     groups, people, weights = data.groups[judged], data.original.people[judged], data.weights[judged]
-    on_every_row = [(name, found) for name in attackers for found in _probabilities(data, view, name)]
+    screen = Screen.of(view.features, view.signs) if "traces" in attackers and view.names else None
+    on_every_row = [(name, found) for name in attackers for found in _probabilities(data, view, name, screen)]
+    # Single rules name people without guessing everyone's group, so they count in `identified` alone.
+    rule_odds = [best_rule_odds(screen, data.groups, data.folds_for(view))[judged]] if screen else []
     tried = [(name, found[judged]) for name, found in on_every_row]
     guesses = [found.argmax(axis=1) for _, found in tried]
     errors = np.array([balanced_error(guessed, groups, weights) for guessed in guesses])
@@ -66,6 +80,12 @@ def attack(data: AuditData, view: View, attackers: Sequence[str]) -> tuple[Attac
     error, guessed = errors[ranked[-1]], guesses[ranked[-1]]
     spread = _standard_error(guessed == groups, groups, people, weights)
     ber = _interval(max(chance - abs(error - chance), 0), spread, len(tried))
+
+    def most_identified(known: Floats | None) -> float:
+        rankings = [*(probabilities for _, probabilities in tried), *rule_odds]
+        return max(identified_share(ranking, groups, people, weights, known) for ranking in rankings)
+
+    identified = most_identified(None)
     found = Attack(
         attacker=tried[ranked[-1]][0],
         ber=ber,
@@ -75,7 +95,8 @@ def attack(data: AuditData, view: View, attackers: Sequence[str]) -> tuple[Attac
         right_by_group=np.bincount(groups, guessed == groups, size).astype(int).tolist(),
         rows_by_group=np.bincount(groups, minlength=size).tolist(),
         ber_by_attacker=dict.fromkeys(attackers, 0.0) | {tried[k][0]: float(errors[k]) for k in ranked},
-        identified=max(identified_share(found, groups, people, weights) for _, found in tried),
+        identified=identified,
+        identified_beyond_known=identified if known is None else most_identified(known[judged]),
         standard_error=spread,
         models=len(tried),
         chance=chance,
@@ -98,9 +119,16 @@ def strongest(attacks: Sequence[Attack]) -> Attack:
 
 
 def identified_share(
-    probabilities: Floats, groups: Ints, people: Ints, weights: Floats | None = None
+    probabilities: Floats,
+    groups: Ints,
+    people: Ints,
+    weights: Floats | None = None,
+    known: Floats | None = None,
 ) -> float:
-    """The largest share of a protected group that is told from the privileged one with 95% precision."""
+    """The largest share of a protected group that is told from the privileged one with 95% precision.
+
+    With `known` probabilities, the guesses must also be surely better than those alone would make them.
+    """
     shares, weights = [0.0], np.ones(len(groups)) if weights is None else weights
     for group in np.unique(groups[groups > 0]):
         rows = np.flatnonzero((groups == 0) | (groups == group))
@@ -111,18 +139,18 @@ def identified_share(
         named, mistaken = (np.cumsum(side)[cuts] / max(side.sum(), 1e-300) for side in sides)
         first = once_per_person(people[rows])
         hits, misses = (np.cumsum(side & first)[cuts] for side in (is_member, ~is_member))
-        by_luck = _WEAK_ODDS * hits[-1] / (_WEAK_ODDS * hits[-1] + misses[-1])
+        known_odds = 1 if known is None else ((known[rows, group] + 1e-12) / (known[rows, 0] + 1e-12)).clip(1)
+        lucky_odds = _WEAK_ODDS * known_odds * hits[-1] / misses[-1].clip(1e-12)
+        by_luck = (np.cumsum(first * lucky_odds / (1 + lucky_odds))[cuts] / (hits + misses)).clip(max=1)
         is_precise = named >= _PRECISION * (named + mistaken)
-        is_sure = binom.sf(hits[is_precise] - 1, (hits + misses)[is_precise], by_luck) < _LUCK
+        is_sure = binom.sf(hits[is_precise] - 1, (hits + misses)[is_precise], by_luck[is_precise]) < _LUCK
         shares.append(float(named[is_precise][is_sure].max(initial=0)))
     return max(shares)
 
 
-def _probabilities(data: AuditData, view: View, attacker: str) -> list[Floats]:
-    if attacker == "traces" and view.names:
-        return forensic_probabilities(
-            view.features, view.signs, data.groups, data.folds_for(view), data.weights
-        )
+def _probabilities(data: AuditData, view: View, attacker: str, screen: Screen | None) -> list[Floats]:
+    if attacker == "traces" and screen:
+        return forensic_probabilities(view.features, screen, data.groups, data.folds_for(view), data.weights)
     model = "trees" if attacker == "traces" else attacker
     return [
         out_of_fold_probabilities(

@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from fairmap.auditing.attackers.models import PANELS
+from fairmap.arrays import Floats
+from fairmap.auditing.attackers.cross_validation import out_of_fold_probabilities
+from fairmap.auditing.attackers.models import PANELS, small_models
 from fairmap.auditing.data import AuditData, View
 from fairmap.auditing.metrics.attacks import Attack, attack
 
@@ -18,10 +21,13 @@ class Exposure:
     # What the fixed columns give by themselves, which the user asked for; 0 with none.
     allowed_leak: float
     allowed_identified: float
+    is_proved: bool = False  # a proof covers these columns, so that only a fault in it could make them leak
 
     @property
     def leak(self) -> float:
         """How far the attacker gets past what is allowed; 0 where luck can explain it."""
+        if self.is_proved and not self.attack.refutes(self.attack.chance):
+            return 0.0
         is_sure = not self.allowed_leak or (self.attack.ber.high or 1) < self.allowed_ber
         return max(self.attack.leak - self.allowed_leak, 0) * is_sure
 
@@ -31,7 +37,7 @@ class Exposure:
 
     @property
     def identified(self) -> float:
-        return self.attack.identified - self.allowed_identified
+        return self.attack.identified_beyond_known - self.allowed_identified
 
     @property
     def is_excessive(self) -> bool:
@@ -52,22 +58,36 @@ class Gate:
     attackers: list[str]
     allowed_leak: float
     allowed_identified: float
+    is_proved: bool = False
+    by_fixed: Floats | None = None  # each row's probability of each group, given the fixed columns alone
 
     @classmethod
-    def over(cls, file: AuditData, roles: Sequence[str], attackers: Sequence[str]) -> "Gate":
+    def over(
+        cls, file: AuditData, roles: Sequence[str], attackers: Sequence[str], *, is_proved: bool = False
+    ) -> "Gate":
         """Judges the mapped columns with the carried ones of these roles. A weaker panel does not weaken it."""
         panel, fixed = list(dict.fromkeys([*PANELS["fast"], *attackers])), file.carried_as("fixed")
         view = file.written.beside(file.carried_as("fixed", *roles))
         if not fixed.names:
-            return cls(file, view, panel, 0.0, 0.0)
-        allowed = attack(file, fixed, panel)[0]
-        return cls(file, view, panel, allowed.chance - allowed.ber.value, allowed.identified)
+            return cls(file, view, panel, 0.0, 0.0, is_proved)
+        with small_models():
+            allowed = attack(file, fixed, panel)[0]
+            by_fixed = out_of_fold_probabilities(
+                "trees", fixed.values, fixed.categorical, file.groups, file.folds_for(fixed), file.weights
+            )
+        return cls(
+            file, view, panel, allowed.chance - allowed.ber.value, allowed.identified, by_fixed=by_fixed
+        )
 
     def without(self, dropped: Sequence[str] = ()) -> View:
         return self.view.columns([name for name in self.view.names if name not in dropped])
 
-    def exposure(self, dropped: Sequence[str] = ()) -> Exposure:
+    @cached_property
+    def exposure(self) -> Exposure:
+        return self.exposure_without([])
+
+    def exposure_without(self, dropped: Sequence[str]) -> Exposure:
         view = self.without(dropped)
-        return Exposure(
-            view.names, attack(self.file, view, self.attackers)[0], self.allowed_leak, self.allowed_identified
-        )
+        with small_models():
+            strongest = attack(self.file, view, self.attackers, self.by_fixed)[0]
+        return Exposure(view.names, strongest, self.allowed_leak, self.allowed_identified, self.is_proved)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairmap.arrays import Floats, Mask, differs
+from fairmap.arrays import Floats, Ints, Mask, differs
 from fairmap.auditing.attackers.cross_validation import balanced_error, predictions_by_count, splits
 from fairmap.auditing.data import AuditData
 from fairmap.auditing.metrics.decisions import Rates, rates
@@ -48,11 +48,18 @@ class DownstreamModel:
     """Models trained on one table, each of which decides only on the fold that it did not see."""
 
     def __init__(
-        self, data: AuditData, values: Floats, label: Floats, learner: Learner, approve: float | None
+        self,
+        data: AuditData,
+        values: Floats,
+        label: Floats,
+        learner: Learner,
+        approve: float | None,
+        donor_folds: Ints | None = None,
     ) -> None:
         self.data, self.approve = data, approve
         self.models = [
-            (learner(values, fit & ~np.isnan(label), label == 1), held) for fit, held in splits(data.folds)
+            (learner(values, fit & ~np.isnan(label), label == 1), held)
+            for fit, held in splits(data.folds, donor_folds)
         ]
 
     def decide(self, values: Floats) -> Mask:
@@ -85,12 +92,12 @@ def measure_fairness(
             if data.written_label is None or np.isnan(data.written_label).all()
             else data.written_label
         )
-        retrained = DownstreamModel(data, after, written, learner, original.approve)
+        retrained = DownstreamModel(data, after, written, learner, original.approve, data.donor_folds)
         for view, values in views.items():
             if differs(values, after).any():
-                retrained = DownstreamModel(
-                    data, values, np.where(data.protected, written, outcome), learner, original.approve
-                )
+                labels = np.where(data.protected, written, outcome)
+                donor_folds = np.where(data.protected, data.donor_folds, data.folds)
+                retrained = DownstreamModel(data, values, labels, learner, original.approve, donor_folds)
             cases += [
                 UseCase("data publishing", view, retrained.rates(values)),
                 UseCase("fair classification", view, retrained.rates(before)),

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fairmap.arrays import Floats, Ints
-from fairmap.randomness import text_keys
+from fairmap.randomness import text_codes
 from fairmap.table.cells import Cells
 from fairmap.table.columns import CategoryColumn, ClockColumn, Column, DateColumn, NumberColumn
 from fairmap.table.people import RARE_BELOW
@@ -24,6 +24,7 @@ _MOST_WORDS = 20  # the commonest of a column; pronouns and titles are among the
 _CLASSES = str.maketrans(string.digits + string.ascii_letters, "9" * 10 + "a" * 26 + "A" * 26)
 _LONG_NUMBER = 1000  # a shorter one shows a rule on its digits by its set of values
 _MODULI = (7, 9, 11, 12, 60, 97)  # weeks, dozens, minutes, and the usual check digits
+_MOST_PACKED_DIGITS = 14  # as a timestamp has
 _DAY = 86_400e6  # in microseconds
 
 
@@ -81,12 +82,6 @@ def _words(text: str) -> list[str]:
     return re.findall(r"[^\W\d_]+", text.casefold())
 
 
-def _codes(texts: Sequence[str]) -> Floats:
-    """The same number for the same text in any table, exact in a float."""
-    index, distinct = pd.factorize(np.array(texts, object))
-    return (text_keys(distinct) >> np.uint64(12)).astype(float)[index]
-
-
 def _spelling(cells: Cells) -> Iterator[tuple[str, bool, Any]]:
     texts = [
         cell if isinstance(cell, str) else text for cell, text in zip(cells.objects, cells.texts, strict=True)
@@ -102,7 +97,7 @@ def _spelling(cells: Cells) -> Iterator[tuple[str, bool, Any]]:
     shapes = [
         type(c).__name__ + text.translate(_CLASSES) for c, text in zip(cells.objects, texts, strict=True)
     ]
-    yield "shape", False, _codes(shapes)
+    yield "shape", False, text_codes(shapes)
     yield "recurrence", True, cells.counts
 
 
@@ -117,7 +112,7 @@ def _meaning(column: Column, cells: Cells, values: Floats) -> Iterator[tuple[str
         yield "second", False, seconds // 1 % 60
     elif isinstance(column, CategoryColumn) or max(-column.low, column.high) > 2**53:
         # By the text, which tells apart rare categories, and codes too long for a float.
-        yield VALUE, False, np.where(np.isnan(values), np.nan, _codes(list(map(word_key, cells.texts))))
+        yield VALUE, False, np.where(np.isnan(values), np.nan, text_codes(list(map(word_key, cells.texts))))
     else:
         yield VALUE, True, values
         yield from _endings(values, column.places)
@@ -135,8 +130,10 @@ def _endings(values: Floats, places: int) -> Iterator[tuple[str, bool, Any]]:
 
 
 def _long_number(values: Floats, column: NumberColumn) -> Iterator[tuple[str, bool, Any]]:
-    """It may be a count of larger units, carry a check digit, or be a Unix time."""
+    """It may be a count of larger units, carry a check digit, pack several fields, or be a Unix time."""
     if not column.places:
+        for place in range(2, min(int(np.log10(column.high)), _MOST_PACKED_DIGITS), 2):
+            yield f"two digits before the last {place}", True, np.abs(values) // 10.0**place % 100
         yield from ((f"remainder by {modulus}", False, values % modulus) for modulus in _MODULI)
         digits = np.abs(values)[:, None] // 10.0 ** np.arange(16) % 10
         doubled = 2 * digits[:, 1::2]

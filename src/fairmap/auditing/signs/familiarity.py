@@ -42,15 +42,26 @@ class Comparison:
 
     people: Ints  # of every row
     rows: Ints  # the audited ones
+    owners: Ints  # of every row: the person whose real row it stems from, who for a copy is the donor
 
     @cached_property
     def blocks(self) -> Ints:
-        return (RowGenerator.keyed(0, self.people.astype(np.uint64)).uniform() * _BLOCKS).astype(int)
+        """Of every real row."""
+        return _blocks_of(self.people)
+
+    @cached_property
+    def audited_blocks(self) -> Ints:
+        """The block that each audited row is not compared with."""
+        return _blocks_of(self.owners[self.rows])
 
     def outside(self, real: Ints, size: int) -> Ints:
         """Blocks x codes: how many real rows outside the block have the code."""
         inside = np.bincount(self.blocks * size + real, minlength=_BLOCKS * size).reshape(_BLOCKS, size)
         return inside.sum(axis=0) - inside
+
+
+def _blocks_of(people: Ints) -> Ints:
+    return (RowGenerator.keyed(0, people.astype(np.uint64)).uniform() * _BLOCKS).astype(int)
 
 
 @dataclass(frozen=True)
@@ -97,7 +108,7 @@ class Familiarity:
         return cls(singles, _most_related(paired, [codes[c.fact, c.bins] for c in paired]), codes)
 
     def signs(self, written: Facts, others: Comparison) -> Iterator[Sign]:
-        codes, counts, sizes, blocks = {}, {}, {}, others.blocks[others.rows]
+        codes, counts, sizes, blocks = {}, {}, {}, others.audited_blocks
         for coding in [*self.singles, *(coding for pair in self.pairs for coding in pair)]:
             if (key := (coding.fact, coding.bins)) not in codes:
                 codes[key] = coding.codes(written[coding.fact][others.rows])

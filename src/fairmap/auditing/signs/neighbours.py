@@ -36,7 +36,7 @@ def nearness(real: Facts, written: Facts, others: Comparison) -> Iterator[Sign]:
     for start in range(0, len(rows), _BLOCK):
         block = slice(start, start + _BLOCK)
         squares = points[block] @ (-2 * known.T) + norms
-        squares[others.people[rows[block], None] == others.people[sample]] = np.inf
+        squares[others.owners[rows[block], None] == others.people[sample]] = np.inf
         nearest[block] = squares.min(axis=1) + (points[block] ** 2).sum(axis=1)
     yield Sign("nearness", columns, np.nan_to_num(nearest, posinf=np.nan).round(3))
 
@@ -46,7 +46,8 @@ def repeats(written: Facts, rows: Ints) -> Iterator[Sign]:
     columns, table = tuple(fact.column for fact in written), np.column_stack(list(written.values()))
     records = pd.factorize(value_keys(table))[0]
     yield Sign("repeats", columns, np.bincount(records)[records[rows]].astype(float))
-    codes = np.column_stack([pd.factorize(column)[0] for column in table.T])
+    # Codes in the order of first appearance would show the original order, which a shuffled file does not.
+    codes = np.column_stack([pd.factorize(column, sort=True)[0] for column in table.T])
     keys, shared = np.argsort(-codes.max(axis=0))[:_SORTINGS], np.zeros(len(table))
     lots = np.random.default_rng(0).permutation(len(table))
     for shift in range(len(keys)):

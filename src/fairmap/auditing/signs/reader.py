@@ -1,6 +1,6 @@
 """Learn once what real rows are like, and read the signs of any version of the table."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from fairmap.auditing.signs.facts import VALUE, Facts
 from fairmap.auditing.signs.familiarity import Comparison, Familiarity
 from fairmap.auditing.signs.neighbours import fit_with_neighbours, nearness, repeats
 from fairmap.auditing.signs.sign import Sign
+from fairmap.auditing.signs.surprise import Surprise
 
 _MOST_SLIPS = 0.05  # the share of real rows that may break a rule
 
@@ -29,6 +30,7 @@ class BrokenRule(NamedTuple):
 class RealRows:
     read_facts: Callable[[], Facts]  # late, since not every attacker looks at signs
     others: Comparison
+    input_columns: Collection[str]  # those that every attacker sees, from which any other may be predicted
 
     @cached_property
     def facts(self) -> Facts:
@@ -41,15 +43,19 @@ class RealRows:
             *coincidence_checks(self.facts),
         ]
 
-    def checked(self, facts: Facts) -> list[Sign]:
+    @cached_property
+    def surprise(self) -> Surprise:
+        return Surprise.learn(self.facts, self.others, self.input_columns)
+
+    def checked(self, facts: Facts, others: Comparison) -> list[Sign]:
         """The same checks, in the same order, for any version of the table."""
         familiarity, checks = self._checks
-        audited = {fact: values[self.others.rows] for fact, values in facts.items()}
-        return [*familiarity.signs(facts, self.others), *(check(audited) for check in checks)]
+        audited = {fact: values[others.rows] for fact, values in facts.items()}
+        return [*familiarity.signs(facts, others), *(check(audited) for check in checks)]
 
     @cached_property
     def own_signs(self) -> list[Sign]:
-        return self.checked(self.facts)
+        return self.checked(self.facts, self.others)
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,11 @@ class SignReader:
     real: RealRows
     read_facts: Callable[[], Facts] | None  # None for the real rows themselves
     positions: Ints | None  # of the rows in their file
+    owners: Ints | None = None  # where the rows are copies, the person whose real row each one is
+
+    @cached_property
+    def _others(self) -> Comparison:
+        return self.real.others if self.owners is None else replace(self.real.others, owners=self.owners)
 
     @cached_property
     def _facts(self) -> Facts:
@@ -64,7 +75,7 @@ class SignReader:
 
     @cached_property
     def _checked(self) -> list[tuple[Sign, Sign]]:
-        written = self.real.checked(self._facts) if self.read_facts else self.real.own_signs
+        written = self.real.checked(self._facts, self._others) if self.read_facts else self.real.own_signs
         return list(zip(written, self.real.own_signs, strict=True))
 
     @cached_property
@@ -88,7 +99,8 @@ class SignReader:
         order = [] if self.positions is None else fit_with_neighbours(values, self.positions, rows)
         totals = running_totals(values, {fact: self.real.facts[fact] for fact in values})
         chained = (replace(sign, values=sign.values[rows]) for sign in totals)
-        return [*parts, *(sign for sign, _ in self._checked), *order, *chained]
+        surprises = self.real.surprise.signs(self._facts, self._others)
+        return [*parts, *(sign for sign, _ in self._checked), *order, *chained, *surprises]
 
     def only_at(self, rows: Mask) -> "SignReader":
         """A reader of the table that has real rows everywhere else."""
@@ -98,7 +110,8 @@ class SignReader:
                 fact: np.where(rows, values, self.real.facts[fact]) for fact, values in self._facts.items()
             }
 
-        return SignReader(self.real, mixed, self.positions)
+        owners = np.where(rows, self._others.owners, self.real.others.people)
+        return SignReader(self.real, mixed, self.positions, owners)
 
     def within(self, names: Sequence[str]) -> list[Sign]:
         """The signs that need no other columns, apart from those of the row as a whole."""
@@ -106,18 +119,21 @@ class SignReader:
 
     def signs(self, names: Sequence[str]) -> list[Sign]:
         """All that can be read from these columns."""
-        signs, others = self.within(names), self.real.others
+        signs, others = self.within(names), self._others
         values = {f: cells for f, cells in self._facts.items() if f.part == VALUE and f.column in names}
         if not values:
             return signs
         columns, none = tuple(fact.column for fact in values), np.zeros(len(others.rows))
-        surprises = np.array([none, *(-sign.values for sign in signs if sign.kind == "pair")]).clip(0)
+        rare_pairs = np.array([none, *(-sign.values for sign in signs if sign.kind == "pair")]).clip(0)
+        surprises = np.array([none, *(sign.values for sign in signs if sign.kind == "surprise")])
         broken = [rule.written for rule in self.rules if set(rule.columns) <= set(names)]
         return [
             *signs,
             Sign("rules", columns, np.sum([none, *broken], axis=0)),
-            Sign("pairs", columns, surprises.max(axis=0)),
-            Sign("pairs", columns, surprises.sum(axis=0)),
+            Sign("pairs", columns, rare_pairs.max(axis=0)),
+            Sign("pairs", columns, rare_pairs.sum(axis=0)),
+            Sign("surprises", columns, surprises.max(axis=0)),
+            Sign("surprises", columns, (surprises > 0).sum(axis=0).astype(float)),
             *nearness({fact: self.real.facts[fact] for fact in values}, values, others),
             *repeats(values, others.rows),
         ]

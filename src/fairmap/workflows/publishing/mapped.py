@@ -1,0 +1,184 @@
+"""Fit a map to a table, and judge the file that it would write."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from fairmap.arrays import Ints, Mask, differs
+from fairmap.auditing.metrics.distortions import measure_distortions
+from fairmap.auditing.order import follows_a_sequence, order_reveals
+from fairmap.auditing.preparation import Tables, prepare
+from fairmap.encoding.schema import Schema
+from fairmap.messages import FairmapError, notice, quietly, tracked
+from fairmap.methods.base import BaseMap
+from fairmap.methods.certified import CertifiedMap
+from fairmap.methods.registry import method_name
+from fairmap.methods.sequential import SequentialMap
+from fairmap.models.matching_space import ParsedRows
+from fairmap.report.record import Context, Publication
+from fairmap.report.result import Report
+from fairmap.table.columns import CategoryColumn
+from fairmap.table.folds import FOLDS, stratified_group_folds
+from fairmap.table.groups import people_of
+from fairmap.table.roles import Roles
+from fairmap.table.table import Table
+from fairmap.transport.table_mapper import TableMapper
+from fairmap.workflows.cluster import in_parallel
+from fairmap.workflows.piles import shuffled
+from fairmap.workflows.publishing.draft import SHUFFLE_NOTICE, Draft, Job
+from fairmap.workflows.publishing.rare_values import RareValueGuard
+from fairmap.workflows.reporting import report_on
+
+# A third of fewer rows cannot tell a leak of 0.05 from chance, so every third is held out in turn.
+_CROSS_FITTED_ROWS = 3000
+
+
+def promises_to_hide(unfitted: BaseMap) -> bool:
+    """Whether this is the default method in full. Any other choice of the user's is reported, and not gated."""
+    return type(unfitted) is SequentialMap and unfitted.amount == 1
+
+
+@dataclass(frozen=True)
+class _Writer:
+    """Maps any part of the file. It is a plain object, so that it can be sent to other processes."""
+
+    mapper: TableMapper
+    guard: RareValueGuard | None = None
+
+    def write(self, frame: pd.DataFrame) -> pd.DataFrame:
+        # The count of drift is ignored, since a table cannot have drifted from itself.
+        return self.guarded(frame, self.mapper.map_chunk(frame)[0])
+
+    def guarded(self, frame: pd.DataFrame, mapped: pd.DataFrame) -> pd.DataFrame:
+        return self.guard.apply(frame, mapped) if self.guard else mapped
+
+
+def held_out_draft(job: Job, unfitted: BaseMap) -> Draft:
+    """Fit the map on two thirds of the people. The gate judges all the rows, and the report the held-out ones."""
+    frame, fitted = job.sample.frame, clone(unfitted)
+    original = Table(frame, fitted.decimal, fitted.date_order)
+    people = people_of(original, Roles.resolve(original.header, fitted.get_params()))
+    folds = stratified_group_folds(job.sample.strata, np.random.default_rng(0), people)
+    # The last fold is dealt last, so every group has rows to be fitted on.
+    schema = fitted.fit(frame[folds < FOLDS - 1]).schema_
+    with quietly():
+        writer = _Writer(fitted.mapper())
+        mapped = writer.write(frame)
+        if promises_to_hide(fitted):
+            writer = replace(writer, guard=RareValueGuard.learn(schema, original, mapped))
+            mapped = writer.guarded(frame, mapped)
+        written = original.like(job.as_written(mapped))
+        shuffle = not job.keep_order and _order_would_tell(schema, original, written)
+        tables = _tables(job, schema, original, written, shuffle=shuffle)
+        file = prepare(tables).data
+    if shuffle:
+        notice(SHUFFLE_NOTICE)
+    gate = job.gate(file, schema.roles) if promises_to_hide(fitted) else None
+
+    def make_report() -> Report:
+        audited, held = tables, folds == FOLDS - 1
+        if len(frame) < _CROSS_FITTED_ROWS:
+            with quietly():
+                unseen, held = _cross_fitted(job, fitted, mapped, folds)
+                audited = replace(tables, mapped=original.like(job.as_written(writer.guarded(frame, unseen))))
+        context = _context(job, fitted, tables, shuffle=shuffle)
+        context = replace(context, offered_rows=context.table_rows - int((~held).sum()), held_out=True)
+        audited = replace(audited, held_out_by=np.where(held, folds, -1))
+        return report_on(
+            audited, job.options, context, fitted, file, gate, distortions=measure_distortions(tables)
+        )
+
+    return Draft(fitted, gate, _frames(job, writer, fitted.seed_, shuffle=shuffle), make_report)
+
+
+def tree_draft(job: Job, unfitted: CertifiedMap) -> Draft:
+    """Grow the tree of cells on all the rows, since the certificate is about this file and not about new rows."""
+    frame, fitted = job.sample.frame, clone(unfitted)
+    original = Table(frame, fitted.decimal, fitted.date_order)
+    # A sample of a larger file favours small groups, which changes no group's own shares.
+    schema, roles = fitted.fit(frame).schema_, fitted.schema_.roles
+    with quietly():
+        writer = _Writer(fitted.mapper())
+        written = original.like(job.as_written(writer.write(frame)))
+        can_certify = not roles.carried and not roles.fixed
+        shuffle = not job.keep_order and (can_certify or _order_would_tell(schema, original, written))
+        certificate = fitted.certify_chunks(job.source.chunks(), is_shuffled=shuffle)
+        tables = replace(_tables(job, schema, original, written, shuffle=shuffle), are_copies=True)
+        needs_gate = certificate.gap is None and fitted.amount == 1
+        gate = job.gate(prepare(tables).data, roles) if needs_gate else None
+    if shuffle:
+        notice(SHUFFLE_NOTICE)
+
+    def make_report() -> Report:
+        context, distortions = _context(job, fitted, tables, shuffle=shuffle), measure_distortions(tables)
+        return report_on(
+            tables, job.options, context, fitted, gate=gate, certificate=certificate, distortions=distortions
+        )
+
+    return Draft(fitted, gate, _frames(job, writer, fitted.seed_, shuffle=shuffle), make_report)
+
+
+def _tables(job: Job, schema: Schema, original: Table, written: Table, *, shuffle: bool) -> Tables:
+    positions = None if shuffle else original.frame.index.to_numpy()
+    return Tables(
+        original, written, schema.roles, schema.groups, schema.columns, positions, weights=job.sample.weights
+    )
+
+
+def _context(job: Job, fitted: BaseMap, tables: Tables, *, shuffle: bool) -> Context:
+    mapped = [column for column in fitted.schema_.columns if column.name not in tables.roles.fixed]
+    before, after = (ParsedRows.read(table, mapped).keys() for table in (tables.original, tables.written))
+    is_privileged = tables.groups.assign(tables.original) == 0
+    publication = Publication(
+        method_name(fitted),
+        counted_rows=len(before),
+        privileged_rows=int(is_privileged.sum()),
+        privileged_rows_changed=int((before != after)[is_privileged].sum()),
+        distinct_rows_before=len(np.unique(before)),
+        distinct_rows=len(np.unique(after)),
+    )
+    return replace(job.context(tables.roles, shuffled=shuffle), publication=publication)
+
+
+def _frames(job: Job, writer: _Writer, seed: int, *, shuffle: bool) -> Callable[[], Iterator[pd.DataFrame]]:
+    def frames() -> Iterator[pd.DataFrame]:
+        mapped = in_parallel("Mapping", _Writer.write, writer, job.source.chunks(), job.workers)
+        return shuffled(mapped, seed, job.pile_count, job.folder) if shuffle else mapped
+
+    return frames
+
+
+def _cross_fitted(job: Job, fitted: BaseMap, mapped: pd.DataFrame, folds: Ints) -> tuple[pd.DataFrame, Mask]:
+    """Each third as a map of the other two writes it, and the rows for which that could be done."""
+    frame, schema, strata = job.sample.frame, fitted.schema_, job.sample.strata
+    drop = [*schema.roles.drop, *schema.left_out]
+    unfitted = clone(fitted).set_params(
+        privileged=fitted.groups_[0], drop=drop, random_state=fitted.seed_, allow_drift=True
+    )
+    pieces, held = [], folds == FOLDS - 1
+    for fold in tracked("Cross-fitting", range(FOLDS - 1)):
+        rows = folds == fold
+        with suppress(FairmapError):  # these two thirds lack something that the roles name
+            # A group with no rows elsewhere must be fitted on, or the map would not know it.
+            other = clone(unfitted).fit(frame[~rows | ~np.isin(strata, strata[~rows])])
+            piece = other.transform(frame[rows])
+            # The other map may leave out a column that this one writes.
+            pieces.append(piece.join(mapped[rows].drop(columns=piece.columns)))
+            held |= rows
+    rest = mapped[~held | (folds == FOLDS - 1)]
+    return pd.concat([*pieces, rest]).loc[frame.index, mapped.columns], held
+
+
+def _order_would_tell(schema: Schema, original: Table, mapped: Table) -> bool:
+    """Whether the groups come in an order, or a moved cell would stand out from a sequence."""
+    if order_reveals(original.frame.index.to_numpy(), schema.groups.assign(original)):
+        return True
+    before, after = (schema.parse(table).values.T for table in (original, mapped))
+    return any(
+        differs(old, new).any() and follows_a_sequence(old, ordered=not isinstance(column, CategoryColumn))
+        for column, old, new in zip(schema.columns, before, after, strict=True)
+    )
