@@ -31,8 +31,23 @@ def test_a_stored_file_gives_its_stored_output(path, tmp_path):
     pd.testing.assert_frame_equal(read_text(tmp_path / "out.csv"), read_text(path.with_suffix(".csv")))
 
 
+def test_every_stored_type_is_in_some_stored_file():
+    """A new type needs a map under `tests/stored`, with its input and output rows, before it is released."""
+
+    def types_in(value):
+        if type(value) in LAYOUTS:
+            yield type(value)
+            value = [getattr(value, name) for name in LAYOUTS[type(value)].keys]
+        if isinstance(value, dict | list):
+            for part in value.values() if isinstance(value, dict) else value:
+                yield from types_in(part)
+
+    covered = set(types_in([read_map(path) for path in KEPT_MAPS]))
+    assert {cls for cls in LAYOUTS if cls.__module__.startswith("fairmap")} == covered
+
+
 def test_applying_imports_no_jax_and_no_plotting():
-    assert len(KEPT_MAPS) == 23
+    assert len(KEPT_MAPS) == 29
     script = (
         "import pathlib, sys, pandas, fairmap, fairmap.workflows.apply\n"
         "for path in map(pathlib.Path, sys.argv[1:]):\n"
