@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from support import ONTO_B, quick_map, two_groups
 
-from fairmap import SequentialMap, load
+from fairmap import FairmapError, SequentialMap, load
 from fairmap.table.text.clocks import ClockStyle, parse_clock
 
 ROWS = 1200
@@ -70,6 +70,12 @@ def test_dates_without_separators_stay_dates(written):
     assert (
         pd.to_datetime(dates.str.removesuffix(".0").str.ljust(14, "0"), format="%Y%m%d%H%M%S").notna().all()
     )
+
+
+def test_a_slip_among_dates_without_separators_is_named():
+    days = pd.Series(pd.date_range("2007", periods=200).strftime("%Y%m%d").astype(int))
+    with pytest.raises(FairmapError, match="'20070230' in column 'x', data row 4, is not a date"):
+        quick_map("dirm", **ONTO_B).fit(two_groups(days.mask(days.index == 3, 20070230), days))
 
 
 def test_amounts_near_twenty_million_are_no_dates():

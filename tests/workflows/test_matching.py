@@ -203,8 +203,36 @@ def test_a_table_is_withheld_where_the_number_of_a_persons_rows_tells():
     table = payroll(300).drop(columns="name")
     table[table["month"] <= np.where(table["sex"] == "F", 2, 4)].to_csv("in.csv", index=False)
     result = fairmap(*QUICK, "--id", "number", status=1)
-    assert "Leave out the id" in " ".join(result.stdout.split())
+    assert "would cover the mapped columns without --id" in " ".join(result.stdout.split())
     assert "fairmap run" not in result.stderr
+
+
+def test_no_proof_is_claimed_under_an_id_that_mixes_the_groups():
+    """Whole households are matched, so women get the rows of men's younger housemates."""
+    rng = np.random.default_rng(0)
+    is_second = np.arange(2000) % 2 == 1
+    table = pd.DataFrame({"home": np.arange(2000) // 2, "age": rng.integers(30, 60, 2000) - 15 * is_second})
+    table = with_refs(table.assign(sex=np.where(is_second & (rng.random(2000) < 0.6), "F", "M")))
+    table.to_csv("in.csv", index=False)
+    fairmap(*QUICK, "--id", "home", "--keep", "ref", status=1)
+    assert report()["certificate"]["gap"] is None
+
+
+@pytest.mark.parametrize("ending", ["parquet", "dta"])
+def test_no_rare_protected_value_or_private_note_is_left_in_the_file(ending):
+    table = staff(400).assign(note="none")
+    table.loc[table.index[table["sex"] == "F"][:2], "team"] = "midwifery"
+    table.loc[table.index[table["sex"] == "M"][:3], "note"] = [
+        f"Call John Smith on 555 010{k}" for k in range(3)
+    ]
+    table = table.astype({"team": "category"})
+    table.to_parquet("in.parquet", compression=None)
+    table.to_stata("in.dta", write_index=False)
+    run(f"in.{ending}", CertifiedMap(sensitive="sex", privileged="M"), "out", attackers="linear")
+    written = getattr(pd, {"dta": "read_stata"}.get(ending, "read_parquet"))(f"out/mapped.{ending}")
+    assert set(written["note"]) == {"none", "(other text)"}
+    assert sorted(written["team"].cat.categories) == ["care", "sales"]
+    assert b"midwifery" not in Path(f"out/mapped.{ending}").read_bytes()
 
 
 def test_a_long_file_is_matched_in_piles_whatever_the_number_of_workers(monkeypatch):

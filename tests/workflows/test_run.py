@@ -165,6 +165,7 @@ def test_a_value_that_only_a_few_protected_people_have_is_not_published(staff):
     women, men = (table.index[table["sex"] == sex] for sex in "FM")
     table.loc[women[:16], "job"] = [f"Midwife {letter}" for letter in "ABCDEFGH" * 2]
     table.loc[men[:16], "job"] = [f"Monk {letter}" for letter in "ABCDEFGH" * 2]
+    table["code"] = (10 * (table["age"] % 4)).mask(table.index == women[20], 27)
     table.loc[women[16], "job"] = "She left to look after her mother"
     table.loc[women[17:20], "pay"] = [2_500_000, 2_600_000, 2_700_000]
     table.to_csv("in.csv", index=False)
@@ -172,6 +173,7 @@ def test_a_value_that_only_a_few_protected_people_have_is_not_published(staff):
     written = pd.read_csv("out/mapped.csv")
     assert report()["context"]["publication"]["way"] == "sequential"
     assert set(written["job"]) == set(table.loc[men, "job"])
+    assert set(written["code"]) == {0, 10, 20, 30}
     assert written["pay"].max() < 1.25 * table.loc[men, "pay"].max()
     assert written.loc[men].equals(table.loc[men, written.columns].astype(written.dtypes))
     assert "rare, new" not in result.stderr

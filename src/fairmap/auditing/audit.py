@@ -82,7 +82,8 @@ class Audit:
 
     @cached_property
     def impossible(self) -> Impossible | None:
-        return None if self.mapped is None else count_impossible(self.file or self.data)
+        file = self.file or self.data
+        return None if self.mapped is None else count_impossible(file, file.written.reader.rules)
 
     @cached_property
     def transformation(self) -> Transformation | None:

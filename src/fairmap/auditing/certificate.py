@@ -42,14 +42,14 @@ def certify_matching(
     """What exact matching proves of a file.
 
     `unmapped` names the written columns that were not matched, the `fixed` ones among them. `uneven_key` is a
-    published column that links each person's rows, where people differ in their number of rows.
+    published column that links each person's rows, where people differ in their number of rows or span two groups.
     """
     strata = [f"alike in {listed(fixed)}"] * bool(fixed)
-    strata += [f"with equally many rows under one {quoted(uneven_key)}"] * bool(uneven_key)
+    strata += [f"in the same place among equally many rows of one {quoted(uneven_key)}"] * bool(uneven_key)
     if strata:
         return Certificate(
             None,
-            f"No bound is certified for this file. Real privileged rows were dealt by lot only among people "
+            f"No bound is certified for this file. Real privileged rows were dealt by lot only among rows "
             f"{' and '.join(strata)}, so the mapped columns still show whatever that reveals of the group. The "
             "attackers judge the file.",
         )

@@ -38,6 +38,7 @@ class Annotations:
     read_as_labels: frozenset[str] = (
         frozenset()
     )  # the columns whose cells are those labels, and not the codes
+    keeps_unused_labels: bool = True  # of those columns
 
 
 @dataclass(frozen=True)

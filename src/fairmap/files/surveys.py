@@ -111,6 +111,8 @@ def write_survey(path: Path, frames: Iterable[pd.DataFrame], annotations: Annota
         cells = as_objects(frame[name])
         if name in annotations.read_as_labels:
             cells = _codes(cells, labels[name])
+            if not annotations.keeps_unused_labels:
+                labels[name] = {code: labels[name][code] for code in sorted(labels[name].keys() & set(cells))}
         columns[str(name)] = _typed(cells, as_whole=is_stata)
     for name, codes in labels.items():
         # A letter among numbers is one of Stata's missing values, which were read as blanks. It labels no fractions.

@@ -13,12 +13,14 @@ from fairmap.arrays import Floats, Ints
 from fairmap.messages import FairmapError, quietly, quoted
 from fairmap.models.matching_space import ParsedRows, cross_fitted_ranks
 from fairmap.randomness import Keys, text_keys
-from fairmap.table.columns import Column
+from fairmap.table.cells import patched
+from fairmap.table.columns import OTHER_TEXT, CategoryColumn, Column
 from fairmap.table.groups import Groups, people_of
 from fairmap.table.learning import (
     label_as_number,
     learn_columns,
     learn_groups,
+    notice_free_text,
     notice_left_out,
     require_a_mapped_column,
 )
@@ -37,6 +39,7 @@ class Matched(NamedTuple):
     keys_before: Keys
     keys_after: Keys
     person_sizes: set[int]  # the numbers of rows that one person has
+    spans_groups: bool  # some person has rows in two groups
     kept_ranks: bool
 
 
@@ -64,6 +67,7 @@ class Matcher:
         require_a_mapped_column(columns, roles)
         written = {*roles.carried, *(column.name for column in columns)}
         written |= set(roles.sensitive if settings.get("keep_sensitive") else ())
+        notice_free_text(columns)
         return cls(
             roles,
             groups,
@@ -107,9 +111,25 @@ class Matcher:
         ranks = self._ranks(table, rows, groups, strata, weights) if self.keep_rank and compared else None
         donors = match(rows.points(ranks), groups, weights, people, strata, rng)
         written = frame[[label for name, label in table.header.labels.items() if name in self.written]]
-        written = with_cells_of(frame.iloc[donors], written, [column.name for column in self.mapped])
-        keys = ParsedRows.read(table, self.mapped).keys()
-        return Matched(written, groups, keys, keys[donors], set(sizes.tolist()), ranks is not None)
+        published = table.like(self._without_free_text(table))
+        written = with_cells_of(
+            published.frame.iloc[donors], written, [column.name for column in self.mapped]
+        )
+        before, after = (ParsedRows.read(version, self.mapped).keys() for version in (table, published))
+        spans_groups = bool(pd.Series(groups).groupby(people).nunique().max() > 1)
+        return Matched(
+            written, groups, before, after[donors], set(sizes.tolist()), spans_groups, ranks is not None
+        )
+
+    def _without_free_text(self, table: Table) -> pd.DataFrame:
+        """A note among categories may name a person, so it is replaced as a map would replace it."""
+        frame = table.frame.copy(deep=False)
+        for column in self.mapped:
+            if isinstance(column, CategoryColumn) and OTHER_TEXT in column.levels:
+                cells = table.cells(column.name)
+                is_free = column.read(cells, table.conventions).values == column.levels.index(OTHER_TEXT)
+                frame[cells.series.name] = patched(cells.series, is_free, [OTHER_TEXT] * int(is_free.sum()))
+        return frame
 
     def _table(self, frame: pd.DataFrame) -> Table:
         return Table(frame, self.decimal, self.date_order)

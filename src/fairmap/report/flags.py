@@ -48,6 +48,11 @@ def _exposed(exposure: Exposure, rows: str) -> str:
             f"An attacker names {percent(exposure.identified)} of a protected group with confidence, and the limit "
             f"is {MOST_IDENTIFIED:.0%}."
         )
+    if rule := exposure.broken_rule:
+        found.append(
+            f"{percent(rule.share)} of the protected rows, and only {percent(rule.real_share)} of real rows, break "
+            f"the rule that {rule.rule}."
+        )
     return " ".join(found)
 
 

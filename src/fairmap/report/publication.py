@@ -34,19 +34,18 @@ def distortions(record: ReportContent, most: int) -> Iterator[Grid]:
     """The `most` largest changes."""
     if not (changes := record.findings.distortions):
         return
-    context, notes = record.context, []
+    context = record.context
+    notes = [f"The total of a share counts {'weighted ' * bool(context.settings.get('weight'))}rows."]
     if len(changes) > most:
         notes.append(f"The JSON report lists all {len(changes):,} changes.")
-    if context.settings.get("weight"):
-        notes.append("The figures are weighted.")
     if context.publication and context.publication.is_estimated:
-        notes.append("They are estimated from a sample of the file.")
+        notes.append("The figures are estimated from a sample of the file.")
     yield Grid(
         "What a reader of the published table will get wrong, the largest change first",
         ["Column", "Statistic", "Before", "After", "Total before", "Total after"],
         list(map(_row, changes[:most])),
         words=2,
-        note=" ".join(["The total of a share counts rows.", *notes]),
+        note=" ".join(notes),
     )
 
 

@@ -51,7 +51,7 @@ def summary(findings: Findings) -> Grid:
     if figures["certified_gap"] is not None:
         rows.append(
             [
-                "Certified bound on any model's gap",
+                "Certified bound on any model's expected gap",
                 *(("", "certified_gap") if mapped else ("certified_gap", "")),
             ]
         )

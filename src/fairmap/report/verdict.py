@@ -22,7 +22,7 @@ _REMEDIES = {
     "kept": "map it, or leave it out with --drop",
     "fixed": "the columns mapped given it share its leak, so free it if it need not stay",
     "weight": "publish the table without it, or coarsen it",
-    "id": "give the rows new random ids",
+    "id": "give the rows new random ids, or leave it out if the groups differ in their rows a person",
     "sensitive": "leave it out of the file",
     "order": "shuffle the rows",
 }
@@ -42,7 +42,7 @@ def title(record: ReportContent) -> str:
             if file.leak > SLIGHT or file.identified > MOST_IDENTIFIED
             else "No attacker found the group"
         )
-    if (gap := proved_gap(record)) is not None and "leak" not in kinds:
+    if (gap := proved_gap(record)) is not None and not kinds & {"leak", "collapse"}:
         bound = f"no model's gap between groups exceeds {at_most(gap)}" if gap else "rows were dealt by lot"
         return f"The group is provably hidden: {bound}"
     if "unrelated" in kinds:
@@ -55,6 +55,8 @@ def title(record: ReportContent) -> str:
         return "An attacker is wrong too often to be guessing at random"
     carried = sorted(_telling_carried(record), key=lambda leak: leak.after or 0)
     if "leak" in kinds and not _gives_away(file):
+        if record.findings.exposure and record.findings.exposure.broken_rule:
+            return "Some protected rows break a rule that real rows keep"
         return f"Held-out rows give the group away: {attack_in_short(mapped)}"
     if _gives_away(file) or (carried and file.leak):
         # The file's leak is named first, however faint that of the mapped columns is.
@@ -128,7 +130,7 @@ def _certificate(record: ReportContent) -> Iterator[str]:
         and attack
         and attack.ber.value < (1 - certificate.gap) / 2
     ):
-        yield "The attacker's measured error lies under that bound, " + (
+        yield "The attacker does better on this file than the proof allows on average, " + (
             "since it is mirrored: one who is told other people's groups in this file does worse than chance, as a "
             "cell holds a fixed number of each group."
             if attack.above_chance
@@ -156,7 +158,7 @@ def _protection(record: ReportContent) -> Iterator[str]:
 def _cost(record: ReportContent) -> Iterator[str]:
     if cost := record.findings.cost:
         yield (
-            f"The map changed {percent(cost.protected.cells_changed)} of the protected rows' cells, and "
+            f"Mapping changed {percent(cost.protected.cells_changed)} of the protected rows' cells, and "
             f"{percent(cost.privileged.cells_changed)} of those of {quoted(record.findings.groups[0])}."
         )
     elif record.findings.protection.after:
@@ -229,19 +231,19 @@ def _remaining_leaks(record: ReportContent) -> Iterator[str]:
 def _ways_to_publish(record: ReportContent) -> Iterator[str]:
     context, protection = record.context, record.findings.protection
     if record.findings.certificate:
-        yield "Leave out the id, or free the fixed columns, so that the proof covers the mapped columns."
-    elif context.passes_without:
+        roles = [f"--{role}" for role in ("id", "keep", "fixed") if context.settings.get(role)]
+        if roles:
+            yield f"The proof would cover the mapped columns without {' and '.join(roles)}."
+        return
+    if context.passes_without:
         yield f"With {listed(context.passes_without)} left out by --drop, a new map passed the audit."
     else:
-        yield "No columns were found whose removal would pass."
-    if not context.passes_without:
         error = (protection.after or protection.whole_file).ber.value
         yield (
-            "To publish the table as it is, say how much protection is enough, as in "
-            f"--require 'ber>={max(error - 0.05, 0):.2f}'."
+            "No columns were found whose removal would pass. To publish the table as it is, say how much "
+            f"protection is enough, as in --require 'ber>={max(error - 0.05, 0):.2f}'."
         )
-    if not record.findings.certificate:
-        yield "Without --no-fallback, exact matching keeps every column, and changes privileged rows too."
+    yield "Without --no-fallback, exact matching keeps every column, and changes privileged rows too."
 
 
 def _limits(record: ReportContent) -> Iterator[str]:

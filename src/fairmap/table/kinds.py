@@ -35,6 +35,7 @@ from fairmap.table.text.words import NUMBER_BLANKS, TRUTH_PAIRS, blank_words, wo
 
 _TICKS = (86_400_000_000, 3_600_000_000, 60_000_000, 1_000_000, 1_000, 1)  # a day to a microsecond
 _MOSTLY = 0.5
+_MOST_STRAYS = 0.2  # of a column's distinct cells, for those to be slips among its numbers or dates
 _FEWEST_COMPACT_DATES = 4  # distinct values; fewer amounts could all be valid dates by chance
 _LARGEST_CODE_SHARE = 0.25  # of the rows; a commoner number is the zero of an amount
 # Categories have a tail of which under half are one-offs. Notes and names are nearly all one-offs.
@@ -152,21 +153,22 @@ def _ranged(name: str, cells: Cells, conventions: Conventions, blank_word: str) 
 def _compact_dates(name: str, cells: Cells) -> DateColumn | None:
     """Dates written as 20070321 are valid numbers too, but under 4% of such numbers are valid dates.
 
-    One filler such as 0 or 99999999 may stand for the blanks, in a column that has no others.
+    One filler, such as 0 or 99999999, may stand for a blank.
     """
     # At most a few distinct cells are blanks or fillers, so the first ones show whether to look further.
-    first = cells.texts[: len(NUMBER_BLANKS)]
-    if not any(map(COMPACT_DATE.fullmatch, first)):
+    if not any(map(COMPACT_DATE.fullmatch, cells.texts[: len(NUMBER_BLANKS)])):
         return None
-    texts = filled_texts(cells)
-    others = [text for text in texts if not parse_date(text, DATE_ORDERS[0])]
-    filler = others[0] if others else ""
-    has_blanks = len(texts) < len(set(cells.texts))
-    if len(others) > 1 or len(texts) < _FEWEST_COMPACT_DATES or (others and has_blanks):
+    others = [text for text in filled_texts(cells) if not parse_date(text, DATE_ORDERS[0])]
+    filler = next((text for text in others if re.fullmatch(r"-?(0+|9+|1)(\.0)?", text)), "")
+    texts, strays = filled_texts(cells, filler), [text for text in others if text != filler]
+    if len(texts) < _FEWEST_COMPACT_DATES or len(strays) > _MOST_STRAYS * len(texts):
         return None
-    if filler and not re.fullmatch(r"-?(0+|9+|1)(\.0)?", filler):
-        return None
-    return _dates(name, filled_texts(cells, filler), "", filler or _usual_blank(cells, NUMBER_BLANKS), filler)
+    if strays:
+        raise FairmapError(
+            f"{cells.where(strays[0])}, is not a date like the others. Correct the cell or make it blank, "
+            "or name the column in `numeric`, `categorical` or `drop`."
+        )
+    return _dates(name, texts, "", filler or _usual_blank(cells, NUMBER_BLANKS), filler)
 
 
 def _dates(name: str, texts: list[str], order: str, blank: str | None, blank_word: str) -> DateColumn:
@@ -218,7 +220,7 @@ def _refuse_stray_cells(name: str, cells: Cells, *, always: bool) -> None:
     )
     # Codes with leading zeros look like numbers nine times in ten.
     is_code = all(text.isdigit() for text in strays)
-    if strays and (always or (len(strays) <= len(texts) / 5 and not is_code)):
+    if strays and (always or (len(strays) <= _MOST_STRAYS * len(texts) and not is_code)):
         raise FairmapError(
             f"{cells.where(strays[0])}, is not a {what} like the others. Correct the cell or make it blank, "
             f"or name the column in `categorical` or `drop`."

@@ -93,12 +93,16 @@ def learn_columns(
             columns.append(column)
             values.append(cells)
     notice_left_out(left_out)
+    notice_free_text(columns)
+    return columns, np.array(values).reshape(len(values), len(table)).T, left_out
+
+
+def notice_free_text(columns: Sequence[Column]) -> None:
     if replaced := [c.name for c in columns if isinstance(c, CategoryColumn) and OTHER_TEXT in c.levels]:
         notice(
             f"Free text in {listed(replaced)} becomes {quoted(OTHER_TEXT)} in every group, since its words "
             "could tell the group. `categorical` keeps it."
         )
-    return columns, np.array(values).reshape(len(values), len(table)).T, left_out
 
 
 def notice_left_out(left_out: Mapping[str, str]) -> None:

@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from sklearn.base import clone
 
 from fairmap.auditing.deciding import DecisionOptions
@@ -148,11 +149,24 @@ def _write_outputs(
         report.to_html(staged.enter_context(replacing(page_path)))
         report.to_json(staged.enter_context(replacing(json_path)))
         if passes:
-            write_table(table_path, draft.frames(), job.source)
+            # A list of categories or labels must not name a value that the rows no longer hold.
+            source = replace(
+                job.source, annotations=replace(job.source.annotations, keeps_unused_labels=False)
+            )
+            write_table(table_path, map(_without_unused_categories, draft.frames()), source)
     written = [table_path] * passes + [map_path] * ("map" in digests) + [page_path, json_path]
     for output in set(outputs) - set(written):
         output.unlink(missing_ok=True)  # an earlier run's, which the new report does not describe
     return report, written
+
+
+def _without_unused_categories(frame: pd.DataFrame) -> pd.DataFrame:
+    """The steps of an ordered scale stay, since a chunk that lacked some would lose their order."""
+    frame = frame.copy(deep=False)
+    for name, dtype in frame.dtypes.items():
+        if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
+            frame[name] = frame[name].cat.remove_unused_categories()
+    return frame
 
 
 def file_digest(path: Path) -> str:

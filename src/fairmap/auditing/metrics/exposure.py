@@ -9,9 +9,14 @@ from fairmap.auditing.attackers.cross_validation import out_of_fold_probabilitie
 from fairmap.auditing.attackers.models import PANELS, small_models
 from fairmap.auditing.data import AuditData, View
 from fairmap.auditing.metrics.attacks import Attack, attack
+from fairmap.auditing.metrics.impossible import RuleCount, count_impossible
+from fairmap.auditing.signs.surprise import SURPRISE
 
 MOST_LEAK = 0.05  # in balanced error, from chance
 MOST_IDENTIFIED = 0.02  # of a protected group
+# Of the protected rows, beyond the share of real rows. A tree knows a rule less well than an expert does, and finds
+# about three quarters of the rows that the expert would name.
+MOST_BROKEN = 0.75 * MOST_IDENTIFIED
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,7 @@ class Exposure:
     allowed_leak: float
     allowed_identified: float
     is_proved: bool = False  # a proof covers these columns, so that only a fault in it could make them leak
+    broken_rule: RuleCount | None = None  # a rule that trees learned, if too many protected rows break it
 
     @property
     def leak(self) -> float:
@@ -41,7 +47,7 @@ class Exposure:
 
     @property
     def is_excessive(self) -> bool:
-        return self.leak > MOST_LEAK or self.identified > MOST_IDENTIFIED
+        return self.leak > MOST_LEAK or self.identified > MOST_IDENTIFIED or bool(self.broken_rule)
 
     def is_overruled_by(self, held_out: Attack) -> bool:
         """Rows that a map was fitted on can flatter it. Held-out rows are fewer, so they count where they are sure."""
@@ -90,4 +96,14 @@ class Gate:
         view = self.without(dropped)
         with small_models():
             strongest = attack(self.file, view, self.attackers, self.by_fixed)[0]
-        return Exposure(view.names, strongest, self.allowed_leak, self.allowed_identified, self.is_proved)
+            broken = self._most_broken_rule(view)
+        return Exposure(
+            view.names, strongest, self.allowed_leak, self.allowed_identified, self.is_proved, broken
+        )
+
+    def _most_broken_rule(self, view: View) -> RuleCount | None:
+        if view.reader.owners is not None:  # a real row breaks no true rule
+            return None
+        learned = (r for r in view.reader.rules if r.kind == SURPRISE and set(r.columns) <= set(view.names))
+        counts = count_impossible(self.file, learned).rules
+        return next((count for count in counts if count.share - count.real_share > MOST_BROKEN), None)

@@ -1,5 +1,6 @@
 """Mapped rows that break a rule which real rows keep."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,7 +28,7 @@ class Impossible:
     rules: list[RuleCount]  # those that mapped rows break more often than real ones, the most broken first
 
 
-def count_impossible(data: AuditData) -> Impossible:
+def count_impossible(data: AuditData, checked: Iterable[BrokenRule]) -> Impossible:
     protected, weights, counts = data.protected, data.weights, []
     any_written, any_real = np.zeros((2, len(protected)), bool)
 
@@ -38,7 +39,7 @@ def count_impossible(data: AuditData) -> Impossible:
         return max(share(broken, protected), share(broken, ~protected))
 
     rules: dict[str, BrokenRule] = {}
-    for rule in data.written.reader.rules:
+    for rule in checked:
         # A rule may be checked in several ways, as on exact values and on bins.
         same = rules.get(rule.rule, rule)
         rules[rule.rule] = rule._replace(written=rule.written | same.written, real=rule.real | same.real)

@@ -14,12 +14,13 @@ from fairmap.auditing.signs.facts import VALUE, Facts
 from fairmap.auditing.signs.familiarity import Comparison, Familiarity
 from fairmap.auditing.signs.neighbours import fit_with_neighbours, nearness, repeats
 from fairmap.auditing.signs.sign import Sign
-from fairmap.auditing.signs.surprise import Surprise
+from fairmap.auditing.signs.surprise import SURPRISE, Surprise
 
 _MOST_SLIPS = 0.05  # the share of real rows that may break a rule
 
 
 class BrokenRule(NamedTuple):
+    kind: str  # of the sign that checks it
     rule: str
     columns: tuple[str, ...]
     written: Mask  # the audited rows that break it
@@ -44,14 +45,18 @@ class RealRows:
         ]
 
     @cached_property
-    def surprise(self) -> Surprise:
+    def _surprise(self) -> Surprise:
         return Surprise.learn(self.facts, self.others, self.input_columns)
 
     def checked(self, facts: Facts, others: Comparison) -> list[Sign]:
         """The same checks, in the same order, for any version of the table."""
         familiarity, checks = self._checks
         audited = {fact: values[others.rows] for fact, values in facts.items()}
-        return [*familiarity.signs(facts, others), *(check(audited) for check in checks)]
+        return [
+            *familiarity.signs(facts, others),
+            *(check(audited) for check in checks),
+            *self._surprise.signs(facts, others),
+        ]
 
     @cached_property
     def own_signs(self) -> list[Sign]:
@@ -82,7 +87,7 @@ class SignReader:
     def rules(self) -> list[BrokenRule]:
         """Those that real rows keep."""
         return [
-            BrokenRule(sign.rule, sign.columns, sign.broken, real.broken)
+            BrokenRule(sign.kind, sign.rule, sign.columns, sign.broken, real.broken)
             for sign, real in self._checked
             if sign.broken is not None and real.broken is not None and real.broken.mean() <= _MOST_SLIPS
         ]
@@ -99,8 +104,7 @@ class SignReader:
         order = [] if self.positions is None else fit_with_neighbours(values, self.positions, rows)
         totals = running_totals(values, {fact: self.real.facts[fact] for fact in values})
         chained = (replace(sign, values=sign.values[rows]) for sign in totals)
-        surprises = self.real.surprise.signs(self._facts, self._others)
-        return [*parts, *(sign for sign, _ in self._checked), *order, *chained, *surprises]
+        return [*parts, *(sign for sign, _ in self._checked), *order, *chained]
 
     def only_at(self, rows: Mask) -> "SignReader":
         """A reader of the table that has real rows everywhere else."""
@@ -125,7 +129,7 @@ class SignReader:
             return signs
         columns, none = tuple(fact.column for fact in values), np.zeros(len(others.rows))
         rare_pairs = np.array([none, *(-sign.values for sign in signs if sign.kind == "pair")]).clip(0)
-        surprises = np.array([none, *(sign.values for sign in signs if sign.kind == "surprise")])
+        surprises = np.array([none, *(sign.values for sign in signs if sign.kind == SURPRISE)])
         broken = [rule.written for rule in self.rules if set(rule.columns) <= set(names)]
         return [
             *signs,

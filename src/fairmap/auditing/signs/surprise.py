@@ -16,8 +16,10 @@ from fairmap.auditing.signs.facts import VALUE, Fact, Facts
 from fairmap.auditing.signs.familiarity import Comparison
 from fairmap.auditing.signs.sign import Sign
 from fairmap.encoding.association import associations
+from fairmap.messages import quoted
 from fairmap.table.folds import FOLDS
 
+SURPRISE = "surprise"
 # A column is nearly determined if this share of held-out real values is predicted to within `_TOLERANCE` standard
 # deviations. The errors of a weaker prediction tell no more than the values themselves do.
 _LEAST_PREDICTED, _TOLERANCE = 0.8, 0.05
@@ -70,7 +72,8 @@ class Surprise:
                 predicted[folds == fold] = predictor.trees[fold].predict(inputs[folds == fold])
             errors = np.abs(predicted - coded[predictor.target]) / predictor.spread
             columns = tuple(fact.column for fact in (predictor.target, *_used_inputs(predictor)))
-            yield Sign("surprise", columns, errors.round(3))
+            rule = f"{quoted(predictor.target.column)} is what the other columns predict"
+            yield Sign(SURPRISE, columns, errors.round(3), rule=rule, broken=errors > _TOLERANCE)
 
 
 def _fit(target: Fact, inputs: list[Fact], coded: Facts, folds: Ints) -> _Predictor | None:

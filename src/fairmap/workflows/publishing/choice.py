@@ -1,5 +1,7 @@
 """Choose the way to publish: the user's map where it hides the group, and otherwise exact matching."""
 
+from dataclasses import replace
+
 from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
@@ -55,6 +57,8 @@ def _reason_to_fall_back(job: Job, draft: Draft) -> str | None:
         return None
     if not (exposure := draft.gate.exposure).is_excessive:
         return "did not hide the group in held-out rows"
+    if (rule := exposure.broken_rule) and not replace(exposure, broken_rule=None).is_excessive:
+        return f"marked some protected rows (they break the rule that {rule.rule})"
     return f"did not hide the group ({attack_in_short(exposure.attack)})"
 
 

@@ -52,7 +52,7 @@ class _MatchedFile:
     piles: Piles
     sample: pd.DataFrame  # the written rows of the job's sample
     publication: Publication
-    person_sizes: set[int]
+    people_differ: bool  # in their number of rows, or some have rows in two groups
     kept_ranks: bool
 
 
@@ -115,6 +115,7 @@ def _match_file(job: Job, lottery: _Lottery) -> _MatchedFile:
         _deal_keys(keys_after, matched.keys_after, job.pile_count)
         changed = (matched.keys_before != matched.keys_after)[matched.groups == 0]
         counts.update(privileged=len(changed), changed=int(changed.sum()), ranked=matched.kept_ranks)
+        counts.update(spanning=matched.spans_groups)
         person_sizes |= matched.person_sizes
     originals.close()
     publication = Publication(
@@ -126,7 +127,8 @@ def _match_file(job: Job, lottery: _Lottery) -> _MatchedFile:
         distinct_rows=_count_distinct(keys_after),
     )
     in_order = pd.concat(sample).loc[job.sample.frame.index]
-    return _MatchedFile(written, in_order, publication, person_sizes, counts["ranked"] > 0)
+    people_differ = len(person_sizes) > 1 or counts["spanning"] > 0
+    return _MatchedFile(written, in_order, publication, people_differ, counts["ranked"] > 0)
 
 
 def _deal_keys(piles: Piles, keys: Keys, count: int) -> None:
@@ -144,6 +146,6 @@ def _certificate(job: Job, matcher: Matcher, file: _MatchedFile) -> Certificate:
         job.sample.table_rows,
         unmapped=[name for name in matcher.written if name not in mapped],
         fixed=matcher.roles.fixed,
-        uneven_key=matcher.person_key if len(file.person_sizes) > 1 else None,
+        uneven_key=matcher.person_key if file.people_differ else None,
         is_shuffled=not job.keep_order,
     )

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fairmap.arrays import Floats, Ints, Mask
+from fairmap.encoding.binning import FEW_VALUES
 from fairmap.encoding.schema import Schema
 from fairmap.methods.matching import with_cells_of
 from fairmap.models.matching_space import ParsedRows
@@ -27,7 +28,8 @@ class RareValueGuard:
 
     groups: Groups
     columns: list[Column]  # the mapped ones
-    # For each column: the categories that may be published, or the lowest and the highest amount.
+    is_discrete: list[bool]  # of each column: categories, or so few numbers that each is one
+    # For each column: the values that may be published if it is discrete, and otherwise the lowest and the highest.
     allowed: list[Floats]
     donors: pd.DataFrame  # privileged rows, as they are written
     decimal: str | None
@@ -38,21 +40,26 @@ class RareValueGuard:
         columns = [column for column in schema.columns if column.name not in schema.roles.fixed]
         is_privileged, people = schema.groups.assign(original) == 0, people_of(original, schema.roles)
         rows = ParsedRows.read(original.like(mapped), columns)
+        is_discrete = (
+            rows.is_category | (pd.DataFrame(rows.values).nunique().to_numpy() <= FEW_VALUES)
+        ).tolist()
         allowed = [
-            (_allowed_categories if is_category else _allowed_range)(values, is_privileged, people)
-            for values, is_category in zip(rows.values.T, rows.is_category, strict=True)
+            (_allowed_categories if discrete else _allowed_range)(values, is_privileged, people)
+            for values, discrete in zip(rows.values.T, is_discrete, strict=True)
         ]
         donors = mapped[is_privileged]
         donors = donors.sample(min(len(donors), BATCH_PEOPLE), random_state=0)
         conventions = original.conventions
-        return cls(schema.groups, columns, allowed, donors, conventions.decimal, conventions.date_order)
+        return cls(
+            schema.groups, columns, is_discrete, allowed, donors, conventions.decimal, conventions.date_order
+        )
 
     def apply(self, original: pd.DataFrame, mapped: pd.DataFrame) -> pd.DataFrame:
         """`mapped` holds the rows of `original` as the map writes them."""
         rows = self._parsed(mapped)
         is_rare = np.full(len(mapped), False)
-        for values, is_category, allowed in zip(rows.values.T, rows.is_category, self.allowed, strict=True):
-            if is_category:
+        for values, discrete, allowed in zip(rows.values.T, self.is_discrete, self.allowed, strict=True):
+            if discrete:
                 is_rare |= ~np.isin(values, allowed) & ~np.isnan(values)
             else:
                 is_rare |= (values < allowed[0]) | (values > allowed[1])
