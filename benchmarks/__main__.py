@@ -1,10 +1,11 @@
 import sys
 
-from benchmarks import comparison, scaling, scores
+from benchmarks import comparison, publishing, scaling, scores
 from benchmarks.measuring import hardware
 
 PARTS = {
     "comparison": comparison.main,
+    "publishing": publishing.main,
     "scores": scores.main,
     "fitting": scaling.fitting,
     "applying": scaling.applying,
