@@ -1,6 +1,5 @@
 """Work on several cores. NumPy and Arrow let other threads run while they compute."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -19,12 +18,19 @@ _MOST_THREADS = 4  # each holds its own arrays, and between NumPy calls they wai
 _is_worker = ContextVar("is_worker", default=False)
 
 
+def usable_cores() -> int:
+    """The cores that this process may use, under its CPU affinity and its container's quota."""
+    from joblib import cpu_count  # slow to import, and one row needs no threads
+
+    return int(cpu_count())
+
+
 def on_all_cores(task: str, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`map`, with progress. No item's work may depend on another's, so the number of cores changes nothing.
 
     Of a stream only a few items are taken ahead, which bounds the memory.
     """
-    threads, total = min(os.cpu_count() or 1, _MOST_THREADS), len(items) if isinstance(items, Sized) else 0
+    total = len(items) if isinstance(items, Sized) else 0
     first = list(islice(items := iter(items), 2))
     if len(first) < 2 or _is_worker.get():
         yield from map(work, chain(first, items))
@@ -36,6 +42,7 @@ def on_all_cores(task: str, work: Callable[[T], R], items: Iterable[T]) -> Itera
         progress_listener.set(None)
         return work(item)
 
+    threads = min(usable_cores(), _MOST_THREADS)
     pool, pending, done = ThreadPoolExecutor(threads), deque[Future[R]](), 0
     listener = progress_listener.get() or (lambda *_: None)
     try:
