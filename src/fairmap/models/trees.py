@@ -1,17 +1,21 @@
 """Fit scikit-learn's histogram trees to codes, and turn them into tables."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
+import sklearn
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from threadpoolctl import threadpool_limits
 
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.encoding.discretiser import Discretiser
 from fairmap.encoding.variables import Variable
+from fairmap.messages import FairmapError
 from fairmap.transport.trees import MOST_LEAVES, BoostedTrees
 
+_CHECKED_ROWS = 500  # a changed layout would show on nearly every row
 _FEWEST_TO_STOP_EARLY = 3000  # rows; with fewer, a tenth of them would stop the boosting by noise
 
 
@@ -54,14 +58,23 @@ def fit_trees(
         **usual | settings
     )
     # OpenMP crawls when anything else shares the cores.
+    table = np.column_stack([p[codes[:, i.column]] for p, i in zip(places, inputs, strict=True)])
+    checked = slice(None, None, len(codes) // _CHECKED_ROWS + 1)
     with threadpool_limits(1):
-        model.fit(
-            np.column_stack([p[codes[:, i.column]] for p, i in zip(places, inputs, strict=True)]),
-            target,
-            weights,
-        )
+        model.fit(table, target, weights)
+        expected = (model.decision_function if classifies else model.predict)(table[checked])
+    with suppress(AttributeError, LookupError, TypeError, ValueError):
+        trees = _exported(model, inputs, places)
+        if np.allclose(trees.predict(codes[checked]), expected, rtol=0, atol=1e-6 * np.abs(expected).max()):
+            return trees
+    raise FairmapError(
+        f"fairmap cannot read the trees of scikit-learn {sklearn.__version__}, so the map would be wrong. "
+        "Upgrade fairmap, or install an earlier scikit-learn."
+    )
 
-    # scikit-learn has no public view of these trees. A test compares the tables with its predictions.
+
+def _exported(model: Any, inputs: Sequence[Input], places: Sequence[Ints]) -> BoostedTrees:
+    """scikit-learn has no public view of these trees, so the caller checks the result against its predictions."""
     trees = [predictors[0] for predictors in model._predictors]
     allowed = [np.full((each.size, len(trees)), -1).astype(np.uint16) for each in inputs]
     leaves = np.zeros((len(trees), MOST_LEAVES))
