@@ -144,7 +144,7 @@ class FileOptions:
         from fairmap.files.source import ReadOptions
 
         names = _split(self.names) if self.names else None
-        return ReadOptions(names, self.header_line, self.sheet, self.separator, self.encoding)
+        return ReadOptions(names, self.header_line, self.sheet, self.separator, self.encoding, self.decimal)
 
     def settings(self) -> dict[str, Any]:
         return {"decimal": self.decimal, "date_order": self.date_order}

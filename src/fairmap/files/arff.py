@@ -11,9 +11,11 @@ from fairmap.files.source import ReadOptions, Source, batched, chunk_rows
 from fairmap.files.streams import encoding_of, lines
 from fairmap.files.values import frame_of
 from fairmap.limits import MOST_CELL_CHARACTERS
-from fairmap.messages import FairmapError, quoted
+from fairmap.messages import FairmapError, printable, quoted
 
 _NUMBERS = ("numeric", "real", "integer")
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_ROW_WEIGHT = re.compile(r"[,\s]\{\s*[\d.eE+-]+\s*\}$")
 _DECLARATION = re.compile(r"""@attribute\s+('[^']*'|"[^"]*"|\S+)\s+(.+)""", re.IGNORECASE)
 
 
@@ -21,27 +23,48 @@ def open_arff(path: Path, options: ReadOptions) -> Source:
     encoding = encoding_of(path, options.encoding)
 
     def frames() -> Iterator[pd.DataFrame]:
-        kinds: list[str] = []
+        text = _PlainLines(lines(path, encoding))
         try:
-            found = arff.load(_redeclared(lines(path, encoding), kinds), return_type=arff.DENSE_GEN)
-            names = [name for name, _ in found["attributes"]]
-            numbers = [kind in _NUMBERS for kind in kinds]
-            for rows in batched(found["data"], chunk_rows(len(names))):
-                yield frame_of(names, [list(map(_value, row, numbers)) for row in rows])
-        except arff.ArffException as error:
-            why = quoted(str(error).replace(" at line -1", "").replace(" in line -1", ""), 200)
-            raise FairmapError(f"{quoted(path, 200)} cannot be read as ARFF: {why}.") from None
+            relation = arff.load(text, return_type=arff.DENSE_GEN)
+            names = [name for name, _ in relation["attributes"]]
+            numbers = [kind in _NUMBERS for kind in text.kinds]
+            rows = (list(map(_value, row, numbers)) for row in relation["data"])
+            for batch in batched(rows, chunk_rows(len(names))):
+                yield frame_of(names, batch)
+        except (arff.ArffException, ValueError, IndexError) as error:
+            # The library leaves the place for a line's number open in its messages.
+            why = re.sub(r",? (at|in) line %d", "", getattr(error, "message", str(error))).rstrip(".")
+            raise FairmapError(
+                f"{quoted(path, 200)} cannot be read as ARFF, at line {text.line:,}: {printable(why[:200])}."
+            ) from None
 
     return Source("ARFF", frames)
 
 
-def _redeclared(text: Iterable[str], kinds: list[str]) -> Iterator[str]:
-    """Adds each attribute's kind to `kinds`. The library knows no dates, and rounds long whole numbers."""
-    for line in text:
-        if found := _DECLARATION.fullmatch(line.strip()):
-            kinds.append(found[2].split()[0].casefold())
-            line = f"@attribute {found[1]} {'string' if kinds[-1] in (*_NUMBERS, 'date') else found[2]}\n"
-        yield line
+class _PlainLines:
+    """The lines in the one spelling that the library reads. Weka also allows tabs and trailing comments."""
+
+    def __init__(self, text: Iterable[str]) -> None:
+        self.kinds: list[str] = []  # of the attributes that have been read
+        self.line = 0
+        self._text = text
+
+    def __iter__(self) -> Iterator[str]:
+        for whole in self._text:
+            self.line += 1
+            line = re.sub(rf"({_QUOTED})|%.*", lambda match: match[1] or "", whole).strip()
+            if declared := _DECLARATION.fullmatch(line):
+                # The library knows no dates, and rounds long whole numbers.
+                self.kinds.append(declared[2].split()[0].casefold())
+                yield f"@attribute {declared[1]} {'string' if self.kinds[-1] in (*_NUMBERS, 'date') else declared[2]}"
+            elif line.startswith(("@", "{")) and not _ROW_WEIGHT.search(line):
+                yield line.replace("\t", " ")
+            elif _ROW_WEIGHT.search(line):
+                raise ValueError(
+                    "the row ends in a weight. Put the weights in a column, and name it with `weight`"
+                )
+            else:
+                yield re.sub(rf"({_QUOTED})|\s*,\s*|\s+", lambda match: match[1] or ",", line)
 
 
 def _value(cell: str | None, is_number: bool) -> str | float | None:
@@ -52,6 +75,4 @@ def _value(cell: str | None, is_number: bool) -> str | float | None:
     try:
         return int(cell) if cell.removeprefix("-").isdecimal() else float(cell)
     except ValueError:
-        raise FairmapError(
-            f"{quoted(cell)} stands in a column that is declared numeric. Correct it."
-        ) from None
+        raise ValueError(f"{quoted(cell)} stands in a column that is declared numeric") from None

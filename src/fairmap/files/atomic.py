@@ -27,13 +27,24 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
     try:
         draft.touch(0o666 if mode is None else _OWNER_ONLY)
         yield draft
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
+        _sync(draft)
         if mode is not None:
             draft.chmod(mode)
         draft.replace(path)
+        _sync(path.parent)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _sync(path: Path) -> None:
+    """Force a file's bytes, or a folder's names, onto the disk, so that a power cut cannot lose them."""
+    if path.is_dir() and os.name == "nt":  # Windows cannot open a folder
+        return
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager
@@ -97,10 +108,13 @@ def replacing_folder(path: Path) -> Iterator[Path]:
     draft.mkdir(parents=True)
     try:
         yield draft
+        for written in [*draft.rglob("*"), draft]:
+            _sync(written)
         if path.exists():
             shutil.copymode(path, draft)
             path.rename(old)
         draft.rename(path)
+        _sync(draft.parent)
         shutil.rmtree(old, ignore_errors=True)
     finally:
         shutil.rmtree(draft, ignore_errors=True)

@@ -22,7 +22,8 @@ from fairmap.files.json_lines import open_json_lines, write_json_lines
 from fairmap.files.parquet import open_parquet, write_parquet
 from fairmap.files.source import Annotations, ReadOptions, Source
 from fairmap.files.streams import STANDARD_STREAM
-from fairmap.files.surveys import open_survey, write_survey
+from fairmap.files.survey_writing import write_survey
+from fairmap.files.surveys import open_survey
 from fairmap.files.workbook import open_workbook, write_workbook
 from fairmap.messages import FairmapError, quoted
 
@@ -168,5 +169,7 @@ def round_trip(frame: pd.DataFrame, *, source: Source, ending: str, folder: Path
     )
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as private:
         write_table(path := Path(private, "rows" + ending), [numbered], source)
-        cells = open_table(path, ReadOptions(header_line=1)).read()
+        cells = open_table(path, ReadOptions(header_line=1, decimal=".")).read()
+    if ending in (".dta", ".sav"):  # these list a column's missing codes only where some row has one
+        return cells.reindex(columns=frame.columns).set_axis(frame.index)
     return cells.iloc[:, 1:].set_axis(frame.columns, axis=1).set_axis(frame.index)

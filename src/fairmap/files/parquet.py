@@ -11,13 +11,20 @@ from urllib.parse import unquote
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from fairmap.files.source import Annotations, ReadOptions, Source, chunk_rows
 from fairmap.files.values import as_strings
+from fairmap.limits import MOST_CELL_CHARACTERS
 from fairmap.messages import FairmapError, listed, notice, quoted
 
 _ENDINGS = (".parquet", ".pq", ".parq")
+_TABLE_LOGS = {
+    "a Delta": "_delta_log/*.json",
+    "an Iceberg": "metadata/*.metadata.json*",
+    "a Hudi": ".hoodie/hoodie.properties",
+}
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")  # the user never saw it as a column
 
 
@@ -30,7 +37,13 @@ def from_arrow(table: pa.Table) -> pd.DataFrame:
 
 
 def _editable(kind: pa.DataType) -> pa.DataType:
-    return pa.large_string() if pa.types.is_string_view(kind) else kind
+    return (
+        pa.large_string()
+        if pa.types.is_string_view(kind)
+        else pa.large_binary()
+        if pa.types.is_binary_view(kind)
+        else kind
+    )
 
 
 @dataclass(frozen=True)
@@ -54,7 +67,18 @@ class Part:
                     else pa.repeat(pa.scalar(self.keys.get(name), kind), len(batch))
                     for name, kind in zip(schema.names, schema.types, strict=True)
                 ]
-                yield pa.table(columns, schema.names).cast(schema)
+                yield _within_limits(pa.table(columns, schema.names).cast(schema))
+
+
+def _within_limits(table: pa.Table) -> pa.Table:
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        for cells in (getattr(chunk, "dictionary", chunk) for chunk in column.chunks):
+            is_text = pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
+            if is_text and (pc.max(pc.utf8_length(cells)).as_py() or 0) > MOST_CELL_CHARACTERS:
+                raise FairmapError(
+                    f"Column {quoted(name)} has a cell over the limit of {MOST_CELL_CHARACTERS:,} characters."
+                )
+    return table
 
 
 def parts_of(path: Path) -> list[Part]:
@@ -87,7 +111,9 @@ def parts_of(path: Path) -> list[Part]:
 
 
 def _decoded(field: pa.Field) -> pa.Field:
-    return field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
+    return field.with_type(
+        _editable(field.type.value_type if pa.types.is_dictionary(field.type) else field.type)
+    )
 
 
 def _partition_keys(folder: Path) -> dict[Path, dict[str, Any]]:
@@ -97,6 +123,7 @@ def _partition_keys(folder: Path) -> dict[Path, dict[str, Any]]:
     files = [file for file in found if file.suffix.lower() in _ENDINGS or _starts_as_parquet(file)]
     if not files:
         raise FairmapError(f"{quoted(folder, 200)} is a folder with no .parquet file in it. Name a table.")
+    _refuse_logged_table(files)
     if len(files) < len(found):
         notice(
             f"Skipped {listed((file.name for file in found if file not in files), 5)}, which is not Parquet."
@@ -110,6 +137,17 @@ def _partition_keys(folder: Path) -> dict[Path, dict[str, Any]]:
     names = dict.fromkeys(name for place in places.values() for name in re.findall(r"([^/=]+)=[^/]*/", place))
     hive = ds.HivePartitioning(pa.schema([(unquote(name), pa.string()) for name in names]))
     return {file: ds.get_partition_keys(hive.parse(place)) for file, place in places.items()}
+
+
+def _refuse_logged_table(files: Sequence[Path]) -> None:
+    """Such a table keeps its deleted and outdated rows in old files, and only its log says which files count."""
+    for folder in sorted({folder for file in files for folder in file.absolute().parents}):
+        for kind, log in _TABLE_LOGS.items():
+            if any(folder.glob(log)):
+                raise FairmapError(
+                    f"{quoted(folder, 200)} holds {kind} table, whose Parquet files may still hold deleted rows. "
+                    "Export its current rows to plain Parquet or CSV, and name that file."
+                )
 
 
 def _starts_as_parquet(path: Path) -> bool:

@@ -25,6 +25,7 @@ class ReadOptions:
     sheet: str | None = None
     separator: str | None = None
     encoding: str | None = None
+    decimal: str | None = None
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,11 @@ class Annotations:
     read_as_labels: frozenset[str] = (
         frozenset()
     )  # the columns whose cells are those labels, and not the codes
-    keeps_unused_labels: bool = True  # of those columns
+    package: str = ""  # "stata", "spss" or "sas", in whose terms the formats and the missing values are given
+    formats: Mapping[str, str] = field(default_factory=dict)
+    measures: Mapping[str, str] = field(default_factory=dict)  # SPSS's nominal, ordinal or scale
+    missing_values: Mapping[str, list[Any]] = field(default_factory=dict)  # as pyreadstat gives them
+    keeps_unused_labels: bool = True  # of the columns that are read as labels
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from xml.etree import ElementTree
 
 import pandas as pd
 import xlsxwriter
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
-from xlsxwriter.exceptions import FileCreateError
-from xlsxwriter.utility import xl_cell_to_rowcol
+from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
+from xlsxwriter.exceptions import FileCreateError, FileSizeError
+from xlsxwriter.utility import xl_cell_to_rowcol, xl_rowcol_to_cell
 
 from fairmap.files.heading import HEAD_ROWS, filled, find_heading
 from fairmap.files.source import Annotations, ReadOptions, Source
@@ -22,6 +22,7 @@ from fairmap.files.values import as_objects, as_text, frame_of
 from fairmap.limits import MOST_SHEET_CELLS, MOST_UNPACKED_BYTES
 from fairmap.messages import FairmapError, listed, quoted
 
+_DOUBTFUL_NUMBER = re.compile(r"-?(0|[1-9]\d{0,2}(\.\d{3})?)")
 _EXTENT = re.compile(rb'<dimension ref="[A-Z]+\d+:([A-Z]{1,3}\d{1,7})"')
 
 
@@ -30,8 +31,10 @@ def open_workbook(path: Path, options: ReadOptions) -> Source:
         _check_size(path)
         with CalamineWorkbook.from_path(path) as book:
             name = _chosen_sheet(book, options.sheet)
-            rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-        _refuse_cells_with_no_value(path, name)
+            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+            rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+        _refuse_errors(rows, name)
+        _refuse_formulas_with_no_value(path, name)
     except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError) as error:
         raise FairmapError(
             f"{quoted(path, 200)} cannot be read as a workbook: {quoted(error, 200)}."
@@ -41,6 +44,8 @@ def open_workbook(path: Path, options: ReadOptions) -> Source:
     heading = find_heading([(line, list(map(as_text, row))) for line, row in records[:HEAD_ROWS]], options)
     body = [list(map(_value, heading.fitted(record))) for record in records if record[0] > heading.line]
     frame = frame_of(heading.names, body)
+    if options.decimal is None:
+        _refuse_doubtful_points(frame)
     return Source(
         f"the sheet {quoted(name)} of a workbook",
         lambda: iter([frame]),
@@ -66,8 +71,32 @@ def _check_size(path: Path) -> None:
         )
 
 
-def _refuse_cells_with_no_value(path: Path, sheet: str) -> None:
-    """The reader takes an error, and a formula that was never worked out, for a blank."""
+def _refuse_errors(rows: list[list[Any]], sheet: str) -> None:
+    for line, row in enumerate(rows):
+        for column, cell in enumerate(row):
+            if isinstance(cell, CellError):
+                raise FairmapError(
+                    f"Cell {xl_rowcol_to_cell(line, column)} of the sheet {quoted(sheet)} holds the error "
+                    f"{quoted(cell.value)}. Correct it, or make it blank."
+                )
+
+
+def _refuse_doubtful_points(frame: pd.DataFrame) -> None:
+    """A number stays text where the spreadsheet did not know its marks, so 110.000 may well count thousands."""
+    for name, cells in frame.items():
+        numbers = [
+            cell.strip() for cell in cells.unique() if isinstance(cell, str) and re.search(r"\d", cell)
+        ]
+        pointed = [text for text in numbers if "." in text]
+        if pointed and all(map(_DOUBTFUL_NUMBER.fullmatch, numbers)):
+            raise FairmapError(
+                f"{quoted(pointed[0])} in column {quoted(name)} is text, and may hold a decimal point or a thousands "
+                "separator. Name the decimal mark with `decimal=','` or `decimal='.'`."
+            )
+
+
+def _refuse_formulas_with_no_value(path: Path, sheet: str) -> None:
+    """The reader takes a formula that was never worked out for a blank."""
     if not zipfile.is_zipfile(path):
         return
     with zipfile.ZipFile(path) as archive:
@@ -85,17 +114,11 @@ def _refuse_cells_with_no_value(path: Path, sheet: str) -> None:
             for row in (
                 element for _, element in ElementTree.iterparse(file) if element.tag.endswith("}row")
             ):
-                for cell in (
-                    cell for cell in row if cell.get("t") == "e" or (len(cell) and cell[0].tag.endswith("}f"))
-                ):
+                for cell in (cell for cell in row if len(cell) and cell[0].tag.endswith("}f")):
                     value, place = (
                         cell.findtext("{*}v"),
                         f"Cell {cell.get('r', '?')} of the sheet {quoted(sheet)}",
                     )
-                    if cell.get("t") == "e":
-                        raise FairmapError(
-                            f"{place} holds the error {quoted(value)}. Correct it, or make it blank."
-                        )
                     results.setdefault(
                         value or ("" if cell.get("t") in ("str", "inlineStr") else None), place
                     )
@@ -163,6 +186,17 @@ def write_workbook(path: Path, frames: Iterable[pd.DataFrame], annotations: Anno
                 book.close()
             except FileCreateError as error:
                 raise error.args[0] from None
+            except FileSizeError:
+                raise FairmapError(
+                    "The workbook would pass 4 GB, which is its limit. Write a .csv or .parquet file instead."
+                ) from None
+
+
+class _WholeFloat(float):
+    """XlsxWriter formats a number to 16 digits, and a double needs up to 17."""
+
+    def __format__(self, _: str) -> str:
+        return repr(float(self)).removesuffix(".0")
 
 
 def _write(sheet: Any, line: int, column: int, cell: Any, formats: dict[Any, Any]) -> int:
@@ -172,7 +206,7 @@ def _write(sheet: Any, line: int, column: int, cell: Any, formats: dict[Any, Any
     if isinstance(cell, bool):
         return sheet.write_boolean(line, column, cell)
     if isinstance(cell, int | float | Decimal) and abs(float(cell)) < 1e15:
-        return sheet.write_number(line, column, float(cell))
+        return sheet.write_number(line, column, _WholeFloat(cell))
     kind = next((kind for kind in (dt.datetime, dt.timedelta) if isinstance(cell, kind)), type(cell))
     is_early = getattr(cell, "year", 1901) <= 1900 or getattr(cell, "days", 0) < 0
     if kind in formats and not getattr(cell, "tzinfo", None) and not is_early:

@@ -9,13 +9,14 @@ from typing import Any
 
 import pandas as pd
 
+from fairmap.files.missing_codes import companion_of
 from fairmap.files.values import as_text
 from fairmap.limits import MOST_COLUMNS
 from fairmap.messages import FairmapError, listed, printable, quoted
 from fairmap.stored import stored
 from fairmap.table.text.words import word_key
 
-_EXCLUSIVE = ("sensitive", "label", "id", "weight", "keep", "fixed", "drop")
+EXCLUSIVE_ROLES = ("sensitive", "label", "id", "weight", "keep", "fixed", "drop")
 
 
 def as_list(value: Any) -> list[Any]:
@@ -89,9 +90,10 @@ class Roles:
             role: list(
                 dict.fromkeys(header.require(name, f"`{role}`") for name in as_list(options.get(role)))
             )
-            for role in (*_EXCLUSIVE, "categorical", "numeric")
+            for role in (*EXCLUSIVE_ROLES, "categorical", "numeric")
         }
-        _refuse_overlap(names, _EXCLUSIVE)
+        _add_companions(header, names, maps_label=bool(options.get("map_label")))
+        _refuse_overlap(names, EXCLUSIVE_ROLES)
         _refuse_overlap(names, ("categorical", "numeric"))
         for role in ("label", "id", "weight"):
             if len(names[role]) > 1:
@@ -139,6 +141,22 @@ class Roles:
 
     def declared(self, name: str) -> str | None:
         return "categorical" if name in self.categorical else "numeric" if name in self.numeric else None
+
+
+def _add_companions(header: Header, names: dict[str, list[str]], *, maps_label: bool) -> None:
+    """A survey column's missing codes share its fate, unless the user gave them a role."""
+    fates = {
+        "sensitive": "drop",
+        "drop": "drop",
+        "fixed": "fixed",
+        "keep": "keep",
+        "id": "keep",
+        "weight": "keep",
+    }
+    named = {name for role in EXCLUSIVE_ROLES for name in names[role]}
+    for role, fate in (fates | ({} if maps_label else {"label": "keep"})).items():
+        companions = [companion_of(name) for name in names[role]]
+        names[fate] += [name for name in companions if name in header.labels and name not in named]
 
 
 def _refuse_overlap(names: Mapping[str, list[str]], roles: Sequence[str]) -> None:

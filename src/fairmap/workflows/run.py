@@ -110,6 +110,8 @@ def run(
     check_settings(unfitted, unfitted.choices)
     if workers:
         require_dask()
+    reading = reading or ReadOptions()
+    reading = replace(reading, decimal=reading.decimal or unfitted.decimal)
     source, ending = open_table(path, reading), output_ending(path)
     outputs = [folder / name for name in ("mapped" + ending, "map.fairmap", "report.html", "report.json")]
     with claiming(outputs, [path], force=force), ExitStack() as cleanup:
