@@ -74,10 +74,9 @@ def test_whole_weights_are_repeated_rows(scored):
         np.testing.assert_allclose(table_of(report, "sex")["rate"], peer.by_group)
         for name in ("accuracy", "accuracy_commonest", "impact_ratio"):
             assert report.headline[name] == pytest.approx(reports[2].headline[name])
-    # Repeated rows would claim more evidence than there is.
-    assert (
-        table_of(reports[0], "sex").loc["f", "ratio_low"] < table_of(reports[2], "sex").loc["f", "ratio_low"]
-    )
+    # Copies of a record are one person's, so they claim no more evidence than the weights do.
+    weighted, repeated = (table_of(reports[k], "sex").loc["f", "ratio_low"] for k in (0, 2))
+    assert repeated == pytest.approx(weighted, abs=0.001)
 
 
 def test_the_command_compares_alternatives_at_the_cut_off(scored, in_folder):

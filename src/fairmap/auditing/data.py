@@ -66,6 +66,8 @@ class AuditData:
     # The rows that attackers are scored on. Every group counts equally there, so a handful of rows with a blank
     # or rare group would drown the others in noise.
     judged: Mask
+    # Shape (n_rows, n_columns): categories that were written as another text of the same value, as by merged spellings.
+    respelled: Mask | bool = False
 
     @property
     def groups(self) -> Ints:

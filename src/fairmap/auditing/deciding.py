@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from fairmap.arrays import Floats, Ints
+from fairmap.arrays import Floats, Ints, Mask
 from fairmap.auditing.metrics.decisions import Rates, rates
-from fairmap.auditing.metrics.estimates import top_share
+from fairmap.auditing.metrics.estimates import above_median, top_share
 from fairmap.auditing.metrics.impact import Breakdown, ImpactTable, impact_tables
 from fairmap.auditing.pairing import pair_rows
 from fairmap.auditing.preparation import Tables
 from fairmap.files.values import as_text
 from fairmap.messages import FairmapError, listed, notice, quoted
-from fairmap.table.groups import BLANK, Groups, combinations_of
+from fairmap.table.groups import BLANK, Groups, combinations_of, people_of
 from fairmap.table.learning import outcome_of
 from fairmap.table.people import RARE_BELOW, count_people
 from fairmap.table.table import Table
@@ -62,9 +62,14 @@ class OwnModel:
     tables: list[ImpactTable]
 
 
-def breakdowns_of(table: Table, groups: Groups, people: Ints, *, names_all: bool) -> list[Breakdown]:
-    """By each sensitive column, and by all together. Unless `names_all`, no category names a few people."""
-    found = []
+def breakdowns_of(
+    table: Table, groups: Groups, people: Ints, *, names_all: bool, has_reference: bool
+) -> list[Breakdown]:
+    """By each sensitive column, and by all together.
+
+    Unless `names_all`, no category names a few people. With `has_reference`, the user chose the privileged group.
+    """
+    found, privileged = [], dict(zip((column.name for column in groups.columns), groups.keys[0], strict=True))
     for columns in [*([column] for column in groups.columns), *[groups.columns] * (len(groups.columns) > 1)]:
         index, keys = combinations_of(
             columns, [table.cells(column.name) for column in columns], table.conventions
@@ -75,7 +80,9 @@ def breakdowns_of(table: Table, groups: Groups, people: Ints, *, names_all: bool
             for key, named in zip(keys, is_named, strict=True)
         ]
         places, distinct = pd.factorize(np.array(names, object))
-        found.append(Breakdown([column.name for column in columns], distinct.tolist(), places[index]))
+        sensitive = [column.name for column in columns]
+        reference = " & ".join(privileged[name] for name in sensitive) if has_reference else None
+        found.append(Breakdown(sensitive, distinct.tolist(), places[index], people, reference))
     return found
 
 
@@ -108,11 +115,14 @@ def own_models(tables: Tables, options: DecisionOptions, breakdowns: Sequence[Br
         if len(earlier) and np.array_equal(shown, earlier[rows], equal_nan=True):
             break
         subject, earlier, known = quoted(options.columns[-1]) + words, shown, ~np.isnan(decisions)
-        decided = rates(decisions[known] == 1, None, groups[rows][known], tables.groups.names, weights[known])
+        names, people = tables.groups.names, people_of(original, tables.roles)[rows]
+        decided = rates(
+            decisions[known] == 1, None, groups[rows][known], names, weights[known], people[known]
+        )
         auc = None
         if truth is not None and (both := known & ~np.isnan(truth)).any():
             judged = rates(
-                decisions[both] == 1, truth[both] == 1, groups[rows][both], tables.groups.names, weights[both]
+                decisions[both] == 1, truth[both] == 1, groups[rows][both], names, weights[both], people[both]
             )
             decided = _with_errors(decided, judged)
             auc = None if scores is None else _auc(truth[both], scores[both], weights[both], options)
@@ -136,13 +146,8 @@ def _decisions(
         decisions = _stated_decisions(table, options.decision, options, tables.roles.favourable)[rows]
         decisions = decisions if scores is None else np.where(np.isnan(scores), np.nan, decisions)
     elif scores is not None and (known := ~np.isnan(scores)).any():
-        if options.approve is None:
-            notice("Taking the better half of the scores as favourable. `approve` sets the share.")
-        decisions, wanted = np.full(len(scores), np.nan), options.approve or 0.5
-        decisions[known] = top_share(scores[known], weights[known], wanted)
-        reached = np.average(decisions[known], weights=weights[known])
-        if abs(reached - wanted) > _NEAR_SHARE:
-            notice(f"Equal scores fare alike, so the nearest cut-off approves {reached:.0%}.")
+        decisions = np.full(len(scores), np.nan)
+        decisions[known] = _by_cut_off(scores[known], weights[known], options.approve)
     else:
         decisions = np.full(len(rows), np.nan)
     if np.isnan(decisions).all():
@@ -150,6 +155,16 @@ def _decisions(
             f"No row has a value in {listed(options.columns)}, so there is no decision to audit."
         )
     return decisions
+
+
+def _by_cut_off(scores: Floats, weights: Floats, approve: float | None) -> Mask:
+    if approve is None:
+        notice("Taking the scores that are better than the median as favourable. `approve` sets the share.")
+        return above_median(scores, weights)
+    approved = top_share(scores, weights, approve)
+    if abs((reached := np.average(approved, weights=weights)) - approve) > _NEAR_SHARE:
+        notice(f"Equal scores fare alike, so the nearest cut-off approves {reached:.0%}.")
+    return approved
 
 
 def _stated_decisions(table: Table, name: str, options: DecisionOptions, favourable: str | None) -> Floats:

@@ -30,6 +30,7 @@ class Alternative:
     needs_group: bool | None  # at the time of a decision; None where that is not known
     auc: float
     impact_ratio: Estimate | None  # of the category that fares worst
+    auc_gain: Estimate | None = None  # over the user's score, on the same rows
 
 
 @dataclass(frozen=True)

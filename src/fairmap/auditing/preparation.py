@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from fairmap.arrays import Floats, Ints, Mask, Objects
+from fairmap.arrays import Floats, Ints, Mask, Objects, differs
 from fairmap.auditing.copies import Copies
 from fairmap.auditing.data import AuditData, View
 from fairmap.auditing.order import order_reveals
@@ -201,9 +201,16 @@ def prepare(tables: Tables) -> Prepared:
         written_label,
         amounts,
         _judged(tables.groups, groups),
+        _respelled(before, own_rows, after, own_partners) if paired and before else False,
     )
     return Prepared(
         data, before, own_rows, own_partners, value_keys(every_row[members == 0]), changed, reveals
+    )
+
+
+def _respelled(before: Columns, rows: Ints, after: Columns, partners: Ints) -> Mask:
+    return np.column_stack(
+        [differs(before[name].spellings[rows], after[name].spellings[partners]) for name in before]
     )
 
 

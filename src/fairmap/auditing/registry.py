@@ -74,6 +74,18 @@ _REGISTERED = [
         "parity_gap_before", NEITHER, lambda a: a.decisions_before.parity_gap if a.decisions_before else None
     ),
     Metric("parity_gap", LOWER, lambda a: a.decisions.parity_gap if a.decisions else None),
+    Metric(
+        "tpr_gap_before",
+        NEITHER,
+        lambda a: a.decisions_before.true_positive_gap if a.decisions_before else None,
+    ),
+    Metric("tpr_gap", LOWER, lambda a: a.decisions.true_positive_gap if a.decisions else None),
+    Metric(
+        "fpr_gap_before",
+        NEITHER,
+        lambda a: a.decisions_before.false_positive_gap if a.decisions_before else None,
+    ),
+    Metric("fpr_gap", LOWER, lambda a: a.decisions.false_positive_gap if a.decisions else None),
     Metric("accuracy_before", NEITHER, lambda a: a.decisions_before.accuracy if a.decisions_before else None),
     Metric("accuracy", HIGHER, lambda a: a.decisions.accuracy if a.decisions else None),
     Metric(

@@ -11,7 +11,7 @@ from fairmap.auditing.data import View
 from fairmap.auditing.signs.facts import Facts, cell_facts, common_words
 from fairmap.auditing.signs.reader import SignReader
 from fairmap.messages import FairmapError
-from fairmap.table.columns import CategoryColumn, Column
+from fairmap.table.columns import CategoryColumn, Column, exact_values
 from fairmap.table.kinds import is_free_text, learn_column
 from fairmap.table.roles import Roles
 from fairmap.table.table import Table
@@ -35,6 +35,11 @@ class ParsedColumn:
         except FairmapError:
             column = learn_column(name, table.cells(name), table.conventions, "categorical")
         return cls.read(table, column)
+
+    @cached_property
+    def spellings(self) -> Floats:
+        """For categories, a number for each row that tells any two texts apart. For other columns, the values."""
+        return exact_values(self.column, self.table.cells(self.column.name), self.values)
 
     @cached_property
     def words(self) -> list[str]:

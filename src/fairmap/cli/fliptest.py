@@ -29,6 +29,9 @@ def fliptest(
         str | None,
         typer.Option(metavar="VALUE", help="The model's good decision, if it is not --favourable."),
     ] = None,
+    approve: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="For a model of scores: the share that is approved.")
+    ] = None,
     within_label: Annotated[bool, typer.Option("--within-label", help="Map within each true label.")] = False,
     force: Force = False,
 ) -> None:
@@ -50,7 +53,11 @@ def fliptest(
         )
         fitted = load(map_file) if map_file else method.build(roles, files).fit(frame)
         try:
-            publish(fliptest(decide, fitted, frame, favourable=favourable, within_label=within_label))
+            publish(
+                fliptest(
+                    decide, fitted, frame, favourable=favourable, approve=approve, within_label=within_label
+                )
+            )
         except FairmapError as error:  # here --favourable is the label's value
             raise FairmapError(
                 str(error).replace("decision with `favourable`", "decision with `favourable_decision`")

@@ -1,14 +1,15 @@
 """The three questions that a reader asks first, each answered in a few plain words and a sentence or two."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from fairmap.auditing.findings import Alternative
 from fairmap.auditing.metrics.exposure import MOST_IDENTIFIED, MOST_LEAK
 from fairmap.auditing.metrics.impact import worst_category
 from fairmap.messages import listed, quoted
 from fairmap.report.flags import proved_gap
 from fairmap.report.impact import FOUR_FIFTHS, against_four_fifths, decision_tables
-from fairmap.report.numbers import amount, number, percent
+from fairmap.report.numbers import amount, number, percent, with_interval
 from fairmap.report.record import ReportContent
 from fairmap.report.verdict import SLIGHT, WIDEST_MARGIN
 
@@ -101,13 +102,12 @@ def _cost(record: ReportContent) -> Iterator[str]:
         fair = [
             a for a in findings.alternatives or [] if a.impact_ratio and a.impact_ratio.value >= FOUR_FIFTHS
         ]
+        if fair:
+            yield from _best_alternative(max(fair, key=lambda each: each.auc), findings.alternatives or [])
+            return
         if figures["score_auc"] is not None:
             yield f"Your score's AUC is {number(figures['score_auc'])}."
-        if fair:
-            best = max(fair, key=lambda each: each.auc)
-            yield f"The best model within four fifths has an AUC of {number(best.auc)}, on a third of the rows:"
-            yield f"{best.name}."
-        elif findings.alternatives:
+        if findings.alternatives:
             yield "No alternative that was tried is within four fifths."
         elif not findings.protection.after:
             yield "Give a mapped table as well, to see what it gained and cost."
@@ -133,3 +133,15 @@ def _cost(record: ReportContent) -> Iterator[str]:
             f"Accuracy goes from {percent(figures['accuracy_before'])} to {percent(figures['accuracy'])}; "
             f"always giving the commonest answer scores {percent(figures['accuracy_commonest'])}."
         )
+
+
+def _best_alternative(best: Alternative, alternatives: Sequence[Alternative]) -> Iterator[str]:
+    """All the figures come from the same held-out rows."""
+    if best.kind == "own":
+        yield f"No alternative within four fifths beats your score's AUC of {number(best.auc)}, on a third of the rows."
+        return
+    yield f"On a third of the rows, the best model within four fifths has an AUC of {number(best.auc)}: {best.name}."
+    if own := next((alternative for alternative in alternatives if alternative.kind == "own"), None):
+        yield f"Your score has {number(own.auc)} on the same rows, a difference of {with_interval(best.auc_gain)}."
+    if best.needs_group is not None:
+        yield f"That model {'needs' if best.needs_group else 'does not need'} each person's group in order to decide."

@@ -3,9 +3,9 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from fairmap.auditing.metrics.flipsets import GroupFlips
+from fairmap.auditing.metrics.flipsets import FEWEST_RANKED_ROWS, GroupFlips
 from fairmap.messages import quoted
-from fairmap.report.numbers import of
+from fairmap.report.numbers import amount, of
 from fairmap.report.result import Result
 from fairmap.report.tables import Grid
 from fairmap.report.terminal import as_plain_text
@@ -33,6 +33,7 @@ class FlipReport(Result):
                     [_name(g), *(of(len(s.rows), g.rows) for s in (g.disadvantaged, g.advantaged))]
                     for g in self.groups
                 ],
+                note=f"Columns are ranked for each set of at least {FEWEST_RANKED_ROWS} rows.",
             ),
         ]
         for group in self.groups:
@@ -40,7 +41,7 @@ class FlipReport(Result):
                 rows = [
                     [
                         s.column if s.category is None else f"{s.column} = {s.category}",
-                        f"{s.mean_change:+.4g}",
+                        amount(s.mean_change, signed=True),
                         f"{s.mean_change_in_sd:+.2f}",
                         f"{s.mean_sign:+.2f}",
                         str(found.by_sign.index(s) + 1),

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from fairmap.auditing.findings import Findings
+from fairmap.auditing.metrics.estimates import without_rounding_error
 from fairmap.auditing.registry import METRICS
 from fairmap.messages import FairmapError, listed, quoted
 
@@ -31,8 +32,8 @@ def unmet(findings: Findings, requirements: Sequence[str]) -> list[str]:
     figures, failures = findings.headline, []
     for name, sign, bound in map(parse_requirement, requirements):
         value = figures[name]
-        if value is None or not _SIGNS[sign](value, bound):
-            failures.append(
-                f"{name} is {'undefined' if value is None else f'{value:.4f}'}, and must be {sign} {bound:g}"
-            )
+        if value is None or not _SIGNS[sign](without_rounding_error(value), bound):
+            # Rounded, a near miss would seem to meet the bound.
+            shown = "undefined" if value is None else value if round(value, 4) == bound else f"{value:.4f}"
+            failures.append(f"{name} is {shown}, and must be {sign} {bound:g}")
     return failures

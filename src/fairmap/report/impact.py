@@ -8,7 +8,7 @@ from itertools import groupby
 from fairmap.auditing.findings import Findings
 from fairmap.auditing.metrics.amounts import Amounts
 from fairmap.auditing.metrics.estimates import Estimate
-from fairmap.auditing.metrics.impact import SMALL_ROWS, SMALL_SHARE, CategoryImpact, ImpactTable
+from fairmap.auditing.metrics.impact import SMALL_SHARE, CategoryImpact, ImpactTable
 from fairmap.messages import listed
 from fairmap.report.numbers import amount, number, percent, with_interval
 from fairmap.report.tables import Grid
@@ -40,7 +40,10 @@ def impact_grid(table: ImpactTable) -> Grid:
     has_scores = table.categories[0].mean_score is not None
     is_weighted = any(each.weighted_count != each.count for each in table.categories)
     header = [" & ".join(table.columns), "Rows", *["Weighted"] * is_weighted, "Rate", "Impact ratio"]
+    # Where the chosen group fares best, the impact ratio already compares with it.
+    has_reference = table.privileged != table.highest and any(c.ratio_to_privileged for c in table.categories)
     header += [
+        *[f"Against {table.privileged}"] * has_reference,
         "p-value",
         "Shortfall",
         *["Score gap", "Lowest ratio"] * has_scores,
@@ -52,6 +55,12 @@ def impact_grid(table: ImpactTable) -> Grid:
             *[f"{each.weighted_count:,.0f}"] * is_weighted,
             percent(each.rate),
             "the highest" if each.category == table.highest else with_interval(each.ratio, 2),
+            *[
+                "the reference"
+                if each.category == table.privileged
+                else with_interval(each.ratio_to_privileged, 2)
+            ]
+            * has_reference,
             "" if each.p_value is None else "<0.0001" if each.p_value < 1e-4 else f"{each.p_value:.4f}",
             f"{each.shortfall:,.0f}",
             *[number(each.standardised_difference, 2), number(_lowest_ratio(each), 2)] * has_scores,
@@ -65,7 +74,7 @@ def impact_grid(table: ImpactTable) -> Grid:
         " The score gap is in standard deviations, and the lowest ratio is over all cut-offs." * has_scores
     )
     if any(each.small for each in table.categories):
-        note += f" A small category has under {SMALL_ROWS} rows or {SMALL_SHARE:.0%} of the people."
+        note += f" A small category has under {SMALL_SHARE:.0%} of the people."
     return Grid(f"Adverse impact of {table.subject}", header, rows, note=note)
 
 
@@ -95,6 +104,7 @@ def impact_csv(tables: Sequence[ImpactTable]) -> str:
             "mean_score": each.mean_score,
             "standardised_difference": each.standardised_difference,
             "lowest_ratio": _lowest_ratio(each),
+            "ratio_to_privileged": each.ratio_to_privileged and each.ratio_to_privileged.value,
         }
         for table in tables
         for each in table.categories

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from fairmap.auditing.metrics.estimates import Estimate
 
 UNDEFINED = "undefined"
@@ -31,7 +33,9 @@ def amount(value: float | None, *, signed: bool = False) -> str:
     """In a column's own units, with four digits or all its whole ones."""
     if value is None:
         return UNDEFINED
-    return format(value, "+" * signed + (",.0f" if abs(value) >= 1000 else ".4g"))
+    if abs(value) >= 999.95:
+        return format(value, "+" * signed + ",.0f")
+    return np.format_float_positional(value, 4, fractional=False, trim="-", sign=signed)
 
 
 def at_most(bound: float) -> str:

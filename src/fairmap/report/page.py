@@ -38,7 +38,7 @@ def audit_page(record: ReportContent) -> str:
     if findings.trade_off:
         draw = partial(pictures.trade_off, points=findings.trade_off, chance=protection.chance)
         figures["trade_off"] = drawn("trade-off", draw, 4 if findings.fairness else 2.4)
-    if cases := tables.cases(findings):
+    if findings.fairness and (cases := tables.cases(findings)):
         figures["gaps"] = drawn("gaps", partial(pictures.gaps, cases=cases), 1 + 0.5 * len(cases))
     if findings.alternatives:
         figures["alternatives"] = drawn(

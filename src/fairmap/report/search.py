@@ -25,7 +25,9 @@ _MEANINGS = {
     "fid_all": "how little all rows changed, where 1 is not at all",
     "fid_priv": "how little the privileged rows changed",
     "fid_prot": "how little the protected rows changed",
-    "distance": "from the ideal, by equation 22 of Fair Mapping",
+    "distance": "from the ideal, by equation 22 of Fair Mapping, or for a score from an AUC and a ratio of 1",
+    "score_auc": "the repaired score's AUC",
+    "impact_ratio": "the lowest group's rate over the highest's, for scores above the median",
 }
 
 
@@ -74,13 +76,17 @@ class SearchReport(Result):
             ]
         )
 
+    @property
+    def _is_of_scores(self) -> bool:
+        return "score_auc" in self.objectives
+
     def _title(self) -> str:
         return f"{len(self.trials)} trials of {self.method}, {len(self.front)} on the front"
 
     def _parts(self) -> list[str | Grid]:
         kept_start = self.chosen != self.selected_check.settings
         checks = {f"Trial {self.selected}": self.selected_check, "Starting settings": self.starting_check}
-        shown = list(dict.fromkeys([*self.objectives, *_SHOWN]))
+        shown = list(dict.fromkeys([*self.objectives, *(("distance",) if self._is_of_scores else _SHOWN)]))
         return [
             f"The search weighed {', '.join(self.objectives)}. The front is the trials that no other beats on all "
             f"of them, and trial {self.selected} is its nearest to the ideal. "
@@ -141,12 +147,11 @@ class SearchReport(Result):
         from fairmap.report.page import rendered
 
         across = next((name for name in self.objectives if name.startswith("fid")), "fid_all")
+        across, further = ("impact_ratio", ()) if self._is_of_scores else (across, ("ber", "pc_prot"))
         draw = partial(
             pictures.front, trials=self.trials, on_front=self.fronts[self.method], selected=self.selected
         )
-        ups = dict.fromkeys(
-            name for name in (*self.objectives, "ber", "pc_prot", "distance") if name != across
-        )
+        ups = dict.fromkeys(name for name in (*self.objectives, *further, "distance") if name != across)
         figures = {f"{up} against {across}": drawn(up, partial(draw, across=across, up=up), 3) for up in ups}
         return rendered(
             "plain.html", kind="search", title=self._title(), parts=self._parts(), figures=figures

@@ -36,7 +36,12 @@ def summary(findings: Findings) -> Grid:
             "Your model's" if findings.own_decisions else "A model's",
             len(findings.own_decisions) != 1,
         )
-        named = {"impact_ratio": "worst impact ratio", "parity_gap": "parity gap", "score_auc": "AUC"}
+        named = {
+            "impact_ratio": "worst impact ratio",
+            "parity_gap": "parity gap",
+            "tpr_gap": "true-positive gap",
+            "score_auc": "AUC",
+        }
         named["accuracy"] = f"accuracy (commonest answer {number(figures['accuracy_commonest'])})"
         shown = (key for key in named if key == "impact_ratio" or figures[f"{key}_before"] is not None)
         rows += [[f"{whose} {named[key]}", f"{key}_before", key * changed] for key in shown]
@@ -165,14 +170,20 @@ def transformation(findings: Findings) -> Iterator[Grid]:
 
 def cases(findings: Findings) -> dict[str, Rates]:
     """The decisions by their titles. The `og` view is left out where it is the same as `rc`."""
-    if findings.fairness is None:
-        return {}
+    own = {f"Your decisions, by {model.subject}": model.rates for model in findings.own_decisions}
+    # With no mapped table, the gaps of the audit's own model would only be mistaken for the user's.
+    if findings.fairness is None or (own and not findings.fairness.use_cases):
+        return own
     both = bool(findings.cost and findings.cost.privileged.cells_changed)
     shown = (case for case in findings.fairness.use_cases if both or case.view == "rc")
-    return {"Original table": findings.fairness.baseline} | {
-        case.name.capitalize() + ", privileged rows as they were" * (case.view == "og"): case.rates
-        for case in shown
-    }
+    return (
+        own
+        | {"Original table": findings.fairness.baseline}
+        | {
+            case.name.capitalize() + ", privileged rows as they were" * (case.view == "og"): case.rates
+            for case in shown
+        }
+    )
 
 
 def fairness(findings: Findings) -> Iterator[Grid]:
@@ -180,7 +191,9 @@ def fairness(findings: Findings) -> Iterator[Grid]:
         return
     yield _by_group("The original labels", findings.labels, errors=False)
     yield Grid(
-        "The decisions of the audit's own model",
+        "Your decisions" + ", and those of the audit's own model" * bool(findings.fairness.use_cases)
+        if findings.own_decisions
+        else "The decisions of the audit's own model",
         ["Use case", "Accuracy", "Parity gap", "True-positive gap", "False-positive gap", "Disparate impact"],
         [
             [
@@ -244,8 +257,7 @@ def details(findings: Findings) -> Iterator[Grid]:
                 *map(number, (c.moved_protected, c.moved_privileged)),
             ]
     yield Grid("Each column by itself", header, rows, words=2)
-    own = {f"The decisions of {each.subject}": each.rates for each in findings.own_decisions}
-    for name, rates in (own | cases(findings)).items():
+    for name, rates in cases(findings).items():
         yield _by_group(f"{name}, by group", rates, errors=True)
     if findings.trade_off:
         yield Grid(

@@ -16,6 +16,7 @@ from fairmap.auditing.audit import Audit
 from fairmap.auditing.findings import Alternative
 from fairmap.auditing.metrics.estimates import top_share
 from fairmap.auditing.metrics.impact import impact_tables, worst_ratio
+from fairmap.auditing.metrics.ranking import auc_gain
 from fairmap.messages import FairmapError, listed, notice, quietly, tracked
 from fairmap.methods.score import ScoreRepair
 from fairmap.methods.sequential import SequentialMap
@@ -66,7 +67,17 @@ def measure_alternatives(
             auc = float(
                 roc_auc_score(label[held][known], each.scores[known], sample_weight=weights[held][known])
             )
-            found.append(Alternative(each.kind, each.name, each.needs_group, auc, ratio))
+            gain = None
+            if own_scores is not None and each.kind != "own":
+                rows = np.flatnonzero(held)[known]
+                gain = auc_gain(
+                    each.scores[known],
+                    own_scores[rows],
+                    label[rows] == 1,
+                    weights[rows],
+                    data.original.people[rows],
+                )
+            found.append(Alternative(each.kind, each.name, each.needs_group, auc, ratio, gain))
     return found
 
 

@@ -8,6 +8,8 @@ import pandas as pd
 from sklearn.base import clone
 
 from fairmap.arrays import Floats, Mask
+from fairmap.auditing.deciding import DecisionOptions
+from fairmap.auditing.metrics.estimates import top_share
 from fairmap.auditing.metrics.flipsets import GroupFlips, flipset
 from fairmap.encoding.schema import Schema
 from fairmap.files.values import as_text
@@ -23,7 +25,13 @@ _MOST_LEVELS = 100  # of a column; rarer ones flip too few rows to rank
 
 
 def fliptest(
-    model: Any, fitted_map: BaseMap, table: Any, *, favourable: Any = None, within_label: bool = False
+    model: Any,
+    fitted_map: BaseMap,
+    table: Any,
+    *,
+    favourable: Any = None,
+    approve: float | None = None,
+    within_label: bool = False,
 ) -> FlipReport:
     """Find the rows whose decision turns when they are mapped, and the columns that turn it.
 
@@ -38,6 +46,9 @@ def fliptest(
         The rows to test, with their sensitive columns.
     favourable : value, optional
         The model's good decision. By default it is the map's favourable label.
+    approve : float, optional
+        For a model that gives scores or has ``predict_proba``: the share of the table's rows that are approved.
+        The same cut-off is applied to their counterparts.
     within_label : bool, default=False
         Map each row within its true label, which tests equalised odds. For that a map with the same settings
         is fitted on `table`, with the label fixed.
@@ -64,7 +75,8 @@ def fliptest(
     frame, rebuild = to_pandas(table, fitted_map.schema_.names)
     roles = fitted_map.schema_.roles
     favourable = roles.favourable if favourable is None else as_text(favourable)
-    if favourable is None:
+    DecisionOptions(approve=approve)  # checks it
+    if favourable is None and (approve is None or hasattr(model, "predict_proba")):
         raise FairmapError("Name the model's good decision with `favourable`.")
     if within_label:
         if roles.label is None:
@@ -93,11 +105,9 @@ def fliptest(
         before.cells(name, "read by the model").series.name
         for name in getattr(model, "feature_names_in_", default)
     ]
-    decisions = [
-        _decide(getattr(model, "predict", model), rebuild(version[shown]), len(frame))
-        for version in (frame, counterparts)
-    ]
-    was, now = _favoured(decisions, favourable)
+    predict = getattr(model, "predict", model) if approve is None else _scorer(model, str(favourable))
+    answers = [_decide(predict, rebuild(version[shown]), len(frame)) for version in (frame, counterparts)]
+    was, now = _favoured(answers, str(favourable)) if approve is None else _approved(answers, approve)
     columns, old, new = _spread_out(schema, before, before.like(counterparts), roles.label)
 
     strata: dict[str | None, Mask] = {None: groups >= 0}
@@ -125,8 +135,29 @@ def _decide(predict: Callable[[Any], Any], table: Any, rows: int) -> pd.Series:
     return pd.Series(decisions.ravel())
 
 
+def _scorer(model: Any, favourable: str) -> Callable[[Any], Any]:
+    """The probability of the favourable class, or else whatever the model gives."""
+    if not hasattr(model, "predict_proba"):
+        return getattr(model, "predict", model)
+    (is_favourable,) = _favoured([pd.Series(model.classes_)], favourable)
+    return lambda table: model.predict_proba(table) @ is_favourable
+
+
+def _approved(answers: list[pd.Series], approve: float) -> list[Mask]:
+    """By the cut-off that approves this share of the original rows, which come first."""
+    scores = [pd.to_numeric(given, errors="coerce").to_numpy(float) for given in answers]
+    if np.isnan(scores).any():
+        raise FairmapError("`approve` needs a model that gives a number for every row.")
+    cut_off = scores[0][top_share(scores[0], np.ones(len(scores[0])), approve)].min()
+    return [version >= cut_off for version in scores]
+
+
 def _favoured(decisions: list[pd.Series], favourable: str) -> list[Mask]:
     distinct = {value: word_key(as_text(value)) for value in pd.concat(decisions).unique()}
+    if len(distinct) > 2 and any(isinstance(value, float) and value % 1 for value in distinct):
+        raise FairmapError(
+            "The model gives scores, and not decisions. Say what share is approved with `approve`."
+        )
     if word_key(favourable) in distinct.values():
         return [(decided.map(distinct) == word_key(favourable)).to_numpy() for decided in decisions]
     if all(decided.dtype == bool for decided in decisions):

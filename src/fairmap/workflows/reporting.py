@@ -79,7 +79,11 @@ def report_on(
     original, deciding = tables.original, options.deciding
     # Whoever audits decisions must list every category. Another report may be published beside the table.
     breakdowns = breakdowns_of(
-        original, tables.groups, people_of(original, tables.roles), names_all=bool(deciding.columns)
+        original,
+        tables.groups,
+        people_of(original, tables.roles),
+        names_all=bool(deciding.columns),
+        has_reference=bool(tables.roles.privileged),
     )
     models, outcome = own_models(tables, deciding, breakdowns), outcome_of(original, tables.roles)
     of_label = f"the label {quoted(tables.roles.label)}"

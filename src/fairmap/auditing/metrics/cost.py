@@ -51,7 +51,10 @@ class Cost:
 
 def measure_cost(data: AuditData, after: Floats, real_privileged: Keys) -> Cost:
     before, protected = data.before.values, data.protected
-    changed, moved = differs(before, after), distances(data.original.variables, before, after)
+    changed, moved = (
+        differs(before, after) | data.respelled,
+        distances(data.original.variables, before, after),
+    )
     old, new = data.scales.boxed(before), data.scales.boxed(after)
     errors = ((old - new) ** 2).mean(axis=1)
 

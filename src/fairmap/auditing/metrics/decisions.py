@@ -41,14 +41,19 @@ class Rates:
 
 
 def rates(
-    decisions: Mask, truth: Mask | None, groups: Ints, names: Sequence[str], weights: Floats | None = None
+    decisions: Mask,
+    truth: Mask | None,
+    groups: Ints,
+    names: Sequence[str],
+    weights: Floats | None = None,
+    people: Ints | None = None,
 ) -> Rates:
     """True stands for favourable. With no `truth`, only the rates themselves are known."""
     weights = np.ones(len(groups)) if weights is None else weights
     good, bad = (decisions & False,) * 2 if truth is None else (truth, ~truth)
     right = (decisions & good) | (~decisions & bad)
     favoured, found, mistaken, agreed = (
-        effective_counts(hits, groups, weights * among, len(names))
+        effective_counts(hits, groups, weights * among, len(names), people)
         for hits, among in ((decisions, True), (decisions, good), (decisions, bad), (right, good | bad))
     )
     present, (hits, rows) = favoured[1] > 0, favoured

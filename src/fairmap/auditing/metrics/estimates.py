@@ -23,6 +23,11 @@ class Estimate:
         return cls(float(value), float(max(value - margin, least)), float(min(value + margin, most)))
 
 
+def without_rounding_error(value: float) -> float:
+    """To twelve digits, so that 0.6 / 0.75 meets a bound of 0.8 and 0.75 - 0.6 one of 0.15."""
+    return float(f"{value:.12g}")
+
+
 def ratio(part: float, whole: float) -> float | None:
     return float(part / whole) if whole else None
 
@@ -54,7 +59,7 @@ def disparate_impact(
         return None
     if not favoured:
         return Estimate(0.0, None, None)
-    impact = (favoured / rows) / (privileged_favoured / privileged_rows)
+    impact = without_rounding_error(favoured * privileged_rows / (rows * privileged_favoured))
     spread = 1 / favoured - 1 / rows + 1 / privileged_favoured - 1 / privileged_rows
     return Estimate.around(impact, Z95 * impact * max(spread, 0) ** 0.5, most=np.inf)
 
@@ -65,13 +70,30 @@ def weighted_share(hits: Mask, weights: Floats) -> Estimate | None:
     return share(np.average(hits, weights=weights) * rows, rows) if rows else None
 
 
-def effective_counts(hits: Mask, groups: Ints, weights: Floats, size: int) -> tuple[Floats, Floats]:
-    """Each group's hits and rows in an unweighted sample with the same rates and the same precision."""
-    totals, squares, found = (
-        np.bincount(groups, each, size) for each in (weights, weights**2, weights * hits)
+def effective_counts(
+    hits: Mask, groups: Ints, weights: Floats, size: int, people: Ints | None = None
+) -> tuple[Floats, Floats]:
+    """Each group's hits and rows in a sample of unweighted, independent rows with the same rates and precision."""
+    totals, squares, weighted_hits = (
+        np.bincount(groups, w, size) for w in (weights, weights**2, weights * hits)
     )
     scales = totals / np.where(squares > 0, squares, 1)
-    return found * scales, totals * scales
+    if people is not None:
+        errors = weights * (hits - (weighted_hits / np.where(totals > 0, totals, 1))[groups])
+        # Where a group's rows all fare alike, each person's rows are taken to go together.
+        is_uniform = (weighted_hits == 0) | (weighted_hits == totals)
+        scales /= _design_effects(np.where(is_uniform[groups], weights, errors), groups, size, people)
+    return weighted_hits * scales, totals * scales
+
+
+def _design_effects(errors: Floats, groups: Ints, size: int, people: Ints) -> Floats:
+    """For each group, the variance of a sum of errors when a person's rows go together, over that when none do."""
+    pairs, index = np.unique(people * size + groups, return_inverse=True)
+    together, apart = (
+        np.bincount(pairs % size, np.bincount(index, errors) ** 2, size),
+        np.bincount(groups, errors**2, size),
+    )
+    return np.maximum(together / np.where(apart > 0, apart, 1), 1)
 
 
 def evenly_by_weight(weights: Floats, most: int) -> Ints:
@@ -86,6 +108,12 @@ def shares_up_to(values: Floats, weights: Floats, points: Floats) -> Floats:
     return (
         np.r_[0, np.cumsum(weights[order])][np.searchsorted(values[order], points, "right")] / weights.sum()
     )
+
+
+def above_median(scores: Floats, weights: Floats) -> Mask:
+    """The rows that Local Law 144's scoring rate counts. Where the median is the best score, those that have it."""
+    median = np.quantile(scores, 0.5, weights=weights, method="inverted_cdf")
+    return np.asarray(scores > median if scores.max() > median else scores == median)
 
 
 def top_share(scores: Floats, weights: Floats, share: float) -> Mask:

@@ -7,6 +7,9 @@ import numpy as np
 
 from fairmap.arrays import Floats, Ints, Mask
 
+#: The mean change of fewer rows is mostly the map's random draws, and may show those people's own values.
+FEWEST_RANKED_ROWS = 10
+
 
 @dataclass(frozen=True)
 class Shift:
@@ -37,8 +40,8 @@ class GroupFlips:
 
 def flipset(rows: Ints, columns: Sequence[tuple[str, str | None]], before: Floats, after: Floats) -> Flipset:
     """`before` and `after` have a column for each number and each category. A blank counts as no change."""
-    if not len(rows):
-        return Flipset([], [], [])
+    if len(rows) < FEWEST_RANKED_ROWS:
+        return Flipset(rows.tolist(), [], [])
     changes = np.nan_to_num(after[rows] - before[rows])
     spreads = np.ma.masked_invalid(before).std(axis=0).filled(0)
     # Dividing a rare category by its own small spread would put it first in every report.

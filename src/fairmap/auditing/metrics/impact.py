@@ -1,7 +1,7 @@
 """Adverse impact: each category's rate of favourable decisions, beside that of the category which fares best."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.stats import fisher_exact
@@ -10,7 +10,7 @@ from fairmap.arrays import Floats, Ints, Mask
 from fairmap.auditing.metrics.estimates import Estimate, disparate_impact, effective_counts, top_share
 
 # New York City's Local Law 144 lets an audit set aside a category of under 2%.
-SMALL_SHARE, SMALL_ROWS = 0.02, 30
+SMALL_SHARE = 0.02
 APPROVED_SHARES = np.arange(1, 20) / 20
 
 
@@ -21,9 +21,11 @@ class Breakdown:
     columns: list[str]
     names: list[str]
     members: Ints  # each row's place among the names, or -1 where a cell is blank
+    people: Ints  # of each row
+    privileged: str | None = None  # the category that the user chose to compare with
 
     def __getitem__(self, rows: Ints | Mask) -> "Breakdown":
-        return Breakdown(self.columns, self.names, self.members[rows])
+        return replace(self, members=self.members[rows], people=self.people[rows])
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class CategoryImpact:
         float | None
     )  # from the highest category's mean score, in deviations of all scores
     ratio_by_share: list[float | None] | None  # at each of `APPROVED_SHARES`
+    ratio_to_privileged: Estimate | None = None
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,7 @@ class ImpactTable:
     undecided: int  # other rows with no decision
     unrated: list[str]  # the categories that are not small, yet have no decision at all
     of_label: bool = False
+    privileged: str | None = None
 
 
 def worst_category(tables: Sequence[ImpactTable]) -> tuple[ImpactTable, CategoryImpact] | None:
@@ -87,33 +91,46 @@ def impact_tables(
         present, members = np.unique(all_members[decided][known], return_inverse=True)
         own_scores = None if scores is None else scores[decided][known]
         names, cut_offs = [breakdown.names[k] for k in present], [each[known] for each in by_share]
+        rated = replace(breakdown[decided][known], names=names, members=members)
         highest, categories = _categories(
-            names, members, decisions[decided][known] == 1, own_scores, cut_offs, weights[decided][known]
+            rated, decisions[decided][known] == 1, own_scores, cut_offs, weights[decided][known]
         )
         unknown, undecided = (
             int((all_members < 0).sum()),
             int((np.isnan(decisions) & (all_members >= 0)).sum()),
         )
         sizes = np.bincount(all_members[weights > 0] + 1, minlength=len(breakdown.names) + 1)[1:]
-        is_large = sizes >= max(SMALL_ROWS, SMALL_SHARE * sizes.sum())
+        is_large = sizes >= max(SMALL_SHARE * sizes.sum(), 1)
         unrated = [name for k, name in enumerate(breakdown.names) if is_large[k] and k not in present]
         tables.append(
-            ImpactTable(subject, breakdown.columns, highest, categories, unknown, undecided, unrated)
+            ImpactTable(
+                subject,
+                breakdown.columns,
+                highest,
+                categories,
+                unknown,
+                undecided,
+                unrated,
+                privileged=breakdown.privileged,
+            )
         )
     return tables
 
 
 def _categories(
-    names: list[str],
-    members: Ints,
+    breakdown: Breakdown,
     favoured: Mask,
     scores: Floats | None,
     cut_offs: list[Mask],
     weights: Floats,
 ) -> tuple[str, list[CategoryImpact]]:
+    names, members = breakdown.names, breakdown.members
     counts, totals = np.bincount(members), np.bincount(members, weights)
-    small = (counts < SMALL_ROWS) | (totals < SMALL_SHARE * totals.sum())
-    eligible, (hits, rows) = ~small | small.all(), effective_counts(favoured, members, weights, len(names))
+    small = totals / totals.sum() < SMALL_SHARE
+    eligible, (hits, rows) = (
+        ~small | small.all(),
+        effective_counts(favoured, members, weights, len(names), breakdown.people),
+    )
 
     def mean_of(values: Floats | Mask) -> Floats:
         return np.bincount(members, weights * values) / totals
@@ -122,6 +139,7 @@ def _categories(
     top, found = int(np.where(eligible, rates, -1).argmax()), []
     means = None if scores is None else mean_of(scores)
     spread = 0 if scores is None else np.sqrt(np.cov(scores, aweights=weights, ddof=0))
+    chosen = names.index(breakdown.privileged) if breakdown.privileged in names else None
     for k, name in enumerate(names):
         table = np.rint([[hits[g], rows[g] - hits[g]] for g in (k, top)])
         ratio = disparate_impact(hits[k], rows[k], hits[top], rows[top])
@@ -142,6 +160,9 @@ def _categories(
                 else None,
                 ratio_by_share=[float(c[k] / best) if (best := c[eligible].max()) else None for c in curves]
                 or None,
+                ratio_to_privileged=None
+                if chosen is None or chosen == k
+                else disparate_impact(hits[k], rows[k], hits[chosen], rows[chosen]),
             )
         )
     return names[top], found

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from fairmap.arrays import Floats
+from fairmap.arrays import Floats, Ints, Mask
 from fairmap.auditing.attackers.cross_validation import splits
 from fairmap.auditing.attackers.models import MODELS
 from fairmap.auditing.attackers.scales import FeatureScales
 from fairmap.auditing.data import AuditData
-from fairmap.auditing.metrics.estimates import shares_up_to, top_share
+from fairmap.auditing.metrics.estimates import Z95, Estimate, shares_up_to, top_share
 
 
 @dataclass(frozen=True)
@@ -76,8 +76,27 @@ def measure_ranking(
 
 def _rank_correlation(first: Floats, second: Floats, weights: Floats) -> float:
     """Spearman's, with weights."""
-    ranks = [
-        shares_up_to(each, weights, each) - shares_up_to(-each, weights, -each) for each in (first, second)
-    ]
+    ranks = [_mid_ranks(scores, weights, scores) for scores in (first, second)]
     covariances = np.cov(ranks, aweights=weights)
     return float(covariances[0, 1] / np.sqrt(covariances[0, 0] * covariances[1, 1] + 1e-300))
+
+
+def auc_gain(scores: Floats, reference: Floats, is_good: Mask, weights: Floats, people: Ints) -> Estimate:
+    """The AUC of `scores` less that of `reference` on the same rows, with DeLong's paired interval.
+
+    An AUC is the mean, over either outcome's rows, of the share of the other outcome's rows that a row outranks.
+    """
+    gain, errors = 0.0, np.zeros(len(scores))
+    for rows, sign in ((is_good, 1), (~is_good, -1)):
+        ours, theirs = (
+            _mid_ranks(sign * each[~rows], weights[~rows], sign * each[rows]) for each in (scores, reference)
+        )
+        shares = weights[rows] / weights[rows].sum()
+        gain = float(shares @ (ours - theirs))
+        errors[rows] = shares * (ours - theirs - gain)
+    return Estimate.around(gain, Z95 * float(np.linalg.norm(np.bincount(people, errors))), least=-1)
+
+
+def _mid_ranks(values: Floats, weights: Floats, points: Floats) -> Floats:
+    """The share of the values under each point, with equal ones counted by half."""
+    return (shares_up_to(values, weights, points) + 1 - shares_up_to(-values, weights, -points)) / 2

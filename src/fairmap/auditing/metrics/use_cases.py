@@ -76,7 +76,14 @@ def rates_in(data: AuditData, decisions: Mask) -> Rates:
     """Against the original labels, on the rows that have one."""
     label = np.asarray(data.original.label)
     known, names = ~np.isnan(label), data.original.group_names
-    return rates(decisions[known], label[known] == 1, data.groups[known], names, data.weights[known])
+    return rates(
+        decisions[known],
+        label[known] == 1,
+        data.groups[known],
+        names,
+        data.weights[known],
+        data.original.people[known],
+    )
 
 
 def measure_fairness(
