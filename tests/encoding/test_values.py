@@ -115,9 +115,13 @@ def test_round_amounts_recur_as_often_as_real_ones():
         return np.where(rng.random(5000) < 0.4, exact.round(-2), exact.round())
 
     table, new = (two_groups(amounts(8), amounts(8.6)) for _ in range(2))
-    mapped = SequentialMap(**ONTO_B).fit(table).transform(new)
-    assert np.ptp((mapped["x"] % 100 == 0).groupby(new["group"]).mean()) < 0.03
-    assert attack(mapped, new["group"], recurrence=True) > 0.47
+    errors = []
+    for store_rows in (True, False):
+        mapped = SequentialMap(**ONTO_B, store_rows=store_rows).fit(table).transform(new)
+        assert np.ptp((mapped["x"] % 100 == 0).groupby(new["group"]).mean()) < 0.03
+        errors.append(attack(mapped, new["group"], recurrence=True))
+    assert errors[0] > 0.47
+    assert errors[1] > errors[0] - 0.01  # a map that stores no rare amount does nearly as well
 
 
 def test_scores_stay_on_their_lattice():
@@ -138,11 +142,19 @@ def test_values_that_recur_within_one_group_are_shared_out():
     rng = np.random.default_rng(0)
     own = rng.permutation(900_000)[:12_000].reshape(2, -1)
     table, new = (two_groups(rng.choice(own[0], 4000), rng.choice(own[1], 10_000)) for _ in range(2))
-    fitted = SequentialMap(**ONTO_B).fit(table)
+    fitted = SequentialMap(**ONTO_B, store_rows=True).fit(table)
     assert attack(new[["x"]], new["group"], recurrence=True) < 0.42
     for rows in (table, new):
         assert attack(fitted.transform(rows), rows["group"], recurrence=True) > 0.45
     assert fitted.transform(new)["x"][:4000].isin(table["x"][:4000]).mean() < 0.02
+
+    # A map that stores none of the values cannot share them out. It still replaces them, and evens their recurrence.
+    mapped = SequentialMap(**ONTO_B).fit(table).transform(new)["x"]
+    assert mapped[:4000].isin(table["x"][:4000]).mean() < 0.02
+    gaps = [
+        np.ptp(x.map(x.value_counts()).groupby(new["group"]).mean().to_numpy()) for x in (new["x"], mapped)
+    ]
+    assert gaps[1] < gaps[0] / 2
 
 
 def test_stray_spellings_do_not_survive_in_unmoved_rows(loans):

@@ -104,9 +104,13 @@ def test_many_columns_driven_by_a_few_factors():
         size=(2400, 40)
     )
     table = pd.DataFrame(values.round(3)).assign(group=np.where(groups, "A", "B"))
-    mapped = SequentialMap(**ONTO_B).fit(table[:1200]).transform(table[1200:])
     assert attack(table[1200:].drop(columns="group"), groups[1200:]) < 0.25
-    assert attack(mapped, groups[1200:], recurrence=True) > 0.45
+    maps = (SequentialMap(**ONTO_B, store_rows=store_rows).fit(table[:1200]) for store_rows in (True, False))
+    exact, private = (
+        attack(fitted.transform(table[1200:]), groups[1200:], recurrence=True) for fitted in maps
+    )
+    assert exact > 0.45
+    assert private > exact - 0.03  # two standard errors
 
 
 def test_the_gradient_matches_finite_differences():

@@ -72,7 +72,7 @@ def test_small_groups_are_pooled(caplog):
         ({"sensitive": "sex", "keep": "sex"}, "both `sensitive` and `keep`"),
         ({"sensitive": ["sex", "job"], "privileged": "male"}, "one `privileged` value for each"),
         ({"sensitive": "sex", "label": "approved", "favourable": "oui"}, "'no', 'yes'"),
-        ({"sensitive": "applied"}, "too many"),
+        ({"sensitive": "applied"}, "too small to learn"),
         ({}, "`sensitive`"),
     ],
 )

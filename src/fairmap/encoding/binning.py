@@ -6,11 +6,12 @@ from fairmap.arrays import Floats, Ints, Mask
 from fairmap.encoding.discretiser import Discretiser, rounded
 from fairmap.encoding.recurrence import expected_counts
 from fairmap.randomness import RowGenerator, value_keys
-from fairmap.table.people import once_per_person
+from fairmap.table.people import RARE_BELOW, once_per_person
 
 #: A column with at most this many values, each in a few rows, is a scale: it takes no other value.
 FEW_VALUES = 32
 _ROWS_A_FEW_VALUE = 3  # on average; then about one row in twenty would bring a new value
+_FEWEST_PEOPLE_TO_HIDE = 50  # with fewer, a group's distribution is no more than its members' own values
 _MOST_ONE_OFFS = 0.02  # of the rows, in a closed list: moved rows get none, which then hardly shows
 _MOST_BINS = 32  # each is an output of a network; under that, a bin has about 1.5 root n rows
 # A spike is a value with a bin of its own: it has a percent of the rows, and enough of them to model.
@@ -25,19 +26,37 @@ _MOST_SENTINELS = 3  # together at one end, as 997, 998 and 999 are
 _LONE_GAP, _SHARED_GAP, _FEWEST_SENTINEL_ROWS, _GAP_RATIO = 10, 0.5, 5, 4
 
 
+def hides_rare_numbers(people: Ints, *, store_rows: bool) -> bool:
+    """Whether a map of these people must hold no number that under five of them share."""
+    return not store_rows and len(np.unique(people)) >= _FEWEST_PEOPLE_TO_HIDE
+
+
 def learn_discretiser(
-    values: Floats, places: int, *, continuous: bool = False, people: Ints | None = None
+    values: Floats,
+    places: int,
+    *,
+    continuous: bool = False,
+    people: Ints | None = None,
+    hides_rare: bool = False,
 ) -> Discretiser:
-    """A value that one of `people` has in several rows counts once."""
+    """A value that one of `people` has in several rows counts once.
+
+    With `hides_rare`, the result holds no value that under five people have.
+    """
     filled = ~np.isnan(values)
     counted = filled if people is None else filled & once_per_person(people, values)
     support, counts = np.unique(values[counted], return_counts=True)
     is_list = not continuous and not places and _is_closed_list(support, counts)
-    if is_list:  # its few one-offs are people's own, and no gap is open to displace them into
-        filled &= np.isin(values, support[counts > 1])
-        support, counts = support[counts > 1], counts[counts > 1]
+    few = len(support) <= 2 or (
+        len(support) <= FEW_VALUES and counts.sum() >= _ROWS_A_FEW_VALUE * len(support)
+    )
+    is_shared = counts >= (RARE_BELOW if hides_rare else 1 + is_list)
+    if counts[is_shared].sum() < counts.sum() / 2:  # too little would be left of a closed set
+        is_list = few = False
+    if is_list or few:  # no gap is open to displace the rare values into, so they are left out
+        filled &= np.isin(values, support[is_shared])
+        support, counts = support[is_shared], counts[is_shared]
     rows = int(counts.sum())
-    few = len(support) <= 2 or (len(support) <= FEW_VALUES and rows >= _ROWS_A_FEW_VALUE * len(support))
     spikes = np.full(len(support), True) if few else _spikes(counts)
     sentinel_gaps = _sentinel_gaps(support, counts)
     empty_gaps = sentinel_gaps | (few and not continuous) | is_list
@@ -58,7 +77,14 @@ def learn_discretiser(
     below, above, ends = (np.cumsum(pieces) / np.cumsum(pieces)[-1]).reshape(-1, 3).T
     edges = np.r_[0, ends[np.r_[np.diff(bins) > 0, True]]]
 
-    if len(support) > FEW_VALUES:
+    is_hidden = (counts < RARE_BELOW) & hides_rare
+    if is_hidden.any():
+        support = _hidden(support, is_hidden, room, empty_gaps, grain, places)
+        # A hidden point only shapes the quantile function, and its weight goes to the gaps beside it.
+        below, above = (np.where(is_hidden, (below + above) / 2, ranks) for ranks in (below, above))
+        below[0], above[-1] = 0, 1
+        above[0], below[-1] = above[0] * ~is_hidden[0], max(below[-1], is_hidden[-1])
+    elif len(support) > FEW_VALUES:
         # One person's value is stored only where others are expected to have it too.
         is_personal = np.unique(values[filled], return_counts=True)[1] > counts
         is_personal[[0, -1]] = True
@@ -72,6 +98,11 @@ def learn_discretiser(
     borders = np.r_[True, slopes == 0] | np.r_[slopes == 0, True]
     thinning = int(np.clip(rows // _ONE_OFF_POINTS, 1, _MOST_THINNING))
     kept = (steps > 0) | borders | (np.arange(len(support)) % thinning == 0)
+    if is_hidden.any():
+        is_end = np.r_[True, empty_gaps] | np.r_[empty_gaps, True]
+        # A frequent value needs the points beside it, or its neighbours' weight would spread across it.
+        is_end |= np.r_[spikes[1:], False] | np.r_[False, spikes[:-1]]
+        kept = ~is_hidden | is_end | (np.cumsum(counts * is_hidden) % max(thinning, RARE_BELOW) < counts)
     tiers = np.searchsorted(_TIER_COUNTS, counts[kept], "right").astype(np.int8)
     return Discretiser(
         support[kept],
@@ -86,6 +117,22 @@ def learn_discretiser(
         grain,
         tier_count=len(_TIER_COUNTS) + 1,
     )
+
+
+def _hidden(
+    support: Floats, is_rare: Mask, room: Floats, empty_gaps: Mask, grain: int, places: int
+) -> Floats:
+    """The support with every rare value moved to a point that nobody has.
+
+    Where the neighbouring values are all taken, that point lies between two of them, or just outside the range.
+    """
+    # The gap beside a lone extreme may be used, even where it is otherwise empty.
+    is_lone = np.r_[True, empty_gaps] & np.r_[empty_gaps, True] & is_rare
+    moved = _displaced(support, is_rare, room * (~empty_gaps | is_lone[:-1] | is_lone[1:]), grain, places)
+    unit = grain * 10.0 ** -min(places, 30)
+    outward = rounded(support + np.where(np.r_[empty_gaps, True], unit, -unit), places)
+    is_end = np.r_[True, empty_gaps] | np.r_[empty_gaps, True]
+    return np.where(is_rare & (moved == support), np.where(is_end, outward, support + unit / 2), moved)
 
 
 def _displaced(support: Floats, moving: Mask, room: Floats, grain: int, places: int) -> Floats:

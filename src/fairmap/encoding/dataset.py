@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
 
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.encoding.variables import Variable
+from fairmap.messages import FairmapError, notice, quoted
+from fairmap.table.groups import BLANK
 from fairmap.table.weights import effective_rows
 
 
@@ -41,6 +44,25 @@ class Dataset:
     def is_panel(self) -> bool:
         """Whether some people have rows that differ. Records that were entered twice make no panel."""
         return any(variable.drawn_apart for variable in self.variables)
+
+    def with_known_groups(self) -> tuple[Self, list[int]]:
+        """Without the rows whose group is blank. Also each group's number in the result, or -1."""
+        is_known = np.array(
+            [g == 0 or BLANK not in name.split(" & ") for g, name in enumerate(self.group_names)]
+        )
+        if is_known.sum() < 2:
+            raise FairmapError(
+                f"Every row is in the group {quoted(self.group_names[0])} or has a blank one, so there is nothing "
+                "to compare. Check `sensitive`."
+            )
+        if not is_known.all():
+            notice(
+                f"{(~is_known[self.groups]).sum():,} rows have a blank group, and take no part in the fit."
+            )
+        numbers, known = np.where(is_known, np.cumsum(is_known) - 1, -1), self[is_known[self.groups]]
+        names, shares = list(compress(self.group_names, is_known)), self.shares[is_known]
+        known = replace(known, group_names=names, shares=shares / shares.sum(), groups=numbers[known.groups])
+        return known, numbers.tolist()
 
     def weighted(self, weights: Floats) -> Self:
         totals = np.bincount(self.groups, weights)

@@ -12,11 +12,13 @@ import numpy as np
 
 from fairmap.arrays import Floats, Ints
 from fairmap.encoding.discretiser import Discretiser
-from fairmap.randomness import RowGenerator
+from fairmap.randomness import RowGenerator, value_keys
 from fairmap.stored import stored
+from fairmap.table.people import RARE_BELOW
 
 _RARE_COUNT = 8  # rows; a value with more is modelled by group within its bin
 _LEAST_LIKELIER = 1.3  # for donors to differ in weight, which otherwise only adds noise
+_MOST_ATTEMPTS = 4  # at a free value for a donor; one that finds none is left out
 _MOST_LIFTS, _PRIOR_EQUALS = 3, 20
 _MOST_ROWS = 40_000  # the shares are found by trying, at a sort each
 # Mixing changes nearly every protected cell, so the excess of equal values within groups must be sure, and must
@@ -71,9 +73,17 @@ class RareValueMixer:
 
 
 def learn_mixer(
-    discretiser: Discretiser, values: Floats, groups: Ints, partners: Mapping[int, tuple[Ints, int]]
+    discretiser: Discretiser,
+    values: Floats,
+    groups: Ints,
+    partners: Mapping[int, tuple[Ints, int]],
+    *,
+    hides_rare: bool,
 ) -> RareValueMixer | None:
-    """None unless rows that share a rare value also share a group far more often than neighbours do."""
+    """None unless rows that share a rare value also share a group far more often than neighbours do.
+
+    With `hides_rare`, the mixer holds no value that under five people have.
+    """
     filled = np.flatnonzero(~np.isnan(values))[:: len(values) // _MOST_ROWS + 1]
     values, groups = values[filled], groups[filled]
     if not _keeps_to_groups(values, groups):
@@ -87,7 +97,10 @@ def learn_mixer(
         ]
         return float(np.abs(distributions[0] - distributions[1]).sum())
 
-    best = min((_fitted(discretiser, values, groups, parting) for parting in (0.0, 0.5, 1.0)), key=mismatch)
+    hidden = np.unique(values[_counts(values) < RARE_BELOW * hides_rare])
+    best = min(
+        (_fitted(discretiser, values, groups, hidden, parting) for parting in (0.0, 0.5, 1.0)), key=mismatch
+    )
     rows = (groups == 0) & (_counts(values) <= 3 * _RARE_COUNT)
     contexts = {j: (codes[filled][rows], size) for j, (codes, size) in partners.items()}
     return replace(best, lifts=_lifts(_counts(values[rows]).clip(max=_RARE_COUNT) - 1, contexts))
@@ -113,9 +126,11 @@ def _lifts(equals: Ints, contexts: Mapping[int, tuple[Ints, int]]) -> dict[int, 
     return found
 
 
-def _fitted(discretiser: Discretiser, values: Floats, groups: Ints, parting: float) -> RareValueMixer:
-    whole, held = _unfitted(discretiser, values, groups), np.arange(len(values)) % 3 == 0
-    part, joining = _unfitted(discretiser, values[~held], groups[~held]), whole.joining.copy()
+def _fitted(
+    discretiser: Discretiser, values: Floats, groups: Ints, hidden: Floats, parting: float
+) -> RareValueMixer:
+    whole, held = _unfitted(discretiser, values, groups, hidden), np.arange(len(values)) % 3 == 0
+    part, joining = _unfitted(discretiser, values[~held], groups[~held], hidden), whole.joining.copy()
     # Rows seen in training and new rows need different shares, so each is set on rows of its kind.
     for known, mixer, rows in ((1, whole, slice(None)), (0, part, held)):
         for group in list(range(1, len(joining))) * min(len(joining) - 1, 2):
@@ -140,16 +155,42 @@ def _keeps_to_groups(values: Floats, groups: Ints) -> bool:
     return bool(excess > _LEAST_Z * error and excess * equal.sum() > _LEAST_SHARE * len(values))
 
 
-def _unfitted(discretiser: Discretiser, values: Floats, groups: Ints) -> RareValueMixer:
+def _unfitted(discretiser: Discretiser, values: Floats, groups: Ints, hidden: Floats) -> RareValueMixer:
     rare = _counts(values) <= 3 * _RARE_COUNT
-    known = np.unique(values[rare & (groups > 0)])
+    known = np.setdiff1d(values[rare & (groups > 0)], hidden)
     donors, counts = np.unique(values[rare & (groups == 0)], return_counts=True)
     # By Good and Turing: are the values that were seen twice likelier than those seen once, or only luckier?
     once, twice, thrice = np.bincount(counts, minlength=4)[1:4]
     if 3 * thrice * once > _LEAST_LIKELIER * 2 * twice**2:
         expected = len(values) * (discretiser.rank(donors, 1.0) - discretiser.rank(donors, 0.0))
         donors = np.repeat(donors, np.rint(expected).clip(1).astype(int))
-    return RareValueMixer(known, donors, np.unique(values[~rare]), np.zeros((groups.max() + 1, 2)), 0, {})
+    if len(hidden):
+        # No privileged row will equal a made-up donor, so the other groups need fewer donors to recur as often.
+        equals = counts @ (counts - 1) / counts.sum()
+        repeats = np.unique(donors, return_counts=True)[1]
+        needed = (rare & (groups > 0)).sum() * (repeats @ repeats) / len(donors) ** 2 / max(equals, 1e-9)
+        is_kept = RowGenerator.numbered(0, 1).for_values(donors).uniform() < needed
+        donors = _made_up(discretiser, donors[is_kept] if is_kept.any() else donors, hidden)
+    return RareValueMixer(
+        known,
+        donors,
+        np.unique(values[~rare]),
+        np.zeros((groups.max() + 1, 2)),
+        0,
+        {},
+    )
+
+
+def _made_up(discretiser: Discretiser, donors: Floats, hidden: Floats) -> Floats:
+    """The donors, with each hidden one replaced by a value that nobody has, a few donors' distance away."""
+    row_rng = RowGenerator.numbered(int(value_keys(donors[:, None]).sum()), len(donors)).for_values(donors)
+    made_up, is_left = donors.copy(), np.isin(donors, hidden)
+    for attempt in range(_MOST_ATTEMPTS):
+        shifts = RARE_BELOW * (2 * row_rng.uniform(attempt) - 1) / max(len(donors), 1)
+        ranks = (discretiser.rank(donors) + shifts).clip(1e-9, 1 - 1e-9)
+        made_up[is_left] = discretiser.value_at(ranks, row_rng)[is_left]
+        is_left = np.isin(made_up, hidden)
+    return np.sort(made_up[~is_left]) if not is_left.all() else discretiser.snap(discretiser.support)
 
 
 def _level(

@@ -7,18 +7,20 @@ import numpy as np
 import pandas as pd
 
 from fairmap.arrays import Floats, Mask
-from fairmap.encoding.binning import FEW_VALUES, learn_discretiser
+from fairmap.encoding.binning import FEW_VALUES, hides_rare_numbers, learn_discretiser
 from fairmap.encoding.constraints import find_constraints, fold, restore, with_parts
 from fairmap.encoding.constraints.base import Constraint, ConstraintSearch
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.known_pairs import KnownPairs, find_known_pairs
 from fairmap.encoding.variable_learning import learn_variables
 from fairmap.encoding.variables import Variable
+from fairmap.files.missing_codes import is_companion
 from fairmap.messages import FairmapError, listed, notice, quoted
 from fairmap.randomness import Keys, RowGenerator, value_keys
 from fairmap.stored import stored
 from fairmap.table.columns import Column, RangedColumn
 from fairmap.table.groups import Groups, people_of
+from fairmap.table.kinds import with_impersonal_range
 from fairmap.table.learning import (
     WAYS_TO_KEEP,
     label_as_number,
@@ -36,7 +38,9 @@ class Parsed:
     """A table's cells as floats: one column for each of the schema's."""
 
     table: Table
-    readings: list[Reading | None]  # None for a mapped label that the table lacks
+    readings: list[
+        Reading | None
+    ]  # None for a mapped label, or a survey's missing codes, that the table lacks
     values: Floats
 
 
@@ -52,15 +56,27 @@ class Schema:
     known_pairs: list[KnownPairs]
 
     @classmethod
-    def learn(cls, table: Table, roles: Roles, *, constrained: bool = True) -> tuple["Schema", Dataset]:
+    def learn(
+        cls, table: Table, roles: Roles, *, constrained: bool = True, store_rows: bool = False
+    ) -> tuple["Schema", Dataset]:
+        """With `store_rows`, the schema may hold numbers that only a few people have."""
         groups = learn_groups(table, roles)
         members, people = groups.assign(table), people_of(table, roles)
         columns, values, left_out = learn_columns(table, roles)
         fixed = {j for j, column in enumerate(columns) if column.name in roles.fixed}
         require_a_mapped_column(columns, roles)
+        hides_rare = hides_rare_numbers(people, store_rows=store_rows)
+        if hides_rare:
+            columns = [
+                with_impersonal_range(column, values[:, j], people) for j, column in enumerate(columns)
+            ]
         discretisers = {
             j: learn_discretiser(
-                values[:, j], column.places, continuous=column.name in roles.numeric, people=people
+                values[:, j],
+                column.places,
+                continuous=column.name in roles.numeric,
+                people=people,
+                hides_rare=hides_rare,
             )
             for j, column in enumerate(columns)
             if isinstance(column, RangedColumn) and not np.isnan(values[:, j]).all()
@@ -78,7 +94,15 @@ class Schema:
                 )
         free = [j for j, column in enumerate(columns) if column.name != roles.label]
         search = ConstraintSearch(
-            values, people, members, list(columns), discretisers, dict(discretisers), fixed, list(free)
+            values,
+            people,
+            members,
+            list(columns),
+            discretisers,
+            dict(discretisers),
+            fixed,
+            list(free),
+            hides_rare,
         )
         constraints = find_constraints(search) if constrained else []
         variables = learn_variables(search, fold(constraints, search.values), roles.label)
@@ -108,7 +132,8 @@ class Schema:
                 )
         readings = [
             None
-            if column.name == self.roles.label and table.header.find(column.name) is None
+            if (column.name == self.roles.label or is_companion(column.name))
+            and table.header.find(column.name) is None
             else column.read(table.cells(column.name), table.conventions)
             for column in self.columns
         ]
@@ -133,7 +158,7 @@ class Schema:
     def output_names(self, *, keep_sensitive: bool) -> list[str]:
         written = {*self.roles.carried, *(column.name for column in self.columns)}
         written |= set(self.roles.sensitive if keep_sensitive else ())
-        return [name for name in self.names if name in written]
+        return [name for name in self.names if name in written and name not in self.left_out]
 
     def written_labels(self, header: Header, *, keep_sensitive: bool) -> list[Hashable]:
         """A table's columns that reach the output, in its own order."""
@@ -154,9 +179,13 @@ class Schema:
             self.written_labels(parsed.table.header, keep_sensitive=keep_sensitive)
         ].copy()
         for j, (column, reading) in enumerate(zip(self.columns, parsed.readings, strict=True)):
-            if after is not None and reading is not None and column.name not in self.roles.fixed:
+            if (
+                after is not None
+                and reading is not None
+                and column.name not in (*self.roles.fixed, *self.left_out)
+            ):
                 cells = reading.written(after[:, j], anew & ~column.outside(after[:, j]))
-                if cells is not reading.cells.series:
+                if cells is not parsed.table.cells(column.name).series:
                     dtype = result[cells.name].dtype
                     is_sparse = isinstance(dtype, pd.SparseDtype)
                     result[cells.name] = (

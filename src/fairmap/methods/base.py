@@ -13,21 +13,21 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
-from fairmap.arrays import Floats
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.profile import Profile
 from fairmap.encoding.schema import Schema
 from fairmap.messages import FairmapError, listed, notice
 from fairmap.methods.docstrings import with_inherited_sections
+from fairmap.methods.inputs import FitInput
 from fairmap.methods.settings import check_settings, seed_from
 from fairmap.models.density import fit_density
 from fairmap.models.transport_cost import transport_cost
 from fairmap.storage.mapfile import write_map
 from fairmap.table.frames import as_container, to_pandas
-from fairmap.table.people import person_column
+from fairmap.table.given import with_columns
+from fairmap.table.people import person_column, share_in_crowds
 from fairmap.table.roles import Header, Roles
 from fairmap.table.table import Table
-from fairmap.table.weights import checked_weights, weights_of
 from fairmap.transport.fitted_map import FittedMap, Provenance
 from fairmap.transport.keying import Keying, PersonKeys
 from fairmap.transport.outliers import KeepOutliers
@@ -40,6 +40,8 @@ Names = Name | Sequence[Name] | None
 
 TARGETS = ("privileged", "barycenter")
 VARIANTS = ("default", "paper")
+# Of the rows. Where fewer share their record with a crowd, the shared draws hardly show between the groups.
+_MOST_IN_CROWDS = 0.2
 # Each application says these for itself, so they are not saved.
 _APPLYING_OPTIONS = ("decimal", "date_order", "keep_sensitive", "allow_drift")
 
@@ -92,7 +94,8 @@ class BaseMap(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
     allow_drift : bool, default=False
         Map a table even if most of a column, or a far value, lies outside what was fitted.
     store_rows : bool, default=False
-        Allow `save` for a method that needs its training rows.
+        Let the map hold people's own data: training rows, for a method that needs them to be saved, and numbers
+        that under five people share, which makes mapped rows look a little more real.
     random_state : int or RandomState, optional
         The seed. By default a secret one is drawn, and kept in the map.
 
@@ -141,12 +144,17 @@ class BaseMap(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
     takes_weights: ClassVar[bool] = False
     #: Whether a value far outside the fitted range stays as it is, in every group.
     keeps_outliers: ClassVar[bool] = True
+    #: People who share a record get one draw if each is sent alone. Up to this share of the table, that does no harm.
+    harmless_crowd: ClassVar[float] = 0.0
     #: The settings that take one of a few words.
     choices: ClassVar[dict[str, Sequence[str]]] = {"partial": PARTIALS}
     #: The settings that need no new fit. `_adjusted_step` carries them into the steps.
     adjustable: ClassVar[tuple[str, ...]] = ("amount", "partial", *_APPLYING_OPTIONS)
     #: The attributes that fitting sets and a map file keeps. Each is made of numbers, text, lists and dicts.
     saved_attributes: ClassVar[tuple[str, ...]] = ("transport_cost_",)
+
+    # With scikit-learn's metadata routing on, a Pipeline passes the groups without being asked to.
+    __metadata_request__fit = __metadata_request__transform = {"sensitive_features": True}  # noqa: RUF012
 
     def __init_subclass__(cls, **options: Any) -> None:
         # scikit-learn's wrapper names the output's columns by position, which mislabels a reordered table.
@@ -157,8 +165,8 @@ class BaseMap(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
         """The steps of a full repair."""
         raise NotImplementedError
 
-    def _read(self, table: Table) -> tuple[Schema, Dataset]:
-        return Schema.learn(table, Roles.resolve(table.header, self.get_params()))
+    def _read(self, table: Table, settings: Mapping[str, Any]) -> tuple[Schema, Dataset]:
+        return Schema.learn(table, Roles.resolve(table.header, settings), store_rows=self.store_rows)
 
     def _keying(self, table: Table, schema: Schema, data: Dataset) -> Keying | None:
         if data.is_panel and schema.roles.id is None and (name := person_column(table, data.people)):
@@ -168,30 +176,42 @@ class BaseMap(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
     def _adjusted_step(self, step: Step) -> Step:
         return PartialRepair(self.amount, self.partial) if isinstance(step, PartialRepair) else step
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, sensitive_features: Any = None
+    ) -> Self:
         """Learn the map from a table.
 
         Parameters
         ----------
         X : pandas, polars or Arrow table, or array
-            It holds the sensitive columns, and the label if one is named.
-        y : ignored
-            A label is named by `label`.
+            It holds the columns that the roles name.
+        y : array, optional
+            The outcome that a model will learn. It serves as the label if `X` holds none. A label that was given
+            as `y` too is left out of the output, so that a `Pipeline` cannot hand it to the model.
         sample_weight : array, optional
             A weight for each row, in place of a `weight` column.
+        sensitive_features : array, series or table, optional
+            Each row's group, in place of `sensitive` columns in `X`.
 
         Returns
         -------
         self
         """
         check_settings(self, self.choices)
-        table, seed = Table(to_pandas(X)[0], self.decimal, self.date_order), seed_from(self.random_state)
-        weights = self._weights(table, sample_weight)
+        if not self.takes_weights and (sample_weight is not None or self.weight is not None):
+            raise FairmapError(
+                f"{type(self).__name__} cannot take weights. Leave `weight` out, or use the method sequential, blind, "
+                "certified, score, barycenter or dirm."
+            )
+        given, seed = FitInput.of(X, y, sensitive_features, self.get_params()), seed_from(self.random_state)
+        table, weights, self._added_columns = given.table, given.weights(sample_weight), given.added
         if weights is not None and not weights.all():
             table, weights = table.like(table.frame[weights > 0]), weights[weights > 0]
         # The matrices are small, so more threads only add waiting, and would make sums vary by machine.
         with threadpool_limits(1, "blas"):
-            schema, data = self._read(table)
+            schema, data = self._read(table, given.settings)
+            if given.label_is_target and schema.roles.label:
+                schema = replace(schema, left_out=schema.left_out | {schema.roles.label: "it was given as y"})
             data = data if weights is None else data.weighted(weights)
             if schema.roles.label and data.label is None and getattr(self, "keep_rank", False):
                 notice(
@@ -199,27 +219,44 @@ class BaseMap(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
                 )
             steps = self._fit(data, np.random.default_rng(seed))
             self.transport_cost_ = transport_cost(steps, data, seed)
-        profile = Profile.of(
-            schema.columns, schema.parse(table).values, data.groups, data.people, data.weights
-        )
+        parsed = schema.parse(table)
+        profile = Profile.of(schema.columns, parsed.values, data.groups, data.people, data.weights)
         steps = [
             *steps,
             *[KeepOutliers.around(schema.variables)] * self.keeps_outliers,
             PartialRepair(self.amount, self.partial),
         ]
-        return self._holding(
-            FittedMap(
-                schema, steps, str(seed), self._keying(table, schema, data), self._provenance(), profile
-            )
+        fitted = FittedMap(
+            schema, steps, str(seed), self._keying(table, schema, data), self._provenance(), profile
         )
+        keys = fitted.row_rng(parsed, by_index=False).keys
+        is_coarse = share_in_crowds(keys, data.people, self.harmless_crowd) > _MOST_IN_CROWDS
+        return self._holding(replace(fitted, needs_id_alone=is_coarse))
 
-    def transform(self, X: Any) -> Any:
+    def fit_transform(self, X: Any, y: Any = None, *, sensitive_features: Any = None, **options: Any) -> Any:
+        """`fit`, and then `transform` of the same rows.
+
+        Parameters
+        ----------
+        X, y, sensitive_features, **options
+            As for `fit`.
+
+        Returns
+        -------
+        What `transform` returns.
+        """
+        groups = {} if sensitive_features is None else {"sensitive_features": sensitive_features}
+        return self.fit(X, y, **groups, **options).transform(X, **groups)
+
+    def transform(self, X: Any, *, sensitive_features: Any = None) -> Any:
         """Map a table's rows.
 
         Parameters
         ----------
         X : pandas, polars, Arrow or Dask table, array, or one record as a dict
             Columns are matched by name, and an array's by position.
+        sensitive_features : array, series or table, optional
+            Each row's group, in place of the sensitive columns in `X`.
 
         Returns
         -------
@@ -232,9 +269,16 @@ class BaseMap(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
                 f"{self.n_features_in_} features as input. An array's columns are matched by position."
             )
         container = config.get("transform", get_config()["transform_output"])
-        if container == "default" or hasattr(X, "map_partitions"):
+        if hasattr(X, "map_partitions"):
+            if sensitive_features is not None:
+                raise FairmapError("A Dask table must hold its sensitive columns itself.")
             return mapper.map_table(X)
-        mapped = mapper.map_frame(to_pandas(X, self.schema_.names)[0], by_index=not isinstance(X, Mapping))
+        frame, rebuild = to_pandas(X, self._input_names)
+        mapped = mapper.map_frame(
+            self._with_groups(frame, sensitive_features), by_index=not isinstance(X, Mapping)
+        )
+        if container == "default":
+            return rebuild(mapped)
         header = Header(mapped)
         columns = {
             name: mapped[header.labels[found]]
@@ -319,14 +363,14 @@ class BaseMap(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
         ndarray of str
         """
         check_is_fitted(self)
-        names = self.schema_.names
+        names = self._input_names
         given = list(names if input_features is None else input_features)
         if len(given) != len(names):
             raise FairmapError(f"input_features should have length equal to the {len(names)} fitted columns.")
         if hasattr(self, "feature_names_in_") and given != names:
             raise FairmapError("input_features is not equal to feature_names_in_.")
         written = self.schema_.output_names(keep_sensitive=self.keep_sensitive)
-        return np.array([given[names.index(name)] for name in written], object)
+        return np.array([given[names.index(name)] if name in names else name for name in written], object)
 
     @property
     def fitted_map_(self) -> FittedMap:
@@ -375,6 +419,7 @@ class BaseMap(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
         estimator = cls(**asdict(fitted.schema.roles) | settings)
         for name in cls.saved_attributes:
             setattr(estimator, name, fitted.provenance.attributes[name])
+        estimator._added_columns = fitted.provenance.attributes.get("added_columns", [])
         return estimator._holding(fitted)
 
     def __sklearn_tags__(self) -> Any:
@@ -383,36 +428,32 @@ class BaseMap(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _weights(self, table: Table, given: Any) -> Floats | None:
-        if given is None and self.weight is None:
-            return None
-        if not self.takes_weights:
+    @property
+    def _input_names(self) -> list[str]:
+        """Of the columns of `X`."""
+        return [name for name in self.schema_.names if name not in self._added_columns]
+
+    def _with_groups(self, frame: pd.DataFrame, sensitive_features: Any) -> pd.DataFrame:
+        names = self.schema_.roles.sensitive
+        if sensitive_features is not None:
+            return with_columns(frame, sensitive_features, "sensitive_features", names)[0]
+        if names[0] in self._added_columns and not Header(frame).find(names[0]) and self.needs_groups:
             raise FairmapError(
-                f"{type(self).__name__} cannot take weights. Leave `weight` out, or use the method sequential, blind, "
-                "certified, score, barycenter or dirm."
+                "This map needs each row's group: pass `sensitive_features` to transform. A Pipeline passes it on "
+                "after sklearn.set_config(enable_metadata_routing=True). A named scorer such as 'roc_auc' never "
+                "does, so for that keep the groups in X and name them with `sensitive`."
             )
-        if given is not None and self.weight is not None:
-            raise FairmapError("Give the weights once: as `weight` or as `sample_weight`.")
-        if given is None:
-            weights = weights_of(table, Roles.resolve(table.header, {"weight": self.weight}))
-        elif (weights := np.asarray(given, float)).shape != (len(table),):
-            raise FairmapError(
-                f"`sample_weight` needs one number for each of {len(table):,} rows, not {weights.shape}."
-            )
-        if not checked_weights(weights, "`sample_weight`").any():
-            raise FairmapError("All the weights are zero, so there is nothing to fit.")
-        return weights
+        return frame
 
     def _provenance(self) -> Provenance:
         lineage = [cls.__name__ for cls in type(self).__mro__ if issubclass(cls, BaseMap)]
-        return Provenance(
-            lineage, self.settings(), {name: getattr(self, name) for name in self.saved_attributes}
-        )
+        attributes = {name: getattr(self, name) for name in self.saved_attributes}
+        return Provenance(lineage, self.settings(), attributes | {"added_columns": self._added_columns})
 
     def _holding(self, fitted: FittedMap) -> Self:
         self._fitted, self.schema_, self.seed_ = fitted, fitted.schema, int(fitted.seed)
         self.groups_, self.risk_term_ = fitted.schema.groups.keys, self.transport_cost_**0.5
-        names = fitted.schema.names
+        names = self._input_names
         self.n_features_in_ = len(names)
         if names != [str(k) for k in range(len(names))]:
             self.feature_names_in_ = np.array(names, object)

@@ -50,6 +50,7 @@ class BlindMap(BaseMap):
     takes_weights: ClassVar[bool] = True
 
     def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
+        data = data.with_known_groups()[0]
         margin = self.margin * len(data.shares) / 2
         data = data.as_effective_sample().at_most(MOST_ROWS, rng)
         standing = fit_fair_level(data) if self.keep_rank else None

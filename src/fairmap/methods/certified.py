@@ -1,6 +1,6 @@
 """A map with a proof."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, ClassVar, cast
@@ -21,6 +21,7 @@ from fairmap.randomness import value_keys
 from fairmap.table.columns import CategoryColumn, Column
 from fairmap.table.frames import to_pandas
 from fairmap.table.groups import POOLED, people_of
+from fairmap.table.people import possible_people
 from fairmap.table.roles import Roles
 from fairmap.table.table import Table
 from fairmap.table.text.words import word_key
@@ -69,10 +70,12 @@ class CertifiedMap(BaseMap):
     keeps_outliers: ClassVar[bool] = False
     saved_attributes: ClassVar[tuple[str, ...]] = (*BaseMap.saved_attributes, "cells_")
 
-    def _read(self, table: Table) -> tuple[Schema, Dataset]:
+    def _read(self, table: Table, settings: Mapping[str, Any]) -> tuple[Schema, Dataset]:
         if self.cells is not None and not (isinstance(self.cells, Integral) and self.cells >= 1):
             raise FairmapError(f"`cells` is a whole number from 1 up, not {quoted(self.cells)}.")
-        schema, data = Schema.learn(table, Roles.resolve(table.header, self.get_params()), constrained=False)
+        schema, data = Schema.learn(
+            table, Roles.resolve(table.header, settings), constrained=False, store_rows=True
+        )
         # A row's own rare text must not survive, so its donor's is stored.
         schema = replace(
             schema, columns=[_with_rare_texts(c, table, data.groups == 0) for c in schema.columns]
@@ -111,9 +114,12 @@ class CertifiedMap(BaseMap):
         were_fitted = step.fitted_rows.holds(
             value_keys(parsed.values[:, [not v.is_label for v in schema.variables]])
         )
+        unread = [name for name in (*schema.roles.drop, *schema.left_out) if parsed.table.header.find(name)]
+        # Where rows are seldom equal by chance, equal ones may be one person's.
+        copies = None if were_fitted is None else value_keys(parsed.values)
         return self._release.certify_new_rows(
             *self._masses(parsed),
-            people_of(parsed.table, schema.roles),
+            possible_people(parsed.table, people_of(parsed.table, schema.roles), unread, copies),
             were_fitted=bool(were_fitted) if held_out else were_fitted,
         )
 

@@ -115,7 +115,9 @@ class Matcher:
         written = with_cells_of(
             published.frame.iloc[donors], written, [column.name for column in self.mapped]
         )
-        before, after = (ParsedRows.read(version, self.mapped).keys() for version in (table, published))
+        before, after = (
+            ParsedRows.read(version, self.mapped, exact_case=True).keys() for version in (table, published)
+        )
         spans_groups = bool(pd.Series(groups).groupby(people).nunique().max() > 1)
         return Matched(
             written, groups, before, after[donors], set(sizes.tolist()), spans_groups, ranks is not None

@@ -6,10 +6,12 @@ from typing import ClassVar
 
 import numpy as np
 
+from fairmap.encoding.binning import hides_rare_numbers
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.strata import Strata
 from fairmap.methods.base import TARGETS, VARIANTS, BaseMap
 from fairmap.models.quantiles import fit_marginals
+from fairmap.table.people import has_repeats
 from fairmap.table.sampling import MOST_ROWS
 from fairmap.transport.quantiles import MatchQuantiles
 from fairmap.transport.step import Step
@@ -52,6 +54,7 @@ class QuantileRepair(BaseMap):
 
     def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
         strata = Strata.learn(data)
-        marginals = fit_marginals(data.as_repeated_rows(MOST_ROWS), strata)
+        hides_rare = hides_rare_numbers(data.people, store_rows=self.store_rows) or has_repeats(data.people)
+        marginals = fit_marginals(data.as_repeated_rows(MOST_ROWS), strata, hides_rare=hides_rare)
         spares = self.target == "privileged"
         return [MatchQuantiles(strata, marginals, spares and self.variant != "paper", spares)]

@@ -1,25 +1,29 @@
 """Fair decisions from a model that one already has."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
+from sklearn.metrics import roc_auc_score
 
-from fairmap.arrays import Floats
-from fairmap.encoding.binning import FEW_VALUES
+from fairmap.arrays import Floats, Ints
+from fairmap.encoding.binning import FEW_VALUES, hides_rare_numbers
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.discretiser import Discretiser
 from fairmap.encoding.schema import Schema
 from fairmap.encoding.strata import Strata
 from fairmap.encoding.variables import encode
-from fairmap.messages import FairmapError, listed, quoted
+from fairmap.messages import FairmapError, listed, notice, quoted
 from fairmap.methods.base import TARGETS, BaseMap, Name
 from fairmap.models.chain import MOST_ROWS
 from fairmap.models.fair_levels import fit_fair_levels
-from fairmap.models.quantiles import fit_quantiles
-from fairmap.models.trees import inputs_of
-from fairmap.table.people import RARE_BELOW
+from fairmap.models.quantiles import fit_quantiles, rare_numbers
+from fairmap.models.trees import inputs_of, is_binary
+from fairmap.randomness import value_keys
+from fairmap.table.learning import notice_telling_carried
+from fairmap.table.people import RARE_BELOW, share_in_crowds
 from fairmap.table.roles import Roles, as_list
 from fairmap.table.table import Table
 from fairmap.transport.keying import CellKeys
@@ -27,7 +31,6 @@ from fairmap.transport.scores import LevelScores, MatchScores
 from fairmap.transport.step import Step
 
 _FEW_EQUALS = 0.05  # of the rows; so many may share their draws without a gap between the groups showing
-_FEWEST_QUANTILES = 40
 _BLIND_LEVELS = 64  # each holds about 1.5% of the rows, which is the finest cut-off that they allow
 _BLIND_TEMPERATURE = 0.002  # of the scores' variance: a level is blurred by about 3% of a deviation
 
@@ -74,6 +77,9 @@ class ScoreRepair(BaseMap):
     partial: str = "geometric"
 
     takes_weights: ClassVar[bool] = True
+    harmless_crowd: ClassVar[float] = (
+        0.02  # people with one score move a cut-off's rate by their share at most
+    )
     choices: ClassVar[dict[str, Sequence[str]]] = BaseMap.choices | {"target": TARGETS}
 
     def settings(self) -> dict[str, Any]:
@@ -82,14 +88,14 @@ class ScoreRepair(BaseMap):
             name: getattr(self, name) for name in ("keep", "fixed", "numeric", "label")
         }
 
-    def _read(self, table: Table) -> tuple[Schema, Dataset]:
+    def _read(self, table: Table, settings: Mapping[str, Any]) -> tuple[Schema, Dataset]:
         if self.score is None:
             raise FairmapError(
                 f"Name the column to repair with `score`: one of {listed(table.header.labels)}."
             )
         if self.blind and self.target == "privileged":
             raise FairmapError("A blind repair cannot spare the privileged group. Leave `target` out.")
-        score, options = table.header.require(self.score, "`score`"), self.get_params() | {"map_label": False}
+        score, options = table.header.require(self.score, "`score`"), {**settings, "map_label": False}
         if self.label is not None and self.label in as_list(self.fixed):
             options |= {"label": None, "favourable": None}
         roles = Roles.resolve(table.header, options)
@@ -98,11 +104,12 @@ class ScoreRepair(BaseMap):
             raise FairmapError(f"Column {quoted(score)} is the `score`, so it can have no other role.")
         others = [name for name in table.header.labels if name not in {*taken, score}]
         read, carried = (others, []) if self.blind else ([], others)
+        notice_telling_carried(table, roles, carried)
         roles = replace(
             roles, fixed=roles.fixed + read, keep=roles.keep + carried, numeric=[*roles.numeric, score]
         )
         # A score is often a formula of the other columns, and must not be held to it.
-        schema, data = Schema.learn(table, roles, constrained=False)
+        schema, data = Schema.learn(table, roles, constrained=False, store_rows=self.store_rows)
         self._score_place = j = [variable.name for variable in data.variables].index(score)
         variables = list(schema.variables)
         if isinstance(
@@ -122,7 +129,7 @@ class ScoreRepair(BaseMap):
 
     def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
         j = self._score_place
-        data = data[~np.isnan(data.values[:, j])]
+        data, group_places = data[~np.isnan(data.values[:, j])].with_known_groups()
         if missing := [name for g, name in enumerate(data.group_names) if g not in data.groups]:
             raise FairmapError(f"No row of the group {listed(missing)} has a score.")
         strata, sizes = Strata.learn(data), np.bincount(data.groups)
@@ -131,7 +138,7 @@ class ScoreRepair(BaseMap):
             if self.blind
             else data.as_repeated_rows(3 * MOST_ROWS)
         )
-        scores, repeats = data.values[:, j], np.bincount(data.groups) / sizes
+        scores = data.values[:, j]
         if len(strata) == 1 and any(
             v.fixed and np.ptp(v.encoder.code(c)) for v, c in zip(data.variables, data.values.T, strict=True)
         ):
@@ -141,14 +148,7 @@ class ScoreRepair(BaseMap):
             )
         assigned = strata.assign(data.variables, data.values)
         if self.blind:
-            codes, inputs = encode(data.variables, data.values), inputs_of(data.variables)
-            return [
-                LevelScores(
-                    j,
-                    strata,
-                    fit_fair_levels(data, codes, inputs, scores, assigned, _BLIND_LEVELS, _BLIND_TEMPERATURE),
-                )
-            ]
+            return [_blind_step(data, j, strata, assigned)]
         samples = [
             [scores[(assigned == s) & (data.groups == g)] for g in range(len(data.shares))]
             for s in range(len(strata))
@@ -161,23 +161,34 @@ class ScoreRepair(BaseMap):
                 [[*by_group, np.concatenate(by_group)] for by_group in samples],
                 np.r_[0 * weights, 1],
             )
-        quantiles = [
-            [
-                fit_quantiles(sample if is_coarse else _averaged(sample, repeats[g]))
-                for g, sample in enumerate(by_group)
-            ]
-            for by_group in samples
-        ]
-        return [MatchScores(j, strata, quantiles, weights)]
+        rare = (
+            rare_numbers(scores, data.people)
+            if hides_rare_numbers(data.people, store_rows=self.store_rows)
+            else None
+        )
+        quantiles = [[fit_quantiles(sample, rare) for sample in by_group] for by_group in samples]
+        return [MatchScores(j, strata, quantiles, weights, group_places)]
 
 
-def _averaged(scores: Floats, repeats: float) -> Floats:
-    """The means of a few neighbours at a time, so that the map holds nobody's own score, unless the rows are few."""
-    rows = round(len(scores) / repeats)  # before any weights repeated them
-    blocks = (
-        len(scores) if rows < 2 * _FEWEST_QUANTILES else rows // min(rows // _FEWEST_QUANTILES, RARE_BELOW)
+def _blind_step(data: Dataset, j: int, strata: Strata, assigned: Ints) -> LevelScores:
+    """Variable j is the score. Levels are drawn at random only where many rows are equal, and must be parted."""
+    scores, codes = data.values[:, j], encode(data.variables, data.values)
+    is_soft = share_in_crowds(value_keys(np.column_stack([scores, codes])), data.people, 0) > _FEW_EQUALS
+    temperature = _BLIND_TEMPERATURE if is_soft else _BLIND_TEMPERATURE / 4
+    levels, repaired = fit_fair_levels(
+        data, codes, inputs_of(data.variables), scores, assigned, _BLIND_LEVELS, temperature, is_soft=is_soft
     )
-    ordered, starts = np.sort(scores), np.arange(blocks) * len(scores) // blocks
-    ends = np.r_[starts[1:], len(scores)]
-    # The clip keeps a repeated score exact.
-    return (np.add.reduceat(ordered, starts) / (ends - starts)).clip(ordered[starts], ordered[ends - 1])
+    notice(f"A blind repair costs accuracy. Out of fold, {_cost_in_words(scores, repaired, data.label)}.")
+    return LevelScores(j, strata, levels)
+
+
+def _cost_in_words(scores: Floats, repaired: Floats, label: Floats | None) -> str:
+    if label is not None and is_binary(label[known := ~np.isnan(label)]):
+        before, after = (roc_auc_score(label[known], version[known]) for version in (scores, repaired))
+        # The score may be a risk, or the label's second value the bad one.
+        before, after = (before, after) if before >= 0.5 else (1 - before, 1 - after)
+        return f"the score's AUC goes from {before:.3f} to {after:.3f}"
+    kept = pd.DataFrame({"before": scores, "after": repaired}).corr("spearman").fillna(0).iloc[0, 1]
+    return (
+        f"the repaired scores have a rank correlation of {kept:.2f} with yours. Name a `label` to see the AUC"
+    )

@@ -9,6 +9,7 @@ from scipy.special import logsumexp, softmax
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.encoding.dataset import Dataset
 from fairmap.models.trees import Input, fit_trees
+from fairmap.randomness import RowGenerator
 from fairmap.table.folds import stratified_group_folds
 from fairmap.transport.fair_levels import FairLevels, group_probabilities
 from fairmap.transport.trees import BoostedTrees
@@ -24,10 +25,13 @@ def fit_fair_levels(
     strata: Ints,
     size: int,
     temperature: float,
-) -> FairLevels:
+    *,
+    is_soft: bool = True,
+) -> tuple[FairLevels, Floats]:
     """At most `size` levels: halfway between even ranks and even spacing, so that a long tail has some too.
 
-    `temperature` softens the choice of a level, as a share of the scores' variance.
+    `temperature` softens the choice of a level, as a share of the scores' variance. Unless `is_soft`, it
+    serves the fitting alone, and every row takes its cheapest level. Also returns each row's out-of-fold level.
     """
     groups, count = data.groups, len(data.shares)
 
@@ -56,9 +60,12 @@ def fit_fair_levels(
         _potentials(costs[strata == s], (ratios[:, 1:] - ratios[:, :1])[strata == s], temperature)
         for s in range(len(priors))
     ]
-    return FairLevels(
-        levels, odds(folds >= 0), priors, variance * np.array(potentials), variance * temperature
+    fitted = FairLevels(
+        levels, odds(folds >= 0), priors, variance * np.array(potentials), variance * temperature * is_soft
     )
+    return fitted, levels[
+        fitted.assign_given(scores, probabilities, strata, RowGenerator.numbered(0, len(data)))
+    ]
 
 
 def _potentials(costs: Floats, contrasts: Floats, temperature: float) -> Floats:

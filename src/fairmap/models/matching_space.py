@@ -8,11 +8,10 @@ import pandas as pd
 
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.models.trees import Input, fit_trees
-from fairmap.randomness import Keys, text_codes, value_keys
-from fairmap.table.columns import CategoryColumn, Column
+from fairmap.randomness import Keys, value_keys
+from fairmap.table.columns import CategoryColumn, Column, exact_values
 from fairmap.table.folds import FOLDS, stratified_group_folds
 from fairmap.table.table import Table
-from fairmap.table.text.words import word_key
 from fairmap.transport.exact_matching import Points
 
 # The rank's weight in the cost, as a share of all the other columns' together. On Adult, 0.15, 0.3 and 0.5 give a
@@ -34,15 +33,14 @@ class ParsedRows:
     is_category: Mask  # of each column
 
     @classmethod
-    def read(cls, table: Table, columns: Sequence[Column]) -> "ParsedRows":
-        """A category becomes a hash of its text, which tells rare categories apart too, in any part of a file."""
+    def read(cls, table: Table, columns: Sequence[Column], *, exact_case: bool = False) -> "ParsedRows":
+        """A category becomes a hash of its text, which is the same in any part of a file."""
         values = np.zeros((len(table), len(columns)))
         for j, column in enumerate(columns):
             cells = table.cells(column.name)
-            values[:, j] = column.read(cells, table.conventions).values
-            if isinstance(column, CategoryColumn):
-                hashes = text_codes([word_key(text, exact_case=column.exact_case) for text in cells.texts])
-                values[:, j] = np.where(np.isnan(values[:, j]), np.nan, hashes[cells.index])
+            values[:, j] = exact_values(
+                column, cells, column.read(cells, table.conventions).values, exact_case=exact_case
+            )
         return cls(values, np.array([isinstance(column, CategoryColumn) for column in columns], bool))
 
     def keys(self) -> Keys:

@@ -4,40 +4,37 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairmap.arrays import Floats, Mask
+from fairmap.arrays import Floats, Ints, Mask
 from fairmap.encoding.categories import CategoryEncoder
 from fairmap.encoding.dataset import Dataset
-from fairmap.encoding.discretiser import Discretiser
 from fairmap.encoding.strata import Strata
 from fairmap.encoding.variables import Variable
-from fairmap.table.people import count_people, has_repeats
+from fairmap.table.people import RARE_BELOW, count_people
 from fairmap.transport.quantiles import Marginals, Quantiles
 
 _MOST_QUANTILES = 1000  # a rank is then right to a thousandth
 
 
-def fit_marginals(data: Dataset, strata: Strata) -> list[list[Marginals]]:
+def fit_marginals(data: Dataset, strata: Strata, *, hides_rare: bool) -> list[list[Marginals]]:
     """Strata x variables."""
     assigned = strata.assign(data.variables, data.values)
     members = [
         [(assigned == s) & (data.groups == g) for g in range(len(data.shares))] for s in range(len(strata))
     ]
-    values = _impersonal(data) if has_repeats(data.people) else data.values
-    return [[_marginals(v, values[:, j], rows) for j, v in enumerate(data.variables)] for rows in members]
+    rare = [rare_numbers(column, data.people) if hides_rare else column[:0] for column in data.values.T]
+    return [
+        [_marginals(variable, data.values[:, j], rows, rare[j]) for j, variable in enumerate(data.variables)]
+        for rows in members
+    ]
 
 
-def _impersonal(data: Dataset) -> Floats:
-    """With each number that is one person's own replaced by the discretiser's next support point."""
-    values = data.values.copy()
-    for variable, column in zip(data.variables, values.T, strict=True):
-        if isinstance(variable.encoder, Discretiser):
-            support, codes = variable.encoder.support, np.unique(column, return_inverse=True)[1]
-            rows = (count_people(codes, data.people)[codes] == 1) & ~np.isnan(column)
-            column[rows] = support[np.searchsorted(support[:-1], column[rows])]
-    return values
+def rare_numbers(values: Floats, people: Ints) -> Floats:
+    """Those that under five people have."""
+    distinct, codes = np.unique(values, return_inverse=True)
+    return distinct[count_people(codes, people) < RARE_BELOW]
 
 
-def _marginals(variable: Variable, column: Floats, members: Sequence[Mask]) -> Marginals:
+def _marginals(variable: Variable, column: Floats, members: Sequence[Mask], rare: Floats) -> Marginals:
     if isinstance(encoder := variable.encoder, CategoryEncoder):
         return Marginals(
             np.array(
@@ -46,10 +43,30 @@ def _marginals(variable: Variable, column: Floats, members: Sequence[Mask]) -> M
             [],
         )
     blanks = np.array([np.isnan(column[m]).mean() for m in members])
-    return Marginals(np.column_stack([1 - blanks, blanks]), [fit_quantiles(column[m]) for m in members])
+    return Marginals(np.column_stack([1 - blanks, blanks]), [fit_quantiles(column[m], rare) for m in members])
 
 
-def fit_quantiles(values: Floats) -> Quantiles:
+def fit_quantiles(values: Floats, rare: Floats | None = None) -> Quantiles:
+    """The result holds none of the `rare` numbers."""
     known = np.sort(values[~np.isnan(values)])
+    if rare is not None and np.isin(known, rare).any():
+        known = _smoothed(known, rare)
     size = min(len(known), _MOST_QUANTILES)
     return Quantiles(known[((np.arange(size) + 0.5) * len(known) / max(size, 1)).astype(int)])
+
+
+def _smoothed(ordered: Floats, rare: Floats) -> Floats:
+    """Sorted values, with the rare ones replaced by a line through their means, five distinct values at a time."""
+    is_rare, places = np.isin(ordered, rare), np.arange(len(ordered))
+    is_new = np.r_[True, np.diff(ordered) > 0]
+    # A block ends after five values, or at a value that is kept.
+    blocks = (
+        np.cumsum(np.r_[True, ~is_rare[:-1]] | ~is_rare | (is_new & (np.cumsum(is_new) % RARE_BELOW == 1)))
+        - 1
+    )
+    centres, means = (np.bincount(blocks, column) / np.bincount(blocks) for column in (places, ordered))
+    line = np.where(is_rare, np.interp(places, centres, means), ordered)
+    # A short block, or evenly spaced values, can put the line exactly on a rare value. The next value bounds the nudge.
+    distinct = np.unique(np.r_[line, rare[~np.isnan(rare)]])
+    gaps = np.r_[np.diff(distinct), np.ptp(distinct) / len(distinct) or 1]
+    return line + np.isin(line, rare) * gaps[np.searchsorted(distinct, line)] / 3

@@ -77,7 +77,7 @@ def fit_fair_level(data: Dataset) -> FairLevel | None:
     codes, known, inputs = encode(data.variables, data.values), ~np.isnan(label), inputs_of(data.variables)
     score, in_log_odds = fit_trees(codes[known], inputs, label[known]), is_binary(label[known])
     means = expit(score.predict(codes)) if in_log_odds else score.predict(codes)
-    levels = fit_fair_levels(data, codes, inputs, means, 0 * data.groups, _LEVELS, _LEVEL_TEMPERATURE)
+    levels = fit_fair_levels(data, codes, inputs, means, 0 * data.groups, _LEVELS, _LEVEL_TEMPERATURE)[0]
     taken = levels.assign(means, codes, 0 * data.groups, RowGenerator.numbered(0, len(data)))
     # The level is only as fair as the guess at the group is calibrated, so the chain may still move it a little.
     return FairLevel(_variable(taken.astype(float), 0, fixed=False), score, in_log_odds, levels)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,15 @@ from fairmap.messages import quoted
 
 
 def holds_numbers(series: pd.Series) -> bool:
-    return types.is_integer_dtype(series.dtype) or types.is_float_dtype(series.dtype)
+    return not is_opaque(series) and (
+        types.is_integer_dtype(series.dtype) or types.is_float_dtype(series.dtype)
+    )
+
+
+def is_opaque(series: pd.Series) -> bool:
+    """Whether pandas can carry the column's Arrow type, and cannot edit it."""
+    kind = getattr(series.dtype, "pyarrow_dtype", None)
+    return isinstance(kind, pa.BaseExtensionType) or (kind is not None and pa.types.is_interval(kind))
 
 
 def as_floats(series: pd.Series) -> Floats:
@@ -84,8 +93,10 @@ class Cells:
 
     def typed(self, texts: Sequence[str | None]) -> list[Any]:
         """Texts as values of the type that this column holds."""
-        existing = dict(zip(self.texts, self.objects, strict=True))
-        samples = [cell for cell in self.objects if cell is not None]
+        # A categorical type knows its values, whichever of them this batch has.
+        known = [*getattr(self.series.dtype, "categories", []), *self.objects]
+        samples = [cell for cell in known if cell is not None]
+        existing = {as_text(cell).strip(): cell for cell in samples}
         if not samples or any(isinstance(cell, str) for cell in samples):
             return [None if text is None else existing.get(text, text) for text in texts]
         # Among dates and timestamps, or whole numbers and floats, the finer type holds every new value.
@@ -115,8 +126,11 @@ def _converter(sample: object) -> Callable[[str], Any]:
         return lambda text: pd.Timedelta(text).to_pytimedelta()
     if isinstance(sample, pd.Period):
         return lambda text: pd.Period(text, sample.freq)
-    if isinstance(sample, Decimal):
-        return Decimal
+    if isinstance(sample, Decimal | UUID):
+        return type(sample)
+    if isinstance(sample, pd.Interval):
+        ends = _converter(sample.left)
+        return lambda text: pd.Interval(*map(ends, text[1:-1].split(", ")), closed=sample.closed)
     if isinstance(sample, int | float | np.number):
         return lambda text: _number_like(sample, text)
     return str

@@ -9,14 +9,14 @@ import numpy as np
 
 from fairmap.arrays import Floats, Mask
 from fairmap.messages import FairmapError, quoted
-from fairmap.randomness import value_keys
+from fairmap.randomness import text_codes, value_keys
 from fairmap.stored import stored
-from fairmap.table.cells import Cells, as_floats, holds_numbers
+from fairmap.table.cells import Cells, as_floats, holds_numbers, patched
 from fairmap.table.reading import Reading, plain_number
 from fairmap.table.text.clocks import ClockStyle, parse_clock
 from fairmap.table.text.conventions import Conventions, filled_texts
 from fairmap.table.text.dates import DATE_ORDERS, DateStyle, iso_text, parse_date
-from fairmap.table.text.numbers import NumberStyle, Numeral, parse_number
+from fairmap.table.text.numbers import NumberStyle, Numeral, could_be_number, parse_number
 from fairmap.table.text.words import TRUTH_PAIRS, word_key
 
 #: Stands for a column's free text, in every group alike.
@@ -105,9 +105,10 @@ class RangedColumn:
         )
 
 
-@stored("number_column")
+@stored("number_column", added={"has_remarks": False})
 class NumberColumn(RangedColumn):
     style: NumberStyle
+    has_remarks: bool = False  # a text that is no number is read as a blank
 
     @property
     def kind(self) -> str:
@@ -120,6 +121,13 @@ class NumberColumn(RangedColumn):
         if holds_numbers(cells.series):
             return Reading(cells, finite(cells, as_floats(cells.series)), plain_number, str, self.blank)
         texts = filled_texts(cells, self.blank_word)
+        if self.has_remarks and (remarks := {text for text in texts if not could_be_number(text)}):
+            # They are blanked in the cells too, since a remark that stayed would show that its row had not moved.
+            is_remark = np.array([text in remarks for text in cells.texts])[cells.index]
+            blank = (self.blank or "") if cells.is_text else None
+            return self.read(
+                Cells(patched(cells.series, is_remark, [blank] * int(is_remark.sum()))), conventions
+            )
         plain = self.style.writes_plainly(texts)
         is_whole = plain and not self.places and "." not in "".join(texts)
         mark = "." if is_whole else conventions.mark(cells, texts, self.style)
@@ -257,3 +265,11 @@ class ClockColumn(RangedColumn):
 
 
 Column = CategoryColumn | NumberColumn | DateColumn | ClockColumn
+
+
+def exact_values(column: Column, cells: Cells, values: Floats, *, exact_case: bool = True) -> Floats:
+    """The `values` that the column read, with a hash of its text for each category. That tells rare ones apart too."""
+    if not isinstance(column, CategoryColumn):
+        return values
+    hashes = text_codes([word_key(text, exact_case=exact_case or column.exact_case) for text in cells.texts])
+    return np.where(np.isnan(values), np.nan, hashes[cells.index])

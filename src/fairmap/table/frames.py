@@ -29,7 +29,7 @@ def to_pandas(data: Any, names: Sequence[str] | None = None) -> tuple[pd.DataFra
         return pd.DataFrame([list(data.values())], columns=list(data), dtype=object), partial(_record, data)
     native = nw.from_native(data, eager_only=True, pass_through=True)
     if isinstance(native, nw.DataFrame):
-        return from_arrow(native.to_arrow()), lambda frame: _like(native, frame)
+        return from_arrow(_as_arrow(native)), lambda frame: _like(native, frame)
     array = _matrix(data)
     frame = pd.DataFrame(array, columns=names if names and len(names) == array.shape[1] else None)
     return frame, lambda frame: frame.to_numpy(object if array.dtype.kind in "OSU" else None)
@@ -40,6 +40,17 @@ def as_container(frame: pd.DataFrame, container: str) -> Any:
     if container not in ("pandas", "polars"):
         raise FairmapError(f"The output is 'default', 'pandas' or 'polars', not {quoted(container)}.")
     return frame if container == "pandas" else nw.from_arrow(_to_arrow(frame), backend="polars").to_native()
+
+
+def _as_arrow(native: nw.DataFrame[Any]) -> pa.Table:
+    if foreign := [
+        name for name, kind in native.schema.items() if kind in (nw.Int128, nw.UInt128, nw.Object)
+    ]:
+        raise FairmapError(
+            f"Column {quoted(foreign[0])} has the type {native.schema[foreign[0]]}, which Arrow lacks. "
+            "Cast it to text or to a narrower type, or remove it."
+        )
+    return native.to_arrow()
 
 
 def _to_arrow(frame: pd.DataFrame) -> pa.Table:

@@ -24,6 +24,7 @@ from fairmap.table.text.words import blank_words, word_key
 
 BLANK, REST, POOLED = "(blank)", "other", "(pooled)"
 _SMALL_ROWS, _SMALL_SHARE = 20, 0.05  # a group under both is too small to learn
+_STRAY_SHARE = 0.01  # of a batch; an unknown group with more of it is likelier to be a misspelt one
 _MOST_NUMBERS = 20  # past this many, a sensitive number is an amount and not a code
 
 Key = tuple[str, ...]
@@ -150,10 +151,15 @@ class Groups:
         # A lone small group keeps its name, unless that could point to a person.
         small = small if len(small) > 1 or heads[small].sum() < RARE_BELOW else []
         kept = [first, *sorted(set(others) - set(small))]
-        if len(kept) > MOST_GROUPS or counts[small].sum() > len(index) / 2:
+        if len(kept) > MOST_GROUPS:
             raise FairmapError(
-                f"The sensitive columns make {len(keys):,} groups: too many, or too small, to learn "
-                f"(the limit is {MOST_GROUPS}). Merge them with `group` or `cut`."
+                f"The sensitive columns make {len(keys):,} groups, and the limit is {MOST_GROUPS}. "
+                "Merge them with `group` or `cut`."
+            )
+        if counts[small].sum() > len(index) / 2:
+            raise FairmapError(
+                f"{len(small):,} of the {len(keys):,} groups are too small to learn, with under {_SMALL_ROWS} people "
+                "each, and they hold most of the rows. Merge them with `group` or `cut`."
             )
         titles, sizes = [list(keys[k]) for k in kept], counts[kept].tolist()
         if small:
@@ -182,23 +188,30 @@ class Groups:
         return {_folded(key): k for k, key in enumerate(self.keys)}
 
     def assign(self, table: Table) -> Ints:
-        """Each row's group. The pooled group's names are not stored, so it takes any small unknown one."""
+        """Each row's group. A small unknown one joins the pooled group, or else the smallest protected group."""
         cells = [table.cells(column.name, "a sensitive column") for column in self.columns]
         index, keys = combinations_of(self.columns, cells, table.conventions)
         unknown = [k for k, key in enumerate(keys) if _folded(key) not in self._numbers]
         counts, has_pool = np.bincount(index), self.names[-1] == POOLED
         # In a short batch any group may be large. In a long one, a large unknown group is a misspelt one.
         most = max(_SMALL_ROWS, self.counts[-1], len(index) * (_SMALL_SHARE + self.shares[-1]))
-        if unseen := [_name(keys[k]) for k in unknown if not has_pool or counts[k] > most]:
+        if not has_pool:  # then only a group that is tiny even within this batch is let through
+            most = min(_SMALL_ROWS, _STRAY_SHARE * len(index))
+        if unseen := [_name(keys[k]) for k in unknown if counts[k] > most]:
             raise FairmapError(
                 f"The map was not fitted on the group {listed(unseen)}. It knows {listed(self.names)}. "
                 "Correct those rows, or fit again on a table that has some of them."
             )
+        stand_in = len(self) - 1 if has_pool else 1 + int(np.argmin(self.counts[1:]))
         if unknown:
+            names = listed(_name(keys[k]) for k in unknown)
             notice(
-                f"Groups too small to learn are pooled into one: {listed(_name(keys[k]) for k in unknown)}."
+                f"Groups too small to learn are pooled into one: {names}."
+                if has_pool
+                else f"The map was not fitted on {names}. Those few rows are mapped as if they were in the smallest "
+                f"protected group, {quoted(self.names[stand_in])}."
             )
-        return np.array([self._numbers.get(_folded(key), len(self) - 1) for key in keys], np.int64)[index]
+        return np.array([self._numbers.get(_folded(key), stand_in) for key in keys], np.int64)[index]
 
 
 def _is_small(people: int, everyone: int) -> bool:
@@ -256,7 +269,10 @@ def _default_group(keys: Sequence[Key], counts: Ints, rates: Floats | None) -> i
         raise FairmapError("Every group has a blank in it. Name the target with `privileged`.")
     large = [k for k in named if counts[k] >= counts.sum() / 5]
     if rates is not None and large:
-        choice, reason = max(large, key=rates.__getitem__), "it has the highest favourable rate"
+        choice, reason = (
+            max(large, key=rates.__getitem__),
+            "it has the highest favourable rate among the groups with at least a fifth of the rows",
+        )
     else:
         choice, reason = max(named, key=counts.__getitem__), "it is the largest"
     notice(f"Taking {quoted(_name(keys[choice]))} as the privileged group: {reason}. `privileged` sets it.")

@@ -30,11 +30,14 @@ from fairmap.table.reading import NAN
 from fairmap.table.text.clocks import ClockStyle, parse_clock
 from fairmap.table.text.conventions import Conventions, filled_texts
 from fairmap.table.text.dates import COMPACT_DATE, DATE_ORDERS, DateStyle, parse_date
-from fairmap.table.text.numbers import NumberStyle, Numeral, parse_number
+from fairmap.table.text.numbers import NumberStyle, Numeral, could_be_number, parse_number
 from fairmap.table.text.words import NUMBER_BLANKS, TRUTH_PAIRS, blank_words, word_key
 
 _TICKS = (86_400_000_000, 3_600_000_000, 60_000_000, 1_000_000, 1_000, 1)  # a day to a microsecond
 _MOSTLY = 0.5
+# Words among at least this many distinct numbers are remarks, up to this share of the cells.
+_FEWEST_NUMBERS, _MOST_REMARKS = 5, 0.05
+_LONGEST_SYMBOL = 4  # letters, as a genotype or a chemical formula has
 _MOST_STRAYS = 0.2  # of a column's distinct cells, for those to be slips among its numbers or dates
 _FEWEST_COMPACT_DATES = 4  # distinct values; fewer amounts could all be valid dates by chance
 _LARGEST_CODE_SHARE = 0.25  # of the rows; a commoner number is the zero of an amount
@@ -74,7 +77,34 @@ def learn_column(
     category = _category(name, cells, people, declared=False)
     if declared or is_free_text(category):
         _refuse_stray_cells(name, cells, always=bool(declared))
-    return category
+    return _numbers_with_remarks(name, cells, conventions, people) or category
+
+
+def _numbers_with_remarks(
+    name: str, cells: Cells, conventions: Conventions, people: Ints
+) -> NumberColumn | None:
+    """Numbers among which a few people wrote words, as in "about ten, on and off"."""
+    texts, heads = filled_texts(cells), dict(zip(cells.texts, count_people(cells.index, people), strict=True))
+    numbers = (
+        [text for text in texts if could_be_number(text)] if any(map(could_be_number, texts[:50])) else []
+    )
+    remarks = [heads[text] for text in set(texts) - set(numbers)]
+    if len(numbers) < _FEWEST_NUMBERS or not remarks or max(remarks) >= RARE_BELOW:
+        return None
+    if sum(remarks) > _MOST_REMARKS * sum(heads[text] for text in numbers) or not (
+        mark := conventions.mark(cells, numbers)
+    ):
+        return None
+    numerals = list(read_numerals(cells, numbers, mark).values())
+    values, style = (
+        np.array([numeral.value for numeral in numerals]),
+        NumberStyle.learn(numbers, numerals, mark),
+    )
+    notice(
+        f"Column {quoted(name)} holds numbers, and {sum(remarks):,} remark(s) that are read as blanks. "
+        "`categorical` keeps them."
+    )
+    return replace(_number(name, values, style, _usual_blank(cells, NUMBER_BLANKS), ""), has_remarks=True)
 
 
 def is_free_text(column: Column) -> bool:
@@ -197,6 +227,19 @@ def _range(distinct: Floats) -> tuple[float, float]:
     return float(math.floor(low) * step), float(math.ceil(high) * step)
 
 
+def with_impersonal_range(column: Column, values: Floats, people: Ints) -> Column:
+    """Where an end of the range is a value that only a few people have, that end moves out to a round number."""
+    if isinstance(column, CategoryColumn):
+        return column
+    ends, size = [], (column.high - column.low) or abs(column.high) or 1
+    for end, outward in ((column.low, -1), (column.high, 1)):
+        if 0 < len(np.unique(people[values == end])) < RARE_BELOW and math.isfinite(size):
+            step = max(10.0 ** math.floor(math.log10(size) - 1), 10.0**-column.places)
+            end = round((round(end / step) + outward) * step, column.places)
+        ends.append(end)
+    return replace(column, low=ends[0], high=ends[1])
+
+
 def _own_blank(cells: Cells, people: Ints) -> str:
     """The one word, such as "unknown", that may stand for the blanks of a column of many numbers."""
     words = {text.casefold() for text in cells.texts if not any(map(str.isdigit, text))}
@@ -234,7 +277,7 @@ def _usual_blank(cells: Cells, keys: frozenset[str]) -> str | None:
 
 
 def _category(name: str, cells: Cells, people: Ints, *, declared: bool) -> CategoryColumn:
-    blank_keys, exact_case = blank_words(cells.texts), declared
+    blank_keys, exact_case = blank_words(cells.texts), declared or _case_matters(cells, people)
     spellings: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for text, count in zip(cells.texts, cells.counts.tolist(), strict=True):
         if word_key(text) not in blank_keys:
@@ -259,6 +302,21 @@ def _category(name: str, cells: Cells, people: Ints, *, declared: bool) -> Categ
         levels.append(OTHER_TEXT)
     blank = _usual_blank(cells, frozenset(blank_keys))
     return CategoryColumn(name, levels, blank_keys, blank, exact_case, rare_share)
+
+
+def _case_matters(cells: Cells, people: Ints) -> bool:
+    """Whether short symbols that many people have differ by case alone, as the genotypes AA, Aa and aa do.
+
+    It is a habit of typing instead where the words are yes and no, or where each of several words varies so.
+    """
+    spellings: defaultdict[str, set[str]] = defaultdict(set)
+    for text in compress(cells.texts, count_people(cells.index, people) >= RARE_BELOW):
+        if word_key(text) not in NUMBER_BLANKS:
+            spellings[word_key(text)].add(word_key(text, exact_case=True))
+    varied = [key for key, texts in spellings.items() if len(texts) > 1]
+    is_habit = len(varied) == len(spellings) > 1 or any(key in pair for key in varied for pair in TRUTH_PAIRS)
+    is_short = all(len(key) <= _LONGEST_SYMBOL for key in spellings)
+    return bool(varied) and is_short and not is_habit
 
 
 def _is_open_text(rare: dict[str, int], common: list[str]) -> bool:

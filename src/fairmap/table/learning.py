@@ -8,6 +8,7 @@ import pandas as pd
 
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.messages import FairmapError, listed, notice, quietly, quoted
+from fairmap.table.cells import Cells, is_opaque
 from fairmap.table.columns import OTHER_TEXT, CategoryColumn, Column
 from fairmap.table.groups import Groups, people_of, rows_equal_to
 from fairmap.table.kinds import is_free_text, is_row_counter, learn_column
@@ -19,6 +20,9 @@ from fairmap.table.text.words import blank_words, word_key
 
 WAYS_TO_KEEP = "Carry one with `id` or `keep`, or map it with `categorical` or `numeric`."
 COPY_OF_SENSITIVE = "a copy of a sensitive column"
+_RARE_TEXT = "mostly rare text"
+# Between these, a column's values can be squared, and counted in units of their last decimal.
+_SMALLEST_NUMBERS, _LARGEST_NUMBERS = 1e-15, 1e100
 _COPY_ERRORS = 0.05  # relative to chance: a copy that was typed by hand has a few slips
 
 
@@ -90,11 +94,26 @@ def learn_columns(
         if reason and not (reason == COPY_OF_SENSITIVE and name in copies):
             left_out[name] = reason
         else:
+            _refuse_unmappable(table.cells(name), cells)
             columns.append(column)
             values.append(cells)
     notice_left_out(left_out)
     notice_free_text(columns)
     return columns, np.array(values).reshape(len(values), len(table)).T, left_out
+
+
+def _refuse_unmappable(cells: Cells, values: Floats) -> None:
+    name, largest = quoted(cells.series.name), np.nan_to_num(np.abs(values)).max(initial=0)
+    if is_opaque(cells.series):
+        raise FairmapError(
+            f"Column {name} has the type {cells.series.dtype}, which cannot be mapped. "
+            "Cast it to text, carry it with `keep` or leave it out with `drop`."
+        )
+    if largest and not _SMALLEST_NUMBERS <= largest <= _LARGEST_NUMBERS:
+        raise FairmapError(
+            f"The numbers in column {name} reach {largest:.3g}, which is too {'large' if largest > 1 else 'small'} "
+            "to map. Give them in another unit or as logarithms, or leave them out with `drop`."
+        )
 
 
 def notice_free_text(columns: Sequence[Column]) -> None:
@@ -111,6 +130,21 @@ def notice_left_out(left_out: Mapping[str, str]) -> None:
         notice(f"Left out {reasons}. {WAYS_TO_KEEP}")
 
 
+def notice_telling_carried(table: Table, roles: Roles, names: Sequence[str]) -> None:
+    """Name the columns that are carried unasked, though they point to a person or a group."""
+    people, reasons = people_of(table, roles), []
+    for name in (name for name in names if not table.cells(name).is_nested):
+        with quietly(), suppress(FairmapError):  # a column that is only carried need not be readable
+            column = learn_column(name, table.cells(name), table.conventions, people=people)
+            values = column.read(table.cells(name), table.conventions).values
+            reason = _reason_to_leave_out(table, roles, column, values, people)
+            reasons += [f"{quoted(name)} ({reason})"] * (reason in (COPY_OF_SENSITIVE, _RARE_TEXT))
+    if reasons:
+        notice(
+            f"Carried unchanged, though they may reveal the group: {', '.join(reasons)}. `drop` leaves one out."
+        )
+
+
 def require_a_mapped_column(columns: Sequence[Column], roles: Roles) -> None:
     if all(column.name in roles.fixed for column in columns):
         raise FairmapError(
@@ -124,11 +158,7 @@ def _reason_to_leave_out(
 ) -> str | None:
     if is_free_text(column):
         texts = filled_texts(table.cells(column.name))
-        return (
-            "codes that seldom recur"
-            if all(word_key(text).isdecimal() for text in texts)
-            else "mostly rare text"
-        )
+        return "codes that seldom recur" if all(word_key(text).isdecimal() for text in texts) else _RARE_TEXT
     if is_row_counter(column, values):
         return "a row counter"
     if is_row_counter(column, values[once_per_person(people, values)]):

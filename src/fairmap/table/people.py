@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fairmap.arrays import Ints, Mask
-from fairmap.randomness import value_keys
+from fairmap.randomness import Keys, value_keys
 from fairmap.table.cells import Cells
 from fairmap.table.codes import is_drawn_by_lot, is_numbering, is_written_like_codes
 from fairmap.table.roles import Roles
@@ -76,6 +76,24 @@ def linking_column(table: Table, people: Ints, candidates: Iterable[str]) -> str
         return relative_errors(cells.index[is_filled], people[is_filled]) <= _NEARLY_EXACT
 
     return min(filter(links, candidates), key=lambda name: len(table.cells(name).texts), default=None)
+
+
+def possible_people(table: Table, people: Ints, names: Iterable[str], copies: Keys | None) -> Ints:
+    """`people`, with further rows joined that may be one person's. A bound that counts people must count too few.
+
+    Rows are joined if they have equal `copies`, or share a value in a named column whose values are mostly rare.
+    """
+    from scipy.sparse import coo_array, csgraph  # slow to import, and applying a map never needs it
+
+    keys = [people] if copies is None else [people, pd.factorize(copies)[0]]
+    for cells in map(table.cells, names):
+        if len(cells.texts) >= _MANY_KEYS and np.median(cells.counts) < RARE_BELOW:
+            is_blank = np.array([not text for text in cells.texts])[cells.index]
+            keys.append(np.where(is_blank, len(cells.texts) + np.arange(len(table)), cells.index))
+    firsts = [first[index] for _, first, index in (np.unique(key, True, True) for key in keys)]
+    rows = np.tile(np.arange(len(table)), len(keys))
+    links = coo_array((np.ones(len(rows)), (rows, np.concatenate(firsts))), shape=(len(table), len(table)))
+    return csgraph.connected_components(links, directed=False)[1]
 
 
 def _keys(columns: list[Cells], strata: Ints) -> Iterator[Ints]:
@@ -158,6 +176,13 @@ def once_per_person(people: Ints, *columns: Any) -> Mask:
 def count_people(codes: Ints, people: Ints) -> Ints:
     """For each code from 0 up, how many people have it."""
     return np.bincount(codes[once_per_person(people, codes)])
+
+
+def share_in_crowds(keys: Keys, people: Ints, least_share: float) -> float:
+    """The share of the rows whose key at least five people have, and at least that share of all the people."""
+    codes = pd.factorize(keys)[0]
+    least = max(RARE_BELOW, least_share * len(np.unique(people)))
+    return float((count_people(codes, people)[codes] >= least).mean())
 
 
 def has_repeats(people: Ints) -> bool:

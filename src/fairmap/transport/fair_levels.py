@@ -23,12 +23,20 @@ class FairLevels:
     group_odds: list[BoostedTrees]  # for each protected group: its log odds against all the others
     priors: Floats  # strata x groups
     potentials: Floats  # strata x protected groups x levels
-    temperature: float  # the minimum is a soft one, so that equal rows can be shared between two levels
+    temperature: float  # above 0 the minimum is a soft one, so that equal rows can be shared between levels
 
     def assign(self, scores: Floats, codes: Ints, strata: Ints, row_rng: RowGenerator) -> Ints:
-        ratios = group_probabilities(self.group_odds, codes) / self.priors[strata]
+        return self.assign_given(scores, group_probabilities(self.group_odds, codes), strata, row_rng)
+
+    def assign_given(
+        self, scores: Floats, probabilities: Floats, strata: Ints, row_rng: RowGenerator
+    ) -> Ints:
+        """`probabilities` of the groups have shape (n_rows, n_groups)."""
+        ratios = probabilities / self.priors[strata]
         prices = ((ratios[:, 1:] - ratios[:, :1])[:, :, None] * self.potentials[strata]).sum(axis=1)
         costs = (scores[:, None] - self.levels) ** 2 + prices
+        if not self.temperature:
+            return costs.argmin(axis=1)
         return pick(softmax(-costs / self.temperature), row_rng.uniform("level"))
 
 

@@ -5,13 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fairmap.arrays import Floats, Ints
 from fairmap.cores import on_all_cores
 from fairmap.encoding.profile import Profile
 from fairmap.encoding.schema import Parsed, Schema
 from fairmap.messages import FairmapError, listed
-from fairmap.randomness import RowGenerator
+from fairmap.randomness import RowGenerator, value_keys
 from fairmap.stored import stored
 from fairmap.table.table import Table
 from fairmap.transport.keying import Keying
@@ -33,15 +34,16 @@ class Provenance:
     attributes: dict[str, Any]  # what the estimator reports of its fit
 
 
-@stored("map", added={"profile": None, "attempts": 1})
+@stored("map", added={"profile": None, "attempts": 1, "needs_id_alone": False})
 class FittedMap:
     schema: Schema
     steps: list[Step]
     seed: str  # a whole number, as text, since many JSON readers round large integers
     keying: Keying | None  # with none, every row is keyed by its values and its place
     provenance: Provenance
-    profile: Profile | None  # of the fitted table; applying reads none of it
+    profile: Profile | None  # of the fitted table; applying reads it only to notice drift
     attempts: int = 6  # at a row that breaks a constraint or has a new pair of values; the last one stands
+    needs_id_alone: bool = False  # many people share a record, so one that comes alone is refused
 
     @property
     def needs_groups(self) -> bool:
@@ -68,6 +70,12 @@ class FittedMap:
         """Keyed by each row's id, or else by its cells and, where that parts equal rows, its index label."""
         schema = self.schema
         index = parsed.table.index_keys() if by_index and schema.roles.id is None else None
+        if index is not None and not parsed.table.frame.index.is_unique:
+            # Equal rows under one label are parted by their turn among those rows.
+            turns = (
+                pd.Series(index).groupby([index, value_keys(parsed.values)]).cumcount().to_numpy(np.uint64)
+            )
+            index = np.where(turns > 0, RowGenerator.keyed(0, index, turns).keys, index)
         if self.keying and schema.roles.id is None:
             return RowGenerator.keyed(self.seed, self.keying.keys(schema, parsed, index))
         return RowGenerator.keyed(

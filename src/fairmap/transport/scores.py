@@ -12,7 +12,7 @@ from fairmap.transport.quantiles import Quantiles
 from fairmap.transport.step import Batch, Step
 
 
-@stored("match_scores", version=1)
+@stored("match_scores", version=1, added={"group_places": []})
 class MatchScores(Step):
     """A score goes to the weighted mean of the groups' quantiles at its own rank. A blank stays."""
 
@@ -22,13 +22,16 @@ class MatchScores(Step):
         list[Quantiles]
     ]  # strata x groups, and perhaps a further distribution that only serves as the target
     weights: Floats  # of each; a group that has all of it is left untouched
+    # Each group's place among the quantiles, or -1 where the group is unknown and scores stay. Empty: all in order.
+    group_places: list[int]
 
     def apply(self, batch: Batch) -> Floats:
         mapped, scores = batch.values.copy(), batch.values[:, self.variable]
         strata, ties = self.strata.assign(batch.variables, batch.values), batch.row_rng.uniform("tie")
-        moving = ~np.isnan(scores) & (self.weights[batch.groups] < 1)
-        for stratum, g in np.unique(np.column_stack([strata, batch.groups])[moving], axis=0):
-            rows, by_group = moving & (strata == stratum) & (batch.groups == g), self.quantiles[stratum]
+        groups = np.array(self.group_places)[batch.groups] if self.group_places else batch.groups
+        moving = ~np.isnan(scores) & (groups >= 0) & (self.weights[groups] < 1)
+        for stratum, g in np.unique(np.column_stack([strata, groups])[moving], axis=0):
+            rows, by_group = moving & (strata == stratum) & (groups == g), self.quantiles[stratum]
             ranks = _ranks(by_group[g].values, scores[rows], ties[rows])
             at_rank = (
                 np.interp(ranks * len(q.values) - 0.5, np.arange(len(q.values)), q.values) for q in by_group

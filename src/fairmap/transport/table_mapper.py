@@ -6,8 +6,9 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from fairmap.encoding.drift import DriftCount, watch_drift
+from fairmap.encoding.drift import DriftCheck, DriftCount
 from fairmap.encoding.schema import Parsed
+from fairmap.messages import FairmapError, quietly
 from fairmap.table.columns import NumberColumn
 from fairmap.table.frames import to_pandas
 from fairmap.table.roles import Header
@@ -48,6 +49,7 @@ class TableMapper:
         return rebuild(self.map_frame(frame, by_index=not isinstance(table, Mapping)))
 
     def map_frame(self, frame: pd.DataFrame, *, by_index: bool = True) -> pd.DataFrame:
+        self.check_not_alone(frame)
         (mapped,) = self.watch([self.map_chunk(frame, by_index=by_index)])
         return mapped
 
@@ -56,18 +58,36 @@ class TableMapper:
 
     def map_chunk(self, frame: pd.DataFrame, *, by_index: bool = True) -> tuple[pd.DataFrame, DriftCount]:
         """One piece of a table, mapped, and its share of the drift. `watch` judges the pieces together."""
+        if frame.index[:1].tolist() == [0]:  # the first piece has one row only if the table has
+            self.check_not_alone(frame)
         schema, parsed = self.fitted.schema, self.parse(frame)
         after = self.fitted.map_parsed(parsed, by_index=by_index) if self.fitted.moves_rows else None
         anew = any(step.replaces_rows for step in self.fitted.steps)
         written = schema.write(parsed, after, keep_sensitive=self.keep_sensitive, anew=anew)
         typed = with_numbers(written, self.numbers, parsed.table) if self.numbers else written
-        return typed, DriftCount.of(schema, parsed)
+        return typed, self._count(parsed)
 
     def watch(self, results: Iterable[tuple[Piece, DriftCount]]) -> Iterator[Piece]:
-        return watch_drift(self.fitted.schema, results, refuse=self._refuses_drift)
+        return DriftCheck(self.fitted.schema, self.fitted.profile).watch(results, refuse=self._refuses_drift)
 
     def parse(self, frame: pd.DataFrame) -> Parsed:
         return self.fitted.schema.parse(Table(frame, self.decimal, self.date_order))
+
+    def check_not_alone(self, frame: pd.DataFrame) -> None:
+        """Given a whole table, refuse it if it is one record that the map could not part from its equals."""
+        if len(frame) == 1 and self.fitted.needs_id_alone and self.fitted.moves_rows:
+            raise FairmapError(
+                "Many people have the same record in this map's table, and only a row's place in a batch tells them "
+                "apart. Sent one at a time, they would all get the same mapped row, which would not hide the group. "
+                "Fit again with an `id` column and send it with each record, or map the rows together."
+            )
+
+    def _count(self, parsed: Parsed) -> DriftCount:
+        groups = None
+        if self.fitted.needs_groups and self._refuses_drift and len(parsed.values) > 1:
+            with quietly():  # mapping has given the same notices
+                groups = self.fitted.groups_of(parsed.table)
+        return DriftCheck(self.fitted.schema, self.fitted.profile).count(parsed, groups)
 
     @property
     def _refuses_drift(self) -> bool:
@@ -79,7 +99,7 @@ class TableMapper:
         from dask.graph_manipulation import clone
 
         def count(frame: pd.DataFrame) -> tuple[None, DriftCount]:
-            return None, DriftCount.of(self.fitted.schema, self.parse(frame))
+            return None, self._count(self.parse(frame))
 
         # The partitions are cloned, so that they are read again and need not wait in memory.
         partitions = clone(table.to_delayed()) if self._refuses_drift else []

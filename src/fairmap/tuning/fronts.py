@@ -32,7 +32,12 @@ def paper_coefficients(groups: int) -> tuple[float, float, float, float]:
 
 
 def distance_from_ideal(figures: Figures, coefficients: Sequence[float]) -> float:
-    """Equation 22 of Fair Mapping. Lower is better."""
+    """Equation 22 of Fair Mapping. Lower is better.
+
+    For a repair of scores, the ideal is an AUC and an impact ratio of 1.
+    """
+    if "score_auc" in figures:
+        return (1 - figures["score_auc"]) ** 2 + (1 - figures.get("impact_ratio", 0)) ** 2
     gaps = (
         figures["ber"] - figures["chance"],
         figures["mi"],

@@ -13,6 +13,8 @@ RECORDED = (
     *("chance", "ber", "ber_og", "sacc", "sacc_og", "mi", "mi_og"),
     *("pc_prot", "pc_all", "pc_shuffled", "fid_all", "fid_priv", "fid_prot", "moved_prot"),
 )
+#: For a repair of scores, which hides nothing and changes one column.
+DECISION_OBJECTIVES = ("score_auc", "impact_ratio")
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ SPACES = {
     "blind": SearchSpace(
         ("fid_priv", "ber", "pc_prot"), {"amount": FloatDistribution(0.5, 1), "margin": _between(0.02, 3)}
     ),
+    "score": SearchSpace(DECISION_OBJECTIVES, {"amount": FloatDistribution(0.05, 1)}),
     "fm": SearchSpace(("fid_priv", "ber_og", "pc_prot"), _FAIR_MAPPING),
     "wgan": SearchSpace(("pc_all",), {"learning_rate": _between(1e-4, 3e-3)}),
     "attgan": SearchSpace(

@@ -21,14 +21,16 @@ from fairmap.report.record import Context
 from fairmap.report.result import Report
 from fairmap.table.cells import Cells
 from fairmap.table.frames import to_pandas
+from fairmap.table.given import is_array, with_columns
 from fairmap.table.groups import people_of
 from fairmap.table.learning import learn_groups
-from fairmap.table.roles import Roles
+from fairmap.table.roles import Header, Roles, as_list
 from fairmap.table.sampling import draw_sample
 from fairmap.table.table import Table
 from fairmap.table.weights import GIVEN_WEIGHT, checked_weights
 from fairmap.workflows.reporting import AuditOptions, report_on
 
+_COLUMN_ROLES = ("sensitive", "label", "id", "weight", "keep", "fixed", "score", "decision")
 _GROUP_ROLES = ("sensitive", "privileged", "cut", "group")
 
 
@@ -41,12 +43,13 @@ def audit(
     estimator: Any = "trees",
     examples: bool = False,
     require: str | Sequence[str] = (),
-    score: str | None = None,
-    decision: str | None = None,
+    score: Any = None,
+    decision: Any = None,
     approve: float | None = None,
     lower_is_better: bool = False,
     favourable_decision: Any = None,
     sample_weight: Any = None,
+    sensitive_features: Any = None,
     **roles: Any,
 ) -> Report:
     """Measure how much a table gives away and, given `mapped`, what a repair gained and cost.
@@ -54,7 +57,7 @@ def audit(
     Parameters
     ----------
     original : pandas, polars or Arrow table, or array
-        It holds the sensitive columns.
+        It holds the columns that the roles name.
     mapped : table, optional
         Any tool's repair of it. Rows pair by ``id``, or else by position.
     fitted_map : map, optional
@@ -69,7 +72,7 @@ def audit(
         Show a few real rows in the page.
     require : str or list of str, optional
         Requirements such as ``"ber>=0.45"``. `Report.failures` lists those that are not met.
-    score, decision : str, optional
+    score, decision : str or array, optional
         A column with your own model's scores, or its decisions. They are audited with or without a label.
     approve : float, optional
         The share of people who are approved: those with the best scores, yours and the audit's own models'. With
@@ -80,8 +83,11 @@ def audit(
         The good decision, if it is neither `favourable` nor a plain yes.
     sample_weight : array, optional
         A weight for each row of `original`, in place of a ``weight`` column.
+    sensitive_features : array, series or table, optional
+        Fairlearn's name for ``sensitive``.
     **roles
-        ``sensitive``, ``privileged``, ``label``, ``favourable`` and the other roles, as for a map.
+        ``sensitive``, ``privileged``, ``label``, ``favourable`` and the other roles, as for a map. In place of a
+        column's name, each takes an array with a value for every row of `original`.
 
     Returns
     -------
@@ -106,6 +112,12 @@ def audit(
     if isinstance(mapped, np.ndarray) and second is not None and second.shape[1] != first.shape[1]:
         # An array has no names, so its columns must not be mistaken for the original's.
         second = second.add_prefix("mapped ")
+    if sensitive_features is not None:
+        roles["sensitive"] = sensitive_features
+    first, second, roles = _with_arrays(
+        first, second, roles | {"score": score, "decision": decision}, fitted_map
+    )
+    score, decision = roles.pop("score"), roles.pop("decision")
     hashes = {
         name: frame_digest(frame)
         for name, frame in (("original", first), ("mapped table", second))
@@ -121,6 +133,29 @@ def audit(
     deciding = DecisionOptions(score, decision, approve, lower_is_better, favourable_decision)
     options = AuditOptions(attackers, estimator, examples, require, deciding)
     return audit_chunks([first], None if second is None else [second], roles, options, hashes, fitted_map)
+
+
+def _with_arrays(
+    original: pd.DataFrame, mapped: pd.DataFrame | None, roles: dict[str, Any], fitted: BaseMap | None
+) -> tuple[pd.DataFrame, pd.DataFrame | None, dict[str, Any]]:
+    """Make a column of every role that was given as an array. It takes the name that the map knows it by."""
+    roles, known = dict(roles), asdict(fitted.schema_.roles) if fitted else {}
+    for role in (role for role in _COLUMN_ROLES if is_array(roles.get(role), original)):
+        values, names = roles[role], as_list(known.get(role)) if role in ("sensitive", "label") else []
+        original, names = with_columns(original, values, role, names)
+        roles[role] = names if role in ("sensitive", "keep", "fixed") else names[0]
+        if role in ("id", "keep", "fixed") and mapped is not None:
+            check_lengths(len(original), len(mapped))
+            mapped = with_columns(mapped, values, role, names)[0]
+    label = known.get("label")
+    if (
+        fitted
+        and label in fitted.schema_.left_out
+        and "label" not in roles
+        and not Header(original).find(label)
+    ):
+        roles |= {"label": None, "favourable": None, "map_label": False}  # the map had it as `y`
+    return original, mapped, roles
 
 
 def frame_digest(frame: pd.DataFrame) -> str:

@@ -54,7 +54,8 @@ class _Bench:
         )
         with quietly():
             return score(
-                held_out_audit(fitted.fit(training.frame), training, test, attackers), self.objectives
+                held_out_audit(fitted.fit(training.frame), training, test, attackers, self.objectives),
+                self.objectives,
             )
 
 

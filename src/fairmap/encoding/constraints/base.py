@@ -62,6 +62,7 @@ class ConstraintSearch:
     discretisers: dict[int, Discretiser]  # of their variables
     fixed: set[int]
     free: list[int]  # the columns that may still join a constraint
+    hides_rare: bool = False  # no discretiser may hold a value that only a few people have
     derived: set[int] = field(default_factory=set)  # need no variable
     unordered: set[int] = field(default_factory=set)  # their variable is a category, whatever the column
     computed: set[int] = field(default_factory=set)  # by a formula, though they may have a variable
@@ -85,7 +86,9 @@ class ConstraintSearch:
     def fold_to(self, column: int, values: Floats) -> None:
         """Let the column's variable be these other amounts, which have its precision."""
         places = self.shapes[column].places
-        self.discretisers[column] = learn_discretiser(rounded(values, places), places, people=self.people)
+        self.discretisers[column] = learn_discretiser(
+            rounded(values, places), places, people=self.people, hides_rare=self.hides_rare
+        )
 
     def add_parts(self, constraint: Constraint, *, ordered: bool) -> None:
         """Parts are whole numbers, and take the next places. Ordered ones may join further constraints."""
@@ -100,7 +103,9 @@ class ConstraintSearch:
             )
             self.owners[j] = self.owners.get(source, source)
             if ordered:
-                self.shapes[j] = self.discretisers[j] = learn_discretiser(values, 0, people=self.people)
+                self.shapes[j] = self.discretisers[j] = learn_discretiser(
+                    values, 0, people=self.people, hides_rare=self.hides_rare
+                )
                 self.free.append(j)
             else:
                 self.unordered.add(j)

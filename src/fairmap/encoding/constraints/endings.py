@@ -108,6 +108,9 @@ class Ending(Constraint):
             row_rng.uniform("origin"),
             self.discretiser.support,
         )
+        known = known[
+            self.discretiser.snap(known) == known
+        ]  # a point between two possible values is never written
         for k, pattern in enumerate(self.patterns):
             points = pattern.near(values[wanted == k], uniform[wanted == k])
             if isinstance(pattern, Lattice):  # a known value shows how the conversion was rounded

@@ -77,6 +77,8 @@ def converted_unit(distinct: Floats, places: int, grain: int) -> Lattice | None:
         return None
     for most in (1.5, 3, 10, 100):  # each estimate is good enough to count the steps of wider gaps
         short = gaps[(gaps < most * step) & (gaps > step / 2)]
+        if not len(short):  # the gaps are no multiples of one step
+            return None
         step = short.sum() / np.rint(short / step).sum()
     counts, kept = np.r_[0, np.cumsum(np.rint(gaps / step))], np.full(len(distinct), True)
     for _ in range(3):

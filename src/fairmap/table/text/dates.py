@@ -144,7 +144,7 @@ class DateStyle:
         )
 
     def spell(self, microseconds: int, nanoseconds: int = 0) -> str:
-        at = _EPOCH + microseconds * _MICROSECOND + utc_offset(self.zone)
+        at = _moment(microseconds + utc_offset(self.zone) // _MICROSECOND)
         month = _MONTHS[at.month - 1].title()
         short_year = self.widths["year"] == 2 and 1940 <= at.year < 2040
         fields = {
@@ -167,6 +167,14 @@ class DateStyle:
         return "".join(pieces)
 
 
+def _moment(microseconds: int) -> dt.datetime:
+    """A rounded bound may lie just outside the years 1 to 9999, and then becomes their first or last day."""
+    since_epoch = microseconds * _MICROSECOND
+    if since_epoch > dt.datetime.max - _EPOCH:
+        return dt.datetime(9999, 12, 31)
+    return _EPOCH + max(since_epoch, dt.datetime.min - _EPOCH)
+
+
 def iso_text(microseconds: int, nanoseconds: int = 0) -> str:
-    at = _EPOCH + microseconds * _MICROSECOND
+    at = _moment(microseconds)
     return f"{at.isoformat(timespec='microseconds')}{nanoseconds:03}" if nanoseconds else at.isoformat()

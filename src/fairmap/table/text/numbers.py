@@ -169,3 +169,8 @@ class NumberStyle:
         if self.minus == "(":
             return f"({self.prefix}{digits})"
         return f"{self.prefix}-{digits}" if self.minus == "late" else self.minus + self.prefix + digits
+
+
+def could_be_number(text: str) -> bool:
+    """Under either decimal mark."""
+    return any(parse_number(text, mark) for mark in ".,")

@@ -131,7 +131,9 @@ def _tables(job: Job, schema: Schema, original: Table, written: Table, *, shuffl
 
 def _context(job: Job, fitted: BaseMap, tables: Tables, *, shuffle: bool) -> Context:
     mapped = [column for column in fitted.schema_.columns if column.name not in tables.roles.fixed]
-    before, after = (ParsedRows.read(table, mapped).keys() for table in (tables.original, tables.written))
+    before, after = (
+        ParsedRows.read(table, mapped, exact_case=True).keys() for table in (tables.original, tables.written)
+    )
     is_privileged = tables.groups.assign(tables.original) == 0
     publication = Publication(
         method_name(fitted),
