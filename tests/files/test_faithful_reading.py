@@ -155,8 +155,24 @@ def test_declared_missing_codes_are_kept_apart_mapped_and_written_back(ending):
         assert (header.variable_value_labels, len(getattr(header, option)["age"])) == (labels, 2)
 
 
+def test_a_plain_blank_after_a_missing_code_stays_a_blank():
+    table = pd.DataFrame({"n": pd.Series([1, 2, "a", 7], dtype=object)})
+    pyreadstat.write_dta(table, "in.dta", missing_user_values={"n": ["a"]})
+    # Stata's plain missing value for a long, which pyreadstat cannot write in such a column.
+    Path("in.dta").write_bytes(
+        Path("in.dta").read_bytes().replace(b"\7\0\0\0</data>", b"\xe5\xff\xff\x7f</data>")
+    )
+    assert read("in.dta")["n"].isna().tolist() == [False, False, True, True]
+
+
+@pytest.mark.parametrize("ending", ["sav", "dta"])
+def test_a_duration_from_another_format_stays_one(ending):
+    write_table(Path(f"out.{ending}"), [pd.DataFrame({"shift": pd.to_timedelta([37.5, 2], "h")})])
+    assert read(f"out.{ending}")["shift"][0] == dt.timedelta(hours=37.5)
+
+
 def test_a_workbooks_text_with_doubtful_points_asks_for_the_decimal_mark():
-    pd.DataFrame({"sex": list("FM") * 30, "pay": [f"{110 + k}.000" for k in range(60)]}).to_excel(
+    pd.DataFrame({"sex": list("FM") * 30, "pay": [f"€{110 + k}.000" for k in range(60)]}).to_excel(
         "in.xlsx", index=False
     )
     assert "--decimal" in fairmap("inspect", "in.xlsx", status=2).stderr
@@ -207,8 +223,8 @@ ARFF = "@relation\tstaff % a comment\n@attribute sex {F,M} % who\n@attribute\tjo
 
 
 def test_arff_with_tabs_and_comments():
-    Path("in.arff").write_text(ARFF + "F\t'100% cook'\t1.5 % first\nM , clerk , ?\n")
-    assert read("in.arff").to_numpy().tolist() == [["F", "100% cook", 1.5], ["M", "clerk", None]]
+    Path("in.arff").write_text(ARFF + "F\t'100% cook'\t1.5 % first\nM , 5%-10% , ?\n")
+    assert read("in.arff").to_numpy().tolist() == [["F", "100% cook", 1.5], ["M", "5%-10%", None]]
 
 
 @pytest.mark.parametrize(

@@ -76,6 +76,22 @@ def test_a_pipeline_never_hands_its_model_the_label(people, tmp_path):
     assert "hired" in fair.fit(table, np.arange(ROWS) % 2).transform(table)
 
 
+def test_a_column_that_is_y_is_not_passed_on_though_nobody_named_it(people):
+    X, y, groups = people
+    table = X.assign(sex=groups, outcome=np.where(y, "yes", "no"))
+    assert list(quick_map("dirm", sensitive="sex").fit_transform(table, y.to_numpy())) == ["a", "b"]
+    table.loc[:9, "outcome"] = None
+    assert list(quick_map("dirm", sensitive="sex", label="outcome").fit_transform(table, y)) == ["a", "b"]
+
+
+def test_sensitive_features_with_names_are_matched_by_name(people):
+    X, _, groups = people
+    both = pd.DataFrame({"first": groups == "M", "second": X["b"] > 0.5})
+    fitted = quick_map("dirm").fit(X, sensitive_features=both)
+    expected = fitted.transform(X, sensitive_features=both)
+    pd.testing.assert_frame_equal(fitted.transform(X, sensitive_features=both[["second", "first"]]), expected)
+
+
 def test_y_is_the_label_whose_ranks_are_kept(people):
     X, y, groups = people
     fitted = SequentialMap(sensitive="sex", random_state=0).fit(X.assign(sex=groups), y.to_numpy())
@@ -108,6 +124,8 @@ def test_mistakes_are_named(people):
         FairmapError, match="`sensitive_features` needs one value for each of 600 rows, and has 9"
     ):
         SequentialMap().fit(X, y, sensitive_features=groups[:9])
+    with pytest.raises(FairmapError, match="`score` takes one value for each row"):
+        audit(X, sensitive=groups, score=X.to_numpy())
     with pytest.raises(FairmapError, match="Give the groups once"):
         SequentialMap(sensitive="a").fit(X, sensitive_features=groups)
 

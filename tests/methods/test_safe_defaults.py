@@ -31,8 +31,8 @@ def numbers_in_map(path):
 def test_a_map_file_holds_no_value_that_under_five_people_share(method, tmp_path):
     rng = np.random.default_rng(0)
     in_a = rng.random(900) < 0.5
-    amounts = rng.lognormal(10, 0.4, (2, 330)).round(2)
-    # The numbers are large and odd, so that no count or coefficient equals one by chance.
+    amounts = rng.lognormal(14, 0.4, (2, 330)).round(2)
+    # The numbers are large and odd, so that no count, coefficient or other column's value equals one by chance.
     numbers = {
         "born": 10_003 + rng.integers(0, 9000, 900) + 900 * in_a,
         "amount": amounts[in_a * 1, rng.integers(330, size=900)],  # each recurs within one group
@@ -99,6 +99,35 @@ def test_swapped_group_codes_are_refused_where_the_batch_shows_it(loan_map, new_
     assert len(loan_map.transform(swapped[:10])) == 10
     unrelated = new_loans.assign(sex=np.random.default_rng(0).permutation(new_loans["sex"]))
     assert len(loan_map.transform(unrelated)) == len(new_loans)
+
+
+def test_swapped_codes_show_through_one_column_among_idle_ones():
+    rng = np.random.default_rng(0)
+    past, new = (
+        two_groups(*rng.normal([[0], [1]], size=(2, 500))).join(pd.DataFrame(rng.random((1000, 10))))
+        for _ in range(2)
+    )
+    with pytest.raises(FairmapError, match="swapped"):
+        quick_map("dirm", **ONTO_B).fit(past).transform(new.assign(group=new["group"].to_numpy()[::-1]))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_map_that_stores_no_rare_value_still_writes_only_possible_ones(seed):
+    rng = np.random.default_rng(seed)
+    table = two_groups(*(5 * rng.normal([[50], [65]], 15, (2, 150)).round()).astype(int))
+    assert (SequentialMap(**ONTO_B).fit_transform(table)["x"] % 5 == 0).all()
+
+
+def test_a_map_of_a_few_people_is_saved_only_when_asked(tmp_path):
+    with pytest.raises(FairmapError, match="store_rows"):
+        quick_map("dirm", **ONTO_B, store_rows=False).fit(two_groups([1, 2, 3], [4, 5, 9])).save(
+            tmp_path / "map"
+        )
+
+
+def test_a_full_stop_after_a_word_is_a_slip():
+    table = two_groups(["yes", "no", "maybe"] * 30, ["yes."] + ["yes", "no", "maybe"] * 30)
+    assert set(quick_map("dirm-om", **ONTO_B).fit_transform(table)["x"]) == {"yes", "no", "maybe"}
 
 
 def test_one_row_of_an_unseen_group_does_not_stop_a_table(loan_map, new_loans, caplog):

@@ -75,6 +75,12 @@ def test_a_table_that_the_map_cannot_hide_is_matched_and_the_user_is_told():
     assert report()["exposure"]["attack"]["ber"]["value"] > 0.45
 
 
+def test_a_table_that_is_too_short_to_check_the_map_on_is_matched():
+    staff(100).drop(columns="check").to_csv("in.csv", index=False)
+    fairmap(*WORDS)
+    assert "could not be checked on so few rows" in report()["way_and_cost"]
+
+
 def test_a_map_that_cannot_be_fitted_or_misses_a_requirement_falls_back(monkeypatch):
     staff(600).to_csv("in.csv", index=False)
     unfitted = SequentialMap(sensitive="sex", privileged="M", random_state=0)

@@ -11,7 +11,8 @@ from fairmap.table.people import RARE_BELOW, once_per_person
 #: A column with at most this many values, each in a few rows, is a scale: it takes no other value.
 FEW_VALUES = 32
 _ROWS_A_FEW_VALUE = 3  # on average; then about one row in twenty would bring a new value
-_FEWEST_PEOPLE_TO_HIDE = 50  # with fewer, a group's distribution is no more than its members' own values
+#: With fewer, a group's distribution is no more than its members' own values, which only `store_rows` may save.
+FEWEST_ROWS_TO_HIDE = 20
 _MOST_ONE_OFFS = 0.02  # of the rows, in a closed list: moved rows get none, which then hardly shows
 _MOST_BINS = 32  # each is an output of a network; under that, a bin has about 1.5 root n rows
 # A spike is a value with a bin of its own: it has a percent of the rows, and enough of them to model.
@@ -27,8 +28,8 @@ _LONE_GAP, _SHARED_GAP, _FEWEST_SENTINEL_ROWS, _GAP_RATIO = 10, 0.5, 5, 4
 
 
 def hides_rare_numbers(people: Ints, *, store_rows: bool) -> bool:
-    """Whether a map of these people must hold no number that under five of them share."""
-    return not store_rows and len(np.unique(people)) >= _FEWEST_PEOPLE_TO_HIDE
+    """Whether a map must hold no number that under five people share. `people` gives each row's person."""
+    return not store_rows and len(people) >= FEWEST_ROWS_TO_HIDE
 
 
 def learn_discretiser(

@@ -103,7 +103,7 @@ class Discretiser:
     def value_at(self, ranks: Floats, row_rng: RowGenerator) -> Floats:
         """The quantile function."""
         right = np.minimum(np.searchsorted(self.rank_above, ranks), len(self.support) - 1)
-        values = self.support[right]
+        values = self._written_support[right]
         new = np.flatnonzero(ranks < self.rank_below[right])
         ranks, right = ranks[new], right[new]
         past = (ranks - self.rank_above[right - 1]) / (self.rank_below[right] - self.rank_above[right - 1])
@@ -112,6 +112,11 @@ class Discretiser:
         coarse = rounded(exact, self.places - (row_rng[new].uniform("round")[:, None] < shares).sum(axis=1))
         values[new] = np.where(self.snap(coarse) == coarse, coarse, self.snap(exact))
         return values
+
+    @cached_property
+    def _written_support(self) -> Floats:
+        """A point with no weight of its own may lie between two possible values, and is written as one of them."""
+        return np.where(self.rank_above > self.rank_below, self.support, self.snap(self.support))
 
     def new_value_near(self, values: Floats, row_rng: RowGenerator) -> Floats:
         """A value from the gap above each one, or below it at the top."""

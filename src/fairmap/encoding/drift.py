@@ -90,7 +90,7 @@ class DriftCheck:
                     cells = parsed.table.cells(column.name)
                     far.append(FarCell(int(row), column, cells.texts[cells.index[row]]))
         likeness = None
-        if self.profile and groups is not None:
+        if self.profile and groups is not None and self._features:
             likeness = Likeness.of(self.profile, self._features, parsed.values, groups)
         first_far = min(far, key=lambda cell: cell.row, default=None)
         return DriftCount(len(parsed.values), judged, outside, far_in_tail, first_far, likeness)

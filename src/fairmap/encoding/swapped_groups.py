@@ -9,7 +9,7 @@ from fairmap.arrays import Floats, Ints
 from fairmap.encoding.profile import Profile
 
 _LEAST_Z = 5  # a table is refused on this, so a false alarm must be very rare
-_LEAST_OVER_NOISE = 5  # two fitted groups must differ by this many times what sampling alone gives
+_LEAST_FITTED_Z = 3  # for two fitted groups to count as different at all
 
 
 @dataclass(frozen=True)
@@ -42,10 +42,7 @@ class Likeness:
         for g, h in combinations(
             np.flatnonzero((profile.sizes > 0) & (self.rows >= _LEAST_Z**2)).tolist(), 2
         ):
-            fitted = sum(
-                ((profile.columns[j].shares[g] - profile.columns[j].shares[h]) ** 2).sum() for j in columns
-            )
-            if fitted < _LEAST_OVER_NOISE * len(columns) * (1 / profile.sizes[g] + 1 / profile.sizes[h]):
+            if not (fitted := _fitted_difference(profile, columns, g, h)):
                 continue
             contrast = np.eye(len(self.rows))[g] - np.eye(len(self.rows))[h]
             means = self.sums[[g, h]] @ contrast / self.rows[[g, h]]
@@ -54,3 +51,13 @@ class Likeness:
             if means[0] - means[1] < -max(fitted / 2, _LEAST_Z * error):
                 return g, h
         return None
+
+
+def _fitted_difference(profile: Profile, columns: list[int], g: int, h: int) -> float:
+    """The squared distance between two groups' shares, less what sampling adds. It is 0 if that could be all."""
+    first, second = (np.concatenate([profile.columns[j].shares[group] for j in columns]) for group in (g, h))
+    variances = (
+        (first + second) / 2 * (1 - (first + second) / 2) * (1 / profile.sizes[g] + 1 / profile.sizes[h])
+    )
+    distance = float(((first - second) ** 2 - variances).sum())
+    return distance if distance > _LEAST_FITTED_Z * np.sqrt(2 * (variances**2).sum()) else 0.0

@@ -11,7 +11,6 @@ from fairmap.encoding.rare_values import learn_mixer
 from fairmap.encoding.sampler_learning import learn_sampler
 from fairmap.encoding.telling_values import telling_values
 from fairmap.encoding.variables import Variable
-from fairmap.messages import notice, quoted
 from fairmap.table.columns import CategoryColumn
 from fairmap.table.people import once_per_person
 
@@ -48,11 +47,6 @@ def learn_variables(search: ConstraintSearch, folded: Floats, label: str | None)
             if isinstance(encoder, Discretiser) and j in may_mix
             else None
         )
-        if mixer and search.hides_rare:
-            notice(
-                f"The values of {quoted(search.columns[j].name)} recur only within a group, as survey weights do. A map "
-                "that stores none of them hides that in part. Leave the column out with `drop`, or pass `store_rows=True`."
-            )
         sampler = None if fixed or mixer else learn_sampler(encoder, values, groups[rows], partners)
         name, blank_share = search.columns[j].name, float(np.isnan(folded[:, j]).mean())
         apart = _drawn_apart(codes[j], search.people, groups, ordered=isinstance(encoder, Discretiser))

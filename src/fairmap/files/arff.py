@@ -52,7 +52,7 @@ class _PlainLines:
     def __iter__(self) -> Iterator[str]:
         for whole in self._text:
             self.line += 1
-            line = re.sub(rf"({_QUOTED})|%.*", lambda match: match[1] or "", whole).strip()
+            line = re.sub(rf"({_QUOTED})|(?<!\S)%.*", lambda match: match[1] or "", whole).strip()
             if declared := _DECLARATION.fullmatch(line):
                 # The library knows no dates, and rounds long whole numbers.
                 self.kinds.append(declared[2].split()[0].casefold())

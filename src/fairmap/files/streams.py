@@ -16,10 +16,8 @@ from fairmap.messages import FairmapError, quoted
 
 STANDARD_STREAM = Path("-")
 _SAMPLE_BYTES = 16_000_000
-_READ = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-# A table has too few words to be sure of these, and a wrong guess would garble it. One stands only where it
-# reads the same as Windows-1252.
-_ASKED_ABOUT = ("cp1250", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "cp949", "gb18030", "big5hkscs")
+# These spell other scripts in ASCII, so a cell such as BA+MBA would pass for one of them.
+_ESCAPING_ENCODINGS = ("utf-7", "hz", "iso2022_jp_2", "iso2022_jp_2004", "iso2022_jp_ext", "iso2022_kr")
 _FEWEST_PACKED_BYTES = 50_000  # below this, no ratio is suspect
 
 
@@ -77,16 +75,23 @@ def encoding_of(path: Path, given: str | None) -> str:
         return "utf-8-sig"
     with reading(path) as file:
         sample = file.read(_SAMPLE_BYTES) + file.readline(MOST_LINE_CHARACTERS).rstrip(b"\n")
-    guess = chardet.detect(sample, max_bytes=len(sample) + 1, include_encodings=_READ + _ASKED_ABOUT)[
+    guess = chardet.detect(sample, max_bytes=len(sample) + 1, exclude_encodings=_ESCAPING_ENCODINGS)[
         "encoding"
     ]
-    name = codecs.lookup(guess or "ascii").name
-    if name in _ASKED_ABOUT and sample.decode(name, "replace") != sample.decode("cp1252", "replace"):
+    name = codecs.lookup(guess or "utf-8").name
+    if name.startswith("utf") or sample.isascii():
+        return name if name.startswith("utf") else "utf-8"
+    # A table has too few words for any other guess to be sure, and a wrong one would garble it. So only the usual
+    # encoding is taken, and not for a file that is partly UTF-8.
+    if (
+        sample.decode(name, "replace") != sample.decode("cp1252", "ignore")
+        or not sample.decode(errors="ignore").isascii()
+    ):
         raise FairmapError(
-            f"{quoted(path, 200)} is not UTF-8. It may be {name}, but its bytes leave that open. Name its "
+            f"{quoted(path, 200)} is not plain UTF-8. It may be {name}, but its bytes leave that open. Name its "
             "encoding with `encoding`, such as cp1252 for Western European text from Excel, or save it again as UTF-8."
         )
-    return name.replace("ascii", "utf-8")  # the rest of a long file may be more than ASCII
+    return "cp1252"
 
 
 def lines(path: Path, encoding: str) -> Iterator[str]:

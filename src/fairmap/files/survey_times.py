@@ -10,6 +10,9 @@ from typing import Any
 
 _SECOND, _DAY = dt.timedelta(seconds=1), dt.timedelta(days=1)
 _STATA_AND_SAS_EPOCH, _SPSS_EPOCH = dt.datetime(1960, 1, 1), dt.datetime(1582, 10, 14)
+_LONGEST_DURATION = 3650  # in days, for the shortest of a column
+#: The display format that a duration gets where its file came from another kind.
+DURATION_FORMATS = {"stata": "%tcHH:MM:SS", "spss": "TIME11.2"}
 _WEEKS_A_YEAR = 52  # in Stata, whose last week takes the days that are left
 
 
@@ -23,10 +26,13 @@ class TimeScale:
     periods_a_year: int = 0  # where the numbers count weeks, months, quarters or half-years
 
     def read(self, numbers: list[float | None]) -> list[Any]:
-        """Durations that all lie within one day are times of day."""
+        """Durations that all lie within one day are times of day. Those of decades are timestamps shown in part."""
         cells = [None if number is None else self._read(number) for number in numbers]
-        if self.kind is dt.timedelta and all(cell is None or cell.days == 0 for cell in cells):
+        days = [cell.days for cell in cells if isinstance(cell, dt.timedelta)]
+        if days and not any(days):
             return [None if cell is None else (self.epoch + cell).time() for cell in cells]
+        if days and min(days) > _LONGEST_DURATION:
+            return [None if cell is None else self.epoch + cell for cell in cells]
         return cells
 
     def written(self, cell: Any) -> float | None:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from fairmap.files.missing_codes import code_of, companion_of, is_companion
 from fairmap.files.source import Annotations, check_size
-from fairmap.files.survey_times import time_scale
+from fairmap.files.survey_times import DURATION_FORMATS, time_scale
 from fairmap.files.surveys import label_texts
 from fairmap.files.values import as_objects, as_strings, as_text
 from fairmap.messages import FairmapError, quoted
@@ -27,17 +27,20 @@ def write_survey(path: Path, frames: Iterable[pd.DataFrame], annotations: Annota
     frame, is_stata = pd.concat(pieces), path.suffix.lower() == ".dta"
     labels = {name: dict(codes) for name, codes in annotations.value_labels.items() if name in frame}
     # Formats and missing values are in one package's terms. In another's file, a companion is a column of its own.
-    own = annotations if annotations.package == ("stata" if is_stata else "spss") else Annotations()
+    package = "stata" if is_stata else "spss"
+    own = annotations if annotations.package == package else Annotations()
     columns, formats = {}, {}
     for name in (name for name in frame.columns if not (own.package and is_companion(str(name)))):
         cells = as_objects(frame[name])
         if name in annotations.read_as_labels:
             cells = _codes(cells, labels[name])
-        if own.package and (scale := time_scale(own.package, own.formats.get(name))):
+        is_duration = {type(cell) for cell in cells if cell is not None} in ({dt.timedelta}, {pd.Timedelta})
+        display_format = own.formats.get(name, DURATION_FORMATS[package] if is_duration else None)
+        if scale := time_scale(package, display_format):
             cells = list(map(scale.written, cells))
         column = _typed(cells, as_whole=is_stata)
-        if name in own.formats and column.dtype != object:
-            formats[name] = own.formats[name]
+        if display_format and column.dtype != object:
+            formats[str(name)] = display_format
         if own.package and companion_of(name) in frame:
             column = _with_missing_codes(column, frame[companion_of(name)], is_stata=is_stata)
         columns[str(name) if own.package else str(name).replace(companion_of(""), "_missing")] = column

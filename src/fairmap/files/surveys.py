@@ -43,13 +43,15 @@ def open_survey(path: Path, options: ReadOptions) -> Source:
         header = read(path, metadataonly=True, **given)[1]
         width = sum(max(size, 8) for size in header.variable_storage_width.values())
         most = check_size(header.number_rows or 0, header.number_columns, width)
-        given |= {"disable_datetime_conversion": True} | (
-            {} if ending in (".xpt", ".por") else {"user_missing": True}
-        )
         # Some formats do not say how many rows they have.
-        frame, header = read(path, row_limit=most + 1, **given)
+        given |= {"disable_datetime_conversion": True, "row_limit": most + 1}
+        frame, header = read(path, **given)
+        # The codes come from a second reading, since pyreadstat then misreads plain blanks among whole numbers.
+        coded, declaring = (
+            (frame, header) if ending in (".xpt", ".por") else read(path, user_missing=True, **given)
+        )
         check_size(len(frame), header.number_columns, width)
-        labels = dict(header.variable_value_labels)
+        labels = dict(declaring.variable_value_labels)
         if ending == ".sas7bdat" and catalogues:
             catalogue = pyreadstat.read_sas7bcat(catalogues[0], options.encoding)[1].value_labels
             labels = {
@@ -61,8 +63,8 @@ def open_survey(path: Path, options: ReadOptions) -> Source:
             "name its encoding with `encoding`."
         ) from None
     package, formats = _PACKAGES[ending], dict(header.original_variable_types)
-    missing = {**header.missing_ranges, **header.missing_user_values}
-    frame = _with_missing_codes_apart(frame, missing)
+    missing = {**declaring.missing_ranges, **declaring.missing_user_values}
+    frame = _with_missing_codes_apart(frame, coded, missing)
     frame = frame.astype(
         {
             name: np.float32
@@ -102,16 +104,21 @@ def open_survey(path: Path, options: ReadOptions) -> Source:
     return Source(f"a {ending} file", lambda: iter([frame]), annotations=annotations)
 
 
-def _with_missing_codes_apart(frame: pd.DataFrame, missing: Mapping[str, list[Any]]) -> pd.DataFrame:
-    """`missing` gives each column's declared missing values: ranges in SPSS, and letters in Stata and SAS."""
+def _with_missing_codes_apart(
+    frame: pd.DataFrame, coded: pd.DataFrame, missing: Mapping[str, list[Any]]
+) -> pd.DataFrame:
+    """`coded` is the frame with its declared missing values in place.
+
+    `missing` lists those for each column: ranges in SPSS, and letters in Stata and SAS.
+    """
     columns = {}
     for name in frame.columns:
-        cells, is_missing = frame[name], pd.Series(False, frame.index)
+        cells, is_missing = coded[name], pd.Series(False, frame.index)
         for code in missing.get(name, []):
             is_missing |= (
                 cells.between(code["lo"], code["hi"]) if isinstance(code, dict) else cells.isin([code])
             )
-        columns[name] = cells.mask(is_missing).infer_objects() if is_missing.any() else cells
+        columns[name] = frame[name].mask(is_missing) if is_missing.any() else frame[name]
         if is_missing.any():
             columns[companion_of(name)] = cells[is_missing].map(as_text).map(as_category).astype(object)
     if apart := [name for name in frame.columns if companion_of(name) in columns]:

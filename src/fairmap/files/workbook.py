@@ -22,7 +22,7 @@ from fairmap.files.values import as_objects, as_text, frame_of
 from fairmap.limits import MOST_SHEET_CELLS, MOST_UNPACKED_BYTES
 from fairmap.messages import FairmapError, listed, quoted
 
-_DOUBTFUL_NUMBER = re.compile(r"-?(0|[1-9]\d{0,2}(\.\d{3})?)")
+_DOUBTFUL_NUMBER = re.compile(r"\D{0,5}(0|[1-9]\d{0,2}(\.\d{3})?)\D{0,5}")  # with any sign, currency or unit
 _EXTENT = re.compile(rb'<dimension ref="[A-Z]+\d+:([A-Z]{1,3}\d{1,7})"')
 
 
@@ -87,7 +87,7 @@ def _refuse_doubtful_points(frame: pd.DataFrame) -> None:
         numbers = [
             cell.strip() for cell in cells.unique() if isinstance(cell, str) and re.search(r"\d", cell)
         ]
-        pointed = [text for text in numbers if "." in text]
+        pointed = [text for text in numbers if re.search(r"\d\.\d", text)]
         if pointed and all(map(_DOUBTFUL_NUMBER.fullmatch, numbers)):
             raise FairmapError(
                 f"{quoted(pointed[0])} in column {quoted(name)} is text, and may hold a decimal point or a thousands "

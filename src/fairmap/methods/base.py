@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
+from fairmap.encoding.binning import FEWEST_ROWS_TO_HIDE
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.profile import Profile
 from fairmap.encoding.schema import Schema
@@ -275,7 +276,7 @@ class BaseMap(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
             return mapper.map_table(X)
         frame, rebuild = to_pandas(X, self._input_names)
         mapped = mapper.map_frame(
-            self._with_groups(frame, sensitive_features), by_index=not isinstance(X, Mapping)
+            self.with_groups(frame, sensitive_features), by_index=not isinstance(X, Mapping)
         )
         if container == "default":
             return rebuild(mapped)
@@ -405,6 +406,12 @@ class BaseMap(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
                 "This method needs training rows to map new ones, so its file would hold people's data. "
                 "Pass `store_rows=True` to save it anyway, or use the sequential method, which stores no rows."
             )
+        is_tiny = hasattr(self, "schema_") and sum(self.schema_.groups.counts) < FEWEST_ROWS_TO_HIDE
+        if is_tiny and not self.store_rows:
+            raise FairmapError(
+                f"A map of under {FEWEST_ROWS_TO_HIDE} rows holds its people's own values. Pass `store_rows=True` "
+                "to save it anyway, or fit it on more rows."
+            )
         if type(self).transform is not BaseMap.transform:
             raise FairmapError(
                 f"{type(self).__name__} has its own `transform`, and a map file holds no code, so the loaded map would "
@@ -433,15 +440,16 @@ class BaseMap(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
         """Of the columns of `X`."""
         return [name for name in self.schema_.names if name not in self._added_columns]
 
-    def _with_groups(self, frame: pd.DataFrame, sensitive_features: Any) -> pd.DataFrame:
+    def with_groups(self, frame: pd.DataFrame, sensitive_features: Any) -> pd.DataFrame:
+        """The frame with the sensitive columns that were passed beside it, if any were."""
         names = self.schema_.roles.sensitive
         if sensitive_features is not None:
             return with_columns(frame, sensitive_features, "sensitive_features", names)[0]
         if names[0] in self._added_columns and not Header(frame).find(names[0]) and self.needs_groups:
             raise FairmapError(
                 "This map needs each row's group: pass `sensitive_features` to transform. A Pipeline passes it on "
-                "after sklearn.set_config(enable_metadata_routing=True). A named scorer such as 'roc_auc' never "
-                "does, so for that keep the groups in X and name them with `sensitive`."
+                "after sklearn.set_config(enable_metadata_routing=True). cross_val_predict and named scorers such as "
+                "'roc_auc' never do, so for those keep the groups in X and name them with `sensitive`."
             )
         return frame
 

@@ -93,7 +93,7 @@ class CertifiedMap(BaseMap):
     def facts(self) -> dict[str, Any]:
         return super().facts() | {"cells": self.cells_}
 
-    def certify(self, X: Any, *, held_out: bool = False) -> Certificate:
+    def certify(self, X: Any, *, held_out: bool = False, sensitive_features: Any = None) -> Certificate:
         """Bound how far the groups' mapped columns can differ, for new people like those of a held-out table.
 
         Parameters
@@ -102,6 +102,8 @@ class CertifiedMap(BaseMap):
             People whom the map was not fitted on, with the sensitive columns.
         held_out : bool, default=False
             Your word that it was not. It is needed only where rows repeat too often for that to be checked.
+        sensitive_features : array, series or table, optional
+            Each row's group, in place of the sensitive columns in `X`.
 
         Returns
         -------
@@ -110,7 +112,7 @@ class CertifiedMap(BaseMap):
             not apply, ``gap`` is None and the statement says why.
         """
         schema, step = self.schema_, self._step
-        parsed = self.mapper().parse(to_pandas(X, schema.names)[0])
+        parsed = self.mapper().parse(self.with_groups(to_pandas(X, self._input_names)[0], sensitive_features))
         were_fitted = step.fitted_rows.holds(
             value_keys(parsed.values[:, [not v.is_label for v in schema.variables]])
         )

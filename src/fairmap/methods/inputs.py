@@ -9,11 +9,16 @@ import pandas as pd
 
 from fairmap.arrays import Floats
 from fairmap.messages import FairmapError, listed
+from fairmap.table.cells import Cells
 from fairmap.table.frames import to_pandas
 from fairmap.table.given import as_columns, with_columns
 from fairmap.table.roles import EXCLUSIVE_ROLES, Header, Roles, as_list
 from fairmap.table.table import Table
 from fairmap.table.weights import checked_weights, weights_of
+
+_ROWS_A_CLASS = (
+    10  # with fewer, two unrelated columns could part the rows alike, as any two without repeats do
+)
 
 
 @dataclass(frozen=True)
@@ -37,12 +42,20 @@ class FitInput:
                 frame, sensitive_features, "sensitive_features", names
             )
         targets = [] if y is None else as_columns(y, "y", frame.index)
+        taken = {header.find(name) for role in EXCLUSIVE_ROLES for name in as_list(settings[role])}
+        if settings["label"] is None and len(targets) == 1:
+            # X may hold the label unnamed, and would hand it to the model.
+            twins = (
+                n
+                for n, label in header.labels.items()
+                if n not in taken and _is_same(frame[label], targets[0])
+            )
+            settings["label"] = next(twins, None)
         label = None if settings["label"] is None else header.find(settings["label"])
         if label is not None:
             is_target = any(_determines(frame[header.labels[label]], target) for target in targets)
         elif len(targets) == 1:
-            taken = [name for role in EXCLUSIVE_ROLES for name in as_list(settings[role])]
-            target = targets[0].rename(None) if targets[0].name in taken else targets[0]
+            target = targets[0].rename(None) if header.find(targets[0].name) else targets[0]
             frame, (settings["label"],) = with_columns(frame, target, "y", as_list(settings["label"]))
             is_target = True
         added = [str(name) for name in frame.columns[original.shape[1] :]]
@@ -67,5 +80,12 @@ class FitInput:
 
 def _determines(label: pd.Series, target: pd.Series) -> bool:
     """Whether the target follows from the label, as `hired == "yes"` does from `hired`."""
-    codes = [pd.factorize(column)[0] for column in (label, target)]
+    codes = [pd.factorize(column[label.notna().to_numpy()])[0] for column in (label, target)]
     return bool(pd.Series(codes[1]).groupby(codes[0]).nunique().max() <= 1)
+
+
+def _is_same(column: pd.Series, target: pd.Series) -> bool:
+    """Whether a column is the target: in the same words, or as another coding of the same few classes."""
+    first, second = Cells(column), Cells(target)
+    is_recoded = len(second.objects) > 1 and second.counts.mean() >= _ROWS_A_CLASS
+    return np.array_equal(first.index, second.index) and (is_recoded or first.texts == second.texts)

@@ -8,6 +8,7 @@ import numpy as np
 
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.variables import decode, distances, encode
+from fairmap.messages import listed, notice
 from fairmap.methods.base import TARGETS, BaseMap
 from fairmap.models.chain import MOST_ROWS, fit_chain
 from fairmap.models.copulas import fit_copulas
@@ -80,6 +81,13 @@ class SequentialMap(BaseMap):
     }
 
     def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
+        if not self.store_rows and (
+            names := [variable.name for variable in data.variables if variable.mixer]
+        ):
+            notice(
+                f"The values of {listed(names)} recur only within a group, as survey weights do. A map that stores "
+                "none of them hides this only in part. Leave the column out with `drop`, or pass `store_rows=True`."
+            )
         data = data.as_effective_sample().at_most(MOST_ROWS, rng)
         if self.target == "privileged" and (copulas := fit_copulas(data)):
             # The other variables follow, given the amounts as they now are.

@@ -11,7 +11,7 @@ from fairmap.report.flags import proved_gap
 from fairmap.report.impact import FOUR_FIFTHS, against_four_fifths, decision_tables
 from fairmap.report.numbers import amount, number, percent, with_interval
 from fairmap.report.record import ReportContent
-from fairmap.report.verdict import SLIGHT, WIDEST_MARGIN
+from fairmap.report.verdict import SLIGHT, is_inconclusive
 
 _ALIKE_KS = 0.05  # between two groups' predictions
 
@@ -45,11 +45,7 @@ def _group(record: ReportContent) -> Iterator[str]:
     elif file.leak > SLIGHT:
         yield "Faintly"
     else:
-        yield (
-            "Too few rows to say"
-            if file.ber.value - (file.ber.low or 0) > WIDEST_MARGIN
-            else "Not by these attackers"
-        )
+        yield ("Too few rows to say" if is_inconclusive(file) else "Not by these attackers")
     yield (
         f"The best attacker guesses {listed(record.context.sensitive)} right {percent(1 - file.ber.value)} of the "
         f"time from the whole file, where chance is {percent(1 - file.chance)}."

@@ -16,7 +16,7 @@ from fairmap.report.numbers import at_most, number, of, percent
 from fairmap.report.record import ReportContent
 
 SLIGHT = 0.03  # in balanced error
-WIDEST_MARGIN = 0.12  # of a balanced error, for "hidden" to mean anything
+_WIDEST_MARGIN = 0.12  # of a balanced error, for "hidden" to mean anything
 _REMEDIES = {
     "label": "map the label, as `run` does by default and --map-label elsewhere, or name it with --drop instead",
     "kept": "map it, or leave it out with --drop",
@@ -74,7 +74,7 @@ def title(record: ReportContent) -> str:
         return "The group is mostly hidden in this file, but the map hides it less well in new rows"
     if file.leak > SLIGHT:
         return "The group is mostly hidden; a faint trace remains"
-    if file.ber.value - (file.ber.low or 0) > WIDEST_MARGIN:
+    if is_inconclusive(file):
         return "Too few rows to tell whether the group is hidden"
     return "The group is hidden from these attackers"
 
@@ -82,6 +82,11 @@ def title(record: ReportContent) -> str:
 def verdict(record: ReportContent) -> list[str]:
     parts = (_certificate, _protection, _cost, _decisions, _remaining_leaks, _limits)
     return [text for part in parts if (text := " ".join(part(record)))]
+
+
+def is_inconclusive(attack: Attack) -> bool:
+    """Whether it had so few rows that a large leak could have escaped it."""
+    return attack.ber.value - (attack.ber.low or 0) > _WIDEST_MARGIN
 
 
 def _gives_away(attack: Attack) -> bool:
@@ -124,12 +129,7 @@ def _certificate(record: ReportContent) -> Iterator[str]:
     certificate, attack = record.findings.certificate, record.findings.protection.after
     if certificate:
         yield certificate.statement
-    if (
-        certificate
-        and certificate.gap is not None
-        and attack
-        and attack.ber.value < (1 - certificate.gap) / 2
-    ):
+    if certificate and certificate.gap is not None and attack and attack.leak > certificate.gap / 2:
         yield "The attacker does better on this file than the proof allows on average, " + (
             "since it is mirrored: one who is told other people's groups in this file does worse than chance, as a "
             "cell holds a fixed number of each group."
@@ -260,4 +260,6 @@ def _limits(record: ReportContent) -> Iterator[str]:
         yield "They are possibly in sample: the map may have been fitted on these rows."
     if context.settings.get("weight"):
         yield "They are weighted, and intervals use the effective number of rows."
-    yield "Attackers give evidence and no proof, and nothing here is a legal verdict."
+    if proved_gap(record) is None:
+        yield "Attackers give evidence and no proof."
+    yield "Nothing here is a legal verdict."

@@ -62,9 +62,12 @@ class CategoryColumn:
     def value_of(self, text: str) -> float:
         if word_key(text) in self.blank_keys:
             return np.nan
-        return self._places.get(
-            word_key(text, exact_case=self.exact_case), self._places.get(OTHER_TEXT, self.rare)
+        key = word_key(text, exact_case=self.exact_case)
+        # A full stop after a known word is a slip.
+        places = (
+            self._places[name] for name in (key, key.removesuffix("."), OTHER_TEXT) if name in self._places
         )
+        return next(places, self.rare)
 
     def outside(self, values: Floats) -> Mask:
         return values == self.rare

@@ -1,6 +1,6 @@
 """Arrays that are passed beside a table, as scikit-learn passes `y` and Fairlearn `sensitive_features`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,10 @@ def is_array(value: Any, frame: pd.DataFrame) -> bool:
 
 def as_columns(values: Any, keyword: str, index: pd.Index) -> list[pd.Series]:
     """One series for each column of `values`, paired with the rows by position. One with no name has None."""
+    if len(index) > 1 and isinstance(values, str | Mapping):
+        raise FairmapError(
+            f"`{keyword}` takes an array with a value for each row. A column is named by its role."
+        )
     if isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         columns = [pd.Series(values)]
     elif hasattr(values, "columns"):
@@ -47,12 +51,15 @@ def with_columns(
 ) -> tuple[pd.DataFrame, list[str]]:
     """The frame with `values` as further columns, and their names.
 
-    Given `names`, they take those. Otherwise a series keeps its own name, unless the frame has another column of
-    that name, and an array is named after the keyword.
+    Given `names`, they take those, by name where they have the same ones. Otherwise a series keeps its own
+    name, unless the frame has another column of that name, and an array is named after the keyword.
     """
     columns, frame, taken = as_columns(values, keyword, frame.index), frame.copy(deep=False), []
     if names and len(names) != len(columns):
         raise FairmapError(f"`{keyword}` has {len(columns)} column(s), and {len(names)} are needed.")
+    by_name = {str(column.name): column for column in columns}
+    if names and set(by_name) == set(map(str, names)):
+        columns = [by_name[str(name)] for name in names]
     for k, column in enumerate(columns):
         header, name = Header(frame), str(names[k]) if names else column.name
         if not names and (

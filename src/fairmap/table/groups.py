@@ -95,7 +95,9 @@ def require_value(value: str, values: Sequence[str], column: str, option: str) -
 
 def rows_equal_to(value: str, cells: Cells, option: str) -> Mask:
     require_value(value, cells.texts, str(cells.series.name), option)
-    return np.array([_fold(text) == _fold(value) for text in cells.texts])[cells.index]
+    return np.array(
+        [_fold(text).removesuffix(".") == _fold(value).removesuffix(".") for text in cells.texts]
+    )[cells.index]
 
 
 def combinations_of(

@@ -88,8 +88,11 @@ def _numbers_with_remarks(
     numbers = (
         [text for text in texts if could_be_number(text)] if any(map(could_be_number, texts[:50])) else []
     )
-    remarks = [heads[text] for text in set(texts) - set(numbers)]
+    others = set(texts) - set(numbers)
+    remarks = [heads[text] for text in others]
     if len(numbers) < _FEWEST_NUMBERS or not remarks or max(remarks) >= RARE_BELOW:
+        return None
+    if not all(any(map(str.isalpha, text)) for text in others):  # 7+ or <5 is a value, and no remark
         return None
     if sum(remarks) > _MOST_REMARKS * sum(heads[text] for text in numbers) or not (
         mark := conventions.mark(cells, numbers)
@@ -316,7 +319,10 @@ def _case_matters(cells: Cells, people: Ints) -> bool:
     varied = [key for key, texts in spellings.items() if len(texts) > 1]
     is_habit = len(varied) == len(spellings) > 1 or any(key in pair for key in varied for pair in TRUTH_PAIRS)
     is_short = all(len(key) <= _LONGEST_SYMBOL for key in spellings)
-    return bool(varied) and is_short and not is_habit
+    # No habit of typing gives AaBbCc.
+    words = (text for key in varied if key.isalpha() for text in spellings[key])
+    is_patterned = any(word not in (word.lower(), word.upper(), word.capitalize()) for word in words)
+    return is_patterned or (bool(varied) and is_short and not is_habit)
 
 
 def _is_open_text(rare: dict[str, int], common: list[str]) -> bool:

@@ -143,7 +143,13 @@ def _with_arrays(
     for role in (role for role in _COLUMN_ROLES if is_array(roles.get(role), original)):
         values, names = roles[role], as_list(known.get(role)) if role in ("sensitive", "label") else []
         original, names = with_columns(original, values, role, names)
-        roles[role] = names if role in ("sensitive", "keep", "fixed") else names[0]
+        takes_several = role in ("sensitive", "keep", "fixed")
+        if len(names) > 1 and not takes_several:
+            raise FairmapError(
+                f"`{role}` takes one value for each row, and has {len(names)}. Of predict_proba's columns, pass that "
+                "of the favourable class."
+            )
+        roles[role] = names if takes_several else names[0]
         if role in ("id", "keep", "fixed") and mapped is not None:
             check_lengths(len(original), len(mapped))
             mapped = with_columns(mapped, values, role, names)[0]

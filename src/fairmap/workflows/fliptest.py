@@ -32,6 +32,7 @@ def fliptest(
     favourable: Any = None,
     approve: float | None = None,
     within_label: bool = False,
+    sensitive_features: Any = None,
 ) -> FlipReport:
     """Find the rows whose decision turns when they are mapped, and the columns that turn it.
 
@@ -52,6 +53,8 @@ def fliptest(
     within_label : bool, default=False
         Map each row within its true label, which tests equalised odds. For that a map with the same settings
         is fitted on `table`, with the label fixed.
+    sensitive_features : array, series or table, optional
+        Each row's group, in place of the sensitive columns in `table`.
 
     Returns
     -------
@@ -73,7 +76,7 @@ def fliptest(
     ('woman', 300)
     """
     frame, rebuild = to_pandas(table, fitted_map.schema_.names)
-    roles = fitted_map.schema_.roles
+    frame, roles = fitted_map.with_groups(frame, sensitive_features), fitted_map.schema_.roles
     favourable = roles.favourable if favourable is None else as_text(favourable)
     DecisionOptions(approve=approve)  # checks it
     if favourable is None and (approve is None or hasattr(model, "predict_proba")):

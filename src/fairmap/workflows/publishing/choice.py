@@ -9,7 +9,7 @@ from fairmap.auditing.remedy import columns_to_drop
 from fairmap.messages import FairmapError, holding_notices, notice, quietly, tracked
 from fairmap.methods.base import BaseMap
 from fairmap.methods.certified import CertifiedMap
-from fairmap.report.verdict import attack_in_short
+from fairmap.report.verdict import attack_in_short, is_inconclusive
 from fairmap.table.roles import as_list
 from fairmap.workflows.publishing.draft import Draft, Job
 from fairmap.workflows.publishing.mapped import held_out_draft, promises_to_hide, tree_draft
@@ -53,8 +53,13 @@ def _reason_to_fall_back(job: Job, draft: Draft) -> str | None:
     """What is wrong with the map's table, as the end of a sentence about the map."""
     if failures := draft.unmet(job.protection_requirements):
         return f"did not meet your requirement ({failures[0]})"
-    if not (draft.gate and draft.leaks):
+    if draft.gate is None:
         return None
+    if not draft.leaks:
+        is_unchecked = (
+            is_inconclusive(draft.gate.exposure.attack) and draft.report.findings.protection.before.leak
+        )
+        return "could not be checked on so few rows" if is_unchecked else None
     if not (exposure := draft.gate.exposure).is_excessive:
         return "did not hide the group in held-out rows"
     if (rule := exposure.broken_rule) and not replace(exposure, broken_rule=None).is_excessive:
