@@ -44,7 +44,8 @@ def test_adult_is_published_without_its_survey_weight(real_data, in_folder):
     """People who share a weight share their sex, race and age, which no map of women's rows alone can undo."""
     load_adult().to_csv("adult.csv", index=False)
     roles = ["--sensitive", "sex", "--privileged", "Male", "--label", "income", "--favourable", ">50K"]
-    fairmap("run", "adult.csv", *roles, "--drop", "fnlwgt", "--seed", 0, "-o", "out")
+    fairmap("run", "adult.csv", *roles, "--drop", "fnlwgt", "--store-rows", "--seed", 0, "-o", "out")
     report = json.loads(Path("out/report.json").read_text())
+    assert report["context"]["publication"]["way"] == "sequential"
     assert report["headline"]["ber_before"] < 0.16 < 0.47 < report["headline"]["ber_file"]
     assert read_text("out/mapped.csv").shape == (45_222, 13)

@@ -39,6 +39,8 @@ def test_a_map_file_holds_no_value_that_under_five_people_share(method, tmp_path
         "dense": 70_001 + rng.normal(150 + 30 * in_a, 50).round().astype(int),
         "scale": np.r_[81_237, 81_237, 99_871, rng.choice([80_003, 85_007, 90_011], 897)],
     }
+    numbers["step"] = 300_007 + 13 * rng.geometric(0.04, 900) ** 2
+    numbers["looked up"] = 500_009 + numbers["step"] ** 2 % 99_991
     table = pd.DataFrame(numbers).assign(
         group=np.where(in_a, "A", "B"), job=["Monk"] * 4 + ["cook", "clerk"] * 448
     )

@@ -6,7 +6,7 @@ from fairmap.arrays import Floats, Ints, Mask
 from fairmap.encoding.discretiser import Discretiser, rounded
 from fairmap.encoding.recurrence import expected_counts
 from fairmap.randomness import RowGenerator, value_keys
-from fairmap.table.people import RARE_BELOW, once_per_person
+from fairmap.table.people import RARE_BELOW, count_people, once_per_person
 
 #: A column with at most this many values, each in a few rows, is a scale: it takes no other value.
 FEW_VALUES = 32
@@ -30,6 +30,12 @@ _LONE_GAP, _SHARED_GAP, _FEWEST_SENTINEL_ROWS, _GAP_RATIO = 10, 0.5, 5, 4
 def hides_rare_numbers(people: Ints, *, store_rows: bool) -> bool:
     """Whether a map must hold no number that under five people share. `people` gives each row's person."""
     return not store_rows and len(people) >= FEWEST_ROWS_TO_HIDE
+
+
+def rare_numbers(values: Floats, people: Ints) -> Floats:
+    """Those that under five people have."""
+    distinct, codes = np.unique(values, return_inverse=True)
+    return distinct[count_people(codes, people) < RARE_BELOW]
 
 
 def learn_discretiser(
@@ -70,6 +76,8 @@ def learn_discretiser(
 
     # Smoothing shifts weight only within a bin, so the bins keep their true shares.
     bins = _bins(counts, spikes, most=int(np.clip(rows**0.5 / 1.5, 2, _MOST_BINS)))
+    is_hidden = (counts < RARE_BELOW) & hides_rare
+    steps = _onto_shared_values(steps, is_hidden, room, bins)
     halves = np.r_[0, slopes] / 2, np.r_[slopes, 0] / 2
     totals = np.bincount(bins, steps + halves[0] + halves[1])
     steps = np.where(totals[bins] > 0, steps, counts)
@@ -78,7 +86,6 @@ def learn_discretiser(
     below, above, ends = (np.cumsum(pieces) / np.cumsum(pieces)[-1]).reshape(-1, 3).T
     edges = np.r_[0, ends[np.r_[np.diff(bins) > 0, True]]]
 
-    is_hidden = (counts < RARE_BELOW) & hides_rare
     if is_hidden.any():
         support = _hidden(support, is_hidden, room, empty_gaps, grain, places)
         # A hidden point only shapes the quantile function, and its weight goes to the gaps beside it.
@@ -118,6 +125,18 @@ def learn_discretiser(
         grain,
         tier_count=len(_TIER_COUNTS) + 1,
     )
+
+
+def _onto_shared_values(steps: Floats, is_hidden: Mask, room: Floats, bins: Ints) -> Floats:
+    """Hand the expected rows of hidden values to the shared values of their bin, where those have at least as many.
+
+    Spread over the gaps, those rows would take values that no real row has. That does not happen to a value whose
+    neighbours are all taken, so such a value keeps its rows.
+    """
+    is_sparse = is_hidden & (np.r_[0, room] + np.r_[room, 0] > 1)
+    hidden, shared = (np.bincount(bins, steps * values)[bins] for values in (is_sparse, ~is_hidden))
+    factors = np.where(is_sparse, 0, np.where(is_hidden, 1, 1 + hidden / np.maximum(shared, 1e-300)))
+    return np.where(hidden <= shared, steps * factors, steps)
 
 
 def _hidden(

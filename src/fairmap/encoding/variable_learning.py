@@ -58,7 +58,7 @@ def learn_variables(search: ConstraintSearch, folded: Floats, label: str | None)
 
 def _encoder(search: ConstraintSearch, j: int, values: Floats) -> Discretiser | CategoryEncoder:
     if j in search.unordered:
-        return CategoryEncoder.learn(values)
+        return CategoryEncoder.learn(search.storable(values))
     if j in search.discretisers:
         return search.discretisers[j]
     column = search.columns[j]

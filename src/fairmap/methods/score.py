@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from fairmap.arrays import Floats, Ints
-from fairmap.encoding.binning import FEW_VALUES, hides_rare_numbers
+from fairmap.encoding.binning import FEW_VALUES, hides_rare_numbers, rare_numbers
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.discretiser import Discretiser
 from fairmap.encoding.schema import Schema
@@ -19,7 +19,7 @@ from fairmap.messages import FairmapError, listed, notice, quoted
 from fairmap.methods.base import TARGETS, BaseMap, Name
 from fairmap.models.chain import MOST_ROWS
 from fairmap.models.fair_levels import fit_fair_levels
-from fairmap.models.quantiles import fit_quantiles, rare_numbers
+from fairmap.models.quantiles import fit_quantiles
 from fairmap.models.trees import inputs_of, is_binary
 from fairmap.randomness import value_keys
 from fairmap.table.learning import notice_telling_carried

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairmap.arrays import Floats, Ints, Mask
+from fairmap.arrays import Floats, Mask
+from fairmap.encoding.binning import rare_numbers
 from fairmap.encoding.categories import CategoryEncoder
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.strata import Strata
 from fairmap.encoding.variables import Variable
-from fairmap.table.people import RARE_BELOW, count_people
+from fairmap.table.people import RARE_BELOW
 from fairmap.transport.quantiles import Marginals, Quantiles
 
 _MOST_QUANTILES = 1000  # a rank is then right to a thousandth
@@ -26,12 +27,6 @@ def fit_marginals(data: Dataset, strata: Strata, *, hides_rare: bool) -> list[li
         [_marginals(variable, data.values[:, j], rows, rare[j]) for j, variable in enumerate(data.variables)]
         for rows in members
     ]
-
-
-def rare_numbers(values: Floats, people: Ints) -> Floats:
-    """Those that under five people have."""
-    distinct, codes = np.unique(values, return_inverse=True)
-    return distinct[count_people(codes, people) < RARE_BELOW]
 
 
 def _marginals(variable: Variable, column: Floats, members: Sequence[Mask], rare: Floats) -> Marginals:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fairmap.arrays import Floats, Ints, Mask, differs
-from fairmap.encoding.binning import learn_discretiser
+from fairmap.encoding.binning import learn_discretiser, rare_numbers
 from fairmap.encoding.discretiser import Discretiser, rounded
 from fairmap.randomness import RowGenerator
 from fairmap.table.columns import Column, NumberColumn, RangedColumn
@@ -82,6 +82,12 @@ class ConstraintSearch:
             for j in self.free
             if isinstance(column := self.columns[j], RangedColumn) and j in self.shapes
         }
+
+    def storable(self, values: Floats) -> Floats:
+        """One value for each row, with NaN in place of those that a map must not hold."""
+        if not self.hides_rare:
+            return values
+        return np.where(np.isin(values, rare_numbers(values, self.people)), np.nan, values)
 
     def fold_to(self, column: int, values: Floats) -> None:
         """Let the column's variable be these other amounts, which have its precision."""

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import entr
 
 from fairmap.arrays import Floats, Ints, differs
-from fairmap.encoding.binning import FEW_VALUES
+from fairmap.encoding.binning import FEW_VALUES, learn_discretiser
 from fairmap.encoding.constraints.base import Constraint, ConstraintSearch
 from fairmap.messages import quoted
 from fairmap.randomness import RowGenerator
@@ -93,6 +93,12 @@ def _lookup(search: ConstraintSearch, values: Floats, codes: Ints, source: int, 
         or len(starts) > len(rows) / RARE_BELOW
     ):
         return None
+    if not isinstance(target_column, CategoryColumn):
+        # A result that few people have is left out of the table. Their rows keep it unless the source moves.
+        rows = rows[~differs(search.values[rows, target], search.storable(search.values[:, target])[rows])]
+        starts = np.flatnonzero(np.diff(codes[rows, target], prepend=-1))
+        if len(starts) < 2:
+            return None
     first = values[rows[starts], source]
     last = values[rows[np.maximum(starts - 1, 0)], source]
     middles = np.where(np.isinf(first), np.finfo(float).max, (first + last) / 2)
@@ -110,10 +116,20 @@ def _restrict_source(search: ConstraintSearch, lookup: Lookup, distinct: int) ->
         return
     steps = np.diff(lookup.results[~np.isnan(lookup.results)])
     in_order = lookup.target in search.discretisers and ((steps > 0).all() or (steps < 0).all())
-    banded = len(np.unique(lookup.results)) == len(lookup.results) and len(lookup.results) <= distinct / 2
+    results = len(np.unique(search.values[:, lookup.target]))  # with the rare ones, which the table may lack
+    banded = len(np.unique(lookup.results)) == len(lookup.results) and results <= distinct / 2
     if distinct <= 2 * FEW_VALUES and not in_order and not banded:
         search.unordered.add(lookup.source)
     elif not banded:
+        if search.hides_rare:  # a point that stands in for a rare value is no code
+            storable = search.storable(search.values[:, lookup.source])
+            discretiser = (
+                discretiser
+                if np.isnan(storable).all()
+                else learn_discretiser(storable, discretiser.places, people=search.people, hides_rare=True)
+            )
         search.discretisers[lookup.source] = replace(
             discretiser, empty_gaps=np.ones_like(discretiser.empty_gaps)
         )
+        if search.hides_rare:  # with no gap left, no ending is sought that would move a code off its list
+            search.shapes[lookup.source] = search.discretisers[lookup.source]
