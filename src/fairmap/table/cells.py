@@ -204,3 +204,10 @@ def with_one_blank(series: pd.Series, *, as_nan: bool) -> pd.Series:
     values = series.to_numpy(series.dtype.numpy_dtype, na_value=np.nan)
     array = pd.arrays.ArrowExtensionArray(pa.array(values, from_pandas=not as_nan))
     return pd.Series(array, series.index, name=series.name)
+
+
+def usual_blank(cells: Cells, keys: frozenset[str]) -> str | None:
+    """The commonest of the column's texts for a blank, given the words that stand for one."""
+    blanks = [k for k, text in enumerate(cells.texts) if text.casefold() in keys]
+    usual = cells.objects[max(blanks, key=cells.counts.__getitem__)] if blanks else None
+    return usual if isinstance(usual, str) else None

@@ -2,21 +2,19 @@
 
 import math
 import re
-from collections import Counter, defaultdict
 from dataclasses import replace
 from decimal import Decimal
 from itertools import compress
 
 import numpy as np
-import pandas as pd
 from pandas.api import types
 
 from fairmap.arrays import Floats, Ints
-from fairmap.messages import FairmapError, listed, notice, quoted
-from fairmap.table.cells import Cells, as_floats, holds_numbers, usual_nan
+from fairmap.messages import FairmapError, notice, quoted
+from fairmap.table.categories import MOST_RARE_SHARE, learn_category
+from fairmap.table.cells import Cells, as_floats, holds_numbers, usual_blank, usual_nan
 from fairmap.table.codes import is_drawn_by_lot, is_named_like_codes, is_written_like_codes
 from fairmap.table.columns import (
-    OTHER_TEXT,
     CategoryColumn,
     ClockColumn,
     Column,
@@ -31,19 +29,16 @@ from fairmap.table.text.clocks import ClockStyle, parse_clock
 from fairmap.table.text.conventions import Conventions, filled_texts
 from fairmap.table.text.dates import COMPACT_DATE, DATE_ORDERS, DateStyle, parse_date
 from fairmap.table.text.numbers import NumberStyle, Numeral, could_be_number, parse_number
-from fairmap.table.text.words import NUMBER_BLANKS, TRUTH_PAIRS, blank_words, word_key
+from fairmap.table.text.words import NUMBER_BLANKS, word_key
 
 _TICKS = (86_400_000_000, 3_600_000_000, 60_000_000, 1_000_000, 1_000, 1)  # a day to a microsecond
 _MOSTLY = 0.5
+_MOST_LISTED_VALUES = 20  # a column with more distinct numbers holds amounts, and no scale
 # Words among at least this many distinct numbers are remarks, up to this share of the cells.
 _FEWEST_NUMBERS, _MOST_REMARKS = 5, 0.05
-_LONGEST_SYMBOL = 4  # letters, as a genotype or a chemical formula has
 _MOST_STRAYS = 0.2  # of a column's distinct cells, for those to be slips among its numbers or dates
 _FEWEST_COMPACT_DATES = 4  # distinct values; fewer amounts could all be valid dates by chance
 _LARGEST_CODE_SHARE = 0.25  # of the rows; a commoner number is the zero of an amount
-# Categories have a tail of which under half are one-offs. Notes and names are nearly all one-offs.
-_FEWEST_ONE_OFFS, _ONE_OFF_SHARE = 20, 0.75
-_FEWEST_SENTENCES, _MORE_WORDS = 3, 2  # rare texts that are this much longer than every category are prose
 # A counter fills a fifth of its range or more. As many amounts would have repeated about ten times.
 _COUNTER_DENSITY, _COUNTER_CHANCES = 0.2, 20
 
@@ -54,7 +49,7 @@ def learn_column(
     """`declared` is "categorical" or "numeric" where the user has said which. By default a row is a person."""
     people = np.arange(len(cells.index)) if people is None else people
     if declared == "categorical":
-        return _category(name, cells, people, declared=True)
+        return learn_category(name, cells, people, declared=True)
     if not declared and (dates := _compact_dates(name, cells)):
         return dates
     ranged: Column | None
@@ -74,7 +69,7 @@ def learn_column(
         return _with_shared_nanoseconds(ranged, cells, people)
     if ranged:
         return ranged if declared else _as_codes(ranged, cells, people) or ranged
-    category = _category(name, cells, people, declared=False)
+    category = learn_category(name, cells, people, declared=False)
     if declared or is_free_text(category):
         _refuse_stray_cells(name, cells, always=bool(declared))
     return _numbers_with_remarks(name, cells, conventions, people) or category
@@ -107,12 +102,12 @@ def _numbers_with_remarks(
         f"Column {quoted(name)} holds numbers, and {sum(remarks):,} remark(s) that are read as blanks. "
         "`categorical` keeps them."
     )
-    return replace(_number(name, values, style, _usual_blank(cells, NUMBER_BLANKS), ""), has_remarks=True)
+    return replace(_number(name, values, style, usual_blank(cells, NUMBER_BLANKS), ""), has_remarks=True)
 
 
 def is_free_text(column: Column) -> bool:
     """Names, notes and keys."""
-    return isinstance(column, CategoryColumn) and column.rare_share > _MOSTLY
+    return isinstance(column, CategoryColumn) and column.rare_share > MOST_RARE_SHARE
 
 
 def is_row_counter(column: Column, values: Floats) -> bool:
@@ -151,7 +146,7 @@ def _as_codes(column: Column, cells: Cells, people: Ints) -> CategoryColumn | No
         counts[counts > 1].sum() > _MOSTLY * counts.sum() and is_written_like_codes(distinct)
     ):
         return None
-    codes = _category(column.name, cells, people, declared=True)
+    codes = learn_category(column.name, cells, people, declared=True)
     # As a number it will take only its own values too, and a pay scale then keeps its order.
     if not is_certain and not codes.rare_share:
         return None
@@ -168,7 +163,7 @@ def _ranged(name: str, cells: Cells, conventions: Conventions, blank_word: str) 
     texts = filled_texts(cells, blank_word)
     if not texts:
         return None
-    blank = _usual_blank(cells, NUMBER_BLANKS | {blank_word})
+    blank = usual_blank(cells, NUMBER_BLANKS | {blank_word})
     if mark := conventions.mark(cells, texts):
         numerals = list(read_numerals(cells, texts, mark).values())
         values = np.array([numeral.value for numeral in numerals])
@@ -201,7 +196,7 @@ def _compact_dates(name: str, cells: Cells) -> DateColumn | None:
             f"{cells.where(strays[0])}, is not a date like the others. Correct the cell or make it blank, "
             "or name the column in `numeric`, `categorical` or `drop`."
         )
-    return _dates(name, texts, "", filler or _usual_blank(cells, NUMBER_BLANKS), filler)
+    return _dates(name, texts, "", filler or usual_blank(cells, NUMBER_BLANKS), filler)
 
 
 def _dates(name: str, texts: list[str], order: str, blank: str | None, blank_word: str) -> DateColumn:
@@ -223,7 +218,9 @@ def _number(name: str, values: Floats, style: NumberStyle, blank: str | None, wo
 
 def _range(distinct: Floats) -> tuple[float, float]:
     """Rounded outward to a hundredth of the span, since the extremes of many values are two people's own."""
-    if len(distinct) <= _FEWEST_ONE_OFFS or not np.isfinite(span := float(distinct[-1]) - float(distinct[0])):
+    if len(distinct) <= _MOST_LISTED_VALUES or not np.isfinite(
+        span := float(distinct[-1]) - float(distinct[0])
+    ):
         return float(distinct[0]), float(distinct[-1])
     step = Decimal(1).scaleb(Decimal(span).adjusted() - 1)
     low, high = (Decimal(repr(float(end))) / step for end in distinct[[0, -1]])
@@ -246,7 +243,7 @@ def with_impersonal_range(column: Column, values: Floats, people: Ints) -> Colum
 def _own_blank(cells: Cells, people: Ints) -> str:
     """The one word, such as "unknown", that may stand for the blanks of a column of many numbers."""
     words = {text.casefold() for text in cells.texts if not any(map(str.isdigit, text))}
-    if len(words) != 1 or len(cells.texts) <= _FEWEST_ONE_OFFS:
+    if len(words) != 1 or len(cells.texts) <= _MOST_LISTED_VALUES:
         return ""
     (word,) = words
     rows = np.array([text.casefold() == word for text in cells.texts])[cells.index]
@@ -271,65 +268,3 @@ def _refuse_stray_cells(name: str, cells: Cells, *, always: bool) -> None:
             f"{cells.where(strays[0])}, is not a {what} like the others. Correct the cell or make it blank, "
             f"or name the column in `categorical` or `drop`."
         )
-
-
-def _usual_blank(cells: Cells, keys: frozenset[str]) -> str | None:
-    blanks = [k for k, text in enumerate(cells.texts) if text.casefold() in keys]
-    usual = cells.objects[max(blanks, key=cells.counts.__getitem__)] if blanks else None
-    return usual if isinstance(usual, str) else None
-
-
-def _category(name: str, cells: Cells, people: Ints, *, declared: bool) -> CategoryColumn:
-    blank_keys, exact_case = blank_words(cells.texts), declared or _case_matters(cells, people)
-    spellings: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for text, count in zip(cells.texts, cells.counts.tolist(), strict=True):
-        if word_key(text) not in blank_keys:
-            spellings[word_key(text, exact_case=exact_case)][text] += count
-    codes, keys = pd.factorize(
-        np.array([word_key(text, exact_case=exact_case) for text in cells.texts], object)
-    )
-    heads = zip(keys, count_people(codes[cells.index], people).tolist(), strict=False)
-    counts = {key: count for key, count in heads if key in spellings}
-    is_truth = tuple(sorted(map(word_key, counts))) in TRUTH_PAIRS
-    fewest = 1 if is_truth else int(np.clip(len(np.unique(people)) // 20, 2, RARE_BELOW))
-    common = sorted(key for key, count in counts.items() if count >= fewest)
-    if mixed := next((spellings[key] for key in common if len(spellings[key]) > 1), None):
-        remedy = "" if exact_case else " If case matters there, name the column with `categorical`."
-        notice(
-            f"Column {quoted(name)} has several spellings, such as {listed(mixed, 4)}; one is used.{remedy}"
-        )
-    levels = [spellings[key].most_common(1)[0][0] for key in common]
-    rare = {key: count for key, count in counts.items() if count < fewest}
-    rare_share = sum(rare.values()) / max(sum(counts.values()), 1)
-    if not declared and rare_share <= _MOSTLY and OTHER_TEXT not in levels and _is_open_text(rare, common):
-        levels.append(OTHER_TEXT)
-    blank = _usual_blank(cells, frozenset(blank_keys))
-    return CategoryColumn(name, levels, blank_keys, blank, exact_case, rare_share)
-
-
-def _case_matters(cells: Cells, people: Ints) -> bool:
-    """Whether short symbols that many people have differ by case alone, as the genotypes AA, Aa and aa do.
-
-    It is a habit of typing instead where the words are yes and no, or where each of several words varies so.
-    """
-    spellings: defaultdict[str, set[str]] = defaultdict(set)
-    for text in compress(cells.texts, count_people(cells.index, people) >= RARE_BELOW):
-        if word_key(text) not in NUMBER_BLANKS:
-            spellings[word_key(text)].add(word_key(text, exact_case=True))
-    varied = [key for key, texts in spellings.items() if len(texts) > 1]
-    is_habit = len(varied) == len(spellings) > 1 or any(key in pair for key in varied for pair in TRUTH_PAIRS)
-    is_short = all(len(key) <= _LONGEST_SYMBOL for key in spellings)
-    # No habit of typing gives AaBbCc.
-    words = (text for key in varied if key.isalpha() for text in spellings[key])
-    is_patterned = any(word not in (word.lower(), word.upper(), word.capitalize()) for word in words)
-    return is_patterned or (bool(varied) and is_short and not is_habit)
-
-
-def _is_open_text(rare: dict[str, int], common: list[str]) -> bool:
-    """Whether a column's rare texts, given with their counts, are written freely and are no categories."""
-    one_offs = sum(count == 1 for count in rare.values())
-    longest = max((len(key.split()) for key in common), default=0)
-    sentences = sum(len(key.split()) >= longest + _MORE_WORDS for key in rare)
-    return sentences >= _FEWEST_SENTENCES or one_offs >= max(
-        _FEWEST_ONE_OFFS, _ONE_OFF_SHARE * sum(rare.values())
-    )
