@@ -8,7 +8,7 @@ from fairmap import QuantileRepair, load
 
 def test_a_new_row_alone_in_a_batch_and_after_loading(tmp_path):
     table = two_groups([10, 20, 30], [110, 120, 130]).assign(hired=list("ynynyn"))
-    fitted = QuantileRepair(**ONTO_B, target="privileged", label="hired").fit(table)
+    fitted = QuantileRepair(**ONTO_B, target="privileged", label="hired", store_rows=True).fit(table)
     fitted.save(tmp_path / "map")
     for own in (fitted, load(tmp_path / "map")):
         assert own.transform({"group": "A", "x": 20}) == {"x": 120}

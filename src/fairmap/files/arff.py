@@ -33,7 +33,7 @@ def open_arff(path: Path, options: ReadOptions) -> Source:
                 yield frame_of(names, batch)
         except (arff.ArffException, ValueError, IndexError) as error:
             # The library leaves the place for a line's number open in its messages.
-            why = re.sub(r",? (at|in) line %d", "", getattr(error, "message", str(error))).rstrip(".")
+            why = re.sub(r",? (at|in) line %d", "", getattr(error, "message", None) or str(error)).rstrip(".")
             raise FairmapError(
                 f"{quoted(path, 200)} cannot be read as ARFF, at line {text.line:,}: {printable(why[:200])}."
             ) from None
