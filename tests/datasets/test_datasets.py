@@ -29,7 +29,7 @@ def served(tmp_path, monkeypatch):
 
 
 def test_a_download_is_checked_and_cached(served, monkeypatch):
-    with pytest.raises(FairmapError, match="true copy"):
+    with pytest.raises(FairmapError, match="Could not download and verify"):
         load_german()
     monkeypatch.setitem(downloads.CHECKSUMS, "statlog/german/german.data", hashlib.sha256(ROW).hexdigest())
     assert load_german()[["age", "credit"]].to_numpy().tolist() == [[7, "bad"]]

@@ -1,4 +1,4 @@
-"""Tables to try fairmap on: generated ones, and public ones that are downloaded."""
+"""Example datasets: synthetic tables (`make_*`) and public tables that are downloaded (`load_*`)."""
 
 from fairmap.datasets.downloads import load_adult, load_german
 from fairmap.datasets.loans import make_loans

@@ -1,4 +1,4 @@
-"""The simulated tables of two papers."""
+"""Synthetic datasets that reproduce the simulations of two papers on fairness."""
 
 import numpy as np
 import pandas as pd
@@ -6,16 +6,21 @@ from scipy.special import expit
 
 
 def make_lipton(rows: int = 2000, *, random_state: int | None = 0) -> pd.DataFrame:
-    """The hiring table of Lipton, Chouldechova and McAuley (2018). Only experience bears on hiring.
+    """Generate the synthetic hiring data of Lipton, Chouldechova and McAuley (2018).
+
+    Both `hair_length` and `work_experience` depend on `gender`. The label `hired` depends on work experience alone, so
+    hair length is a proxy for gender that has no effect on hiring.
 
     Parameters
     ----------
     rows : int, default=2000
-    random_state : int, default=0
+        The number of applicants. Half of them are men.
+    random_state : int or None, default=0
+        The random seed. None gives a different table on each call.
 
     Returns
     -------
-    pandas.DataFrame
+    pandas.DataFrame of shape (rows, 4)
 
     Examples
     --------
@@ -37,16 +42,22 @@ def make_lipton(rows: int = 2000, *, random_state: int | None = 0) -> pd.DataFra
 
 
 def make_gordaliza(rows: int = 1000, *, random_state: int | None = 0) -> pd.DataFrame:
-    """The simulation of Gordaliza et al. (2019): five normals, and a linear rule for each group's label.
+    """Generate the simulated data of Gordaliza et al. (2019).
+
+    The features `x1` to `x5` are independent normal variables within each group, and every mean is higher by 1 in
+    group 1 than in group 0. The label is 1 where ``1 + slopes[group] @ x > 0``, with different slopes in each group.
 
     Parameters
     ----------
     rows : int, default=1000
-    random_state : int, default=0
+        The number of rows. Group 0 gets 60% of them, and group 1 the rest.
+    random_state : int or None, default=0
+        The random seed. None gives a different table on each call.
 
     Returns
     -------
-    pandas.DataFrame
+    pandas.DataFrame of shape (rows, 7)
+        The five features, `group` and `label`.
 
     Examples
     --------
