@@ -67,7 +67,7 @@ def test_parts_with_other_kinds_of_string_are_one_table():
 
 def test_an_oversized_cell_and_too_many_small_groups_are_refused_with_the_true_cause():
     pd.DataFrame({"note": ["x" * 200_000]}).to_parquet("in.parquet")
-    with pytest.raises(FairmapError, match="'note' has a cell over the limit"):
+    with pytest.raises(FairmapError, match="'note' has a value over the limit"):
         read("in.parquet")
     pd.DataFrame({"town": [f"town {k % 30}" for k in range(500)], "x": 1}).to_csv("in.csv", index=False)
     assert (

@@ -165,8 +165,8 @@ def test_a_sheet_is_chosen_by_name(in_folder):
     [
         ("in.csv", "", "empty"),
         ("in.csv", CLEAN + "Total" + ",9" * 14, "starts with 'Total'"),
-        ("in.csv", CLEAN + "male,1\n", "Line 242 has 2 cell(s)"),
-        ("in.csv", CLEAN + BODY.split("\n")[0] + ",extra\n", "Line 242 has 16 cell(s)"),
+        ("in.csv", CLEAN + "male,1\n", "Line 242 has 2 value(s)"),
+        ("in.csv", CLEAN + BODY.split("\n")[0] + ",extra\n", "Line 242 has 16 value(s)"),
         ("in.csv", CLEAN.replace(",yes\n", ',"yes\n', 1), "opens a quote"),
         ("in.csv", b"\x00\x01\x02" * 99, "--encoding"),
         ("in.csv", "a,b\n1," + "x" * 200_000, "limit of 131,072 characters"),

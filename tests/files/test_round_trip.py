@@ -59,7 +59,7 @@ def test_a_large_file_loses_no_row_where_the_quick_reader_hands_over(oddity, tmp
 
 def test_a_ragged_row_far_down_is_named(tmp_path):
     (tmp_path / "in.csv").write_text("n,w\n" + "12345,word\n" * 200_000 + "1\n")
-    with pytest.raises(FairmapError, match="Line 200,002 has 1 cell"):
+    with pytest.raises(FairmapError, match="Line 200,002 has 1 value"):
         open_table(tmp_path / "in.csv").read()
 
 

@@ -1,1 +1,1 @@
-"""Files to frames and back."""
+"""Read files into pandas data frames, and write data frames to files. `formats` is the entry point."""

@@ -1,4 +1,4 @@
-"""Find the column names at the top of a text file or a sheet, under any title or second header."""
+"""Find the row of column names in a text file or a spreadsheet, skipping titles, extra header rows and units."""
 
 import re
 from collections import Counter
@@ -10,115 +10,162 @@ from fairmap.files.source import ReadOptions
 from fairmap.limits import MOST_COLUMNS
 from fairmap.messages import FairmapError, listed, notice
 
-HEAD_ROWS = 200  # looked at to tell names from data
+#: The number of rows at the top of a file that are examined to distinguish column names from data.
+HEAD_ROWS = 200
+# Text that looks like a number or a date: digits and punctuation, with an optional exponent or ISO time.
 _AMOUNT = re.compile(r"\W{0,3}\d[\d\W]*(?:[eET][-+]?\d[\d\W]*Z?)?")
-_MOST_HEADERS = 3  # rows of names, one above another
+# The most rows of column names that are recognised one above another. The lowest of them supplies the names.
+_MOST_HEADERS = 3
 
-#: A line's number and its cells.
+#: A row of a file: the number of the line on which it starts, and its values.
 Record = tuple[int, list[Any]]
 
 
 @dataclass(frozen=True)
 class Heading:
+    """The column names of a file, and the line after which its data starts."""
+
     names: list[str]
-    line: int  # the last that holds no data
-    origin: str  # of the names, for messages
-    written_names: dict[str, str] = field(default_factory=dict)  # of the columns that share one
+    # The number of the last line before the data.
+    line: int
+    # Where the names came from, such as "line 3", for error messages.
+    origin: str
+    # For columns that share a name: the unique name that each was given -> the name in the file.
+    written_names: dict[str, str] = field(default_factory=dict)
 
     def fitted(self, record: Record) -> list[Any]:
-        """A row's cells, without empty ones past the last column."""
-        line, cells = record
-        if len(cells) < len(self.names) or (
-            len(cells) > len(self.names) and filled(cells[len(self.names) :])
+        """Return exactly one value for each column, dropping empty values past the last column.
+
+        Raises FairmapError if the row has too few values, or has non-empty values past the last column.
+        """
+        line, values = record
+        if len(values) < len(self.names) or (
+            len(values) > len(self.names) and filled(values[len(self.names) :])
         ):
             raise FairmapError(
-                f"Line {line:,} has {len(cells):,} cell(s), but {self.origin} names {len(self.names):,} "
-                "columns. "
-                "Correct or remove that line, and put quotes around a cell that holds the separator. "
-                "If the names or the separator were misread, pass `header_line`, `names` or `separator`."
+                f"Line {line:,} has {len(values):,} value(s), "
+                f"but {self.origin} names {len(self.names):,} columns. Correct or remove that line, "
+                "and put quotes around any value that contains the separator. If the column "
+                "names or the separator were misread, pass `header_line`, `names` or `separator`."
             )
-        return cells[: len(self.names)]
+        return values[: len(self.names)]
 
 
-def filled(cells: Sequence[Any]) -> bool:
-    return any(not isinstance(cell, str) or cell.strip() for cell in cells)
+def filled(values: Sequence[Any]) -> bool:
+    """Return whether any of the values is something other than empty text or whitespace."""
+    return any(not isinstance(value, str) or value.strip() for value in values)
 
 
 def find_heading(head: Sequence[Record], options: ReadOptions) -> Heading:
-    """`head` is the first rows that are not empty, as text."""
+    """Return the `Heading` of a file, given its first non-empty rows as text.
+
+    `options.header_line` and `options.names` override the detection. A notice reports any title or row of units that is
+    skipped.
+    """
     if not head:
         raise FairmapError("The file holds no table: it is empty.")
-    rows = [[cell.strip() for cell in cells] for _, cells in head]
+    rows = [[value.strip() for value in values] for _, values in head]
     lines = [line for line, _ in head]
     if options.header_line is None:
-        first = _under_titles(rows, has_header=options.names is None)
-        place = _names_row(rows, first, options.names, lines[first])
+        first = _first_row_after_titles(rows, has_header=options.names is None)
+        header_row = _names_row(rows, first, options.names, lines[first])
     elif options.header_line in lines:
-        place = first = lines.index(options.header_line)
+        header_row = first = lines.index(options.header_line)
     else:
-        raise FairmapError(f"`header_line={options.header_line}` is empty, or too far down the file.")
-    top = first if place is None else place
+        raise FairmapError(
+            f"`header_line={options.header_line}` points to a line that is empty, or is not among the "
+            f"first {HEAD_ROWS} rows of the file. Give the number of the line that holds the column names."
+        )
+    top = first if header_row is None else header_row
     if top and options.header_line is None:
-        notice(f"Skipped the heading above line {lines[top]}. If that is wrong, pass `header_line`.")
+        notice(
+            f"Skipped the lines above line {lines[top]}, because they look like a title or an extra header. "
+            "If that is wrong, give the line of the column names with `header_line`."
+        )
 
     if options.names is not None:
-        heading = Heading(list(options.names), lines[top] - (place is None), "`names`")
+        # If the file has no header row, its top row is already data.
+        line_before_data = lines[top] - 1 if header_row is None else lines[top]
+        heading = Heading(list(options.names), line_before_data, "`names`")
     else:
         heading = Heading(_trimmed(rows[top]), lines[top], f"line {lines[top]}")
-    if place is not None and place + 1 < len(rows) and _is_units(rows[place + 1]):
-        notice(f"Skipped line {lines[place + 1]}, which holds only units.")
-        heading = replace(heading, line=lines[place + 1])
+    if header_row is not None and header_row + 1 < len(rows) and _is_units(rows[header_row + 1]):
+        notice(f"Skipped line {lines[header_row + 1]}, which holds only units of measurement.")
+        heading = replace(heading, line=lines[header_row + 1])
     if len(heading.names) > MOST_COLUMNS:
-        raise FairmapError(f"The table has {len(heading.names):,} columns; the limit is {MOST_COLUMNS:,}.")
-    return _numbered(heading)
+        raise FairmapError(
+            f"The table has {len(heading.names):,} columns; the limit is {MOST_COLUMNS:,}. "
+            "Remove some columns."
+        )
+    return _with_unique_names(heading)
 
 
-def _numbered(heading: Heading) -> Heading:
-    """No column keeps a name that several have, so that an option cannot mean the wrong one."""
-    counts, seen, names = Counter(heading.names), Counter[str](), []
+def _with_unique_names(heading: Heading) -> Heading:
+    """Make duplicate column names unique, as "pay (1 of 2)" and "pay (2 of 2)".
+
+    No column keeps the shared name, so an option that uses that name cannot silently select the wrong column.
+    """
+    counts = Counter(heading.names)
+    seen = Counter[str]()
+    names = []
     for name in heading.names:
         seen[name] += 1
         names.append(name if counts[name] == 1 else f"{name} ({seen[name]} of {counts[name]})".lstrip())
     written = {new: old for new, old in zip(names, heading.names, strict=True) if new != old}
     if written:
-        notice(f"Several columns share a name, so options know them as {listed(written, 6)}.")
+        notice(f"Several columns share a name. In options, refer to them as {listed(written, 6)}.")
     return replace(heading, names=names, written_names=written)
 
 
 def _is_units(row: list[str]) -> bool:
-    return all(re.fullmatch(r"(\(\D*\)|\[\D*\]|-)?", cell) for cell in row)
+    """Return whether every value in the row is empty, a dash, or a unit in brackets such as "(kg)" or "[cm]"."""
+    return all(re.fullmatch(r"(\(\D*\)|\[\D*\]|-)?", value) for value in row)
 
 
 def _trimmed(row: list[str]) -> list[str]:
-    return row[: max(k for k, cell in enumerate(row) if cell) + 1]
+    """Return the row without its trailing empty values."""
+    return row[: max(k for k, value in enumerate(row) if value) + 1]
 
 
-def _under_titles(rows: Sequence[list[str]], *, has_header: bool) -> int:
-    """The first row that is no title."""
+def _first_row_after_titles(rows: Sequence[list[str]], *, has_header: bool) -> int:
+    """Return the index of the first row that is neither a title nor a comment, or 0 if there is no such row.
+
+    A title fills at most half of the table's width, which is the most common width in the later half of `rows`.
+    """
     width = Counter(len(_trimmed(row)) for row in rows[len(rows) // 2 :]).most_common(1)[0][0]
     for k, row in enumerate(rows):
-        cells = sum(map(bool, row))
+        n_filled = sum(map(bool, row))
         is_comment = row[0].startswith("#") and len(row) != width
-        # With no header to come, a row that is nearly blank may be a person's.
-        is_sparse = (cells <= width / 2 or cells == 1 < width) and (has_header or len(row) < width)
+        # In a file without a header, a mostly empty row of full width may be data with many missing values.
+        is_sparse = (n_filled <= width / 2 or n_filled == 1 < width) and (has_header or len(row) < width)
         if not is_sparse and not is_comment:
             return k
     return 0
 
 
 def _names_row(rows: Sequence[list[str]], first: int, names: Sequence[str] | None, line: int) -> int | None:
-    """The last of the top rows that is unlike the data in every column that has a pattern."""
+    """Return the index of the row of column names, or None if `names` is given and the file has no such row.
+
+    The search starts at `rows[first]`, which is on line `line` of the file. A row is a header if it differs from the
+    data below it in every column that `_likeness` can judge. Of several consecutive headers, the last is used. If there
+    is none and `names` is not given, `rows[first]` is used, unless it clearly looks like data, which is an error.
+    """
     likeness = [
         _likeness(rows[k], rows[k + 1 :]) for k in range(first, min(first + _MOST_HEADERS, len(rows)))
     ]
-    headers = next((k for k, like in enumerate(likeness) if len(like) < 2 or any(like)), len(likeness))
-    last = first + max(headers, 1) - 1
+    n_headers = next(
+        (k for k, resembles in enumerate(likeness) if len(resembles) < 2 or any(resembles)), len(likeness)
+    )
+    last = first + max(n_headers, 1) - 1
     if names is not None:
-        return last if headers or rows[first] == list(names) else None
+        return last if n_headers or rows[first] == list(names) else None
+    # pandas writes the names 0, 1, 2, ... for unnamed columns. They look like data, but they are a header.
     is_numbered = _trimmed(rows[first]) == [str(k) for k in range(len(_trimmed(rows[first])))]
+    # The row is suspect if it resembles the data in at least 80% of the columns that can be judged.
     if len(likeness[0]) >= 2 and sum(likeness[0]) >= 0.8 * len(likeness[0]) and not is_numbered:
-        # Years make fair names; a category that recurs below does not.
-        words = [cell for cell in rows[first] if cell and not _AMOUNT.fullmatch(cell)]
+        # A header may mix words with numbers, such as years. The row is refused only if it has no words at all, or if
+        # one of its words occurs again in the same column, as a category would.
+        words = [value for value in rows[first] if value and not _AMOUNT.fullmatch(value)]
         if not words or _recurs(rows[first], rows[first + 1 :], words):
             raise FairmapError(
                 f"Line {line} looks like data, not like column names. Name the columns with `names`, "
@@ -128,24 +175,32 @@ def _names_row(rows: Sequence[list[str]], first: int, names: Sequence[str] | Non
 
 
 def _recurs(row: list[str], below: Sequence[list[str]], words: Sequence[str]) -> bool:
+    """Return whether one of the `words` of `row` occurs again in the same column of a different row below."""
     return any(
-        name == cell in words
+        name == value in words
         for other in below
         if other != row
-        for name, cell in zip(row, other, strict=False)
+        for name, value in zip(row, other, strict=False)
     )
 
 
 def _likeness(row: list[str], below: Sequence[list[str]]) -> list[bool]:
-    """For each column of amounts or of a few categories: whether the row's cell could be one of them."""
+    """Return whether each value of `row` resembles the values in the same column of the rows `below`.
+
+    Only two kinds of column can be judged: those that are at least 60% numbers or dates, and categorical ones, which
+    have at most half as many distinct values as rows. Other columns, and those with fewer than 3 values, get no entry
+    in the list.
+    """
     likeness = []
-    for j, cell in enumerate(_trimmed(row)):
+    for j, value in enumerate(_trimmed(row)):
         column = [other[j].casefold() for other in below if j < len(other) and other[j] and other != row]
         if len(column) < 3:
             continue
         if sum(bool(_AMOUNT.fullmatch(text)) for text in column) >= 0.6 * len(column):
-            is_word = any(map(str.isalpha, cell)) and not _AMOUNT.fullmatch(cell)
-            likeness.append((bool(cell) and not is_word) or cell.casefold() in column or (j > 0 and not cell))
+            is_word = any(map(str.isalpha, value)) and not _AMOUNT.fullmatch(value)
+            likeness.append(
+                (bool(value) and not is_word) or value.casefold() in column or (j > 0 and not value)
+            )
         elif len(set(column)) <= len(column) / 2:
-            likeness.append(cell.casefold() in column or not cell)
+            likeness.append(value.casefold() in column or not value)
     return likeness

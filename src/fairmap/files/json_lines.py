@@ -1,4 +1,4 @@
-"""JSON Lines: one record a line."""
+"""Read and write JSON Lines, in which each line is a JSON object that holds one row."""
 
 import json
 import re
@@ -16,10 +16,15 @@ from fairmap.files.values import as_objects, as_text, frame_of
 from fairmap.limits import MOST_CELL_CHARACTERS
 from fairmap.messages import FairmapError, listed
 
+# Chunks have a fixed number of rows, because the number of columns is not known before the records are read.
 _CHUNK_ROWS = 50_000
 
 
 def open_json_lines(path: Path, options: ReadOptions) -> Source:
+    """Open a JSON Lines file as a `Source`.
+
+    Each chunk has a column for every key seen so far, so a later chunk may have more columns than an earlier one.
+    """
     encoding = encoding_of(path, options.encoding)
 
     def frames() -> Iterator[pd.DataFrame]:
@@ -35,29 +40,33 @@ def open_json_lines(path: Path, options: ReadOptions) -> Source:
 
 
 def _record(number: int, line: str) -> dict[str, Any]:
+    """Parse the text of line `number` as a dict, or raise a FairmapError that says what is wrong with the line."""
     try:
-        record = json.loads(line, object_pairs_hook=_once_each)
+        record = json.loads(line, object_pairs_hook=_without_duplicate_keys)
     except (ValueError, RecursionError) as error:
-        record = getattr(error, "msg", str(error))
+        problem = getattr(error, "msg", str(error))
     else:
         if isinstance(record, dict):
-            cells = record.values() if len(line) > MOST_CELL_CHARACTERS else ()
-            if any(len(str(cell)) > MOST_CELL_CHARACTERS for cell in cells):
+            values = record.values() if len(line) > MOST_CELL_CHARACTERS else ()
+            if any(len(str(value)) > MOST_CELL_CHARACTERS for value in values):
                 raise FairmapError(
-                    f"Line {number:,} has a cell over the limit of {MOST_CELL_CHARACTERS:,} characters."
+                    f"Line {number:,} has a value over the limit of {MOST_CELL_CHARACTERS:,} characters. "
+                    "Shorten or remove that value."
                 )
             return record
-        record = "it has no names"
+        problem = "it is valid JSON, but not an object with column names as keys"
     raise FairmapError(
-        f'Line {number:,} is not a JSON record such as {{"age": 40}}: {record}. Write one a line.'
+        f'Line {number:,} is not a JSON record such as {{"age": 40}}: {problem}. '
+        "Write one JSON object on each line."
     )
 
 
-def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _without_duplicate_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Build a dict from a JSON object's pairs. Refuse a duplicate key, of which `json` would keep only the last."""
     if len(record := dict(pairs)) < len(pairs):
-        raise ValueError(
-            f"it has {listed(k for k, n in Counter(k for k, _ in pairs).items() if n > 1)} twice"
-        )
+        key_counts = Counter(key for key, _ in pairs)
+        duplicates = [key for key, count in key_counts.items() if count > 1]
+        raise ValueError(f"it has the key {listed(duplicates)} twice")
     return record
 
 
@@ -72,19 +81,21 @@ def write_json_lines(path: Path, frames: Iterable[pd.DataFrame], annotations: An
 
 
 def _line(record: dict[str, Any]) -> str:
+    """Serialise one row as JSON, or raise a FairmapError that names the columns with an infinity or a NaN."""
     try:
-        return json.dumps(record, ensure_ascii=False, allow_nan=False, default=_plain)
+        return json.dumps(record, ensure_ascii=False, allow_nan=False, default=_json_fallback)
     except ValueError:
         names = (
             name
-            for name, cell in record.items()
-            if re.search("Infinity|NaN", json.dumps(cell, default=_plain))
+            for name, value in record.items()
+            if re.search("Infinity|NaN", json.dumps(value, default=_json_fallback))
         )
         raise FairmapError(
-            f"Column {listed(names)} holds an infinite or undefined number, which JSON cannot. Make it blank, or write "
-            "a .csv or .parquet file instead."
+            f"Column {listed(names)} holds an infinite or undefined number, which JSON cannot represent. "
+            "Make that value blank, or write a .csv or .parquet file instead."
         ) from None
 
 
-def _plain(value: object) -> object:
+def _json_fallback(value: object) -> object:
+    """Convert a value that `json` cannot serialise: a Decimal becomes a float, and anything else becomes text."""
     return float(value) if isinstance(value, Decimal) else as_text(value)

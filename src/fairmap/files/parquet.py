@@ -1,4 +1,4 @@
-"""Parquet files, and folders of them as `pyarrow.dataset` reads those. Every column keeps its type."""
+"""Read and write Parquet, keeping every column's type. A folder is read by the rules of `pyarrow.dataset`."""
 
 import json
 import re
@@ -20,16 +20,18 @@ from fairmap.limits import MOST_CELL_CHARACTERS
 from fairmap.messages import FairmapError, listed, notice, quoted
 
 _ENDINGS = (".parquet", ".pq", ".parq")
+# Glob patterns for the files that identify a Delta, Iceberg or Hudi table. The keys are used in an error message.
 _TABLE_LOGS = {
     "a Delta": "_delta_log/*.json",
     "an Iceberg": "metadata/*.metadata.json*",
     "a Hudi": ".hoodie/hoodie.properties",
 }
-_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")  # the user never saw it as a column
+# The names under which pandas and Dask store an unnamed index. It is dropped, since users never saw it as a column.
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 def from_arrow(table: pa.Table) -> pd.DataFrame:
-    """Each column keeps its Arrow type, except that a dictionary becomes a categorical."""
+    """Convert an Arrow table to pandas with Arrow-backed dtypes, except that dictionary columns become categoricals."""
     return table.to_pandas(
         ignore_metadata=True,
         types_mapper=lambda kind: None if pa.types.is_dictionary(kind) else pd.ArrowDtype(_editable(kind)),
@@ -37,33 +39,36 @@ def from_arrow(table: pa.Table) -> pd.DataFrame:
 
 
 def _editable(kind: pa.DataType) -> pa.DataType:
-    return (
-        pa.large_string()
-        if pa.types.is_string_view(kind)
-        else pa.large_binary()
-        if pa.types.is_binary_view(kind)
-        else kind
-    )
+    """Replace Arrow's string and binary view types, which pandas cannot modify, with the equivalent large types."""
+    if pa.types.is_string_view(kind):
+        return pa.large_string()
+    if pa.types.is_binary_view(kind):
+        return pa.large_binary()
+    return kind
 
 
 @dataclass(frozen=True)
 class Part:
-    """One file of a table."""
+    """One Parquet file of a table that may be spread over many files."""
 
     path: Path
     rows: int
-    keys: Mapping[str, Any]  # the values that its folders' names give, as in dept=sales
-    schema: pa.Schema  # of the whole table
+    keys: Mapping[str, Any]  # The file's partition values, from folder names such as dept=sales.
+    schema: pa.Schema  # The unified schema of the whole table, which may have columns that this file lacks.
 
     def tables(self, names: Sequence[str] | None = None) -> Iterator[pa.Table]:
-        """Columns are matched by name, and one that the file lacks is blank."""
+        """Yield the file's rows in chunks, in the whole table's schema, with only the columns `names` if given.
+
+        Columns are matched by name. A column that the file lacks is filled with its partition value, or else with
+        nulls.
+        """
         schema = self.schema if names is None else pa.schema(map(self.schema.field, names))
         with pq.ParquetFile(self.path, pre_buffer=False) as file:
-            own = [name for name in file.schema_arrow.names if name in schema.names]
-            for batch in file.iter_batches(chunk_rows(len(schema)), columns=own):
+            stored_names = [name for name in file.schema_arrow.names if name in schema.names]
+            for batch in file.iter_batches(chunk_rows(len(schema)), columns=stored_names):
                 columns = [
                     batch[name]
-                    if name in own
+                    if name in stored_names
                     else pa.repeat(pa.scalar(self.keys.get(name), kind), len(batch))
                     for name, kind in zip(schema.names, schema.types, strict=True)
                 ]
@@ -71,93 +76,128 @@ class Part:
 
 
 def _within_limits(table: pa.Table) -> pa.Table:
+    """Return the table unchanged, or raise FairmapError if a text value is longer than the limit."""
     for name, column in zip(table.column_names, table.columns, strict=True):
-        for cells in (getattr(chunk, "dictionary", chunk) for chunk in column.chunks):
-            is_text = pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
-            if is_text and (pc.max(pc.utf8_length(cells)).as_py() or 0) > MOST_CELL_CHARACTERS:
+        for values in (getattr(chunk, "dictionary", chunk) for chunk in column.chunks):
+            is_text = pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
+            if is_text and (pc.max(pc.utf8_length(values)).as_py() or 0) > MOST_CELL_CHARACTERS:
                 raise FairmapError(
-                    f"Column {quoted(name)} has a cell over the limit of {MOST_CELL_CHARACTERS:,} characters."
+                    f"Column {quoted(name)} has a value over the limit of "
+                    f"{MOST_CELL_CHARACTERS:,} characters. Shorten or remove that value."
                 )
     return table
 
 
 def parts_of(path: Path) -> list[Part]:
-    """In natural order, so that part.10 follows part.9. Names that start with a dot or an underscore are hidden."""
+    """Return a `Part` for the Parquet file at `path`, or one for each Parquet file in the folder at `path`.
+
+    All the parts share one schema, which unifies the files' schemas and adds the partition columns. Files come in
+    natural order, so part.10 follows part.9. Names that start with a dot or an underscore are ignored.
+    """
     keys = _partition_keys(path) if path.is_dir() else {path: {}}
     footers = {file: pq.read_metadata(file) for file in keys}
     schemas = [footer.schema.to_arrow_schema() for footer in footers.values()]
-    if twice := [name for name in schemas[0].names if schemas[0].names.count(name) > 1]:
-        raise FairmapError(f"More than one column is named {quoted(twice[0])}. Give each its own name.")
-    # A column that only some files hold as a categorical is a plain one.
+    if duplicates := [name for name in schemas[0].names if schemas[0].names.count(name) > 1]:
+        raise FairmapError(
+            f"More than one column is named {quoted(duplicates[0])}. Give each column a unique name."
+        )
+    # A column that is dictionary-encoded in only some files is decoded in all, so that the schemas can be unified.
     plain = {field.name for schema in schemas for field in schema if not pa.types.is_dictionary(field.type)}
     schemas = [
-        pa.schema([_decoded(f) if f.name in plain else f for f in each], each.metadata) for each in schemas
+        pa.schema([_decoded(f) if f.name in plain else f for f in file_schema], file_schema.metadata)
+        for file_schema in schemas
     ]
     try:
         unified = pa.unify_schemas(schemas, promote_options="permissive")
     except pa.ArrowException as error:
         raise FairmapError(
-            f"The files in {quoted(path, 200)} give a column two types: {quoted(error, 200)}."
+            f"The files in {quoted(path, 200)} store the same column with incompatible types: "
+            f"{quoted(error, 200)}. Give the column one type in all the files."
         ) from None
     fields = [field for field in unified if not _UNNAMED_INDEX.fullmatch(field.name)]
-    for name in dict.fromkeys(name for own in keys.values() for name in own if name not in unified.names):
-        # A folder named 007 holds a code.
-        is_whole = all(re.fullmatch(r"-?[1-9]\d{0,8}|0", own.get(name) or "0") for own in keys.values())
-        fields.append(pa.field(name, pa.int32() if is_whole else pa.string()))
-        for own in keys.values():
-            own[name] = int(own[name]) if is_whole and own.get(name) else own.get(name)
+    for name in dict.fromkeys(
+        name for file_keys in keys.values() for name in file_keys if name not in unified.names
+    ):
+        # A partition column becomes int32 only if every value is a plain integer of at most 9 digits. A value such as
+        # 007 is a code, and stays text to keep its leading zeros.
+        is_integer = all(
+            re.fullmatch(r"-?[1-9]\d{0,8}|0", file_keys.get(name) or "0") for file_keys in keys.values()
+        )
+        fields.append(pa.field(name, pa.int32() if is_integer else pa.string()))
+        for file_keys in keys.values():
+            file_keys[name] = (
+                int(file_keys[name]) if is_integer and file_keys.get(name) else file_keys.get(name)
+            )
     schema = pa.schema([field.with_nullable(True) for field in fields], unified.metadata)
-    return [Part(file, footers[file].num_rows, own, schema) for file, own in keys.items()]
+    return [Part(file, footers[file].num_rows, file_keys, schema) for file, file_keys in keys.items()]
 
 
 def _decoded(field: pa.Field) -> pa.Field:
+    """Return the field with a dictionary type replaced by the type of its values."""
     return field.with_type(
         _editable(field.type.value_type if pa.types.is_dictionary(field.type) else field.type)
     )
 
 
 def _partition_keys(folder: Path) -> dict[Path, dict[str, Any]]:
-    import pyarrow.dataset as ds  # slow to import
+    """Return the folder's Parquet files in natural order, each with its Hive partition values as {column: text}."""
+    import pyarrow.dataset as ds  # Imported here because it is slow to import.
 
-    found = [Path(file) for file in ds.dataset(folder, pa.schema([]), "parquet").files]
-    files = [file for file in found if file.suffix.lower() in _ENDINGS or _starts_as_parquet(file)]
+    all_files = [Path(file) for file in ds.dataset(folder, pa.schema([]), "parquet").files]
+    files = [file for file in all_files if file.suffix.lower() in _ENDINGS or _starts_as_parquet(file)]
     if not files:
-        raise FairmapError(f"{quoted(folder, 200)} is a folder with no .parquet file in it. Name a table.")
-    _refuse_logged_table(files)
-    if len(files) < len(found):
-        notice(
-            f"Skipped {listed((file.name for file in found if file not in files), 5)}, which is not Parquet."
+        raise FairmapError(
+            f"{quoted(folder, 200)} is a folder with no .parquet file in it. "
+            "Give the path of a data file, or of a folder of Parquet files."
         )
+    _refuse_logged_table(files)
+    if len(files) < len(all_files):
+        skipped = [file.name for file in all_files if file not in files]
+        notice(f"Skipped the files that are not Parquet: {listed(skipped, 5)}.")
     files.sort(
         key=lambda file: [
             int(word) if k % 2 else word for k, word in enumerate(re.split(r"([0-9]+)", str(file)))
         ]
     )
-    places = {file: file.relative_to(folder).as_posix() for file in files}
-    names = dict.fromkeys(name for place in places.values() for name in re.findall(r"([^/=]+)=[^/]*/", place))
+    relative_paths = {file: file.relative_to(folder).as_posix() for file in files}
+    names = dict.fromkeys(
+        name
+        for relative_path in relative_paths.values()
+        for name in re.findall(r"([^/=]+)=[^/]*/", relative_path)
+    )
     hive = ds.HivePartitioning(pa.schema([(unquote(name), pa.string()) for name in names]))
-    return {file: ds.get_partition_keys(hive.parse(place)) for file, place in places.items()}
+    return {
+        file: ds.get_partition_keys(hive.parse(relative_path))
+        for file, relative_path in relative_paths.items()
+    }
 
 
 def _refuse_logged_table(files: Sequence[Path]) -> None:
-    """Such a table keeps its deleted and outdated rows in old files, and only its log says which files count."""
+    """Raise FairmapError if the files belong to a Delta, Iceberg or Hudi table.
+
+    Such a table keeps deleted and outdated rows in old files, and only its transaction log says which files are
+    current.
+    """
     for folder in sorted({folder for file in files for folder in file.absolute().parents}):
         for kind, log in _TABLE_LOGS.items():
             if any(folder.glob(log)):
                 raise FairmapError(
-                    f"{quoted(folder, 200)} holds {kind} table, whose Parquet files may still hold deleted rows. "
-                    "Export its current rows to plain Parquet or CSV, and name that file."
+                    f"{quoted(folder, 200)} holds {kind} table, whose Parquet files may still hold "
+                    "deleted rows. Export its current rows to plain Parquet or CSV, and name that file."
                 )
 
 
 def _starts_as_parquet(path: Path) -> bool:
-    """Hive and Athena give their files no ending."""
+    """Check for Parquet's magic bytes. Hive and Athena write Parquet files that have no extension."""
     with path.open("rb") as file:
         return file.read(4) == b"PAR1"
 
 
 def frames_of(parts: Sequence[Part], names: Sequence[str] | None = None) -> Iterator[pd.DataFrame]:
-    """Small files are gathered into chunks of the usual size."""
+    """Yield the rows of all the parts as data frames, merging small files into chunks of up to the usual size.
+
+    `names` selects columns. At least one frame is yielded, even if the table has no rows.
+    """
     schema = parts[0].schema if names is None else pa.schema(map(parts[0].schema.field, names))
     pending = schema.empty_table()
     for table in (table for part in parts for table in part.tables(names)):
@@ -169,13 +209,15 @@ def frames_of(parts: Sequence[Part], names: Sequence[str] | None = None) -> Iter
 
 
 def open_parquet(path: Path, options: ReadOptions) -> Source:
+    """Open a Parquet file or folder as a `Source`, keeping the pandas dtypes that its metadata records."""
     parts = parts_of(path)
     columns = (parts[0].schema.pandas_metadata or {}).get("columns", [])
-    # A categorical's entry counts its categories, and its Arrow type says all that is needed.
+    # The metadata of a categorical is not kept: it includes the number of categories, which may change, and the Arrow
+    # dictionary type is enough to restore the dtype.
     types = {
-        c["name"]: c
-        for c in columns
-        if c.get("name") == c.get("field_name") and c["pandas_type"] != "categorical"
+        entry["name"]: entry
+        for entry in columns
+        if entry.get("name") == entry.get("field_name") and entry["pandas_type"] != "categorical"
     }
     return Source(
         f"{len(parts):,} Parquet file(s)",
@@ -187,7 +229,10 @@ def open_parquet(path: Path, options: ReadOptions) -> Source:
 def write_parquet(
     path: Path, frames: Iterable[pd.DataFrame], annotations: Annotations, schema: pa.Schema | None = None
 ) -> None:
-    """`schema` is that of the folder's other files."""
+    """Write the frames to one Parquet file, casting all of them to a single schema.
+
+    Pass `schema` when the file must match the other files of a folder. By default, the first frame decides the schema.
+    """
     with ExitStack() as stack:
         writer = None
         for frame in frames:
@@ -199,12 +244,17 @@ def write_parquet(
                 writer.write_table(table.cast(writer.schema))
             except (pa.ArrowException, ValueError) as error:
                 raise FairmapError(
-                    f"A column changes its type far down the table ({error}). Write a .csv file instead."
+                    f"A column changes its type partway through the table ({error}), "
+                    "but Parquet needs one type for each column. Write a .csv file instead."
                 ) from None
 
 
 def _for_pandas(schema: pa.Schema, annotations: Annotations) -> pa.Schema:
-    """With the pandas types of the columns that are written, such as Int64, and no other metadata of the input."""
+    """Return the schema with metadata from which pandas restores the input's dtypes, such as Int64.
+
+    Only the columns being written get an entry, and an integer dtype is dropped if its column no longer holds integers.
+    No other metadata of the input is copied.
+    """
     columns = [
         entry
         for field in schema
@@ -216,11 +266,12 @@ def _for_pandas(schema: pa.Schema, annotations: Annotations) -> pa.Schema:
 
 
 def _column(series: pd.Series) -> pa.Array:
+    """Convert a column to an Arrow array, falling back to strings if its values have no common Arrow type."""
     try:
         array = pa.array(series, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # words among numbers, as a sheet may have
+    except (pa.ArrowException, OverflowError):  # For example, a spreadsheet column of words and numbers.
         return as_strings(series)
     if pa.types.is_dictionary(array.type):
-        # The next chunk may have more categories than a narrow index could number.
+        # Use 32-bit indices, because a later chunk may have more categories than a narrower type can index.
         return array.cast(pa.dictionary(pa.int32(), array.type.value_type, array.type.ordered))
     return array

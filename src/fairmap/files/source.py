@@ -1,4 +1,4 @@
-"""What every file format offers: a table's rows, a chunk at a time."""
+"""The interface that every file reader implements: a `Source`, which yields a table's rows in chunks."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,12 +13,13 @@ from fairmap.messages import FairmapError
 
 T = TypeVar("T")
 
-_CHUNK_CELLS = 2_000_000  # bounds the memory of streaming
+# The number of values (rows times columns) in one chunk. It bounds the memory used while a file is streamed.
+_CHUNK_CELLS = 2_000_000
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """The user's word on what a file leaves open."""
+    """The user's settings for reading a file. A setting that is None is detected from the file."""
 
     names: Sequence[str] | None = None
     header_line: int | None = None
@@ -30,32 +31,47 @@ class ReadOptions:
 
 @dataclass(frozen=True)
 class Annotations:
-    """What a file says of its columns beside their cells, by column. An output keeps what its format can hold."""
+    """Column metadata from an input file. An output keeps as much of it as its format can hold.
 
-    written_names: Mapping[str, str] = field(default_factory=dict)  # where several columns share one
-    pandas_types: Mapping[str, Any] = field(default_factory=dict)  # from a Parquet file's metadata
-    titles: Mapping[str, str] = field(default_factory=dict)  # Stata's and SPSS's variable labels
+    Every mapping is keyed by column name.
+    """
+
+    # The name in the file, for columns that were renamed because they shared a name.
+    written_names: Mapping[str, str] = field(default_factory=dict)
+    # The entries of a Parquet file's pandas metadata.
+    pandas_types: Mapping[str, Any] = field(default_factory=dict)
+    # Variable labels, which describe a column in a Stata, SPSS or SAS file.
+    titles: Mapping[str, str] = field(default_factory=dict)
+    # Value labels, as {code: label}.
     value_labels: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
-    read_as_labels: frozenset[str] = (
-        frozenset()
-    )  # the columns whose cells are those labels, and not the codes
-    package: str = ""  # "stata", "spss" or "sas", in whose terms the formats and the missing values are given
+    # The columns in which codes were replaced by their value labels on reading.
+    read_as_labels: frozenset[str] = frozenset()
+    # The package that the file is for: "stata", "spss" or "sas". `formats` and `missing_values` use its notation.
+    package: str = ""
+    # Display formats, such as "%td" for a Stata date.
     formats: Mapping[str, str] = field(default_factory=dict)
-    measures: Mapping[str, str] = field(default_factory=dict)  # SPSS's nominal, ordinal or scale
-    missing_values: Mapping[str, list[Any]] = field(default_factory=dict)  # as pyreadstat gives them
-    keeps_unused_labels: bool = True  # of the columns that are read as labels
+    # SPSS measurement levels: nominal, ordinal or scale.
+    measures: Mapping[str, str] = field(default_factory=dict)
+    # Declared missing values, in the form that pyreadstat returns.
+    missing_values: Mapping[str, list[Any]] = field(default_factory=dict)
+    # Whether a column in `read_as_labels` is written with all its value labels, or only those that occur in its rows.
+    keeps_unused_labels: bool = True
 
 
 @dataclass(frozen=True)
 class Source:
+    """An opened table, which can be read in chunks or all at once."""
+
+    # The format in words, for messages.
     description: str
-    #: Yields at least one frame, though it may have no rows.
+    #: Returns an iterator over the table's chunks. There is always at least one, though it may have no rows.
     frames: Callable[[], Iterator[pd.DataFrame]]
-    dialect: Dialect | None = None  # for delimited text, whose cells are all strings
+    # Set only for delimited text, whose values are all read as strings.
+    dialect: Dialect | None = None
     annotations: Annotations = field(default_factory=Annotations)
 
     def chunks(self) -> Iterator[pd.DataFrame]:
-        """Each chunk's index holds its rows' numbers in the whole file."""
+        """Yield the chunks, each indexed by its rows' positions in the whole file, counting from 0."""
         start = 0
         for frame in self.frames():
             yield frame.set_axis(pd.RangeIndex(start, start + len(frame)))
@@ -66,24 +82,31 @@ class Source:
 
 
 def check_size(rows: int, columns: int, row_bytes: int) -> int:
-    """For a table that is read or written whole. Gives the most rows that it may have."""
+    """Check the size of a table that must be held in memory whole, and return the most rows that it may have.
+
+    `row_bytes` is the uncompressed size of one row, or 0 if that is unknown. Raises FairmapError if the table has too
+    many columns, values or bytes.
+    """
     if columns > MOST_COLUMNS:
-        raise FairmapError(f"The table has {columns:,} columns; the limit is {MOST_COLUMNS:,}.")
-    most = min(MOST_SHEET_CELLS // max(columns, 1), MOST_UNPACKED_BYTES // max(row_bytes, 1))
-    if rows > most:
         raise FairmapError(
-            f"The table is over this format's limit of {MOST_SHEET_CELLS:,} cells, or of "
-            f"{MOST_UNPACKED_BYTES // 10**6} MB unpacked. Use CSV or Parquet."
+            f"The table has {columns:,} columns; the limit is {MOST_COLUMNS:,}. Remove some columns."
         )
-    return most
+    max_rows = min(MOST_SHEET_CELLS // max(columns, 1), MOST_UNPACKED_BYTES // max(row_bytes, 1))
+    if rows > max_rows:
+        raise FairmapError(
+            f"The table is over this format's limit of {MOST_SHEET_CELLS:,} values, "
+            f"or of {MOST_UNPACKED_BYTES // 10**6} MB uncompressed. Use CSV or Parquet instead."
+        )
+    return max_rows
 
 
 def chunk_rows(columns: int) -> int:
+    """Return the number of rows in one chunk of a table with this many columns."""
     return _CHUNK_CELLS // max(columns, 10)
 
 
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    """Lists of `size` items. The first comes even if it is empty."""
+    """Yield lists of up to `size` items. Unlike `itertools.batched`, this yields one empty list for an empty input."""
     items = iter(items)
     yield list(islice(items, size))
     while batch := list(islice(items, size)):

@@ -1,6 +1,7 @@
-"""Dates and durations in Stata, SPSS and SAS files, which hold each as a number under a display format.
+"""Convert dates and durations in Stata, SPSS and SAS files.
 
-pyreadstat converts only some of the formats, and takes every duration for a time of day.
+These files store a date as a plain number, and only the column's display format says what the number counts.
+pyreadstat's own conversion is not used, because it covers only some formats and reads every duration as a time of day.
 """
 
 import datetime as dt
@@ -10,48 +11,59 @@ from typing import Any
 
 _SECOND, _DAY = dt.timedelta(seconds=1), dt.timedelta(days=1)
 _STATA_AND_SAS_EPOCH, _SPSS_EPOCH = dt.datetime(1960, 1, 1), dt.datetime(1582, 10, 14)
-_LONGEST_DURATION = 3650  # in days, for the shortest of a column
-#: The display format that a duration gets where its file came from another kind.
+# In days. If even the shortest duration in a column is longer than this (ten years), the column is taken to hold
+# timestamps whose display format shows only the time.
+_LONGEST_DURATION = 3650
+#: The display format for a duration that has none in the output's package, such as one read from Parquet.
 DURATION_FORMATS = {"stata": "%tcHH:MM:SS", "spss": "TIME11.2"}
-_WEEKS_A_YEAR = 52  # in Stata, whose last week takes the days that are left
+# A Stata year always has 52 weeks. The last week includes the one or two days that are left over.
+_WEEKS_A_YEAR = 52
 
 
 @dataclass(frozen=True)
 class TimeScale:
-    """What the numbers of one column count."""
+    """How a column stores times as numbers: as a count of `unit`s, or of calendar periods, since `epoch`."""
 
-    kind: type[dt.date] | type[dt.timedelta]  # dt.datetime is a dt.date too
+    # May be dt.datetime, which is a subclass of dt.date.
+    kind: type[dt.date] | type[dt.timedelta]
     epoch: dt.datetime
     unit: dt.timedelta = _DAY
-    periods_a_year: int = 0  # where the numbers count weeks, months, quarters or half-years
+    # 52, 12, 4 or 2 if the numbers count calendar periods, and 0 if they count `unit`s.
+    periods_a_year: int = 0
 
     def read(self, numbers: list[float | None]) -> list[Any]:
-        """Durations that all lie within one day are times of day. Those of decades are timestamps shown in part."""
-        cells = [None if number is None else self._read(number) for number in numbers]
-        days = [cell.days for cell in cells if isinstance(cell, dt.timedelta)]
-        if days and not any(days):
-            return [None if cell is None else (self.epoch + cell).time() for cell in cells]
-        if days and min(days) > _LONGEST_DURATION:
-            return [None if cell is None else self.epoch + cell for cell in cells]
-        return cells
+        """Convert a column of stored numbers to dates, timestamps, times of day or durations. None stays None.
 
-    def written(self, cell: Any) -> float | None:
-        if cell is None:
+        Durations become times of day if they are all from 0 up to 24 hours, and timestamps if they are all longer than
+        `_LONGEST_DURATION`.
+        """
+        values = [None if number is None else self._read(number) for number in numbers]
+        days = [value.days for value in values if isinstance(value, dt.timedelta)]
+        if days and not any(days):
+            return [None if value is None else (self.epoch + value).time() for value in values]
+        if days and min(days) > _LONGEST_DURATION:
+            return [None if value is None else self.epoch + value for value in values]
+        return values
+
+    def written(self, value: Any) -> float | None:
+        """Convert a date, timestamp, time of day or duration to the number that the file stores. None stays None."""
+        if value is None:
             return None
-        if isinstance(cell, dt.timedelta):
-            return cell / self.unit
-        if isinstance(cell, dt.time):
-            cell = dt.datetime.combine(self.epoch, cell)
+        if isinstance(value, dt.timedelta):
+            return value / self.unit
+        if isinstance(value, dt.time):
+            value = dt.datetime.combine(self.epoch, value)
         if not self.periods_a_year:
-            moment = cell if isinstance(cell, dt.datetime) else dt.datetime.combine(cell, dt.time())
+            moment = value if isinstance(value, dt.datetime) else dt.datetime.combine(value, dt.time())
             return (moment - self.epoch) / self.unit
         if self.periods_a_year == _WEEKS_A_YEAR:
-            period = min((cell.timetuple().tm_yday - 1) // 7, _WEEKS_A_YEAR - 1)
+            period = min((value.timetuple().tm_yday - 1) // 7, _WEEKS_A_YEAR - 1)
         else:
-            period = (cell.month - 1) * self.periods_a_year // 12
-        return float((cell.year - self.epoch.year) * self.periods_a_year + period)
+            period = (value.month - 1) * self.periods_a_year // 12
+        return float((value.year - self.epoch.year) * self.periods_a_year + period)
 
     def _read(self, number: float) -> Any:
+        """Convert one stored number. A calendar period, such as a month, becomes its first day."""
         if self.periods_a_year:
             years, period = divmod(int(number // 1), self.periods_a_year)
             if self.periods_a_year == _WEEKS_A_YEAR:
@@ -63,6 +75,7 @@ class TimeScale:
         return moment if self.kind is dt.datetime else moment.date()
 
 
+# For each package, regular expressions for the start of a display format. The first that matches gives the scale.
 _SCALES = {
     "stata": {
         r"%-?t[cC][HhMSs:.am_]+$": TimeScale(dt.timedelta, _STATA_AND_SAS_EPOCH, _SECOND / 1000),
@@ -91,6 +104,9 @@ _SCALES = {
 
 
 def time_scale(package: str, display_format: str | None) -> TimeScale | None:
-    """None for a format of plain numbers or text. `package` is "stata", "spss" or "sas"."""
-    scales = (scale for start, scale in _SCALES[package].items() if re.match(start, display_format or ""))
+    """Return the `TimeScale` of a display format, or None if the format is for plain numbers or text.
+
+    `package` is "stata", "spss" or "sas".
+    """
+    scales = (scale for pattern, scale in _SCALES[package].items() if re.match(pattern, display_format or ""))
     return next(scales, None)

@@ -1,4 +1,4 @@
-"""Write Stata and SPSS files, with the labels, formats and missing values of the file that was read."""
+"""Write Stata and SPSS files, keeping the input file's labels, display formats and declared missing values."""
 
 import datetime as dt
 from collections.abc import Iterable
@@ -17,56 +17,78 @@ from fairmap.messages import FairmapError, quoted
 
 
 def write_survey(path: Path, frames: Iterable[pd.DataFrame], annotations: Annotations) -> None:
-    """The library writes a whole table at once."""
+    """Write the frames as one Stata (.dta) or SPSS (.sav) file, according to the extension of `path`.
+
+    This reverses `open_survey`: value labels become codes again, dates become numbers, and missing codes move from
+    their companion columns back into place. The whole table is held in memory, because pyreadstat cannot write in
+    chunks.
+    """
     import pyreadstat
 
     pieces = []
     for piece in frames:
         pieces.append(piece)
         check_size(sum(map(len, pieces)), piece.shape[1], 0)
-    frame, is_stata = pd.concat(pieces), path.suffix.lower() == ".dta"
+    frame = pd.concat(pieces)
+    is_stata = path.suffix.lower() == ".dta"
     labels = {name: dict(codes) for name, codes in annotations.value_labels.items() if name in frame}
-    # Formats and missing values are in one package's terms. In another's file, a companion is a column of its own.
+    # Display formats and missing values are specific to a package, so they are kept only if the input came from the
+    # same package as the output. Otherwise each companion column is written as an ordinary column, "<name>_missing".
     package = "stata" if is_stata else "spss"
-    own = annotations if annotations.package == package else Annotations()
+    native = annotations if annotations.package == package else Annotations()
     columns, formats = {}, {}
-    for name in (name for name in frame.columns if not (own.package and is_companion(str(name)))):
-        cells = as_objects(frame[name])
+    for name in (name for name in frame.columns if not (native.package and is_companion(str(name)))):
+        values = as_objects(frame[name])
         if name in annotations.read_as_labels:
-            cells = _codes(cells, labels[name])
-        is_duration = {type(cell) for cell in cells if cell is not None} in ({dt.timedelta}, {pd.Timedelta})
-        display_format = own.formats.get(name, DURATION_FORMATS[package] if is_duration else None)
+            values = _labels_to_codes(values, labels[name])
+        is_duration = {type(value) for value in values if value is not None} in (
+            {dt.timedelta},
+            {pd.Timedelta},
+        )
+        display_format = native.formats.get(name, DURATION_FORMATS[package] if is_duration else None)
         if scale := time_scale(package, display_format):
-            cells = list(map(scale.written, cells))
-        column = _typed(cells, as_whole=is_stata)
+            values = list(map(scale.written, values))
+        column = _with_one_type(values, as_whole=is_stata)
         if display_format and column.dtype != object:
             formats[str(name)] = display_format
-        if own.package and companion_of(name) in frame:
+        if native.package and companion_of(name) in frame:
             column = _with_missing_codes(column, frame[companion_of(name)], is_stata=is_stata)
-        columns[str(name) if own.package else str(name).replace(companion_of(""), "_missing")] = column
-    missing = {name: codes for name, codes in own.missing_values.items() if name in columns}
+        columns[str(name) if native.package else str(name).replace(companion_of(""), "_missing")] = column
+    missing = {name: codes for name, codes in native.missing_values.items() if name in columns}
     for name, codes in labels.items():
         if name in annotations.read_as_labels and not annotations.keeps_unused_labels:
             used = set(as_objects(columns[name]))
             codes = {code: text for code, text in codes.items() if code in used}
-        # A letter among numbers is one of Stata's or SAS's missing values. Stata labels no fractions.
+        # Keep only the labels that the output can hold. In a numeric column, a letter code is one of Stata's or SAS's
+        # missing values, which SPSS does not have. Stata can label only integers and its own missing values.
         if is_stata:
             codes = {
-                k: v
-                for k, v in codes.items()
-                if (k in missing.get(name, []) if isinstance(k, str) else k == int(k))
+                stored_code: label
+                for stored_code, label in codes.items()
+                if (
+                    stored_code in missing.get(name, [])
+                    if isinstance(stored_code, str)
+                    else stored_code == int(stored_code)
+                )
             }
-            codes = {k if isinstance(k, str) else int(k): v for k, v in codes.items()}
+            codes = {
+                stored_code if isinstance(stored_code, str) else int(stored_code): label
+                for stored_code, label in codes.items()
+            }
         elif columns[name].dtype != object:
-            codes = {k: v for k, v in codes.items() if not isinstance(k, str)}
+            codes = {
+                stored_code: label for stored_code, label in codes.items() if not isinstance(stored_code, str)
+            }
         labels[name] = codes
     options: dict[str, Any] = {"missing_user_values": missing}
     if not is_stata:
-        # A range with equal ends is a single value, of which SPSS allows three beside no range.
+        # pyreadstat reads a single missing value as a range with equal ends. Convert it back, because SPSS allows three
+        # single missing values in a column, but only one range.
         ranges = {
-            name: [r["lo"] if r["lo"] == r["hi"] else r for r in codes] for name, codes in missing.items()
+            name: [bounds["lo"] if bounds["lo"] == bounds["hi"] else bounds for bounds in codes]
+            for name, codes in missing.items()
         }
-        measures = {name: level for name, level in own.measures.items() if name in columns}
+        measures = {name: level for name, level in native.measures.items() if name in columns}
         options = {"missing_ranges": ranges, "variable_measure": measures}
     write = pyreadstat.write_dta if is_stata else pyreadstat.write_sav
     try:
@@ -80,27 +102,36 @@ def write_survey(path: Path, frames: Iterable[pd.DataFrame], annotations: Annota
         )
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise FairmapError(
-            f"The table cannot be written as {path.suffix}: {quoted(error, 200)}. Write .csv or .parquet instead."
+            f"The table cannot be written as {path.suffix}: {quoted(error, 200)}. "
+            "Write .csv or .parquet instead."
         ) from None
 
 
 def _with_missing_codes(column: pd.Series, companion: pd.Series, *, is_stata: bool) -> pd.Series:
-    """Each blank gets the code that its companion gives. Stata's codes are letters, even among numbers."""
+    """Return the column with each blank replaced by the missing code in the same row of its companion, if any.
+
+    Stata's missing codes are letters even in a numeric column, so the result for Stata always has dtype object.
+    """
     is_text = column.dtype == object
-    cells = as_objects(
-        column if is_text else column.astype(float)
-    )  # pyreadstat writes a blank among integers as 0
+    # Numbers are converted to floats, because pyreadstat would write a blank among integers as 0.
+    values = as_objects(column if is_text else column.astype(float))
     for row, category in enumerate(as_objects(companion)):
-        if category and cells[row] in (None, ""):
-            cells[row] = code_of(category) if is_stata or is_text else float(code_of(category))
-    return pd.Series(cells, dtype=object if is_stata or is_text else float)
+        if category and values[row] in (None, ""):
+            values[row] = code_of(category) if is_stata or is_text else float(code_of(category))
+    return pd.Series(values, dtype=object if is_stata or is_text else float)
 
 
-def _codes(cells: list[Any], labels: dict[Any, str]) -> list[Any]:
-    """A text that has no code, as a map fitted on another file may write, gets a new one in `labels`."""
+def _labels_to_codes(values: list[Any], labels: dict[Any, str]) -> list[Any]:
+    """Convert a column of value labels back to codes, given `labels` as {code: label}. A blank becomes None.
+
+    A map that was fitted on another file may produce a text that has no code here. Such a text is its own code if it is
+    a number, or if the column's codes are text. Otherwise it gets the next integer after the highest code, and is added
+    to `labels` in place.
+    """
     codes = {word.casefold(): code for code, word in label_texts(labels).items()}
     is_text = all(isinstance(code, str) for code in labels)
-    texts = [None if cell is None else as_text(cell) for cell in cells]
+    texts = [None if value is None else as_text(value) for value in values]
+    # Numbers come first, so that a newly assigned code cannot collide with one of them.
     for text in sorted(
         {text for text in texts if text and text.casefold() not in codes},
         key=lambda text: any(map(str.isalpha, text)),
@@ -113,13 +144,19 @@ def _codes(cells: list[Any], labels: dict[Any, str]) -> list[Any]:
     return [codes[text.casefold()] if text else None for text in texts]
 
 
-def _typed(cells: list[Any], *, as_whole: bool) -> pd.Series:
-    """One type for the column: numbers, dates, or else text. Neither format holds whole numbers past 2^53."""
-    filled = [cell for cell in cells if cell is not None]
+def _with_one_type(values: list[Any], *, as_whole: bool) -> pd.Series:
+    """Return the values as a series of a single type: numbers, dates or times without a time zone, or else text.
+
+    A column with an integer of 2**53 or more becomes text, because neither format can store it exactly. With
+    `as_whole`, a column of integers gets the dtype Int32 if it fits.
+    """
+    filled = [value for value in values if value is not None]
     if all(
-        isinstance(cell, float | Decimal) or (isinstance(cell, int) and abs(cell) < 2**53) for cell in filled
+        isinstance(value, float | Decimal) or (isinstance(value, int) and abs(value) < 2**53)
+        for value in filled
     ):
-        numbers = pd.Series(cells, dtype=float)
+        numbers = pd.Series(values, dtype=float)
+        # Stata reserves the highest 32-bit integers for its missing values, hence the margin of 30.
         is_whole = as_whole and bool(filled) and not (numbers % 1).any() and numbers.abs().max() < 2**31 - 30
         return numbers.astype("Int32") if is_whole else numbers
     if (
@@ -127,5 +164,5 @@ def _typed(cells: list[Any], *, as_whole: bool) -> pd.Series:
         and isinstance(filled[0], dt.date | dt.time)
         and not getattr(filled[0], "tzinfo", None)
     ):
-        return pd.Series(cells, dtype=None if isinstance(filled[0], dt.datetime) else object)
-    return pd.Series(as_strings(pd.Series(cells, dtype=object)).to_pylist(), dtype=object)
+        return pd.Series(values, dtype=None if isinstance(filled[0], dt.datetime) else object)
+    return pd.Series(as_strings(pd.Series(values, dtype=object)).to_pylist(), dtype=object)

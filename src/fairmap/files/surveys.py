@@ -1,4 +1,7 @@
-"""Read Stata, SPSS and SAS files. Labelled codes are read as their labels, and declared missing values as blanks."""
+"""Read Stata, SPSS and SAS files.
+
+Codes that have value labels are read as those labels, and declared missing values are read as blanks.
+"""
 
 import datetime as dt
 from collections import Counter
@@ -25,33 +28,44 @@ _PACKAGES = {
     ".sas7bdat": "sas",
     ".xpt": "sas",
 }
-_XPORT_RECORD_BYTES = 80  # the format holds no count of rows, so only this shows a file to be whole
+# A SAS transport file consists of 80-byte records. It stores no row count, so a size that is not a multiple of 80 is
+# the only evidence that it has been truncated.
+_XPORT_RECORD_BYTES = 80
 
 
 def open_survey(path: Path, options: ReadOptions) -> Source:
-    import pyreadstat  # slow to import
+    """Read a whole Stata, SPSS or SAS file into a `Source` with a single chunk.
+
+    Dates are converted, labelled codes become their labels, and declared missing values become blanks, with their codes
+    in companion columns. The `Annotations` of the result hold what `write_survey` needs to reverse these changes.
+    """
+    import pyreadstat  # Imported here because it is slow to import.
 
     ending = path.suffix.lower()
     read = getattr(pyreadstat, _READERS[ending])
-    given: dict[str, Any] = {"encoding": options.encoding} if options.encoding else {}
-    catalogues = [
-        found for name in (path.stem, "formats") if (found := path.with_name(f"{name}.sas7bcat")).is_file()
-    ]
+    read_options: dict[str, Any] = {"encoding": options.encoding} if options.encoding else {}
+    # SAS keeps value labels in a separate catalogue file, beside the data.
+    catalogue_paths = [path.with_name(f"{name}.sas7bcat") for name in (path.stem, "formats")]
+    catalogues = [catalogue_path for catalogue_path in catalogue_paths if catalogue_path.is_file()]
     if ending == ".xpt" and path.stat().st_size % _XPORT_RECORD_BYTES:
-        raise FairmapError(f"{quoted(path, 200)} is cut short, or is no SAS transport file. Copy it again.")
-    try:
-        header = read(path, metadataonly=True, **given)[1]
-        width = sum(max(size, 8) for size in header.variable_storage_width.values())
-        most = check_size(header.number_rows or 0, header.number_columns, width)
-        # Some formats do not say how many rows they have.
-        given |= {"disable_datetime_conversion": True, "row_limit": most + 1}
-        frame, header = read(path, **given)
-        # The codes come from a second reading, since pyreadstat then misreads plain blanks among whole numbers.
-        coded, declaring = (
-            (frame, header) if ending in (".xpt", ".por") else read(path, user_missing=True, **given)
+        raise FairmapError(
+            f"{quoted(path, 200)} is cut short, or is not a SAS transport file. Copy or export it again."
         )
-        check_size(len(frame), header.number_columns, width)
-        labels = dict(declaring.variable_value_labels)
+    try:
+        header = read(path, metadataonly=True, **read_options)[1]
+        row_bytes = sum(max(size, 8) for size in header.variable_storage_width.values())
+        max_rows = check_size(header.number_rows or 0, header.number_columns, row_bytes)
+        # Some formats do not store their row count. Reading one row past the limit is enough to detect a file that is
+        # too large.
+        read_options |= {"disable_datetime_conversion": True, "row_limit": max_rows + 1}
+        frame, header = read(path, **read_options)
+        # The missing codes need a second read: with user_missing=True, pyreadstat misreads ordinary blanks in integer
+        # columns, so that read cannot supply the values too.
+        coded, coded_header = (
+            (frame, header) if ending in (".xpt", ".por") else read(path, user_missing=True, **read_options)
+        )
+        check_size(len(frame), header.number_columns, row_bytes)
+        labels = dict(coded_header.variable_value_labels)
         if ending == ".sas7bdat" and catalogues:
             catalogue = pyreadstat.read_sas7bcat(catalogues[0], options.encoding)[1].value_labels
             labels = {
@@ -59,34 +73,37 @@ def open_survey(path: Path, options: ReadOptions) -> Source:
             }
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         raise FairmapError(
-            f"{quoted(path, 200)} cannot be read as a {ending} file: {quoted(error, 200)}. If its text is at fault, "
-            "name its encoding with `encoding`."
+            f"{quoted(path, 200)} cannot be read as a {ending} file: {quoted(error, 200)}. "
+            "If the problem is its text encoding, name the encoding with `encoding`."
         ) from None
-    package, formats = _PACKAGES[ending], dict(header.original_variable_types)
-    missing = {**declaring.missing_ranges, **declaring.missing_user_values}
+    package = _PACKAGES[ending]
+    formats = dict(header.original_variable_types)
+    missing = {**coded_header.missing_ranges, **coded_header.missing_user_values}
     frame = _with_missing_codes_apart(frame, coded, missing)
+    # Restore single precision, so that a stored 0.1 is not read as 0.10000000149. Columns of whole numbers stay in
+    # double precision, because the shortest single-precision text of a large integer would round it.
     frame = frame.astype(
         {
             name: np.float32
             for name, kind in header.readstat_variable_types.items()
-            # Whole numbers stay as they are, since the shortest text of a large one would round it.
             if kind == "float" and frame[name].dtype == float and (frame[name] % 1).any()
         }
     )
     for name, display_format in formats.items():
         if (scale := time_scale(package, display_format)) and frame[name].dtype.kind in "fi":
             frame[name] = _times(frame[name], scale)
-    # Where only a scale's ends have labels, its numbers say more.
+    # A column is read as labels if at least half of its distinct values have one. If fewer do, as on a rating scale
+    # with labels only at its ends, the numbers are more informative.
     labelled = [
         name
         for name in labels
         if name in frame and frame[name].dropna().drop_duplicates().isin(labels[name]).mean() >= 0.5
     ]
     for name in labelled:
-        words = label_texts(labels[name])
+        texts = label_texts(labels[name])
         frame[name] = pd.Series(
             [
-                None if code in (None, "") else words.get(code, as_text(code))
+                None if code in (None, "") else texts.get(code, as_text(code))
                 for code in as_objects(frame[name])
             ],
             dtype=object,
@@ -107,52 +124,66 @@ def open_survey(path: Path, options: ReadOptions) -> Source:
 def _with_missing_codes_apart(
     frame: pd.DataFrame, coded: pd.DataFrame, missing: Mapping[str, list[Any]]
 ) -> pd.DataFrame:
-    """`coded` is the frame with its declared missing values in place.
+    """Return `frame` with declared missing values as blanks, and a companion column after each column that has any.
 
-    `missing` lists those for each column: ranges in SPSS, and letters in Stata and SAS.
+    `coded` is the same table, read with the missing codes left in place. `missing` lists each column's codes: ranges
+    for SPSS, and letters for Stata and SAS.
     """
     columns = {}
     for name in frame.columns:
-        cells, is_missing = coded[name], pd.Series(False, frame.index)
+        coded_values = coded[name]
+        is_missing = pd.Series(False, frame.index)
         for code in missing.get(name, []):
             is_missing |= (
-                cells.between(code["lo"], code["hi"]) if isinstance(code, dict) else cells.isin([code])
+                coded_values.between(code["lo"], code["hi"])
+                if isinstance(code, dict)
+                else coded_values.isin([code])
             )
         columns[name] = frame[name].mask(is_missing) if is_missing.any() else frame[name]
         if is_missing.any():
-            columns[companion_of(name)] = cells[is_missing].map(as_text).map(as_category).astype(object)
-    if apart := [name for name in frame.columns if companion_of(name) in columns]:
+            columns[companion_of(name)] = (
+                coded_values[is_missing].map(as_text).map(as_category).astype(object)
+            )
+    if with_companions := [name for name in frame.columns if companion_of(name) in columns]:
         notice(
-            f"Declared missing values in {listed(apart, 6)} are read as blanks, with their codes in further columns "
-            f"such as {quoted(companion_of(apart[0]))}. The same kind of file gets the codes back in their place."
+            f"Declared missing values in {listed(with_companions, 6)} are read as blanks, "
+            f"and their codes are kept in extra columns such as {quoted(companion_of(with_companions[0]))}. "
+            "An output in the same format gets the codes back in their original columns."
         )
     return pd.DataFrame(columns, frame.index)
 
 
 def _times(numbers: pd.Series, scale: TimeScale) -> pd.Series:
+    """Convert a column of stored numbers to dates, times or durations."""
     try:
-        cells = scale.read(as_objects(numbers))
+        values = scale.read(as_objects(numbers))
     except (OverflowError, ValueError):
         raise FairmapError(
-            f"Column {quoted(numbers.name)} is formatted as dates, but holds a number that is none. Correct it."
+            f"Column {quoted(numbers.name)} has a date or time format, but holds a number "
+            "that is out of range for one. Correct that number, or change the column's format."
         ) from None
-    return pd.Series(cells, dtype=None if scale.kind is dt.datetime else object)
+    return pd.Series(values, dtype=None if scale.kind is dt.datetime else object)
 
 
 def label_texts(labels: Mapping[Any, str]) -> dict[Any, str]:
-    """A label that is blank, a number, or shared by several codes is followed by its code."""
+    """Return a distinct text for each code, given `labels` as {code: label}.
 
-    def key(label: str) -> str:
+    The text is normally the label itself. The code is appended, as in "Other (7)", if several codes share the label, or
+    if the label has no letters and so could be mistaken for another code.
+    """
+
+    def comparison_key(label: str) -> str:
         return "" if (word := label.strip().casefold()) in BLANK_TEXTS | {"na"} else word
 
-    counts = Counter(map(key, labels.values()))
+    counts = Counter(map(comparison_key, labels.values()))
     return {
         code: label.strip()
-        if counts[key(label)] == 1 and _is_plain(label, code)
+        if counts[comparison_key(label)] == 1 and _is_plain(label, code)
         else f"{label} ({as_text(code)})".strip()
         for code, label in labels.items()
     }
 
 
 def _is_plain(label: str, code: object) -> bool:
+    """Return whether a label cannot be mistaken for another code: it has a letter, or it is its own code."""
     return any(map(str.isalpha, label)) or label.strip() == as_text(code)

@@ -1,4 +1,4 @@
-"""Cells that pass between formats with types and formats without."""
+"""Convert values between pandas columns, Python objects and text, for the file readers and writers."""
 
 import datetime as dt
 import json
@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-#: Stand for a missing value in any column, apart from case.
+#: Texts that mean a missing value in a column of any type. They are compared after case folding.
 BLANK_TEXTS = frozenset({"", "?", "n/a", "#n/a", "nan", "<na>", "null", "\\n"})
 
 
 def as_text(value: object) -> str:
-    """One spelling for a value of any type, so that 1, 1.0 and "1" are the same category."""
+    """Return the canonical text of a value, so that 1, 1.0 and "1" all become the same category."""
     if isinstance(value, str):
         return value
     if isinstance(value, float | np.floating):
@@ -28,15 +28,19 @@ def as_text(value: object) -> str:
 
 
 def as_objects(series: pd.Series) -> list[Any]:
-    """Python's own values, with None for a blank."""
+    """Return the column as a list of Python objects, with None for every missing value."""
     if pd.api.types.is_float_dtype(series.dtype) and series.dtype.itemsize < 8:
+        # Convert through text, so that a single-precision 0.1 becomes 0.1 and not 0.10000000149.
         series = pd.Series(series.to_numpy(np.float32, na_value=np.nan).astype(str).astype(float))
-    cells = (cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in series.tolist())
-    # An Arrow column may have NaN beside its nulls.
-    return [None if blank or cell != cell else cell for cell, blank in zip(cells, series.isna(), strict=True)]
+    values = (value.tolist() if isinstance(value, np.ndarray) else value for value in series.tolist())
+    # An Arrow float column can hold NaN as well as nulls, and `isna` may miss it. Only NaN differs from itself.
+    return [
+        None if blank or value != value else value for value, blank in zip(values, series.isna(), strict=True)
+    ]
 
 
 def as_strings(series: pd.Series) -> pa.Array:
+    """Return the column as an Arrow array of strings. A missing value becomes "", and a list or a dict becomes JSON."""
     if isinstance(series.dtype, pd.StringDtype):
         return (
             pa.chunked_array(pa.array(series)).combine_chunks().fill_null("")
@@ -45,29 +49,33 @@ def as_strings(series: pd.Series) -> pa.Array:
         )
     texts = (
         ""
-        if cell is None
-        else json.dumps(cell, default=as_text)
-        if isinstance(cell, list | dict)
-        else as_text(cell)
-        for cell in as_objects(series)
+        if value is None
+        else json.dumps(value, default=as_text)
+        if isinstance(value, list | dict)
+        else as_text(value)
+        for value in as_objects(series)
     )
     return pa.array(texts, pa.string())
 
 
 def frame_of(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> pd.DataFrame:
-    """A frame of Python values, in which a column's numbers are of one type, and so are its dates.
+    """Build a data frame of Python objects from rows of values, with one column for each of the `names`.
 
-    Otherwise 3 beside 3.0 could show which cells had moved. A workbook gives a time at midnight as a plain date.
+    In a column that mixes ints and floats, the ints become floats if that is exact. Otherwise 3 beside 3.0 could reveal
+    which values a map had changed. Likewise, dates that are mixed with timestamps become timestamps, because the
+    workbook reader returns a timestamp at midnight as a plain date.
     """
     columns = {}
     for j, name in enumerate(names):
-        cells = [row[j] for row in rows]
-        kinds = set(map(type, cells))
+        values = [row[j] for row in rows]
+        kinds = set(map(type, values))
         if {int, float} <= kinds:
-            cells = [float(cell) if type(cell) is int and abs(cell) < 2**53 else cell for cell in cells]
-        if {dt.date, dt.datetime} <= kinds:
-            cells = [
-                dt.datetime.combine(cell, dt.time()) if type(cell) is dt.date else cell for cell in cells
+            values = [
+                float(value) if type(value) is int and abs(value) < 2**53 else value for value in values
             ]
-        columns[name] = pd.Series(cells, dtype=object)
+        if {dt.date, dt.datetime} <= kinds:
+            values = [
+                dt.datetime.combine(value, dt.time()) if type(value) is dt.date else value for value in values
+            ]
+        columns[name] = pd.Series(values, dtype=object)
     return pd.DataFrame(columns, index=range(len(rows)))

@@ -1,4 +1,4 @@
-"""Excel workbooks: .xlsx and .xls in, .xlsx out."""
+"""Read spreadsheets (.xlsx, .xls, .xlsm, .xlsb and .ods), and write .xlsx files."""
 
 import datetime as dt
 import re
@@ -22,11 +22,19 @@ from fairmap.files.values import as_objects, as_text, frame_of
 from fairmap.limits import MOST_SHEET_CELLS, MOST_UNPACKED_BYTES
 from fairmap.messages import FairmapError, listed, quoted
 
-_DOUBTFUL_NUMBER = re.compile(r"\D{0,5}(0|[1-9]\d{0,2}(\.\d{3})?)\D{0,5}")  # with any sign, currency or unit
+# A number such as 110.000, in which the point may be a decimal point or a thousands separator, or an integer under
+# 1000, which fits both readings. A sign, a currency or a unit may come before or after it.
+_DOUBTFUL_NUMBER = re.compile(r"\D{0,5}(0|[1-9]\d{0,2}(\.\d{3})?)\D{0,5}")
+# The XML element that declares a sheet's used range. The group captures the range's last cell.
 _EXTENT = re.compile(rb'<dimension ref="[A-Z]+\d+:([A-Z]{1,3}\d{1,7})"')
 
 
 def open_workbook(path: Path, options: ReadOptions) -> Source:
+    """Read one sheet of a workbook into a `Source` with a single chunk.
+
+    Empty rows and empty columns on the left are skipped, and the header is found as in a text file. Raises FairmapError
+    if a cell holds an error, a formula with no stored result, or an ambiguous number stored as text.
+    """
     try:
         _check_size(path)
         with CalamineWorkbook.from_path(path) as book:
@@ -54,7 +62,10 @@ def open_workbook(path: Path, options: ReadOptions) -> Source:
 
 
 def _check_size(path: Path) -> None:
-    """A sheet is read whole, with room for every cell up to its last."""
+    """Refuse a zipped workbook that is too large, judging by its uncompressed size and each sheet's declared range.
+
+    The reader loads a whole sheet and allocates every cell up to the last one used, even if most of them are empty.
+    """
     if not zipfile.is_zipfile(path):
         return
     with zipfile.ZipFile(path) as archive:
@@ -66,12 +77,13 @@ def _check_size(path: Path) -> None:
                     too_large |= (row + 1) * (column + 1) > MOST_SHEET_CELLS
     if too_large:
         raise FairmapError(
-            f"The workbook is over the limit of {MOST_UNPACKED_BYTES // 10**6} MB unpacked, or of "
-            f"{MOST_SHEET_CELLS:,} cells in a sheet. Save the table as CSV."
+            f"The workbook is over the limit of {MOST_UNPACKED_BYTES // 10**6} MB uncompressed, "
+            f"or of {MOST_SHEET_CELLS:,} cells in a sheet. Save the table as CSV."
         )
 
 
 def _refuse_errors(rows: list[list[Any]], sheet: str) -> None:
+    """Raise FairmapError for the first cell that holds a spreadsheet error, such as #DIV/0!."""
     for line, row in enumerate(rows):
         for column, cell in enumerate(row):
             if isinstance(cell, CellError):
@@ -82,21 +94,30 @@ def _refuse_errors(rows: list[list[Any]], sheet: str) -> None:
 
 
 def _refuse_doubtful_points(frame: pd.DataFrame) -> None:
-    """A number stays text where the spreadsheet did not know its marks, so 110.000 may well count thousands."""
+    """Refuse a column of numbers stored as text, such as "110.000", in which the point is ambiguous.
+
+    A spreadsheet keeps a number as text when it does not recognise the number's separators. The point may therefore
+    well be a thousands separator from another locale.
+    """
     for name, cells in frame.items():
         numbers = [
             cell.strip() for cell in cells.unique() if isinstance(cell, str) and re.search(r"\d", cell)
         ]
-        pointed = [text for text in numbers if re.search(r"\d\.\d", text)]
-        if pointed and all(map(_DOUBTFUL_NUMBER.fullmatch, numbers)):
+        with_point = [text for text in numbers if re.search(r"\d\.\d", text)]
+        if with_point and all(map(_DOUBTFUL_NUMBER.fullmatch, numbers)):
             raise FairmapError(
-                f"{quoted(pointed[0])} in column {quoted(name)} is text, and may hold a decimal point or a thousands "
-                "separator. Name the decimal mark with `decimal=','` or `decimal='.'`."
+                f"{quoted(with_point[0])} in column {quoted(name)} is stored as text, "
+                "and its point could be a decimal point or a thousands separator. "
+                "Name the decimal mark with `decimal=','` or `decimal='.'`."
             )
 
 
 def _refuse_formulas_with_no_value(path: Path, sheet: str) -> None:
-    """The reader takes a formula that was never worked out for a blank."""
+    """Raise FairmapError if the sheet has a formula whose result was never calculated and stored.
+
+    The workbook reader would silently return a blank for such a cell, so this function inspects the sheet's XML itself.
+    Only the XML-based Excel formats are checked.
+    """
     if not zipfile.is_zipfile(path):
         return
     with zipfile.ZipFile(path) as archive:
@@ -106,44 +127,51 @@ def _refuse_formulas_with_no_value(path: Path, sheet: str) -> None:
             ElementTree.fromstring(archive.read(f"xl/{name}"))
             for name in ("workbook.xml", "_rels/workbook.xml.rels")
         )
-        keys = next(each for each in book.iterfind(".//{*}sheet") if each.get("name") == sheet).attrib
-        key = next(value for name, value in keys.items() if name.endswith("}id"))
-        target = next(link.get("Target", "") for link in links if link.get("Id") == key)
+        attributes = next(
+            entry for entry in book.iterfind(".//{*}sheet") if entry.get("name") == sheet
+        ).attrib
+        link_id = next(value for name, value in attributes.items() if name.endswith("}id"))
+        target = next(link.get("Target", "") for link in links if link.get("Id") == link_id)
+        # Each distinct stored result of a formula -> the first cell that has it. The key None means no stored result.
         results: dict[str | None, str] = {}
         with archive.open(target[1:] if target.startswith("/") else f"xl/{target}") as file:
             for row in (
                 element for _, element in ElementTree.iterparse(file) if element.tag.endswith("}row")
             ):
                 for cell in (cell for cell in row if len(cell) and cell[0].tag.endswith("}f")):
-                    value, place = (
-                        cell.findtext("{*}v"),
-                        f"Cell {cell.get('r', '?')} of the sheet {quoted(sheet)}",
-                    )
+                    value = cell.findtext("{*}v")
+                    location = f"Cell {cell.get('r', '?')} of the sheet {quoted(sheet)}"
                     results.setdefault(
-                        value or ("" if cell.get("t") in ("str", "inlineStr") else None), place
+                        value or ("" if cell.get("t") in ("str", "inlineStr") else None), location
                     )
                 row.clear()
-    # Some programs store 0 for every formula, and ask the spreadsheet to work them out when it opens the file.
+    # Some programs store 0 as the result of every formula, and set a flag that asks for recalculation on opening.
     is_stale = set(results) == {"0"} and book.find("{*}calcPr[@fullCalcOnLoad='1']") is not None
     if None in results or is_stale:
         raise FairmapError(
-            f"{results['0' if is_stale else None]} holds a formula with no stored value. Open the workbook in a "
-            "spreadsheet program, and save it again."
+            f"{results['0' if is_stale else None]} holds a formula with no stored value. "
+            "Open the workbook in a spreadsheet program, and save it again."
         )
 
 
 def _chosen_sheet(book: CalamineWorkbook, wanted: str | None) -> str:
+    """Return the name of the sheet to read.
+
+    `wanted` is matched ignoring case and surrounding spaces. If it is None, the only visible sheet is used, or else the
+    only visible sheet with more than one column. Several such sheets are an error, and with none the first sheet is
+    used.
+    """
     names = book.sheet_names
     if wanted is not None:
-        alike = [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
-        if not alike:
+        matches = [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
+        if not matches:
             raise FairmapError(f"The workbook has no sheet {quoted(wanted)}. Its sheets are {listed(names)}.")
-        return alike[0]
-    shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        return matches[0]
+    visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
     tables = [
         name
-        for name in shown
-        if len(shown) == 1 or book.get_sheet_by_name(name, load_merged_cells=False).width > 1
+        for name in visible
+        if len(visible) == 1 or book.get_sheet_by_name(name, load_merged_cells=False).width > 1
     ]
     if len(tables) > 1:
         raise FairmapError(f"The workbook has several sheets: {listed(tables)}. Choose one with `sheet`.")
@@ -151,15 +179,18 @@ def _chosen_sheet(book: CalamineWorkbook, wanted: str | None) -> str:
 
 
 def _value(cell: Any) -> Any:
+    """Convert a cell as read: a whole float becomes an int, and an empty cell becomes None."""
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
         return int(cell)
     return None if cell == "" else cell
 
 
 def write_workbook(path: Path, frames: Iterable[pd.DataFrame], annotations: Annotations) -> None:
+    """Write a header row and then the rows of every frame to a single sheet of an .xlsx file."""
     with tempfile.TemporaryDirectory() as scratch:
         book = xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": scratch})
-        sheet, line = book.add_worksheet(), 0
+        sheet = book.add_worksheet()
+        line = 0
         styles = {
             dt.date: "yyyy-mm-dd",
             dt.datetime: "yyyy-mm-dd hh:mm:ss",
@@ -175,38 +206,48 @@ def write_workbook(path: Path, frames: Iterable[pd.DataFrame], annotations: Anno
                     else [[annotations.written_names.get(name, str(name)) for name in frame.columns]]
                 )
                 for row in [*names, *zip(*(as_objects(frame[name]) for name in frame.columns), strict=True)]:
-                    if any(_write(sheet, line, j, cell, formats) for j, cell in enumerate(row)):
+                    if any(_write_cell(sheet, line, j, cell, formats) for j, cell in enumerate(row)):
                         raise FairmapError(
-                            f"Row {line:,} does not fit a sheet, which holds 1,048,576 rows and 32,767 "
-                            "characters a cell. Write a .csv or .parquet file instead."
+                            f"Row {line:,} does not fit in a sheet, which holds at most 1,048,576 rows "
+                            "and 32,767 characters in each cell. Write a .csv or .parquet file instead."
                         )
                     line += 1
         finally:
             try:
                 book.close()
             except FileCreateError as error:
+                # XlsxWriter wraps the underlying OSError, which is the error that callers know how to report.
                 raise error.args[0] from None
             except FileSizeError:
                 raise FairmapError(
-                    "The workbook would pass 4 GB, which is its limit. Write a .csv or .parquet file instead."
+                    "The workbook would be larger than the limit of 4 GB. "
+                    "Write a .csv or .parquet file instead."
                 ) from None
 
 
-class _WholeFloat(float):
-    """XlsxWriter formats a number to 16 digits, and a double needs up to 17."""
+class _FullPrecisionFloat(float):
+    """A float that is always formatted at full precision.
+
+    XlsxWriter formats numbers to 16 significant digits, but a double needs up to 17 to be read back exactly.
+    """
 
     def __format__(self, _: str) -> str:
         return repr(float(self)).removesuffix(".0")
 
 
-def _write(sheet: Any, line: int, column: int, cell: Any, formats: dict[Any, Any]) -> int:
-    """Each type by its own call: XlsxWriter's general one would turn text into formulas and conditionals."""
+def _write_cell(sheet: Any, line: int, column: int, cell: Any, formats: dict[Any, Any]) -> int:
+    """Write one cell, and return XlsxWriter's status code, which is 0 on success.
+
+    Each type has its own call, because XlsxWriter's generic `write` would turn some text into formulas or links. Values
+    that Excel cannot store faithfully are written as text: numbers of 1e15 or more, dates up to the year 1900, negative
+    durations, and times with a time zone.
+    """
     if cell is None or cell == "":
         return 0
     if isinstance(cell, bool):
         return sheet.write_boolean(line, column, cell)
     if isinstance(cell, int | float | Decimal) and abs(float(cell)) < 1e15:
-        return sheet.write_number(line, column, _WholeFloat(cell))
+        return sheet.write_number(line, column, _FullPrecisionFloat(cell))
     kind = next((kind for kind in (dt.datetime, dt.timedelta) if isinstance(cell, kind)), type(cell))
     is_early = getattr(cell, "year", 1901) <= 1900 or getattr(cell, "days", 0) < 0
     if kind in formats and not getattr(cell, "tzinfo", None) and not is_early:
