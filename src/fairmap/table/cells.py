@@ -1,4 +1,4 @@
-"""A pandas column of any type as text, and new cells put back in that type."""
+"""View a pandas column of any dtype as text, and write new values back into it without changing its dtype."""
 
 import datetime as dt
 from collections.abc import Callable, Sequence
@@ -20,37 +20,45 @@ from fairmap.messages import quoted
 
 
 def holds_numbers(series: pd.Series) -> bool:
+    """Return whether the column has an integer or a float dtype. Numbers stored as text or objects do not count."""
     return not is_opaque(series) and (
         types.is_integer_dtype(series.dtype) or types.is_float_dtype(series.dtype)
     )
 
 
 def is_opaque(series: pd.Series) -> bool:
-    """Whether pandas can carry the column's Arrow type, and cannot edit it."""
+    """Return whether the column has an Arrow extension or interval type, which pandas can hold but cannot modify."""
     kind = getattr(series.dtype, "pyarrow_dtype", None)
     return isinstance(kind, pa.BaseExtensionType) or (kind is not None and pa.types.is_interval(kind))
 
 
 def as_floats(series: pd.Series) -> Floats:
+    """Return a numeric column as float64, with NaN for a blank."""
     if types.is_float_dtype(series.dtype) and series.dtype.itemsize < 8:
-        # Through text, or 0.1 in single precision would gain nine decimals.
+        # Convert through text, so that a single-precision 0.1 becomes 0.1 and not 0.10000000149.
         return series.to_numpy(np.float32, na_value=np.nan).astype(str).astype(float)
     return series.to_numpy(float, na_value=np.nan)
 
 
 @dataclass(frozen=True)
 class Cells:
-    """A column's distinct cells, so that each is parsed and spelled once."""
+    """A column factorised into its distinct values, so that each value is parsed and formatted only once.
+
+    `objects`, `texts` and `counts` have one entry for each distinct value. Indexing such an array with `index` expands
+    it to one entry for each row.
+    """
 
     series: pd.Series
 
     @cached_property
     def _factors(self) -> tuple[Ints, list[Any]]:
-        if len(self.series) == 1 and type(cell := self.series.array[0]) in (str, int):
-            return np.zeros(1, int), [cell]
+        """The pair (`index`, `objects`). All nulls share one distinct value, None, which comes last."""
+        # A shortcut for mapping a single record, which avoids the overhead of `pd.factorize`.
+        if len(self.series) == 1 and type(value := self.series.array[0]) in (str, int):
+            return np.zeros(1, int), [value]
         try:
             index, distinct = pd.factorize(self.series)
-        except (TypeError, NotImplementedError):  # lists or records
+        except (TypeError, NotImplementedError):  # Lists and dicts cannot be hashed, so use their text.
             index, distinct = pd.factorize(as_strings(self.series).to_pandas())
         if (index < 0).any():
             return np.where(index < 0, len(distinct), index), [*distinct.tolist(), None]
@@ -58,50 +66,59 @@ class Cells:
 
     @property
     def index(self) -> Ints:
-        """Each row's place among the distinct cells."""
+        """For each row, the position of its value among the distinct values. Shape (n_rows,)."""
         return self._factors[0]
 
     @property
     def objects(self) -> list[Any]:
+        """The distinct values, in their original types."""
         return self._factors[1]
 
     @cached_property
     def texts(self) -> list[str]:
-        """The distinct cells with no space around them. A null is the empty text."""
-        return ["" if cell is None else as_text(cell).strip() for cell in self.objects]
+        """The distinct values as text, stripped of surrounding whitespace. A null becomes the empty string."""
+        return ["" if value is None else as_text(value).strip() for value in self.objects]
 
     @cached_property
     def counts(self) -> Ints:
+        """The number of rows that have each distinct value."""
         return np.bincount(self.index, minlength=len(self.objects))
 
     @cached_property
     def is_text(self) -> bool:
-        filled = [cell for cell in self.objects if cell is not None]
+        """Whether every non-null value is a string. If all values are null, the dtype decides."""
+        filled = [value for value in self.objects if value is not None]
         if not filled:
             return self.series.dtype == object or types.is_string_dtype(self.series.dtype)
-        return all(isinstance(cell, str) for cell in filled)
+        return all(isinstance(value, str) for value in filled)
 
     @property
     def is_nested(self) -> bool:
+        """Whether the column holds lists, dicts, sets or arrays, judging by its first 20 distinct values."""
         first = self.series.iloc[np.unique(self.index, return_index=True)[1][:20]].tolist()
-        return any(isinstance(cell, list | dict | set | np.ndarray) for cell in first)
+        return any(isinstance(value, list | dict | set | np.ndarray) for value in first)
 
     def where(self, text: str) -> str:
-        """Name a cell for a message."""
+        """Locate the first occurrence of `text` for a message, as in "'12o' in column 'age', data row 7"."""
         row = int(np.argmax(self.index == self.texts.index(text))) + 1
         return f"{quoted(text)} in column {quoted(self.series.name)}, data row {row:,}"
 
     def typed(self, texts: Sequence[str | None]) -> list[Any]:
-        """Texts as values of the type that this column holds."""
-        # A categorical type knows its values, whichever of them this batch has.
+        """Convert texts to values of the type that this column holds. None stays None.
+
+        A text that matches an existing value gives that same value. Other texts are parsed, unless the column holds
+        strings or is empty.
+        """
+        # A categorical dtype lists all its categories, including those that do not occur in this batch of rows.
         known = [*getattr(self.series.dtype, "categories", []), *self.objects]
-        samples = [cell for cell in known if cell is not None]
-        existing = {as_text(cell).strip(): cell for cell in samples}
-        if not samples or any(isinstance(cell, str) for cell in samples):
+        samples = [value for value in known if value is not None]
+        existing = {as_text(value).strip(): value for value in samples}
+        if not samples or any(isinstance(value, str) for value in samples):
             return [None if text is None else existing.get(text, text) for text in texts]
-        # Among dates and timestamps, or whole numbers and floats, the finer type holds every new value.
+        # If the column mixes dates with timestamps, or ints with floats, use the finer type, which can hold every new
+        # value.
         convert = _converter(
-            next((cell for cell in samples if isinstance(cell, dt.datetime | float)), samples[0])
+            next((value for value in samples if isinstance(value, dt.datetime | float)), samples[0])
         )
         return [
             None if text is None else existing[text] if text in existing else convert(text) for text in texts
@@ -109,7 +126,11 @@ class Cells:
 
 
 def _converter(sample: object) -> Callable[[str], Any]:
-    """To the sample's very type: one of pandas's among Python's own would show that its cell had moved."""
+    """Return a function that parses a text into a value of the same type as `sample`.
+
+    The type must match exactly. A pandas Timestamp among Python datetimes, for example, would reveal that the map had
+    changed that value.
+    """
     if isinstance(sample, bool | np.bool_):
         return lambda text: text.casefold() in ("true", "yes", "1")
     if isinstance(sample, pd.Timestamp):
@@ -129,36 +150,41 @@ def _converter(sample: object) -> Callable[[str], Any]:
     if isinstance(sample, Decimal | UUID):
         return type(sample)
     if isinstance(sample, pd.Interval):
-        ends = _converter(sample.left)
-        return lambda text: pd.Interval(*map(ends, text[1:-1].split(", ")), closed=sample.closed)
+        convert_end = _converter(sample.left)
+        return lambda text: pd.Interval(*map(convert_end, text[1:-1].split(", ")), closed=sample.closed)
     if isinstance(sample, int | float | np.number):
         return lambda text: _number_like(sample, text)
     return str
 
 
 def _number_like(sample: object, text: str) -> object:
+    """Parse a number, as an int if `sample` is an int and the number is whole. Other text is returned unchanged."""
     if isinstance(sample, int | np.integer) and text.removeprefix("-").isdecimal():
-        return int(text)  # a float would round a long code
+        return int(text)  # Parsing it as a float would round a long code.
     try:
         number = float(text)
-    except ValueError:  # a category that mixed numbers and words, in a batch with no words
+    except ValueError:
+        # The fitted categories mixed numbers and words, but this batch happens to hold only numbers.
         return text
     return int(number) if isinstance(sample, int | np.integer) and number.is_integer() else number
 
 
-def patched(series: pd.Series, rows: Mask, cells: Sequence[Any] | Floats) -> pd.Series:
-    """A copy with new cells in some rows. The type widens only where it cannot hold them."""
+def patched(series: pd.Series, rows: Mask, values: Sequence[Any] | Floats) -> pd.Series:
+    """Return a copy of `series` with new values in the rows of the mask `rows`, or `series` itself if there are none.
+
+    `values` has one entry for each selected row. The dtype is widened only if it cannot hold the new values.
+    """
     if not rows.any():
         return series
     if (
         types.is_object_dtype(series.dtype)
-        and isinstance(cells, list)
-        and all(cell is not None for cell in cells)
+        and isinstance(values, list)
+        and all(value is not None for value in values)
     ):
         objects = series.to_numpy(copy=True)
-        objects[rows] = cells
+        objects[rows] = values
         return pd.Series(objects, series.index, object, series.name)
-    new = pd.Series(cells, dtype=None if isinstance(cells, np.ndarray) else object)
+    new = pd.Series(values, dtype=None if isinstance(values, np.ndarray) else object)
     dtype = _holding(series, new)
     if types.is_object_dtype(dtype):
         blanks = series[series.isna()]
@@ -171,28 +197,35 @@ def patched(series: pd.Series, rows: Mask, cells: Sequence[Any] | Floats) -> pd.
 
 
 def _holding(series: pd.Series, new: pd.Series) -> Any:
-    dtype, filled = series.dtype, new.dropna()
+    """Return the dtype of `series` if it can hold the `new` values, and otherwise a wider dtype that can."""
+    dtype = series.dtype
+    filled = new.dropna()
     if isinstance(dtype, pd.CategoricalDtype):
-        extra = [cell for cell in filled.unique() if cell not in dtype.categories]
+        extra = [value for value in filled.unique() if value not in dtype.categories]
         return series.cat.add_categories(extra).dtype if extra else dtype
-    nullable = not isinstance(dtype, np.dtype) or len(filled) == len(new)
+    # NumPy's bool and integer dtypes cannot hold a blank, which matters only if the new values include one.
+    fits_blanks = not isinstance(dtype, np.dtype) or len(filled) == len(new)
     if types.is_bool_dtype(dtype):
-        return dtype if nullable else pd.BooleanDtype()
+        return dtype if fits_blanks else pd.BooleanDtype()
     if not holds_numbers(series):
         return dtype
-    if any(isinstance(cell, str) for cell in filled.unique()):
+    if any(isinstance(value, str) for value in filled.unique()):
         return np.dtype(object)
     if types.is_integer_dtype(dtype):
-        numbers, limits = filled.to_numpy(float), np.iinfo(getattr(dtype, "numpy_dtype", dtype))
+        numbers = filled.to_numpy(float)
+        limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
         if (numbers % 1).any():
             return np.dtype(float)
-        if not nullable or ((numbers < limits.min) | (numbers > limits.max)).any():
+        if not fits_blanks or ((numbers < limits.min) | (numbers > limits.max)).any():
             return pd.Int64Dtype()
     return dtype
 
 
 def usual_nan(series: pd.Series) -> bool | None:
-    """Whether Arrow floats, which have two kinds of blank, have more NaN than nulls. None if they have neither."""
+    """Return whether an Arrow float column has more NaNs than nulls, which are its two ways to store a blank.
+
+    Returns None if the column has no blanks, or is not an Arrow float column.
+    """
     if not isinstance(series.dtype, pd.ArrowDtype) or not types.is_float_dtype(series.dtype):
         return None
     array = pa.array(series)
@@ -201,13 +234,17 @@ def usual_nan(series: pd.Series) -> bool | None:
 
 
 def with_one_blank(series: pd.Series, *, as_nan: bool) -> pd.Series:
+    """Return an Arrow float column in which every blank is NaN if `as_nan` is true, and null otherwise."""
     values = series.to_numpy(series.dtype.numpy_dtype, na_value=np.nan)
     array = pd.arrays.ArrowExtensionArray(pa.array(values, from_pandas=not as_nan))
     return pd.Series(array, series.index, name=series.name)
 
 
 def usual_blank(cells: Cells, keys: frozenset[str]) -> str | None:
-    """The commonest of the column's texts for a blank, given the words that stand for one."""
+    """Return the column's most common spelling of a blank, given the case-folded texts (`keys`) that mean one.
+
+    Returns None if the column has no blanks, or if the most common one is not a string.
+    """
     blanks = [k for k, text in enumerate(cells.texts) if text.casefold() in keys]
     usual = cells.objects[max(blanks, key=cells.counts.__getitem__)] if blanks else None
     return usual if isinstance(usual, str) else None

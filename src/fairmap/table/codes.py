@@ -1,4 +1,7 @@
-"""Tell whole numbers that name things, as postal codes and patient numbers do, from amounts."""
+"""Heuristics that distinguish numeric codes, such as postal codes and patient numbers, from amounts.
+
+Each function takes `distinct`, the sorted distinct values of a column, of shape (n_distinct,).
+"""
 
 import re
 
@@ -6,24 +9,40 @@ import numpy as np
 
 from fairmap.arrays import Floats
 
-_FEWEST_CODES = 33  # a column with fewer values takes only those anyway
-# The last word decides: "patient number" and "zip code" are codes, "number of visits" and "zip income" are not.
+# The fewest distinct values for a column to count as codes. With fewer, the distinction matters little, because a
+# numeric column with so few values is mapped only onto those values anyway.
+_FEWEST_CODES = 33
+# Column names that suggest codes. The last word decides: "patient number" and "zip code" match, but "number of visits"
+# and "zip income" do not. A name whose first word is "id" also matches.
 _CODE_NAME = re.compile(r"(\b(id|identifier|no|nr|number|zip|postal|(tele)?phone|ssn)|code)$|^id\b")
-_LEAST_CODE = 100  # under a name such as "visit number", smaller numbers are usually counts
-_FEWEST_DIGITS = 4  # shorter numbers are scores and measurements at least as often
-# Shares of the codes: of one width, and of that or one less. Some lose a leading zero, and a few stand for "unknown".
-_SAME_WIDTH, _NEARLY_SAME_WIDTH = 0.85, 0.97
-_MOST_ROUND = 0.5  # of the codes end in 0 or 5. A fifth do by chance, and amounts are often rounded.
-_SMALLEST_UNIT = 5  # amounts converted from a larger unit are never neighbours, as some of many codes are
-_UNIFORM_P = 1e-3  # one column of identifiers in a thousand fails the test
-# of the values lie in the range's outer tenths: 0.2 if they are even, 0.04 if normal
+# The smallest median for a column with such a name. Smaller values, as in "visit number", are usually counts.
+_LEAST_CODE = 100
+# The smallest median number of digits in a code. Shorter numbers are at least as often scores or measurements.
+_FEWEST_DIGITS = 4
+# The share of codes that must have the median number of digits. It is below 1 because some codes lose a leading zero.
+_SAME_WIDTH = 0.85
+# The share that must have that many digits or one fewer. It is below 1 because a few values may stand for "unknown".
+_NEARLY_SAME_WIDTH = 0.97
+# The largest share of codes that may end in 0 or 5. A fifth do so by chance, whereas amounts are often rounded.
+_MOST_ROUND = 0.5
+# Among many codes, some two are closer together than this. Amounts converted from a larger unit never are.
+_SMALLEST_UNIT = 5
+# The significance level of the test for uniformity. One column of random identifiers in a thousand fails it.
+_UNIFORM_P = 1e-3
+# The share of values that must lie in the lowest or the highest tenth of the range. That share is 0.2 for uniform
+# values, and about 0.04 for normal ones.
 _LEAST_AT_THE_ENDS = 0.12
-# with fewer, even spread also suits a salary, unless it fills every number of that width
+# With fewer digits than this, evenly spread numbers could also be salaries. They then count as identifiers only if they
+# span nearly the whole range of numbers with that many digits.
 _IDENTIFIER_DIGITS = 6
 
 
 def is_named_like_codes(name: str, distinct: Floats) -> bool:
-    """Whether the header says that many whole numbers are codes. Codes that seldom recur look just like amounts."""
+    """Return whether the column's name suggests codes, and its values are numerous and large enough to be codes.
+
+    The name is needed because codes that seldom repeat cannot be distinguished from amounts by their values alone.
+    """
+    # Split the name into words at camelCase boundaries, punctuation and digits.
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+", " ", name).casefold().strip()
     return bool(
         _CODE_NAME.search(words) and len(distinct) >= _FEWEST_CODES and np.median(distinct) >= _LEAST_CODE
@@ -31,34 +50,38 @@ def is_named_like_codes(name: str, distinct: Floats) -> bool:
 
 
 def is_written_like_codes(distinct: Floats) -> bool:
-    """Of one width, with any last digit, and with irregular gaps."""
+    """Return whether the values look like codes: integers of about equal length, not rounded, with irregular gaps."""
     if len(distinct) < _FEWEST_CODES or (distinct % 1).any():
         return False
-    digits, gaps = np.floor(np.log10(distinct.clip(1))) + 1, np.diff(distinct)
+    digits = np.floor(np.log10(distinct.clip(1))) + 1
+    gaps = np.diff(distinct)
     shorter = np.median(digits) - digits
     return bool(
         np.median(digits) >= _FEWEST_DIGITS
         and np.mean(shorter == 0) >= _SAME_WIDTH
         and np.mean((shorter == 0) | (shorter == 1)) >= _NEARLY_SAME_WIDTH
         and np.mean(distinct % 5 == 0) <= _MOST_ROUND
+        # On a regular grid, the typical gap equals the greatest common divisor of all the gaps.
         and np.median(gaps) > np.gcd.reduce(gaps.astype(np.int64))
         and (gaps.min() < _SMALLEST_UNIT or is_drawn_by_lot(distinct))
     )
 
 
 def is_drawn_by_lot(distinct: Floats) -> bool:
-    """Spread evenly over long numbers of one width, as random identifiers are, and amounts are not."""
-    from scipy.stats import kstest  # slow to import, and applying a map seldom needs it
+    """Return whether the values look like random identifiers: long numbers of equal length, spread uniformly."""
+    # Imported here because it is slow to import, and applying a map seldom needs it.
+    from scipy.stats import kstest
 
-    places, digits = (distinct - distinct[0]) / np.ptp(distinct), len(str(int(distinct[-1])))
+    scaled = (distinct - distinct[0]) / np.ptp(distinct)
+    digits = len(str(int(distinct[-1])))
     return bool(
         len(str(int(distinct[0]))) == digits
         and (digits >= _IDENTIFIER_DIGITS or np.ptp(distinct) > 0.85 * 10**digits)
-        and np.mean(np.abs(places - 0.5) > 0.4) >= _LEAST_AT_THE_ENDS
-        and kstest(places, "uniform").pvalue > _UNIFORM_P
+        and np.mean(np.abs(scaled - 0.5) > 0.4) >= _LEAST_AT_THE_ENDS
+        and kstest(scaled, "uniform").pvalue > _UNIFORM_P
     )
 
 
 def is_numbering(distinct: Floats) -> bool:
-    """Consecutive, but for a few that were struck out."""
+    """Return whether the values look like serial numbers: integers in which at least 95% of the gaps are 1."""
     return not (distinct % 1).any() and bool(np.mean(np.diff(distinct) == 1) >= 0.95)

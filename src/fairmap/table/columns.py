@@ -1,4 +1,8 @@
-"""The kinds of column. Each reads its cells as floats, with NaN for a blank, and writes floats back."""
+"""The fitted column types: category, number, date and clock time.
+
+Each type has a `read` method that parses a column into floats, with NaN for a blank. It returns a `Reading`, which can
+write new floats back in the column's own format.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -19,23 +23,24 @@ from fairmap.table.text.dates import DATE_ORDERS, DateStyle, iso_text, parse_dat
 from fairmap.table.text.numbers import NumberStyle, Numeral, could_be_number, parse_number
 from fairmap.table.text.words import TRUTH_PAIRS, word_key
 
-#: Stands for a column's free text, in every group alike.
+#: The placeholder that replaces free text in a categorical column. It is used in every group, privileged or not.
 OTHER_TEXT = "(other text)"
 
 
 @stored("category_column")
 class CategoryColumn:
-    """A level's value is its place in `levels`. Every rare or unseen text has the value after the last.
+    """A categorical column. A category is encoded as its index in `levels`.
 
-    Where `OTHER_TEXT` is a level, such texts are read as that level instead.
+    Every rare or unseen text is encoded as `len(levels)`. If `OTHER_TEXT` is one of the levels, such texts are encoded
+    as that level instead.
     """
 
     name: str
     levels: list[str]
-    blank_keys: list[str]
-    blank: str | None
-    exact_case: bool
-    rare_share: float
+    blank_keys: list[str]  # The normalised texts (see `word_key`) that mean a blank.
+    blank: str | None  # The text to write for a blank, or None to write a null.
+    exact_case: bool  # Whether texts that differ only by case are different categories.
+    rare_share: float  # The share of the people in the training table who had a rare text.
 
     @property
     def kind(self) -> str:
@@ -43,75 +48,94 @@ class CategoryColumn:
 
     @property
     def rare(self) -> int:
+        """The code that all rare or unseen texts share."""
         return len(self.levels)
 
     @cached_property
     def truth(self) -> tuple[float, float] | None:
-        """The values for no and for yes, if those are the levels."""
+        """The codes of (no, yes) if the column is boolean, and None otherwise."""
         keys = [word_key(level) for level in self.levels]
         pair = next((pair for pair in TRUTH_PAIRS if sorted(keys) == list(pair)), None)
         return (keys.index(pair[0]), keys.index(pair[1])) if pair else None
 
     @cached_property
-    def _places(self) -> dict[str, int]:
+    def _code_by_key(self) -> dict[str, int]:
         return {word_key(level, exact_case=self.exact_case): k for k, level in enumerate(self.levels)}
 
     def label(self, value: float) -> str:
         return "(rare)" if value == self.rare else self.levels[int(value)]
 
     def value_of(self, text: str) -> float:
+        """Return the code of a text, or NaN if the text means a blank."""
         if word_key(text) in self.blank_keys:
             return np.nan
         key = word_key(text, exact_case=self.exact_case)
-        # A full stop after a known word is a slip.
-        places = (
-            self._places[name] for name in (key, key.removesuffix("."), OTHER_TEXT) if name in self._places
+        # A known category followed by a full stop, such as "yes.", is read as that category.
+        codes = (
+            self._code_by_key[name]
+            for name in (key, key.removesuffix("."), OTHER_TEXT)
+            if name in self._code_by_key
         )
-        return next(places, self.rare)
+        return next(codes, self.rare)
 
     def outside(self, values: Floats) -> Mask:
+        """Return a mask of the values that are not among the fitted levels."""
         return values == self.rare
 
     def read(self, cells: Cells, conventions: Conventions) -> Reading:
-        value = {text: self.value_of(text) for text in cells.texts}
+        """Encode the column as category codes. When it is written back, an unchanged rare text stays as it was."""
+        code_by_text = {text: self.value_of(text) for text in cells.texts}
         return Reading(
             cells,
-            np.array([value[text] for text in cells.texts], float)[cells.index],
+            np.array([code_by_text[text] for text in cells.texts], float)[cells.index],
             spell=lambda level: self.levels[int(level)],
-            respell=lambda text: text if value[text] == self.rare else self.levels[int(value[text])],
+            respell=lambda text: (
+                text if code_by_text[text] == self.rare else self.levels[int(code_by_text[text])]
+            ),
             blank=self.blank,
         )
 
 
 @dataclass(frozen=True, eq=False)
 class RangedColumn:
+    """The base class of ordered columns (numbers, dates and times), whose fitted range is `low` to `high`."""
+
     name: str
     low: float
     high: float
-    places: int  # the most decimals that a value has
+    # The largest number of decimal places in any fitted value.
+    places: int
+    # The text to write for a blank, or None to write a null.
     blank: str | None
-    blank_word: str  # a word of this column's own for a blank, such as "unknown"
+    # An extra word that means a blank in this column, such as "unknown", or "" if there is none.
+    blank_word: str
 
     def label(self, value: float) -> str:
+        """Format a value for messages and reports."""
         raise NotImplementedError
 
     def outside(self, values: Floats) -> Mask:
+        """Return a mask of the values that lie outside the fitted range."""
         return (values < self.low) | (values > self.high)
 
     def _refuse(
-        self, cells: Cells, texts: Sequence[str], fits: Callable[[str], object], what: str
+        self, cells: Cells, texts: Sequence[str], parses: Callable[[str], object], expected: str
     ) -> Exception:
-        stray = next((text for text in texts if not fits(text)), texts[0])
+        """Build the error for the first text that `parses` rejects. `expected` is "number", "date" or "time"."""
+        stray = next((text for text in texts if not parses(text)), texts[0])
         return FairmapError(
-            f"{cells.where(stray)}, is not a {what} like the others. Correct the cell or make it blank, "
-            f"or fit again with the column in `categorical`."
+            f"{cells.where(stray)}, is not a {expected} like the column's other values. Correct the "
+            "value or make it blank, or fit the map again with the column named in `categorical`."
         )
 
 
 @stored("number_column", added={"has_remarks": False})
 class NumberColumn(RangedColumn):
+    """A numeric column, which may be stored as numbers or as text such as "$1,200.50"."""
+
     style: NumberStyle
-    has_remarks: bool = False  # a text that is no number is read as a blank
+    # Whether a text that is not a number is read as a blank instead of being refused.
+    has_remarks: bool = False
 
     @property
     def kind(self) -> str:
@@ -121,11 +145,17 @@ class NumberColumn(RangedColumn):
         return np.format_float_positional(value, 6, trim="-") if abs(value) >= 1e-3 else f"{value:.3g}"
 
     def read(self, cells: Cells, conventions: Conventions) -> Reading:
+        """Parse the column into a `Reading` whose values have shape (n_rows,), with NaN for a blank.
+
+        Raises FairmapError if a value is infinite or is not a number, if units are mixed, or if the decimal mark is
+        ambiguous.
+        """
         if holds_numbers(cells.series):
             return Reading(cells, finite(cells, as_floats(cells.series)), plain_number, str, self.blank)
         texts = filled_texts(cells, self.blank_word)
         if self.has_remarks and (remarks := {text for text in texts if not could_be_number(text)}):
-            # They are blanked in the cells too, since a remark that stayed would show that its row had not moved.
+            # Remove the remarks from the column itself too. A remark left in the output would reveal that the map had
+            # not changed its row.
             is_remark = np.array([text in remarks for text in cells.texts])[cells.index]
             blank = (self.blank or "") if cells.is_text else None
             return self.read(
@@ -136,6 +166,7 @@ class NumberColumn(RangedColumn):
         mark = "." if is_whole else conventions.mark(cells, texts, self.style)
         if mark is None:
             raise self._refuse(cells, texts, lambda text: parse_number(text, self.style.mark), "number")
+        # A fast path for the usual case, in which `float` can parse every text and none needs reformatting.
         if mark == "." and plain:
             filled = set(texts)
             values = np.array([float(text) if text in filled else np.nan for text in cells.texts])
@@ -157,7 +188,7 @@ class NumberColumn(RangedColumn):
         return self.style.spell(Numeral.of(value))
 
     def _style_for(self, texts: Sequence[str], numerals: Sequence[Numeral], mark: str) -> NumberStyle:
-        """The fitted style, unless this table plainly has another."""
+        """Return the style to write this table's numbers in: the fitted one, unless the table clearly uses another."""
         if mark == self.style.mark and self.style.writes(texts, numerals):
             return self.style
         learned = NumberStyle.learn(texts, numerals, mark)
@@ -172,18 +203,24 @@ class NumberColumn(RangedColumn):
 
 
 def read_numerals(cells: Cells, texts: Sequence[str], mark: str) -> dict[str, Numeral]:
+    """Parse `texts` with the decimal mark `mark`, and return {text: numeral} for those that are numbers.
+
+    Raises FairmapError if the numbers have different units, such as $ and EUR.
+    """
     numerals = {text: numeral for text in texts if (numeral := parse_number(text, mark))}
     units = Counter(numeral.unit for numeral in numerals.values() if numeral.unit)
     if len(units) > 1:
         (usual, _), (other, _) = units.most_common(2)
         stray = next(text for text, numeral in numerals.items() if numeral.unit == other)
         raise FairmapError(
-            f"{cells.where(stray)}, is in {other} while others are in {usual}. Convert them to one unit."
+            f"{cells.where(stray)}, is in {other}, but other values in the column are in {usual}. "
+            "Convert them all to one unit."
         )
     return numerals
 
 
 def finite(cells: Cells, values: Floats) -> Floats:
+    """Return `values` unchanged, or raise a FairmapError that names the first row with an infinite value."""
     if np.isinf(values).any():
         raise FairmapError(
             f"Column {quoted(cells.series.name)} holds an infinite number in data row "
@@ -194,12 +231,16 @@ def finite(cells: Cells, values: Floats) -> Floats:
 
 @stored("date_column")
 class DateColumn(RangedColumn):
-    """A date's value is the number of ticks since 1970."""
+    """A column of dates or timestamps. A value is encoded as the number of ticks since 1970-01-01."""
 
-    tick: int  # in microseconds: a day, a minute, a second or less
+    # The column's resolution in microseconds: a day, an hour, a minute, a second, a millisecond or a microsecond.
+    tick: int
     style: DateStyle
-    nanosecond_step: int  # the resolution past a microsecond, or 0; a float cannot hold it beside the date
-    nanoseconds: dict[int, int]  # those of the times that several people share, by microsecond
+    # The resolution of the digits below a microsecond, in nanoseconds, or 0 if there are none. These digits are handled
+    # separately, because a float is not precise enough to hold them together with the date.
+    nanosecond_step: int
+    # For timestamps that several people share: microseconds since 1970 -> the remaining nanoseconds.
+    nanoseconds: dict[int, int]
 
     @property
     def kind(self) -> str:
@@ -209,18 +250,25 @@ class DateColumn(RangedColumn):
         return iso_text(round(value) * self.tick).removesuffix("T00:00:00")
 
     def read(self, cells: Cells, conventions: Conventions) -> Reading:
+        """Parse the column into a `Reading` whose values are ticks, of shape (n_rows,), with NaN for a blank.
+
+        Raises FairmapError if a value is not a date, or if the order of day and month is ambiguous.
+        """
         texts = filled_texts(cells, self.blank_word)
         order = conventions.order(cells, texts, self.style.order)
-        usual = order or self.style.order or DATE_ORDERS[0]
+        parse_order = order or self.style.order or DATE_ORDERS[0]
         if order is None:
-            raise self._refuse(cells, texts, lambda text: parse_date(text, usual), "date")
-        moments = {text: moment for text in texts if (moment := parse_date(text, usual))}
+            raise self._refuse(cells, texts, lambda text: parse_date(text, parse_order), "date")
+        moments = {text: moment for text in texts if (moment := parse_date(text, parse_order))}
         ticks = [moments[t].microseconds / self.tick if t in moments else np.nan for t in cells.texts]
-        style, found = self.style, list(moments.values())
-        is_spelled = cells.is_text or any(text.isdecimal() for text in texts[:1])  # as a typed 20070321 is
-        if is_spelled and not style.writes(texts, found):
-            style = DateStyle.learn(found, usual)
-        spell = style.spell if is_spelled else iso_text
+        style = self.style
+        parsed_moments = list(moments.values())
+        # Dates stored as text, or as integers such as 20070321, are written in the column's own style. Real date types
+        # go through ISO 8601 text, which `Cells.typed` converts back.
+        uses_style = cells.is_text or any(text.isdecimal() for text in texts[:1])
+        if uses_style and not style.writes(texts, parsed_moments):
+            style = DateStyle.learn(parsed_moments, parse_order)
+        spell = style.spell if uses_style else iso_text
         return Reading(
             cells,
             np.array(ticks)[cells.index],
@@ -230,16 +278,20 @@ class DateColumn(RangedColumn):
         )
 
     def _nanoseconds(self, value: float) -> int:
-        """Real ones are as good as random, and a moved cell without them would stand out."""
+        """Return the digits below a microsecond (0 to 999) to write for a mapped timestamp.
+
+        In real data these digits are effectively random, so zeros would reveal that a value had been mapped. A shared
+        timestamp keeps its real digits, and any other gets digits derived from a hash of its value.
+        """
         drawn = self.nanosecond_step and int(value_keys(np.array([[value]]))[0]) * self.nanosecond_step % 1000
         return self.nanoseconds.get(round(value) * self.tick, drawn)
 
 
 @stored("clock_column")
 class ClockColumn(RangedColumn):
-    """A time of day or a duration. Its value is a number of ticks."""
+    """A column of times of day or durations. A value is encoded as a number of ticks."""
 
-    tick: int  # in nanoseconds
+    tick: int  # The column's resolution in nanoseconds.
     style: ClockStyle
 
     @property
@@ -250,14 +302,16 @@ class ClockColumn(RangedColumn):
         return self.style.spell(round(value) * self.tick)
 
     def read(self, cells: Cells, conventions: Conventions) -> Reading:
+        """Parse the column into a `Reading` whose values are ticks, of shape (n_rows,), with NaN for a blank."""
         texts = filled_texts(cells, self.blank_word)
         clocks = {text: clock for text in texts if (clock := parse_clock(text))}
         if not all(text in clocks for text in texts):
             raise self._refuse(cells, texts, parse_clock, "time")
         ticks = [clocks[text].nanoseconds / self.tick if text in clocks else np.nan for text in cells.texts]
-        style, found = self.style if cells.is_text else ClockStyle(), [clocks[text] for text in texts]
-        if cells.is_text and not style.writes(texts, found):
-            style = ClockStyle.learn(found)
+        style = self.style if cells.is_text else ClockStyle()
+        parsed_clocks = [clocks[text] for text in texts]
+        if cells.is_text and not style.writes(texts, parsed_clocks):
+            style = ClockStyle.learn(parsed_clocks)
         return Reading(
             cells,
             np.array(ticks)[cells.index],
@@ -271,7 +325,11 @@ Column = CategoryColumn | NumberColumn | DateColumn | ClockColumn
 
 
 def exact_values(column: Column, cells: Cells, values: Floats, *, exact_case: bool = True) -> Floats:
-    """The `values` that the column read, with a hash of its text for each category. That tells rare ones apart too."""
+    """Return values of shape (n_rows,) that distinguish even rare categories, which share one code in `values`.
+
+    `values` is the result of `column.read`. For a categorical column, each code is replaced by a hash of the row's
+    text, and blanks stay NaN. For any other column, `values` is returned unchanged.
+    """
     if not isinstance(column, CategoryColumn):
         return values
     hashes = text_codes([word_key(text, exact_case=exact_case or column.exact_case) for text in cells.texts])

@@ -4,19 +4,24 @@ import numpy as np
 
 from fairmap.arrays import Ints
 
-FOLDS = 3  # as in Fair Mapping's experiments
+FOLDS = 3  # The number of folds used in the experiments of the Fair Mapping paper.
 
 
 def stratified_group_folds(
     strata: Ints, rng: np.random.Generator, people: Ints | None = None, folds: int = FOLDS
 ) -> Ints:
-    """Each row's fold. Every stratum is dealt evenly, starting with fold 0, and a person's rows stay together.
+    """Assign each row to a fold, so that the strata are balanced and all the rows of a person stay together.
 
-    scikit-learn's `StratifiedGroupKFold` loops over the people in Python, and is a thousand times slower.
+    `strata`, `people` and the result have shape (n_rows,). By default each row is its own person. Within each stratum,
+    the people are shuffled and assigned to folds 0, 1, 2, ... in turn. A person belongs to the stratum of their first
+    row.
+
+    scikit-learn's `StratifiedGroupKFold` does a similar job, but it loops over the people in Python and is a thousand
+    times slower.
     """
-    _, first, person = np.unique(np.arange(len(strata)) if people is None else people, True, True)
-    order = np.lexsort([rng.random(len(first)), strata[first]])
-    dealt = strata[first][order]
-    result = np.empty(len(first), int)
-    result[order] = (np.arange(len(first)) - np.searchsorted(dealt, dealt)) % folds
-    return result[person]
+    _, first_rows, person = np.unique(np.arange(len(strata)) if people is None else people, True, True)
+    order = np.lexsort([rng.random(len(first_rows)), strata[first_rows]])
+    sorted_strata = strata[first_rows][order]
+    person_folds = np.empty(len(first_rows), int)
+    person_folds[order] = (np.arange(len(first_rows)) - np.searchsorted(sorted_strata, sorted_strata)) % folds
+    return person_folds[person]

@@ -1,4 +1,4 @@
-"""The boundary: pandas, polars, Arrow, NumPy or one record in, and the same kind of thing out."""
+"""Convert the user's data (pandas, polars, Arrow, NumPy or one record) to pandas, and convert results back."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -12,11 +12,17 @@ import pyarrow as pa
 from fairmap.files.parquet import from_arrow
 from fairmap.messages import FairmapError, quoted
 
+#: A function that converts a pandas result back to the kind of container that the user passed.
 Rebuild = Callable[[pd.DataFrame], Any]
 
 
 def to_pandas(data: Any, names: Sequence[str] | None = None) -> tuple[pd.DataFrame, Rebuild]:
-    """`data` as a frame, and the way back. An array's columns take `names`, if there are as many."""
+    """Return `data` as a pandas data frame, and a function that converts a result back to the container of `data`.
+
+    `data` is a data frame of any library that narwhals supports, a dict that holds one record, or an array-like of
+    shape (n_rows, n_columns). An array's columns are named `names` if there is one name for each, and are numbered
+    otherwise.
+    """
     if isinstance(data, pd.DataFrame):
         return data, lambda frame: frame
     if hasattr(data, "toarray"):
@@ -24,7 +30,8 @@ def to_pandas(data: Any, names: Sequence[str] | None = None) -> tuple[pd.DataFra
     if isinstance(data, Mapping):
         if any(np.ndim(value) for value in data.values()):
             raise FairmapError(
-                "A dict is one record, with one value a column. Make several rows a DataFrame."
+                "A dict is read as one record, so it must have a single value for each column. "
+                "To pass several rows, use a DataFrame."
             )
         return pd.DataFrame([list(data.values())], columns=list(data), dtype=object), partial(_record, data)
     native = nw.from_native(data, eager_only=True, pass_through=True)
@@ -36,19 +43,22 @@ def to_pandas(data: Any, names: Sequence[str] | None = None) -> tuple[pd.DataFra
 
 
 def as_container(frame: pd.DataFrame, container: str) -> Any:
-    """For scikit-learn's `set_output`."""
+    """Return the frame as a "pandas" or a "polars" data frame, as requested through scikit-learn's `set_output`."""
     if container not in ("pandas", "polars"):
-        raise FairmapError(f"The output is 'default', 'pandas' or 'polars', not {quoted(container)}.")
+        raise FairmapError(
+            f"The output container must be 'default', 'pandas' or 'polars', but got {quoted(container)}."
+        )
     return frame if container == "pandas" else nw.from_arrow(_to_arrow(frame), backend="polars").to_native()
 
 
 def _as_arrow(native: nw.DataFrame[Any]) -> pa.Table:
-    if foreign := [
+    """Convert a narwhals frame to Arrow, refusing any column whose type Arrow does not support."""
+    if unsupported := [
         name for name, kind in native.schema.items() if kind in (nw.Int128, nw.UInt128, nw.Object)
     ]:
         raise FairmapError(
-            f"Column {quoted(foreign[0])} has the type {native.schema[foreign[0]]}, which Arrow lacks. "
-            "Cast it to text or to a narrower type, or remove it."
+            f"Column {quoted(unsupported[0])} has the type {native.schema[unsupported[0]]}, "
+            "which Arrow does not support. Cast it to text or to a narrower type, or remove it."
         )
     return native.to_arrow()
 
@@ -58,23 +68,30 @@ def _to_arrow(frame: pd.DataFrame) -> pa.Table:
 
 
 def _record(given: Mapping[Any, Any], frame: pd.DataFrame) -> dict[Any, Any]:
-    """A cell that has become blank is None."""
-    cells = zip(frame.columns, frame.to_numpy(object)[0], strict=True)
-    return {name: None if pd.isna(cell) and not pd.isna(given[name]) else cell for name, cell in cells}
+    """Convert a one-row result back to a dict. A value that is missing now, but was not in `given`, becomes None."""
+    items = zip(frame.columns, frame.to_numpy(object)[0], strict=True)
+    return {name: None if pd.isna(value) and not pd.isna(given[name]) else value for name, value in items}
 
 
 def _like(native: nw.DataFrame[Any], frame: pd.DataFrame) -> Any:
+    """Convert `frame` to the library of `native`, restoring each Enum dtype that still covers its column's values."""
     result = nw.from_arrow(_to_arrow(frame), backend=native.implementation)
     for name in result.columns:
-        wanted = native.schema[name]
-        if isinstance(wanted, nw.Enum) and set(frame[name].dropna()) <= set(wanted.categories):
-            result = result.with_columns(nw.col(name).cast(nw.String).cast(wanted))
+        original_dtype = native.schema[name]
+        if isinstance(original_dtype, nw.Enum) and set(frame[name].dropna()) <= set(
+            original_dtype.categories
+        ):
+            result = result.with_columns(nw.col(name).cast(nw.String).cast(original_dtype))
     return result.to_native()
 
 
 def _matrix(data: Any) -> Any:
+    """Convert an array-like to a 2-D NumPy array, refusing other shapes and complex numbers.
+
+    Nested lists get dtype object unless they hold only numbers, so that NumPy does not turn their numbers into strings.
+    """
     array = np.array(data, dtype=object) if isinstance(data, list | tuple) else np.asarray(data)
-    if isinstance(data, list | tuple) and all(isinstance(cell, int | float) for cell in array.flat):
+    if isinstance(data, list | tuple) and all(isinstance(value, int | float) for value in array.flat):
         array = np.array(data)
     if array.ndim != 2:
         raise FairmapError(
@@ -82,5 +99,7 @@ def _matrix(data: Any) -> Any:
             "Reshape your data to rows by columns, or pass a pandas or polars DataFrame."
         )
     if array.dtype.kind == "c":
-        raise FairmapError("Complex data not supported. Split it into real columns.")
+        raise FairmapError(
+            "Complex data not supported. Split each complex column into its real and imaginary parts."
+        )
     return array

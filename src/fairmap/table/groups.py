@@ -1,4 +1,8 @@
-"""The groups that the sensitive columns make. Group 0 is the privileged one."""
+"""Form the groups from the sensitive columns, and assign rows to them. Group 0 is the privileged group.
+
+A "title" is what one sensitive column contributes to a group's name: a value such as "female", a band such as "25-40",
+or the name of several merged values. A group is a combination of titles, one from each sensitive column.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -22,40 +26,55 @@ from fairmap.table.text.conventions import Conventions, filled_texts
 from fairmap.table.text.numbers import parse_number, possible_marks
 from fairmap.table.text.words import blank_words, word_key
 
-BLANK, REST, POOLED = "(blank)", "other", "(pooled)"
-_SMALL_ROWS, _SMALL_SHARE = 20, 0.05  # a group under both is too small to learn
-_STRAY_SHARE = 0.01  # of a batch; an unknown group with more of it is likelier to be a misspelt one
-_MOST_NUMBERS = 20  # past this many, a sensitive number is an amount and not a code
+BLANK = "(blank)"  # The title of a missing sensitive value.
+REST = "other"  # The title of the values that the `group` option does not list.
+POOLED = "(pooled)"  # The name of the group into which small groups are merged.
+# A group is too small to learn if it has fewer people than this, and is also under `_SMALL_SHARE`.
+_SMALL_ROWS = 20
+# A group with at least this share of all the people is never too small, so that a small table keeps its groups.
+_SMALL_SHARE = 0.05
+# The largest share of a batch that an unknown group may have, if the map has no pooled group. A larger unknown group is
+# more likely to be a misspelling of a known one.
+_STRAY_SHARE = 0.01
+# A numeric sensitive column with more distinct values than this holds amounts, and must be cut into bands.
+_MOST_NUMBERS = 20
 
+#: A group's titles, one for each sensitive column.
 Key = tuple[str, ...]
 
 
 @stored("sensitive_column")
 class SensitiveColumn:
+    """A sensitive column, with the rules that turn its values into titles."""
+
     name: str
-    cuts: list[float]
-    merges: dict[str, str]  # a value's key -> the name of its merged group
-    blank_keys: list[str]
+    cuts: list[float]  # The inclusive upper bounds of the bands, from the `cut` option.
+    merges: dict[str, str]  # A normalised value -> the title that it is merged into, from the `group` option.
+    blank_keys: list[str]  # The normalised texts that mean a blank.
 
     @classmethod
     def learn(cls, name: str, cells: Cells, roles: Roles, conventions: Conventions) -> "SensitiveColumn":
-        plain = cls(name, roles.cut.get(name, []), {}, blank_words(cells.texts))
-        values = list(dict.fromkeys(plain.titles(cells, conventions)))
+        """Build the column from its values and the `cut` and `group` options, checking the options against the data."""
+        unmerged = cls(name, roles.cut.get(name, []), {}, blank_words(cells.texts))
+        values = list(dict.fromkeys(unmerged.titles(cells, conventions)))
         merges: dict[str, str] = {}
         for title, members in roles.group.get(name, {}).items():
             for member in members:
                 require_value(member, values, name, "`group`")
-                if merges.setdefault(_fold(member), title) != title:
-                    raise FairmapError(f"{quoted(member)} is in two groups of `group` {quoted(name)}.")
+                if merges.setdefault(_normalise(member), title) != title:
+                    raise FairmapError(
+                        f"`group` puts the value {quoted(member)} of column {quoted(name)} in two groups. "
+                        "List it in only one."
+                    )
         if not merges and len(values) > _MOST_NUMBERS and possible_marks(filled_texts(cells)):
             raise FairmapError(
-                f"The sensitive column {quoted(name)} holds {len(values):,} different numbers, too many for "
-                f"groups. Cut it into bands with `cut`."
+                f"The sensitive column {quoted(name)} holds {len(values):,} different numbers, "
+                "which is too many to make a group of each. Split it into bands with `cut`."
             )
-        return cls(name, plain.cuts, merges, plain.blank_keys)
+        return cls(name, unmerged.cuts, merges, unmerged.blank_keys)
 
     def titles(self, cells: Cells, conventions: Conventions) -> list[str]:
-        """The group's name for each distinct cell."""
+        """Return the title of each distinct value in `cells`, after cutting into bands and merging."""
         if self.cuts:
             titles = self._bands(cells, conventions)
         else:
@@ -63,30 +82,37 @@ class SensitiveColumn:
         return [self.merged(title) for title in titles]
 
     def merged(self, title: str) -> str:
+        """Apply the `group` option to a title. A title that the option does not list becomes "other", unless blank."""
         if not self.merges:
             return title
-        rest = REST if REST not in map(_fold, self.merges.values()) else f"({REST})"
-        return self.merges.get(_fold(title), BLANK if title == BLANK else rest)
+        # Use "(other)" if the user has already given the name "other" to a group.
+        rest = REST if REST not in map(_normalise, self.merges.values()) else f"({REST})"
+        return self.merges.get(_normalise(title), BLANK if title == BLANK else rest)
 
     def _bands(self, cells: Cells, conventions: Conventions) -> list[str]:
+        """Return the band of each distinct value, such as "<=25", "25-40" or ">40". A band includes its upper bound."""
         texts = filled_texts(cells)
         mark = conventions.mark(cells, texts)
         if mark is None:
             stray = next((text for text in texts if not parse_number(text, ".")), texts[0])
-            raise FairmapError(f"`cut` needs numbers, but found {cells.where(stray)}.")
+            raise FairmapError(
+                f"`cut` needs numbers, but found {cells.where(stray)}. Correct that value or make it blank."
+            )
         ends = [as_text(cut) for cut in self.cuts]
         bands = [f"<={ends[0]}", *(f"{low}-{high}" for low, high in pairwise(ends)), f">{ends[-1]}"]
         numerals = [parse_number(text, mark) for text in cells.texts]
         return [bands[np.searchsorted(self.cuts, n.value)] if n else BLANK for n in numerals]
 
 
-def _fold(title: str) -> str:
+def _normalise(title: str) -> str:
+    """Normalise a title for comparison. This is `word_key`, except that "<= 25" also equals "<=25"."""
     key = word_key(title)
     return key.replace(" ", "") if key[:1] in ("<", ">") else key
 
 
 def require_value(value: str, values: Sequence[str], column: str, option: str) -> None:
-    if _fold(value) not in map(_fold, values):
+    """Raise FairmapError unless `value`, which the user gave for `option`, is among the `values` of the column."""
+    if _normalise(value) not in map(_normalise, values):
         raise FairmapError(
             f"{option} {quoted(value)} never occurs in column {quoted(column)}. "
             f"Its values are {listed(sorted(set(values)))}."
@@ -94,44 +120,61 @@ def require_value(value: str, values: Sequence[str], column: str, option: str) -
 
 
 def rows_equal_to(value: str, cells: Cells, option: str) -> Mask:
+    """Return a mask of the rows that hold `value`, ignoring case, extra whitespace and a trailing full stop.
+
+    Raises a FairmapError that names `option` if the value never occurs.
+    """
     require_value(value, cells.texts, str(cells.series.name), option)
     return np.array(
-        [_fold(text).removesuffix(".") == _fold(value).removesuffix(".") for text in cells.texts]
+        [_normalise(text).removesuffix(".") == _normalise(value).removesuffix(".") for text in cells.texts]
     )[cells.index]
 
 
 def combinations_of(
     columns: Sequence[SensitiveColumn], cells: Sequence[Cells], conventions: Conventions
 ) -> tuple[Ints, list[Key]]:
-    """Each row's combination of titles, with every title in its commonest spelling."""
+    """Find the combinations of titles that occur in the rows. `cells` has one entry for each of the `columns`.
+
+    Returns (index, keys). `keys` lists the combinations in sorted order, with each title in its most common spelling.
+    `index` has shape (n_rows,), and gives each row's position in `keys`.
+    """
     index = np.zeros(len(cells[0].index), np.int64)
     keys: list[Key] = [()]
     for column, column_cells in zip(columns, cells, strict=True):
         titles = column.titles(column_cells, conventions)
-        usual = {_fold(titles[k]): titles[k] for k in np.argsort(column_cells.counts, kind="stable")}
-        places = {key: place for place, key in enumerate(sorted(usual))}
-        spelled = [usual[key] for key in places]
-        codes = np.array([places[_fold(title)] for title in titles], np.int64)[column_cells.index]
-        pairs, index = np.unique(index * len(places) + codes, return_inverse=True)
-        keys = [(*keys[pair // len(places)], spelled[pair % len(places)]) for pair in pairs]
+        # The values are visited from rarest to most common, so the most common spelling overwrites the others.
+        usual_spelling = {
+            _normalise(titles[k]): titles[k] for k in np.argsort(column_cells.counts, kind="stable")
+        }
+        code_by_title = {key: code for code, key in enumerate(sorted(usual_spelling))}
+        spelled = [usual_spelling[key] for key in code_by_title]
+        codes = np.array([code_by_title[_normalise(title)] for title in titles], np.int64)[column_cells.index]
+        pairs, index = np.unique(index * len(code_by_title) + codes, return_inverse=True)
+        keys = [(*keys[pair // len(code_by_title)], spelled[pair % len(code_by_title)]) for pair in pairs]
     return index, keys
 
 
-def _folded(key: Sequence[str]) -> Key:
-    return tuple(map(_fold, key))
+def _normalise_key(key: Sequence[str]) -> Key:
+    return tuple(map(_normalise, key))
 
 
 @stored("groups")
 class Groups:
+    """The fitted groups. The privileged group comes first, and the pooled group, if there is one, comes last."""
+
     columns: list[SensitiveColumn]
-    titles: list[list[str]]  # of each group, one for each column
-    counts: list[int]
+    titles: list[list[str]]  # For each group, one title for each sensitive column.
+    counts: list[int]  # The number of training rows in each group.
 
     @classmethod
     def learn(
         cls, cells: Sequence[Cells], roles: Roles, conventions: Conventions, good: Mask | None, people: Ints
     ) -> "Groups":
-        """`good` marks the rows with the favourable label."""
+        """Find the groups in a table, choose the privileged one, and pool those that are too small to learn.
+
+        `cells` has one entry for each sensitive column. `good` marks the rows with the favourable label, or is None if
+        there is no such label. `people` numbers each row's person. Both have shape (n_rows,).
+        """
         columns = [
             SensitiveColumn.learn(name, column_cells, roles, conventions)
             for name, column_cells in zip(roles.sensitive, cells, strict=True)
@@ -144,26 +187,31 @@ class Groups:
                 "Check `sensitive`, `cut` and `group`."
             )
         if roles.privileged:
-            first = _named_group(columns, keys, roles.privileged)
+            privileged = _named_group(columns, keys, roles.privileged)
         else:
-            first = _default_group(keys, counts, None if good is None else np.bincount(index, good) / counts)
-        others = [k for k in range(len(keys)) if k != first]
-        heads = count_people(index, people)
-        small = [k for k in others if _is_small(heads[k], heads.sum())]
-        # A lone small group keeps its name, unless that could point to a person.
-        small = small if len(small) > 1 or heads[small].sum() < RARE_BELOW else []
-        kept = [first, *sorted(set(others) - set(small))]
+            privileged = _default_group(
+                keys, counts, None if good is None else np.bincount(index, good) / counts
+            )
+        others = [k for k in range(len(keys)) if k != privileged]
+        people_counts = count_people(index, people)
+        small = [k for k in others if _is_small(people_counts[k], people_counts.sum())]
+        # A single small group has nothing to be pooled with, so it keeps its name, unless it has so few people that the
+        # name could identify one of them.
+        small = small if len(small) > 1 or people_counts[small].sum() < RARE_BELOW else []
+        kept = [privileged, *sorted(set(others) - set(small))]
         if len(kept) > MOST_GROUPS:
             raise FairmapError(
                 f"The sensitive columns make {len(keys):,} groups, and the limit is {MOST_GROUPS}. "
-                "Merge them with `group` or `cut`."
+                "Merge values with `group`, or split numbers into wider bands with `cut`."
             )
         if counts[small].sum() > len(index) / 2:
             raise FairmapError(
-                f"{len(small):,} of the {len(keys):,} groups are too small to learn, with under {_SMALL_ROWS} people "
-                "each, and they hold most of the rows. Merge them with `group` or `cut`."
+                f"{len(small):,} of the {len(keys):,} groups are too small to learn, "
+                f"with under {_SMALL_ROWS} people each, and together they hold most of the rows. "
+                "Merge values with `group`, or split numbers into wider bands with `cut`."
             )
-        titles, sizes = [list(keys[k]) for k in kept], counts[kept].tolist()
+        titles = [list(keys[k]) for k in kept]
+        sizes = counts[kept].tolist()
         if small:
             notice(f"Groups too small to learn are pooled into one: {listed(_name(keys[k]) for k in small)}.")
             titles.append([POOLED] * len(columns))
@@ -187,33 +235,44 @@ class Groups:
 
     @cached_property
     def _numbers(self) -> dict[Key, int]:
-        return {_folded(key): k for k, key in enumerate(self.keys)}
+        return {_normalise_key(key): k for k, key in enumerate(self.keys)}
 
     def assign(self, table: Table) -> Ints:
-        """Each row's group. A small unknown one joins the pooled group, or else the smallest protected group."""
+        """Return each row's group number, of shape (n_rows,).
+
+        A few rows from a group that was not seen in fitting are assigned, with a notice, to the pooled group, or to the
+        smallest protected group if there is no pooled one. A larger unknown group raises FairmapError.
+        """
         cells = [table.cells(column.name, "a sensitive column") for column in self.columns]
         index, keys = combinations_of(self.columns, cells, table.conventions)
-        unknown = [k for k, key in enumerate(keys) if _folded(key) not in self._numbers]
-        counts, has_pool = np.bincount(index), self.names[-1] == POOLED
-        # In a short batch any group may be large. In a long one, a large unknown group is a misspelt one.
-        most = max(_SMALL_ROWS, self.counts[-1], len(index) * (_SMALL_SHARE + self.shares[-1]))
-        if not has_pool:  # then only a group that is tiny even within this batch is let through
-            most = min(_SMALL_ROWS, _STRAY_SHARE * len(index))
-        if unseen := [_name(keys[k]) for k in unknown if counts[k] > most]:
+        unknown = [k for k, key in enumerate(keys) if _normalise_key(key) not in self._numbers]
+        counts = np.bincount(index)
+        has_pool = self.names[-1] == POOLED
+        # The names of pooled groups are not stored, so an unknown group may be one of them. It is accepted if it is no
+        # larger than the pooled group plausibly is, in rows or as a share of the batch. The limit in rows is needed
+        # because any group can dominate a short batch. A larger group is probably a misspelling of a known one.
+        max_unknown_rows = max(_SMALL_ROWS, self.counts[-1], len(index) * (_SMALL_SHARE + self.shares[-1]))
+        if not has_pool:
+            # Every fitted group is known by name, so accept only a group that is tiny even within this batch.
+            max_unknown_rows = min(_SMALL_ROWS, _STRAY_SHARE * len(index))
+        if too_large := [_name(keys[k]) for k in unknown if counts[k] > max_unknown_rows]:
             raise FairmapError(
-                f"The map was not fitted on the group {listed(unseen)}. It knows {listed(self.names)}. "
-                "Correct those rows, or fit again on a table that has some of them."
+                f"The map was not fitted on the group {listed(too_large)}. "
+                f"Its groups are {listed(self.names)}. "
+                "Correct those rows, or fit the map again on a table that includes the group."
             )
-        stand_in = len(self) - 1 if has_pool else 1 + int(np.argmin(self.counts[1:]))
+        fallback_group = len(self) - 1 if has_pool else 1 + int(np.argmin(self.counts[1:]))
         if unknown:
             names = listed(_name(keys[k]) for k in unknown)
             notice(
                 f"Groups too small to learn are pooled into one: {names}."
                 if has_pool
                 else f"The map was not fitted on {names}. Those few rows are mapped as if they were in the smallest "
-                f"protected group, {quoted(self.names[stand_in])}."
+                f"protected group, {quoted(self.names[fallback_group])}."
             )
-        return np.array([self._numbers.get(_folded(key), stand_in) for key in keys], np.int64)[index]
+        return np.array([self._numbers.get(_normalise_key(key), fallback_group) for key in keys], np.int64)[
+            index
+        ]
 
 
 def _is_small(people: int, everyone: int) -> bool:
@@ -221,7 +280,10 @@ def _is_small(people: int, everyone: int) -> bool:
 
 
 def sensitive_strata(table: Table, roles: Roles) -> Keys:
-    """Equal for rows with the same sensitive cells, or bands. It needs no fitted groups."""
+    """Return a hash for each row that is equal for rows with the same sensitive values, or the same bands.
+
+    This needs no fitted `Groups`, so it can stratify a sample before anything is learned.
+    """
     parts = [np.zeros(len(table), np.uint64)]
     for name in roles.sensitive:
         cells = table.cells(name)
@@ -231,15 +293,20 @@ def sensitive_strata(table: Table, roles: Roles) -> Keys:
 
 
 def people_of(table: Table, roles: Roles) -> Ints:
-    """Across one person's rows the group may be spelled differently, or be left blank."""
+    """Return each row's person number, of shape (n_rows,). See `find_people`. The result is cached on the table.
+
+    One person's rows may spell the group differently or leave it blank, so titles are normalised, and a blank counts as
+    an unknown group rather than a different one.
+    """
     if (key := repr(roles)) in table.people:
         return table.people[key]
-    strata, is_blank = np.zeros(len(table), np.int64), np.zeros(len(table), bool)
+    strata = np.zeros(len(table), np.int64)
+    is_blank = np.zeros(len(table), bool)
     for name in roles.sensitive:
         cells = table.cells(name)
         column = SensitiveColumn(name, roles.cut.get(name, []), {}, blank_words(cells.texts))
         titles = np.array(column.titles(cells, table.conventions), object)
-        codes = pd.factorize(np.array(list(map(_fold, titles)), object))[0]
+        codes = pd.factorize(np.array(list(map(_normalise, titles)), object))[0]
         strata = pd.factorize(strata * len(titles) + codes[cells.index])[0]
         is_blank |= (titles == BLANK)[cells.index]
     return table.people.setdefault(key, find_people(table, roles, np.where(is_blank, -1, strata)))
@@ -250,32 +317,51 @@ def _name(key: Key) -> str:
 
 
 def _named_group(columns: Sequence[SensitiveColumn], keys: Sequence[Key], values: Sequence[str]) -> int:
+    """Return the index in `keys` of the group that the `privileged` option names, with one value for each column.
+
+    A value may be a title, or an original value that the `group` option merged into a title.
+    """
     wanted = []
     for k, (column, value) in enumerate(zip(columns, values, strict=True)):
         titles = Counter(key[k] for key in keys)
-        title = value if _fold(value) in map(_fold, titles) else column.merges.get(_fold(value), value)
+        title = (
+            value
+            if _normalise(value) in map(_normalise, titles)
+            else column.merges.get(_normalise(value), value)
+        )
         require_value(title, list(titles), column.name, "`privileged`")
         wanted.append(title)
-    folded = [_folded(key) for key in keys]
-    if _folded(wanted) not in folded:
+    normalised_keys = [_normalise_key(key) for key in keys]
+    if _normalise_key(wanted) not in normalised_keys:
         raise FairmapError(
             f"No row is in the privileged group {quoted(_name(tuple(wanted)))}. "
             f"The groups are {listed(map(_name, keys))}."
         )
-    return folded.index(_folded(wanted))
+    return normalised_keys.index(_normalise_key(wanted))
 
 
 def _default_group(keys: Sequence[Key], counts: Ints, rates: Floats | None) -> int:
+    """Choose the privileged group when the user has not named one, and return its index in `keys`.
+
+    `counts` and `rates` have shape (n_groups,), and give each group's number of rows and its rate of favourable labels.
+    The choice is the group with the highest rate among those with at least a fifth of the rows. If there are no rates
+    or no such groups, it is the largest group. A group with a blank title is never chosen.
+    """
     named = [k for k, key in enumerate(keys) if BLANK not in key]
     if not named:
-        raise FairmapError("Every group has a blank in it. Name the target with `privileged`.")
+        raise FairmapError(
+            "Every group has a blank in one of its sensitive columns, "
+            "so the privileged group cannot be chosen automatically. Name it with `privileged`."
+        )
     large = [k for k in named if counts[k] >= counts.sum() / 5]
     if rates is not None and large:
-        choice, reason = (
-            max(large, key=rates.__getitem__),
-            "it has the highest favourable rate among the groups with at least a fifth of the rows",
-        )
+        choice = max(large, key=rates.__getitem__)
+        reason = "it has the highest favourable rate among the groups with at least a fifth of the rows"
     else:
-        choice, reason = max(named, key=counts.__getitem__), "it is the largest"
-    notice(f"Taking {quoted(_name(keys[choice]))} as the privileged group: {reason}. `privileged` sets it.")
+        choice = max(named, key=counts.__getitem__)
+        reason = "it is the largest"
+    notice(
+        f"Taking {quoted(_name(keys[choice]))} as the privileged group: {reason}. "
+        "To choose another group, pass `privileged`."
+    )
     return choice

@@ -1,4 +1,4 @@
-"""Tell a column's kind from its values, whatever type they are stored in."""
+"""Infer a column's type (category, number, date or time) from its values, whatever dtype they are stored in."""
 
 import math
 import re
@@ -31,22 +31,40 @@ from fairmap.table.text.dates import COMPACT_DATE, DATE_ORDERS, DateStyle, parse
 from fairmap.table.text.numbers import NumberStyle, Numeral, could_be_number, parse_number
 from fairmap.table.text.words import NUMBER_BLANKS, word_key
 
-_TICKS = (86_400_000_000, 3_600_000_000, 60_000_000, 1_000_000, 1_000, 1)  # a day to a microsecond
-_MOSTLY = 0.5
-_MOST_LISTED_VALUES = 20  # a column with more distinct numbers holds amounts, and no scale
-# Words among at least this many distinct numbers are remarks, up to this share of the cells.
-_FEWEST_NUMBERS, _MOST_REMARKS = 5, 0.05
-_MOST_STRAYS = 0.2  # of a column's distinct cells, for those to be slips among its numbers or dates
-_FEWEST_COMPACT_DATES = 4  # distinct values; fewer amounts could all be valid dates by chance
-_LARGEST_CODE_SHARE = 0.25  # of the rows; a commoner number is the zero of an amount
-# A counter fills a fifth of its range or more. As many amounts would have repeated about ten times.
-_COUNTER_DENSITY, _COUNTER_CHANCES = 0.2, 20
+# The possible resolutions of a date, in microseconds: a day, an hour, a minute, a second, 1 ms and 1 microsecond.
+_TICKS = (86_400_000_000, 3_600_000_000, 60_000_000, 1_000_000, 1_000, 1)
+# For numbers to be codes on the evidence of their values, more than this share of the rows must have a repeated value.
+_LEAST_REPEATED_SHARE = 0.5
+# A column with more distinct values than this is treated as amounts, rather than as a short scale such as a rating.
+_MOST_LISTED_VALUES = 20
+# A column needs this many distinct numbers before the words among them can be treated as remarks.
+_FEWEST_NUMBERS = 5
+# The largest ratio of people who wrote a remark to people who wrote a number. With more, the column is categorical.
+_MOST_REMARKS = 0.05
+# If at most this share of the distinct values fail to parse, they are reported as typos among numbers or dates.
+_MOST_STRAYS = 0.2
+# The fewest distinct values for numbers such as 20070321 to be read as dates. Fewer could be valid dates by chance.
+_FEWEST_COMPACT_DATES = 4
+# The largest share of the rows that one code may have. A more common number is probably the zero of an amount.
+_LARGEST_CODE_SHARE = 0.25
+# A row counter uses at least this share of the integers in its range.
+_COUNTER_DENSITY = 0.2
+# The smallest value of density * n_rows for a row counter. Random amounts would repeat about density * n_rows / 2
+# times, which is 10 times at this threshold, so having no repeats is unlikely to be chance.
+_COUNTER_CHANCES = 20
 
 
 def learn_column(
     name: str, cells: Cells, conventions: Conventions, declared: str | None = None, people: Ints | None = None
 ) -> Column:
-    """`declared` is "categorical" or "numeric" where the user has said which. By default a row is a person."""
+    """Infer the type of one column from its values, and return the fitted `Column`.
+
+    The types are tried in this order: dates without separators, numbers, times, other dates, and categories. Integers
+    that look like codes become categories, and numbers with a few remarks among them stay numbers.
+
+    `declared` is "categorical" or "numeric" if the user has set the type. `people` has shape (n_rows,), and numbers
+    each row's person. By default each row is its own person.
+    """
     people = np.arange(len(cells.index)) if people is None else people
     if declared == "categorical":
         return learn_category(name, cells, people, declared=True)
@@ -63,7 +81,7 @@ def learn_column(
         )
     else:
         ranged = _ranged(name, cells, conventions, "") or _ranged(
-            name, cells, conventions, _own_blank(cells, people)
+            name, cells, conventions, _custom_blank_word(cells, people)
         )
     if isinstance(ranged, DateColumn) and ranged.nanosecond_step:
         return _with_shared_nanoseconds(ranged, cells, people)
@@ -71,47 +89,52 @@ def learn_column(
         return ranged if declared else _as_codes(ranged, cells, people) or ranged
     category = learn_category(name, cells, people, declared=False)
     if declared or is_free_text(category):
-        _refuse_stray_cells(name, cells, always=bool(declared))
+        _refuse_stray_values(name, cells, always=bool(declared))
     return _numbers_with_remarks(name, cells, conventions, people) or category
 
 
 def _numbers_with_remarks(
     name: str, cells: Cells, conventions: Conventions, people: Ints
 ) -> NumberColumn | None:
-    """Numbers among which a few people wrote words, as in "about ten, on and off"."""
-    texts, heads = filled_texts(cells), dict(zip(cells.texts, count_people(cells.index, people), strict=True))
+    """Learn a numeric column in which a few people wrote a remark, such as "about ten", instead of a number.
+
+    The remarks are read as blanks, with a notice. Returns None if the column does not fit that description, for example
+    because `RARE_BELOW` or more people share one of the texts, which makes it a category.
+    """
+    texts = filled_texts(cells)
+    people_by_text = dict(zip(cells.texts, count_people(cells.index, people), strict=True))
     numbers = (
         [text for text in texts if could_be_number(text)] if any(map(could_be_number, texts[:50])) else []
     )
     others = set(texts) - set(numbers)
-    remarks = [heads[text] for text in others]
-    if len(numbers) < _FEWEST_NUMBERS or not remarks or max(remarks) >= RARE_BELOW:
+    remark_counts = [people_by_text[text] for text in others]
+    if len(numbers) < _FEWEST_NUMBERS or not remark_counts or max(remark_counts) >= RARE_BELOW:
         return None
-    if not all(any(map(str.isalpha, text)) for text in others):  # 7+ or <5 is a value, and no remark
+    # A text without letters, such as "7+" or "<5", is a meaningful value and not a remark.
+    if not all(any(map(str.isalpha, text)) for text in others):
         return None
-    if sum(remarks) > _MOST_REMARKS * sum(heads[text] for text in numbers) or not (
-        mark := conventions.mark(cells, numbers)
-    ):
+    if sum(remark_counts) > _MOST_REMARKS * sum(people_by_text[text] for text in numbers):
+        return None
+    mark = conventions.mark(cells, numbers)
+    if not mark:
         return None
     numerals = list(read_numerals(cells, numbers, mark).values())
-    values, style = (
-        np.array([numeral.value for numeral in numerals]),
-        NumberStyle.learn(numbers, numerals, mark),
-    )
+    values = np.array([numeral.value for numeral in numerals])
+    style = NumberStyle.learn(numbers, numerals, mark)
     notice(
-        f"Column {quoted(name)} holds numbers, and {sum(remarks):,} remark(s) that are read as blanks. "
-        "`categorical` keeps them."
+        f"Column {quoted(name)} holds numbers, and {sum(remark_counts):,} remark(s) in words, "
+        "which are read as blanks. To keep the remarks, name the column with `categorical`."
     )
     return replace(_number(name, values, style, usual_blank(cells, NUMBER_BLANKS), ""), has_remarks=True)
 
 
 def is_free_text(column: Column) -> bool:
-    """Names, notes and keys."""
+    """Return whether the column is categorical with mostly rare values, as names, notes and identifiers are."""
     return isinstance(column, CategoryColumn) and column.rare_share > MOST_RARE_SHARE
 
 
 def is_row_counter(column: Column, values: Floats) -> bool:
-    """Whole numbers packed so tightly that amounts would have repeated, yet none does."""
+    """Return whether the values are unique integers, packed so densely that real amounts would have repeated."""
     if column.kind != "integer" or np.isnan(values).any():
         return False
     density = len(values) / (np.ptp(values) + 1)
@@ -123,43 +146,57 @@ def is_row_counter(column: Column, values: Floats) -> bool:
 
 
 def _with_shared_nanoseconds(column: DateColumn, cells: Cells, people: Ints) -> DateColumn:
+    """Record the digits below a microsecond for each timestamp that at least `RARE_BELOW` people share."""
     shared = compress(cells.texts, count_people(cells.index, people) >= RARE_BELOW)
     moments = filter(None, (parse_date(text, column.style.order or DATE_ORDERS[0]) for text in shared))
     return replace(column, nanoseconds={moment.microseconds: moment.nanoseconds for moment in moments})
 
 
 def _as_codes(column: Column, cells: Cells, people: Ints) -> CategoryColumn | None:
-    """Numbers that name things, and values that a float cannot hold exactly, are mapped as categories."""
+    """Relearn an integer column as categorical if its numbers are codes, and otherwise return None.
+
+    The numbers are certainly codes if the column's name says so, or if a float cannot hold them exactly. They are
+    probably codes if most rows have a repeated value, no value dominates, and `is_written_like_codes` holds.
+    """
     if not isinstance(column, NumberColumn) or column.places:
         return None
-    texts = list(map(word_key, cells.texts))  # without the ".0" that a column of floats gives whole numbers
+    # `word_key` removes the ".0" that integers have when they were stored as floats.
+    texts = list(map(word_key, cells.texts))
     is_whole = np.array([text.removeprefix("-").isdecimal() for text in texts])
     wholes = [int(text) for text in compress(texts, is_whole)]
     is_inexact = not types.is_float_dtype(cells.series.dtype) and any(
         whole != float(whole) for whole in wholes
     )
-    distinct, counts = np.unique(np.array(wholes, float)), cells.counts[is_whole]
+    distinct = np.unique(np.array(wholes, float))
+    counts = cells.counts[is_whole]
     is_certain = is_inexact or is_named_like_codes(column.name, distinct)
     if not is_certain and counts.max(initial=0) > _LARGEST_CODE_SHARE * counts.sum():
         return None
     if not is_certain and not (
-        counts[counts > 1].sum() > _MOSTLY * counts.sum() and is_written_like_codes(distinct)
+        counts[counts > 1].sum() > _LEAST_REPEATED_SHARE * counts.sum() and is_written_like_codes(distinct)
     ):
         return None
     codes = learn_category(column.name, cells, people, declared=True)
-    # As a number it will take only its own values too, and a pay scale then keeps its order.
+    # If no value is rare, keep the column numeric. It will still be mapped only onto its existing values, and an
+    # ordered set of values, such as a pay scale, keeps its order.
     if not is_certain and not codes.rare_share:
         return None
-    # It would be left out, which must not happen to a salary that repeats with its person.
+    # Mostly rare codes are left out of the output, so they need stronger evidence. A salary that repeats only across
+    # one person's rows must not be dropped as a code.
     if is_free_text(codes):
         return codes if is_certain or is_drawn_by_lot(distinct) else None
     notice(
-        f"Column {quoted(column.name)} looks like codes, so it is mapped as categories. `numeric` makes it amounts."
+        f"Column {quoted(column.name)} looks like codes rather than amounts, so it is mapped as categories. "
+        "To map it as amounts, name it with `numeric`."
     )
     return codes
 
 
 def _ranged(name: str, cells: Cells, conventions: Conventions, blank_word: str) -> Column | None:
+    """Learn the column as numbers, times or dates, in that order, or return None if no type fits all its texts.
+
+    `blank_word` is an extra word to read as a blank, or "" for none.
+    """
     texts = filled_texts(cells, blank_word)
     if not texts:
         return None
@@ -169,8 +206,9 @@ def _ranged(name: str, cells: Cells, conventions: Conventions, blank_word: str) 
         values = np.array([numeral.value for numeral in numerals])
         return _number(name, values, NumberStyle.learn(texts, numerals, mark), blank, blank_word)
     if all(map(parse_clock, texts)):
-        clocks = [clock for text in texts if (clock := parse_clock(text))]
+        clocks = list(filter(None, map(parse_clock, texts)))
         times = np.array([clock.nanoseconds for clock in clocks], object)
+        # Use the coarsest resolution, in nanoseconds, that represents every value exactly.
         tick = next(tick for tick in (*(1000 * tick for tick in _TICKS), 1) if not (times % tick).any())
         low, high = _range(np.unique(times // tick).astype(float))
         return ClockColumn(name, low, high, 0, blank, blank_word, tick, ClockStyle.learn(clocks))
@@ -179,27 +217,30 @@ def _ranged(name: str, cells: Cells, conventions: Conventions, blank_word: str) 
 
 
 def _compact_dates(name: str, cells: Cells) -> DateColumn | None:
-    """Dates written as 20070321 are valid numbers too, but under 4% of such numbers are valid dates.
+    """Learn a column of dates without separators, such as 20070321, or return None if it is not one.
 
-    One filler, such as 0 or 99999999, may stand for a blank.
+    Such dates are valid numbers too, but under 4% of such numbers are valid dates, so dates are tried first. One
+    filler, such as 0 or 99999999, may stand for a blank. A few other values that are not dates raise FairmapError.
     """
-    # At most a few distinct cells are blanks or fillers, so the first ones show whether to look further.
+    # Only a few distinct values can be blanks or fillers, so a date column has a date among its first few.
     if not any(map(COMPACT_DATE.fullmatch, cells.texts[: len(NUMBER_BLANKS)])):
         return None
     others = [text for text in filled_texts(cells) if not parse_date(text, DATE_ORDERS[0])]
     filler = next((text for text in others if re.fullmatch(r"-?(0+|9+|1)(\.0)?", text)), "")
-    texts, strays = filled_texts(cells, filler), [text for text in others if text != filler]
+    texts = filled_texts(cells, filler)
+    strays = [text for text in others if text != filler]
     if len(texts) < _FEWEST_COMPACT_DATES or len(strays) > _MOST_STRAYS * len(texts):
         return None
     if strays:
         raise FairmapError(
-            f"{cells.where(strays[0])}, is not a date like the others. Correct the cell or make it blank, "
-            "or name the column in `numeric`, `categorical` or `drop`."
+            f"{cells.where(strays[0])}, is not a date like the column's other values. "
+            "Correct the value or make it blank, or name the column in `numeric`, `categorical` or `drop`."
         )
     return _dates(name, texts, "", filler or usual_blank(cells, NUMBER_BLANKS), filler)
 
 
 def _dates(name: str, texts: list[str], order: str, blank: str | None, blank_word: str) -> DateColumn:
+    """Build a `DateColumn` from distinct texts, with the coarsest resolution that represents all of them exactly."""
     moments = [moment for text in texts if (moment := parse_date(text, order or DATE_ORDERS[0]))]
     times = np.array([moment.microseconds for moment in moments])
     tick = next(tick for tick in _TICKS if not (times % tick).any())
@@ -208,16 +249,23 @@ def _dates(name: str, texts: list[str], order: str, blank: str | None, blank_wor
     return DateColumn(name, low, high, 0, blank, blank_word, tick, DateStyle.learn(moments, order), step, {})
 
 
-def _number(name: str, values: Floats, style: NumberStyle, blank: str | None, word: str) -> NumberColumn:
+def _number(
+    name: str, values: Floats, style: NumberStyle, blank: str | None, blank_word: str
+) -> NumberColumn:
+    """Build a `NumberColumn` with the range and the number of decimal places of `values`, ignoring NaN."""
     distinct = np.unique(values[~np.isnan(values)])
     if not len(distinct):
-        return NumberColumn(name, 0.0, 0.0, 0, blank, word, style)
+        return NumberColumn(name, 0.0, 0.0, 0, blank, blank_word, style)
     places = max((len(Numeral.of(value).fraction) for value in distinct[distinct % 1 != 0]), default=0)
-    return NumberColumn(name, *_range(distinct), places, blank, word, style)
+    return NumberColumn(name, *_range(distinct), places, blank, blank_word, style)
 
 
 def _range(distinct: Floats) -> tuple[float, float]:
-    """Rounded outward to a hundredth of the span, since the extremes of many values are two people's own."""
+    """Return the (low, high) bounds to store for a column, given its sorted distinct values.
+
+    The minimum and the maximum of many values each belong to an individual, so they are not stored exactly. They are
+    rounded outward to a multiple of 10 ** (floor(log10(high - low)) - 1). A column with few values keeps exact bounds.
+    """
     if len(distinct) <= _MOST_LISTED_VALUES or not np.isfinite(
         span := float(distinct[-1]) - float(distinct[0])
     ):
@@ -228,10 +276,15 @@ def _range(distinct: Floats) -> tuple[float, float]:
 
 
 def with_impersonal_range(column: Column, values: Floats, people: Ints) -> Column:
-    """Where an end of the range is a value that only a few people have, that end moves out to a round number."""
+    """Return the column with each bound moved out to a round number, if that bound could identify a person.
+
+    A bound could do so if it is an actual value that fewer than `RARE_BELOW` people have. `values` and `people` have
+    shape (n_rows,). A categorical column is returned unchanged.
+    """
     if isinstance(column, CategoryColumn):
         return column
-    ends, size = [], (column.high - column.low) or abs(column.high) or 1
+    ends = []
+    size = (column.high - column.low) or abs(column.high) or 1
     for end, outward in ((column.low, -1), (column.high, 1)):
         if 0 < len(np.unique(people[values == end])) < RARE_BELOW and math.isfinite(size):
             step = max(10.0 ** math.floor(math.log10(size) - 1), 10.0**-column.places)
@@ -240,8 +293,12 @@ def with_impersonal_range(column: Column, values: Floats, people: Ints) -> Colum
     return replace(column, low=ends[0], high=ends[1])
 
 
-def _own_blank(cells: Cells, people: Ints) -> str:
-    """The one word, such as "unknown", that may stand for the blanks of a column of many numbers."""
+def _custom_blank_word(cells: Cells, people: Ints) -> str:
+    """Return a word, such as "unknown", that seems to mean a blank in this column, or "" if there is none.
+
+    The word must be the only text without digits in a column of many distinct values, and at least `RARE_BELOW` people
+    must have it.
+    """
     words = {text.casefold() for text in cells.texts if not any(map(str.isdigit, text))}
     if len(words) != 1 or len(cells.texts) <= _MOST_LISTED_VALUES:
         return ""
@@ -250,21 +307,29 @@ def _own_blank(cells: Cells, people: Ints) -> str:
     return word if len(np.unique(people[rows])) >= RARE_BELOW else ""
 
 
-def _refuse_stray_cells(name: str, cells: Cells, *, always: bool) -> None:
-    """A typing slip among amounts or dates must not turn the column into free text."""
+def _refuse_stray_values(name: str, cells: Cells, *, always: bool) -> None:
+    """Raise FairmapError if the column is numbers or dates, apart from a few values that look like typos.
+
+    Without this check, one typo would turn a column of amounts into free text, which is left out of the output. With
+    `always`, which is for a column declared numeric, the error is raised however many values fail to parse.
+    """
     texts = filled_texts(cells)
     readers = [("number", parse_number, "."), ("number", parse_number, ",")]
-    strays, what = min(
+    # Try each decimal mark and each date order, and keep the interpretation that leaves the fewest values unparsed.
+    strays, expected = min(
         (
-            ([text for text in texts if not parse(text, how)], what)
-            for what, parse, how in [*readers, *(("date", parse_date, order) for order in DATE_ORDERS)]
+            ([text for text in texts if not parse(text, convention)], expected)
+            for expected, parse, convention in [
+                *readers,
+                *(("date", parse_date, order) for order in DATE_ORDERS),
+            ]
         ),
-        key=lambda found: len(found[0]),
+        key=lambda interpretation: len(interpretation[0]),
     )
-    # Codes with leading zeros look like numbers nine times in ten.
+    # In a column of zero-padded codes, about nine in ten parse as numbers. The others start with 0, and are not typos.
     is_code = all(text.isdigit() for text in strays)
     if strays and (always or (len(strays) <= _MOST_STRAYS * len(texts) and not is_code)):
         raise FairmapError(
-            f"{cells.where(strays[0])}, is not a {what} like the others. Correct the cell or make it blank, "
-            f"or name the column in `categorical` or `drop`."
+            f"{cells.where(strays[0])}, is not a {expected} like the column's other values. "
+            "Correct the value or make it blank, or name the column in `categorical` or `drop`."
         )

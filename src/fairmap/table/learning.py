@@ -1,4 +1,4 @@
-"""Learn a table's groups and columns, and which columns must be left out."""
+"""Learn a table's groups, label and column types, and decide which columns to leave out of the output."""
 
 from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
@@ -18,22 +18,33 @@ from fairmap.table.table import Table
 from fairmap.table.text.conventions import filled_texts
 from fairmap.table.text.words import blank_words, word_key
 
-WAYS_TO_KEEP = "Carry one with `id` or `keep`, or map it with `categorical` or `numeric`."
+WAYS_TO_KEEP = (
+    "To copy such a column unchanged, name it with `id` or `keep`. "
+    "To map it, name it with `categorical` or `numeric`."
+)
 COPY_OF_SENSITIVE = "a copy of a sensitive column"
 _RARE_TEXT = "mostly rare text"
-# Between these, a column's values can be squared, and counted in units of their last decimal.
-_SMALLEST_NUMBERS, _LARGEST_NUMBERS = 1e-15, 1e100
-_COPY_ERRORS = 0.05  # relative to chance: a copy that was typed by hand has a few slips
+# A column's largest magnitude must be at least this, so that its values can be counted in units of their last decimal.
+_SMALLEST_NUMBERS = 1e-15
+# A column's largest magnitude must be at most this, so that its values can be squared without overflow.
+_LARGEST_NUMBERS = 1e100
+# A column is a copy of a sensitive column if `relative_errors` between them is at most this. The threshold is above
+# zero because a copy that was typed by hand has a few mistakes.
+_COPY_ERRORS = 0.05
 
 
 def favourable_rows(table: Table, roles: Roles) -> Mask | None:
+    """Return a mask of the rows with the favourable label, or None unless both `label` and `favourable` are set."""
     if roles.label is None or roles.favourable is None:
         return None
     return rows_equal_to(roles.favourable, table.cells(roles.label), "`favourable`")
 
 
 def outcome_of(table: Table, roles: Roles) -> Floats | None:
-    """1 for the favourable label, 0 for another, NaN for a blank."""
+    """Return 1 for each row with the favourable label, 0 for any other label, and NaN for a blank.
+
+    The result has shape (n_rows,). It is None unless both `label` and `favourable` are set.
+    """
     if (good := favourable_rows(table, roles)) is None or roles.label is None:
         return None
     cells = table.cells(roles.label)
@@ -44,11 +55,16 @@ def outcome_of(table: Table, roles: Roles) -> Floats | None:
 
 
 def label_as_number(table: Table, roles: Roles) -> Floats | None:
-    """What a map ranks people by: the favourable value against the rest, either of two values, or an amount."""
+    """Return the label as floats of shape (n_rows,), for a map to rank people by. A blank is NaN.
+
+    If `favourable` is set, this is `outcome_of`. Otherwise a label with two values becomes 0 and 1, and a numeric label
+    keeps its values. The result is None if there is no label, or if it has no numeric form.
+    """
     if roles.label is None or roles.favourable is not None or table.cells(roles.label).is_nested:
         return outcome_of(table, roles)
     cells = table.cells(roles.label)
-    with quietly(), suppress(FairmapError):  # a label that is only carried need not be readable
+    # The label may only be copied to the output, so failing to parse it is not an error here.
+    with quietly(), suppress(FairmapError):
         column = learn_column(roles.label, cells, table.conventions, roles.declared(roles.label))
         values = column.read(cells, table.conventions).values
         distinct = np.unique(values[~np.isnan(values)])
@@ -60,12 +76,15 @@ def label_as_number(table: Table, roles: Roles) -> Floats | None:
 
 
 def learn_groups(table: Table, roles: Roles) -> Groups:
+    """Learn the table's `Groups`, after checking that a sensitive column is named and that there are enough rows."""
     if not roles.sensitive:
         raise FairmapError(
             f"Name the column that holds the groups with `sensitive`: one of {listed(table.header.labels)}."
         )
     if len(table) < 2:
-        raise FairmapError(f"The table has {len(table)} data row(s), and rows of two groups are needed.")
+        raise FairmapError(
+            f"The table has only {len(table)} data row(s), but it needs rows from at least two groups."
+        )
     cells = [table.cells(name) for name in roles.sensitive]
     return Groups.learn(
         cells, roles, table.conventions, favourable_rows(table, roles), people_of(table, roles)
@@ -75,87 +94,107 @@ def learn_groups(table: Table, roles: Roles) -> Groups:
 def learn_columns(
     table: Table, roles: Roles, copies: Container[str] = ()
 ) -> tuple[list[Column], Floats, dict[str, str]]:
-    """The columns that a map reads, their values, and those that it leaves out, with the reason.
+    """Learn the type of every column that a map reads, which excludes sensitive, carried and dropped columns.
 
-    A copy of a sensitive column is read only if it is among `copies`.
+    Returns (columns, values, left_out). `values` has shape (n_rows, len(columns)), with NaN for a blank. `left_out`
+    maps the name of each column that was excluded automatically to the reason.
+
+    A copy of a sensitive column is left out unless it is named in `copies`. The label, a fixed column and a column with
+    a declared type are never left out.
     """
     columns, values, left_out = [], [], {}
-    unread, people = {*roles.sensitive, *roles.carried, *roles.drop}, people_of(table, roles)
+    unread = {*roles.sensitive, *roles.carried, *roles.drop}
+    people = people_of(table, roles)
     for name in (name for name in table.header.labels if name not in unread):
         if table.cells(name).is_nested:
             raise FairmapError(
                 f"Column {quoted(name)} holds lists or records, which cannot be mapped. "
-                "Flatten it, carry it with `keep` or leave it out with `drop`."
+                "Flatten it, copy it unchanged with `keep`, or leave it out with `drop`."
             )
         column = learn_column(name, table.cells(name), table.conventions, roles.declared(name), people)
-        cells = column.read(table.cells(name), table.conventions).values
+        column_values = column.read(table.cells(name), table.conventions).values
         asked_for = roles.declared(name) or name in roles.fixed or name == roles.label
-        reason = None if asked_for else _reason_to_leave_out(table, roles, column, cells, people)
+        reason = None if asked_for else _reason_to_leave_out(table, roles, column, column_values, people)
         if reason and not (reason == COPY_OF_SENSITIVE and name in copies):
             left_out[name] = reason
         else:
-            _refuse_unmappable(table.cells(name), cells)
+            _refuse_unmappable(table.cells(name), column_values)
             columns.append(column)
-            values.append(cells)
+            values.append(column_values)
     notice_left_out(left_out)
     notice_free_text(columns)
     return columns, np.array(values).reshape(len(values), len(table)).T, left_out
 
 
 def _refuse_unmappable(cells: Cells, values: Floats) -> None:
-    name, largest = quoted(cells.series.name), np.nan_to_num(np.abs(values)).max(initial=0)
+    """Raise FairmapError if pandas cannot modify the column's type, or if its numbers are too large or too small."""
+    name = quoted(cells.series.name)
+    largest = np.nan_to_num(np.abs(values)).max(initial=0)
     if is_opaque(cells.series):
         raise FairmapError(
             f"Column {name} has the type {cells.series.dtype}, which cannot be mapped. "
-            "Cast it to text, carry it with `keep` or leave it out with `drop`."
+            "Cast it to text, copy it unchanged with `keep`, or leave it out with `drop`."
         )
     if largest and not _SMALLEST_NUMBERS <= largest <= _LARGEST_NUMBERS:
         raise FairmapError(
-            f"The numbers in column {name} reach {largest:.3g}, which is too {'large' if largest > 1 else 'small'} "
-            "to map. Give them in another unit or as logarithms, or leave them out with `drop`."
+            f"The largest magnitude in column {name} is {largest:.3g}, "
+            f"which is too {'large' if largest > 1 else 'small'} to map. "
+            "Convert the column to another unit or to logarithms, or leave it out with `drop`."
         )
 
 
 def notice_free_text(columns: Sequence[Column]) -> None:
     if replaced := [c.name for c in columns if isinstance(c, CategoryColumn) and OTHER_TEXT in c.levels]:
         notice(
-            f"Free text in {listed(replaced)} becomes {quoted(OTHER_TEXT)} in every group, since its words "
-            "could tell the group. `categorical` keeps it."
+            f"Free text in {listed(replaced)} becomes {quoted(OTHER_TEXT)} in every group, because its "
+            "wording could reveal a person's group. To keep the text, name the column with `categorical`."
         )
 
 
 def notice_left_out(left_out: Mapping[str, str]) -> None:
     if left_out:
-        reasons = ", ".join(f"{quoted(name)} ({why})" for name, why in left_out.items())
+        reasons = ", ".join(f"{quoted(name)} ({reason})" for name, reason in left_out.items())
         notice(f"Left out {reasons}. {WAYS_TO_KEEP}")
 
 
 def notice_telling_carried(table: Table, roles: Roles, names: Sequence[str]) -> None:
-    """Name the columns that are carried unasked, though they point to a person or a group."""
-    people, reasons = people_of(table, roles), []
+    """Warn about columns that are copied to the output by default, although they could reveal a person's group.
+
+    Of the columns in `names`, the notice lists those that are mostly rare text or a copy of a sensitive column.
+    """
+    people = people_of(table, roles)
+    reasons = []
     for name in (name for name in names if not table.cells(name).is_nested):
-        with quietly(), suppress(FairmapError):  # a column that is only carried need not be readable
+        # The column is only copied to the output, so failing to parse it is not an error.
+        with quietly(), suppress(FairmapError):
             column = learn_column(name, table.cells(name), table.conventions, people=people)
             values = column.read(table.cells(name), table.conventions).values
             reason = _reason_to_leave_out(table, roles, column, values, people)
-            reasons += [f"{quoted(name)} ({reason})"] * (reason in (COPY_OF_SENSITIVE, _RARE_TEXT))
+            if reason in (COPY_OF_SENSITIVE, _RARE_TEXT):
+                reasons.append(f"{quoted(name)} ({reason})")
     if reasons:
         notice(
-            f"Carried unchanged, though they may reveal the group: {', '.join(reasons)}. `drop` leaves one out."
+            "These columns are copied unchanged, although they may reveal a person's group: "
+            f"{', '.join(reasons)}. To leave one out, name it with `drop`."
         )
 
 
 def require_a_mapped_column(columns: Sequence[Column], roles: Roles) -> None:
     if all(column.name in roles.fixed for column in columns):
         raise FairmapError(
-            "No column is left to map: each has a role or was left out. "
-            "Free one, or name a left-out one with `categorical` or `numeric`."
+            "No column is left to map: every column has a role, such as `keep` or `fixed`, or was left out. "
+            "Remove a column from its role, or name a left-out column with `categorical` or `numeric`."
         )
 
 
 def _reason_to_leave_out(
     table: Table, roles: Roles, column: Column, values: Floats, people: Ints
 ) -> str | None:
+    """Return the reason to exclude a column from the output, as a phrase for the user, or None to keep it.
+
+    A column is excluded if it identifies rows or people, or if it duplicates a sensitive column. `values` holds the
+    parsed column and `people` numbers each row's person. Both have shape (n_rows,).
+    """
     if is_free_text(column):
         texts = filled_texts(table.cells(column.name))
         return "codes that seldom recur" if all(word_key(text).isdecimal() for text in texts) else _RARE_TEXT
@@ -166,7 +205,7 @@ def _reason_to_leave_out(
     codes = pd.factorize(values, use_na_sentinel=False)[0]
     for name in roles.sensitive:
         cells = table.cells(name)
-        spelled = pd.factorize(np.array([word_key(text) for text in cells.texts]))[0][cells.index]
-        if relative_errors(spelled, codes) <= _COPY_ERRORS:
+        sensitive_codes = pd.factorize(np.array([word_key(text) for text in cells.texts]))[0][cells.index]
+        if relative_errors(sensitive_codes, codes) <= _COPY_ERRORS:
             return COPY_OF_SENSITIVE
     return None

@@ -1,4 +1,8 @@
-"""Which rows belong to one person. Rarity counts people, and a person's rows are held out together."""
+"""Work out which rows belong to the same person.
+
+This matters in two places: a value's rarity is measured in people rather than rows, and cross-validation holds out all
+the rows of a person together. A "key" is a column that identifies a person, such as a name or a customer number.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -13,23 +17,35 @@ from fairmap.table.codes import is_drawn_by_lot, is_numbering, is_written_like_c
 from fairmap.table.roles import Roles
 from fairmap.table.table import Table
 
-#: A value that fewer people share could point to one of them. Five is the usual rule in official statistics.
+#: A value that fewer people than this share could identify one of them. Five is the usual rule in official statistics.
 RARE_BELOW = 5
-_FEWEST_KEYS = 8  # with fewer values, or one that most rows have, a column is an ordinary category
-# A list of single-sex schools keeps to its groups as names do. So that alone makes a key only where there are very
-# many values, or a good many with no more than a year of weekly rows each.
-_VERY_MANY_KEYS, _MANY_KEYS, _MOST_ROWS_A_KEY = 60, 20, 60
-# Errors in guessing a column from a key, over those from a shuffled key. Namesakes and slips cause a few.
-_EXACT, _NEARLY_EXACT = 0.02, 0.1
-_LEAST_REPEATED = 0.02  # of the rows, for their copies to count
-_FEWEST_CHANCE_ERRORS = 10  # with fewer, a perfect guess proves nothing
+# A column with fewer distinct values than this is an ordinary category, and never a key.
+_FEWEST_KEYS = 8
+# Each value of a key occurs in only one group, but so does each value of some categories, such as single-sex schools.
+# A column therefore needs stronger evidence to count as a key, unless it has at least this many distinct values.
+_VERY_MANY_KEYS = 60
+# This many distinct values are also enough, if the median value has at most `_MOST_ROWS_A_KEY` rows.
+_MANY_KEYS = 20
+# The most rows that a typical person is expected to have: a little over a year of weekly records.
+_MOST_ROWS_A_KEY = 60
+# One column determines another if `relative_errors` is at most this. It is above zero to allow for typos.
+_EXACT = 0.02
+# A looser threshold on `relative_errors`, which also allows for different people who share a name.
+_NEARLY_EXACT = 0.1
+# The share of the rows that must be duplicates before identical rows are attributed to one person.
+_LEAST_REPEATED = 0.02
+# If a shuffled key makes fewer errors than this, even a perfect prediction is no evidence of dependence.
+_FEWEST_CHANCE_ERRORS = 10
 
 
 def find_people(table: Table, roles: Roles, strata: Ints) -> Ints:
-    """Number each row's person: by the id where it repeats, or by a column that acts as a key.
+    """Return each row's person number, of shape (n_rows,), counting from 0.
 
-    `strata` is equal for rows of one group, and -1 where the group is blank. Of several keys the coarsest is
-    taken, which counts fewest people: an id may number the orders of a customer.
+    `strata` has shape (n_rows,). It is equal for the rows of one group, and -1 where the group is blank.
+
+    People are identified by a column that acts as a key, or else by the `id` column, or else by duplicated records. If
+    there are several keys, the one that gives the fewest people is used. A key can override the `id`, because an id may
+    number orders when the people are customers.
     """
     keys = list(
         _keys(
@@ -46,29 +62,38 @@ def find_people(table: Table, roles: Roles, strata: Ints) -> Ints:
     else:
         unread = {*roles.sensitive, *roles.keep, *roles.drop}
         ids = _records([table.cells(name) for name in table.header.labels if name not in unread], strata)
-    # A birth date is a little coarser than the person, by chance, and must not displace their id.
+    # If the ids already repeat, a key overrides them only if it gives at most half as many people. A birth date, for
+    # example, gives slightly fewer because some people share one by chance, and it must not replace their id.
     coarser = [key for key in keys if not has_repeats(ids) or key.max() <= ids.max() / 2]
     return min(coarser, key=np.max, default=ids)
 
 
 def person_column(table: Table, people: Ints) -> str | None:
-    """The column by which `find_people` numbered them."""
+    """Return the name of a column that divides the rows exactly as `people` does, or None if there is none.
 
-    def names_them(cells: Cells) -> bool:
-        named = np.array(list(map(bool, cells.texts)))[cells.index]
-        return bool(named.any()) and np.array_equal(
-            *(pd.factorize(each[named])[0] for each in (cells.index, people))
+    Rows in which the column is blank are ignored. If several columns qualify, the one with the most distinct values is
+    chosen.
+    """
+
+    def identifies_people(cells: Cells) -> bool:
+        is_filled = np.array(list(map(bool, cells.texts)))[cells.index]
+        return bool(is_filled.any()) and np.array_equal(
+            *(pd.factorize(numbering[is_filled])[0] for numbering in (cells.index, people))
         )
 
     return max(
-        (name for name in table.header.labels if names_them(table.cells(name))),
+        (name for name in table.header.labels if identifies_people(table.cells(name))),
         key=lambda name: len(table.cells(name).texts),
         default=None,
     )
 
 
 def linking_column(table: Table, people: Ints, candidates: Iterable[str]) -> str | None:
-    """Among the candidates, the coarsest column whose repeated values each belong to one person."""
+    """Return the name of a column whose values link the rows of one person, or None if no candidate does.
+
+    A candidate qualifies if its repeated values nearly always belong to a single person. If several qualify, the one
+    with the fewest distinct values is chosen.
+    """
 
     def links(name: str) -> bool:
         cells = table.cells(name)
@@ -79,17 +104,21 @@ def linking_column(table: Table, people: Ints, candidates: Iterable[str]) -> str
 
 
 def possible_people(table: Table, people: Ints, names: Iterable[str], copies: Keys | None) -> Ints:
-    """`people`, with further rows joined that may be one person's. A bound that counts people must count too few.
+    """Return person numbers like `people`, of shape (n_rows,), after merging all rows that might be one person's.
 
-    Rows are joined if they have equal `copies`, or share a value in a named column whose values are mostly rare.
+    A statistical bound that depends on the number of people stays valid only if that number is not overestimated. Rows
+    are therefore also merged if they have the same hash in `copies`, of shape (n_rows,), or if they share a value in a
+    column of `names` whose values are mostly rare. Merging is transitive.
     """
-    from scipy.sparse import coo_array, csgraph  # slow to import, and applying a map never needs it
+    # Imported here because it is slow to import, and applying a map never needs it.
+    from scipy.sparse import coo_array, csgraph
 
     keys = [people] if copies is None else [people, pd.factorize(copies)[0]]
     for cells in map(table.cells, names):
         if len(cells.texts) >= _MANY_KEYS and np.median(cells.counts) < RARE_BELOW:
             is_blank = np.array([not text for text in cells.texts])[cells.index]
             keys.append(np.where(is_blank, len(cells.texts) + np.arange(len(table)), cells.index))
+    # Link each row to the first row that shares each of its keys. Every connected component is then one person.
     firsts = [first[index] for _, first, index in (np.unique(key, True, True) for key in keys)]
     rows = np.tile(np.arange(len(table)), len(keys))
     links = coo_array((np.ones(len(rows)), (rows, np.concatenate(firsts))), shape=(len(table), len(table)))
@@ -97,7 +126,11 @@ def possible_people(table: Table, people: Ints, names: Iterable[str], copies: Ke
 
 
 def _keys(columns: list[Cells], strata: Ints) -> Iterator[Ints]:
-    """Columns whose repeats keep to one group, as the rows of a person do."""
+    """Yield person numbers, of shape (n_rows,), for each column that acts as a key. A blank is a person of its own.
+
+    A key has many values, and the rows that share a value are nearly always in the same group. It also needs supporting
+    evidence, such as another many-valued column that is constant for each of its values.
+    """
     known = strata >= 0
     for cells in filter(_is_many_valued, columns):
         blank = np.array([not text for text in cells.texts])[cells.index]
@@ -106,58 +139,83 @@ def _keys(columns: list[Cells], strata: Ints) -> Iterator[Ints]:
             continue
         others = [(other, relative_errors(key, other.index)) for other in columns if other is not cells]
         constant = [other for other, errors in others if errors <= _NEARLY_EXACT and _is_many_valued(other)]
-        size = len(cells.texts)
-        if size < _VERY_MANY_KEYS and (size < _MANY_KEYS or np.median(cells.counts) > _MOST_ROWS_A_KEY):
+        n_distinct = len(cells.texts)
+        if n_distinct < _VERY_MANY_KEYS and (
+            n_distinct < _MANY_KEYS or np.median(cells.counts) > _MOST_ROWS_A_KEY
+        ):
+            # With so few values, the column could be a category. It must determine a personal detail, such as a salary
+            # or a birth date.
             is_key = any(map(_holds_amounts_or_dates, constant))
         else:
-            # A survey weight keeps to one group too, so an amount must also fix something else about the person.
-            fixes_more = _is_identifier(cells, strata) or any(errors <= _EXACT for _, errors in others)
-            is_key = bool(constant) or (group_errors <= _EXACT and fixes_more)
+            # Each value of a survey weight also occurs in only one group. So the column must look like an identifier as
+            # well, or determine another column.
+            has_more_evidence = _is_identifier(cells, strata) or any(errors <= _EXACT for _, errors in others)
+            is_key = bool(constant) or (group_errors <= _EXACT and has_more_evidence)
         if is_key:
             yield key
 
 
 def _records(columns: list[Cells], strata: Ints) -> Ints:
-    """Copies of a record share a number, where they keep to one group and are far more common than by chance."""
-    apart, rng = np.arange(len(strata)), np.random.default_rng(0)
-    codes = [
-        cells.index for cells in columns if len(cells.texts) < len(strata)
-    ]  # a row number parts the copies
+    """Return person numbers, of shape (n_rows,), in which duplicated records are one person.
+
+    Duplicates count only if there are many of them, far more than independent columns would give by chance, if they
+    mostly come in sets of fewer than `RARE_BELOW`, and if each set stays within one group. Otherwise each row is its
+    own person.
+    """
+    one_person_per_row = np.arange(len(strata))
+    rng = np.random.default_rng(0)
+    # Ignore a column that is unique in every row, such as a row number, because it would hide all duplicates.
+    codes = [cells.index for cells in columns if len(cells.texts) < len(strata)]
     if len(codes) < 2:
-        return apart
+        return one_person_per_row
     records = pd.factorize(value_keys(1.0 * np.column_stack(codes)))[0]
-    if (repeats := len(records) - records.max() - 1) < max(_VERY_MANY_KEYS, _LEAST_REPEATED * len(records)):
-        return apart
-    shuffled = value_keys(1.0 * np.column_stack([rng.permutation(each) for each in codes]))
-    by_chance, sizes = len(records) - len(np.unique(shuffled)), np.bincount(records)
+    repeats = len(records) - records.max() - 1
+    if repeats < max(_VERY_MANY_KEYS, _LEAST_REPEATED * len(records)):
+        return one_person_per_row
+    shuffled = value_keys(1.0 * np.column_stack([rng.permutation(column_codes) for column_codes in codes]))
+    by_chance = len(records) - len(np.unique(shuffled))
+    sizes = np.bincount(records)
     are_copies = max(by_chance, sizes[sizes >= RARE_BELOW].sum()) <= _NEARLY_EXACT * repeats
-    return records if are_copies and relative_errors(records, strata + 1) <= _EXACT else apart
+    return records if are_copies and relative_errors(records, strata + 1) <= _EXACT else one_person_per_row
 
 
 def _holds_amounts_or_dates(cells: Cells) -> bool:
-    """As a salary or a birth date does, and a category's short code does not."""
+    """Return whether the median value has at least 4 digits, as a salary or a date has and a short code does not."""
     return bool(np.median([sum(map(str.isdigit, text)) for text in cells.texts]) >= 4)
 
 
 def _is_identifier(cells: Cells, groups: Ints) -> bool:
-    """Names, or numbers that were handed out by lot or in turn."""
+    """Return whether the column looks like names, serial numbers or random identifiers.
+
+    `groups` has shape (n_rows,), and is equal for the rows of one group.
+    """
     if not any(text[:1].isdigit() for text in cells.texts[:_MANY_KEYS]):
         return True
     numbers = np.array([float(text) if text.isdecimal() else np.nan for text in cells.texts])[cells.index]
     distinct, first = np.unique(numbers[~np.isnan(numbers)], return_index=True)
-    # An age keeps to its age group too, but there the groups do not take turns.
+    # An age also determines its group, if the groups are age bands. But the group then changes only a few times along
+    # the sorted values, whereas it changes often along sorted identifiers.
     if np.count_nonzero(np.diff(groups[~np.isnan(numbers)][first])) < _MANY_KEYS:
         return False
     return is_numbering(distinct) or (is_written_like_codes(distinct) and is_drawn_by_lot(distinct))
 
 
 def _is_many_valued(cells: Cells) -> bool:
+    """Return whether the column has enough distinct values to be a key, with none in over half of the filled rows."""
     counts = cells.counts[[bool(text) for text in cells.texts]]
     return len(counts) >= _FEWEST_KEYS and counts.max() <= counts.sum() / 2
 
 
 def relative_errors(key: Ints, target: Ints) -> float:
-    """Errors in guessing `target` as its commonest value for each key, over those under a shuffled key."""
+    """Measure how well `key` determines `target`: 0 means perfectly, and about 1 means no better than chance.
+
+    Both are non-negative integer codes of shape (n_rows,). The result is
+
+        errors(key) / errors(shuffled key)
+
+    where `errors` counts the rows whose target differs from the most common target among the rows with the same key.
+    The result is 1 if the shuffled key makes too few errors for the ratio to be meaningful.
+    """
 
     def errors(key: Ints) -> int:
         pairs, counts = np.unique(key * (target.max() + 1) + target, return_counts=True)
@@ -169,21 +227,25 @@ def relative_errors(key: Ints, target: Ints) -> float:
 
 
 def once_per_person(people: Ints, *columns: Any) -> Mask:
-    """The first row of each person with each combination of these values."""
+    """Return a mask that selects each person's first row with each combination of values in `columns`."""
     return ~pd.DataFrame(dict(enumerate((people, *columns)))).duplicated().to_numpy()
 
 
 def count_people(codes: Ints, people: Ints) -> Ints:
-    """For each code from 0 up, how many people have it."""
+    """Return the number of distinct people who have each code, of shape (codes.max() + 1,)."""
     return np.bincount(codes[once_per_person(people, codes)])
 
 
 def share_in_crowds(keys: Keys, people: Ints, least_share: float) -> float:
-    """The share of the rows whose key at least five people have, and at least that share of all the people."""
+    """Return the share of the rows whose hash in `keys` is common to many people.
+
+    "Many" means at least `RARE_BELOW` people, and at least the fraction `least_share` of all the people.
+    """
     codes = pd.factorize(keys)[0]
     least = max(RARE_BELOW, least_share * len(np.unique(people)))
     return float((count_people(codes, people)[codes] >= least).mean())
 
 
 def has_repeats(people: Ints) -> bool:
+    """Return whether any person has more than one row."""
     return len(np.unique(people)) < len(people)

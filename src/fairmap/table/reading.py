@@ -1,4 +1,4 @@
-"""A column that has been read as floats, and how new floats are written back into it."""
+"""A column that has been parsed into floats, together with the means to write new floats back in its format."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,45 +10,59 @@ import pandas as pd
 from fairmap.arrays import Floats, Mask, differs
 from fairmap.table.cells import Cells, holds_numbers, patched, usual_nan, with_one_blank
 
-NAN = "NaN"  # how a column of floats writes its blanks, if not as nulls
+#: The value of a column's `blank` field when an Arrow float column stores its blanks as NaN rather than as nulls.
+NAN = "NaN"
 
 
 @dataclass(frozen=True)
 class Reading:
-    """One table's column as floats, with what it takes to write it again in a single spelling."""
+    """One column of one table, parsed into floats, with the functions that format its values consistently."""
 
     cells: Cells
+    # Shape (n_rows,), with NaN for a blank.
     values: Floats
+    # Formats a new value as text.
     spell: Callable[[float], str]
+    # Rewrites an existing text in the same style, without rounding it to a float.
     respell: Callable[[str], str]
+    # The fitted column's text for a blank, or None for a null.
     blank: str | None
 
     def written(self, after: Floats, replaced: Mask | bool = False) -> pd.Series:
-        """A `replaced` cell is written from its value alone, even where that has not changed."""
-        series, moved = self.cells.series, differs(self.values, after) | replaced
+        """Return the column with the values `after`, of shape (n_rows,), in its original dtype and text format.
+
+        Rows that are marked in `replaced` are written from their float even if it has not changed. That discards
+        anything that the float does not hold, such as extra digits. If nothing needs to change, the original series may
+        be returned.
+        """
+        series = self.cells.series
+        moved = differs(self.values, after) | replaced
         if holds_numbers(series) and self.spell is plain_number:
             result = patched(series, moved, after[moved])
             if usual_nan(result) is None:
                 return result
-            # A blank of another kind than the others would show that its row had moved.
-            return with_one_blank(
-                result, as_nan=self.blank == NAN if (own := usual_nan(series)) is None else own
-            )
+            # Store all blanks in the same way, because a NaN among nulls would reveal that its row had been mapped.
+            # Follow this table's convention, or the fitted table's if this one had no blanks.
+            prefers_nan = usual_nan(series)
+            return with_one_blank(result, as_nan=self.blank == NAN if prefers_nan is None else prefers_nan)
         if not moved.any() and not self.cells.is_text:
             return series
         distinct, index = np.unique(after[moved], return_inverse=True)
-        # Among dates that are held as numbers, a number such as 0 may stand for a blank.
+        # In a column of dates stored as integers, a filler such as 0 may stand for a blank.
         filler = self.blank if holds_numbers(series) and (self.blank or "").lstrip("-").isdecimal() else None
         texts = [filler if np.isnan(value) else self.spell(value) for value in distinct.tolist()]
         if not self.cells.is_text:
             return patched(series, moved, _objects(self.cells.typed(texts))[index].tolist())
 
-        # Unmoved cells are spelled anew too: a stray spelling would show that its row had not moved.
+        # Unchanged values are reformatted too, because an unusual spelling would reveal that its row had not been
+        # mapped.
         is_blank = np.zeros(len(self.cells.objects), bool)
         is_blank[self.cells.index] = np.isnan(self.values)
-        blank, pad = self._blank(is_blank), self._pad()
+        blank = self._blank(is_blank)
+        pad = self._pad()
         kept = [None if b else self.respell(t) for t, b in zip(self.cells.texts, is_blank, strict=True)]
         spelled = _objects([blank if text is None else pad + text for text in kept + texts])
+        # For each row, an index into `spelled`, which lists the existing distinct values and then the new ones.
         source = self.cells.index.copy()
         source[moved] = len(kept) + index
         if isinstance(series.dtype, pd.StringDtype):
@@ -57,12 +71,17 @@ class Reading:
         return patched(series, rows, spelled[source[rows]].tolist())
 
     def _blank(self, is_blank: Mask) -> str | None:
+        """Return the text for a blank: the fitted one, unless this table has blanks and never writes them that way.
+
+        In that case the table's most common spelling is used. `is_blank` has one entry for each distinct value.
+        """
         seen = {self.cells.objects[k]: self.cells.counts[k] for k in np.flatnonzero(is_blank)}
         return self.blank if not seen or self.blank in seen else max(seen, key=seen.__getitem__)
 
     def _pad(self) -> str:
-        """The space that follows each separator in some files."""
-        return " " * all(cell.startswith(" ") for cell in self.cells.objects if cell) * any(self.cells.texts)
+        """Return " " if every non-empty value starts with a space, as in a file separated by ", ", and otherwise ""."""
+        is_padded = all(value.startswith(" ") for value in self.cells.objects if value)
+        return " " if is_padded and any(self.cells.texts) else ""
 
 
 def _objects(values: Sequence[Any]) -> Any:
@@ -70,4 +89,5 @@ def _objects(values: Sequence[Any]) -> Any:
 
 
 def plain_number(value: float) -> str:
+    """Format a number with no exponent and no trailing zeros."""
     return np.format_float_positional(value, trim="-")

@@ -1,4 +1,4 @@
-"""What the user has said each column is for."""
+"""The roles that the user gives to columns, such as sensitive, label or id, and the matching of column names."""
 
 import re
 from collections import Counter
@@ -16,47 +16,64 @@ from fairmap.messages import FairmapError, listed, printable, quoted
 from fairmap.stored import stored
 from fairmap.table.text.words import word_key
 
+#: A column may have at most one of these roles.
 EXCLUSIVE_ROLES = ("sensitive", "label", "id", "weight", "keep", "fixed", "drop")
 
 
 def as_list(value: Any) -> list[Any]:
+    """Normalise an option to a list: None gives an empty list, and a string or a scalar gives a list of one item."""
     if value is None:
         return []
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
 @lru_cache(maxsize=4 * MOST_COLUMNS)
-def _joined(name: str) -> str:
-    """Years Of Education and years_of_education are one name. Between digits a mark counts: 1.5 is not 15."""
+def _without_separators(name: str) -> str:
+    """Normalise a column name by removing case and the separators between its words.
+
+    "Years Of Education" then equals "years_of_education". A separator between two digits is kept, so "1.5" differs from
+    "15".
+    """
     return re.sub(r"(?<=[^\W\d_])[\s_.-]+(?=[^\W_])|(?<=\d)[\s_.-]+(?=[^\W\d_])", "", word_key(name))
 
 
 class Header:
-    """A table's column names.
+    """A table's column names, with tolerant look-up.
 
-    A name matches exactly; or as fairmap prints it, with a line break escaped; or apart from case and from what
-    separates its words.
+    `labels` maps each name, as text, to the frame's own column label, which need not be a string.
     """
 
     def __init__(self, frame: pd.DataFrame) -> None:
+        """Index the frame's column names. Raises FairmapError if a name is repeated, or if there are too many."""
         self.labels: dict[str, Hashable] = {str(label): label for label in frame.columns}
         if len(self.labels) < len(frame.columns):
-            twice = [name for name, count in Counter(map(str, frame.columns)).items() if count > 1]
-            raise FairmapError(f"More than one column is named {listed(twice)}. Give each its own name.")
+            duplicates = [name for name, count in Counter(map(str, frame.columns)).items() if count > 1]
+            raise FairmapError(
+                f"More than one column is named {listed(duplicates)}. Give each column a unique name."
+            )
         if len(self.labels) > MOST_COLUMNS:
-            raise FairmapError(f"The table has {len(self.labels):,} columns; the limit is {MOST_COLUMNS:,}.")
+            raise FairmapError(
+                f"The table has {len(self.labels):,} columns; the limit is {MOST_COLUMNS:,}. "
+                "Remove some columns."
+            )
 
     def find(self, name: object) -> str | None:
+        """Return the name of the column that `name` refers to, or None if there is no match or an ambiguous one.
+
+        An exact match is tried first. Next come a match with control characters escaped, as fairmap prints them, a
+        match that ignores case and extra whitespace, and one that also ignores the separators between words.
+        """
         if str(name) in self.labels:
             return str(name)
-        for key in (printable, word_key, _joined):
-            if alike := [label for label in self.labels if key(label) == key(str(name))]:
-                return alike[0] if len(alike) == 1 else None
+        for normalise in (printable, word_key, _without_separators):
+            if matches := [label for label in self.labels if normalise(label) == normalise(str(name))]:
+                return matches[0] if len(matches) == 1 else None
         return None
 
     def require(self, name: object, purpose: str) -> str:
-        if (found := self.find(name)) is not None:
-            return found
+        """Return the result of `find`, or raise FairmapError. `purpose` says in the error why the column is needed."""
+        if (column_name := self.find(name)) is not None:
+            return column_name
         guess = get_close_matches(str(name), list(self.labels), n=1)
         hint = f" Did you mean {quoted(guess[0])}?" if guess else ""
         raise FairmapError(
@@ -67,7 +84,7 @@ class Header:
 
 @stored("roles", added={"weight": None})
 class Roles:
-    """Every name is spelled as the training table spells it."""
+    """The validated role options of a map. Every column name is spelled exactly as in the training table."""
 
     sensitive: list[str]
     privileged: list[str]
@@ -86,6 +103,10 @@ class Roles:
 
     @classmethod
     def resolve(cls, header: Header, options: Mapping[str, Any]) -> "Roles":
+        """Build the roles from the user's keyword `options`, matching each column name against `header`.
+
+        Raises FairmapError if a column does not exist, if it has conflicting roles, or if the options are inconsistent.
+        """
         names = {
             role: list(
                 dict.fromkeys(header.require(name, f"`{role}`") for name in as_list(options.get(role)))
@@ -98,7 +119,7 @@ class Roles:
         for role in ("label", "id", "weight"):
             if len(names[role]) > 1:
                 raise FairmapError(f"`{role}` takes one column, not {listed(names[role])}.")
-        label, key, weight = (next(iter(names.pop(role)), None) for role in ("label", "id", "weight"))
+        label, id_column, weight = (next(iter(names.pop(role)), None) for role in ("label", "id", "weight"))
         cut, group = (
             {header.require(name, f"`{role}`"): value for name, value in (options.get(role) or {}).items()}
             for role in ("cut", "group")
@@ -114,7 +135,7 @@ class Roles:
             },
             label=label,
             favourable=None if favourable is None else as_text(favourable),
-            id=key,
+            id=id_column,
             weight=weight,
             map_label=bool(options.get("map_label")),
         )
@@ -122,30 +143,35 @@ class Roles:
         return roles
 
     def _check(self) -> None:
+        """Raise FairmapError if the options contradict one another, or if one needs another that is not set."""
         if self.sensitive and self.privileged and len(self.privileged) != len(self.sensitive):
             raise FairmapError(
                 f"Give one `privileged` value for each sensitive column, in order: {listed(self.sensitive)}."
             )
         if stray := [name for name in [*self.cut, *self.group] if name not in self.sensitive]:
-            raise FairmapError(f"`cut` and `group` make groups, so add {quoted(stray[0])} to `sensitive`.")
-        if self.label is None and (self.map_label or self.favourable is not None):
             raise FairmapError(
-                "`favourable` and `map_label=True` need the outcome's column: name it with `label`."
+                f"`cut` and `group` apply only to sensitive columns. Add {quoted(stray[0])} to `sensitive`."
             )
+        if self.label is None and (self.map_label or self.favourable is not None):
+            raise FairmapError("`favourable` and `map_label=True` need a label column. Name it with `label`.")
 
     @property
     def carried(self) -> list[str]:
-        """The columns that are copied to the output without being read."""
+        """The columns that are copied to the output unchanged, and are not inputs to the map."""
         label = None if self.map_label else self.label
         return [name for name in (self.id, self.weight, *self.keep, label) if name is not None]
 
     def declared(self, name: str) -> str | None:
+        """Return "categorical" or "numeric" if the user has set the column's type, and None otherwise."""
         return "categorical" if name in self.categorical else "numeric" if name in self.numeric else None
 
 
 def _add_companions(header: Header, names: dict[str, list[str]], *, maps_label: bool) -> None:
-    """A survey column's missing codes share its fate, unless the user gave them a role."""
-    fates = {
+    """Give each companion column of missing codes a role that follows from the role of its survey column.
+
+    `names` maps each role to its columns, and is updated in place. A companion keeps any role that the user gave it.
+    """
+    companion_roles = {
         "sensitive": "drop",
         "drop": "drop",
         "fixed": "fixed",
@@ -154,14 +180,18 @@ def _add_companions(header: Header, names: dict[str, list[str]], *, maps_label: 
         "weight": "keep",
     }
     named = {name for role in EXCLUSIVE_ROLES for name in names[role]}
-    for role, fate in (fates | ({} if maps_label else {"label": "keep"})).items():
+    for role, companion_role in (companion_roles | ({} if maps_label else {"label": "keep"})).items():
         companions = [companion_of(name) for name in names[role]]
-        names[fate] += [name for name in companions if name in header.labels and name not in named]
+        names[companion_role] += [name for name in companions if name in header.labels and name not in named]
 
 
 def _refuse_overlap(names: Mapping[str, list[str]], roles: Sequence[str]) -> None:
+    """Raise FairmapError if a column has more than one of the `roles`."""
     seen: dict[str, str] = {}
     for role in roles:
         for name in names[role]:
             if seen.setdefault(name, role) != role:
-                raise FairmapError(f"Column {quoted(name)} is both `{seen[name]}` and `{role}`. Choose one.")
+                raise FairmapError(
+                    f"Column {quoted(name)} is both `{seen[name]}` and `{role}`. "
+                    "Give it only one of these roles."
+                )

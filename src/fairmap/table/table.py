@@ -1,4 +1,4 @@
-"""A frame being read: its columns by name, and the conventions that its text follows."""
+"""A wrapper around a data frame that finds columns by name and caches what has been parsed from them."""
 
 import numpy as np
 import pandas as pd
@@ -16,38 +16,51 @@ from fairmap.table.text.words import word_key
 
 
 class Table:
+    """A data frame, with its `Header`, the `Cells` of each column, and the `Conventions` for parsing its text.
+
+    `decimal` and `date_order` are the user's settings for ambiguous numbers and dates.
+    """
+
     def __init__(
         self, frame: pd.DataFrame, decimal: str | None = None, date_order: str | None = None
     ) -> None:
+        """Check the settings and wrap the frame. A column is not parsed until it is needed."""
         if decimal not in (None, ".", ","):
-            raise FairmapError(f"`decimal` is '.' or ',', not {quoted(decimal)}.")
+            raise FairmapError(f"`decimal` must be '.' or ',', but got {quoted(decimal)}.")
         if date_order not in (None, *DATE_ORDERS):
-            raise FairmapError(f"`date_order` is {' or '.join(DATE_ORDERS)}, not {quoted(date_order)}.")
-        self.frame, self.header = frame, Header(frame)
+            raise FairmapError(
+                f"`date_order` must be {' or '.join(DATE_ORDERS)}, but got {quoted(date_order)}."
+            )
+        self.frame = frame
+        self.header = Header(frame)
         self._cells = {name: Cells(_dense(frame[label])) for name, label in self.header.labels.items()}
-        self.people: dict[str, Ints] = {}  # by the roles that they were found under, since that is slow
+        # The results of `people_of`, which is slow, keyed by the repr of the roles that it was called with.
+        self.people: dict[str, Ints] = {}
         self.conventions = Conventions(list(self._cells.values()), decimal, date_order)
 
     def __len__(self) -> int:
         return len(self.frame)
 
     def like(self, frame: pd.DataFrame) -> "Table":
-        """Another frame, read with the same word from the user."""
+        """Wrap another frame with the same `decimal` and `date_order` settings."""
         return Table(frame, self.conventions.decimal, self.conventions.date_order)
 
     def cells(self, name: str, purpose: str = "needed by the map") -> Cells:
+        """Return the values of the column `name`. If there is no such column, the error quotes `purpose`."""
         return self._cells[self.header.require(name, purpose)]
 
     def index_keys(self) -> Keys:
+        """Return a 64-bit key for each row, derived from its index label, to seed the row's random draws."""
         if types.is_integer_dtype(self.frame.index.dtype):
             return self.frame.index.to_numpy(np.int64, na_value=-1).view(np.uint64)
         return text_keys(map(as_text, self.frame.index))
 
     def id_keys(self, name: str) -> Keys:
-        cells = self.cells(name, "the `id` that keys each row's random draws")
+        """Return a 64-bit hash of each row's value in the id column `name`. A blank id raises FairmapError."""
+        cells = self.cells(name, "the `id`, which seeds each row's random draws")
         if "" in cells.texts:
             raise FairmapError(
-                f"Every row needs an `id`, but found {cells.where('')}. Fill in the blank ones."
+                f"Every row needs an `id`, but found {cells.where('')}. Fill in the blank ids."
             )
         return text_keys(word_key(text, exact_case=True) for text in cells.texts)[cells.index]
 

@@ -1,4 +1,4 @@
-"""A survey's weights: how many people each row stands for."""
+"""Read and check sample weights, which say how many people each row of a survey represents."""
 
 import numpy as np
 
@@ -9,12 +9,15 @@ from fairmap.table.kinds import learn_column
 from fairmap.table.roles import Roles
 from fairmap.table.table import Table
 
-#: Names the column that holds weights which were passed beside a table, and are no part of its file.
+#: The name of the column that is added to hold weights passed as an array. It is not a column of the user's table.
 GIVEN_WEIGHT = "(sample_weight)"
 
 
 def numbers_in(table: Table, name: str, purpose: str) -> Floats:
-    """A column that must hold numbers, with NaN for a blank."""
+    """Return a column as floats of shape (n_rows,), with NaN for a blank, or raise FairmapError if it is not numeric.
+
+    `purpose` describes the column's role in error messages, as in "the `weight`".
+    """
     cells = table.cells(name, purpose)
     column = learn_column(name, cells, table.conventions, "numeric")
     if not isinstance(column, NumberColumn):
@@ -23,20 +26,29 @@ def numbers_in(table: Table, name: str, purpose: str) -> Floats:
 
 
 def weights_of(table: Table, roles: Roles) -> Floats:
+    """Return each row's weight, of shape (n_rows,). All the weights are 1 if there is no `weight` column."""
     if roles.weight is None or not len(table):
         return np.ones(len(table))
     return checked_weights(numbers_in(table, roles.weight, "the `weight`"), f"Column {quoted(roles.weight)}")
 
 
 def checked_weights(weights: Floats, source: str) -> Floats:
+    """Return the weights unchanged, or raise FairmapError if one is negative, infinite or missing.
+
+    `source` says in the error where the weights came from, as in "Column 'w'".
+    """
     if (bad := ~(weights >= 0) | np.isinf(weights)).any():
-        found = "a blank" if np.isnan(weights[bad][0]) else f"{weights[bad][0]:g}"
+        bad_value = "a blank" if np.isnan(weights[bad][0]) else f"{weights[bad][0]:g}"
         raise FairmapError(
-            f"{source} has {found} in data row {bad.argmax() + 1:,}, and a weight is a number from 0 up. Correct it."
+            f"{source} has {bad_value} in data row {bad.argmax() + 1:,}, "
+            "but every weight must be a finite number that is 0 or more. Correct that weight."
         )
     return weights
 
 
 def effective_rows(weights: Floats) -> float:
-    """Kish's: as many unweighted rows would give a mean as precisely."""
+    """Return Kish's effective sample size, sum(w) ** 2 / sum(w ** 2), or 0 if all the weights are 0.
+
+    This is the number of unweighted rows that would estimate a mean with the same precision.
+    """
     return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0

@@ -1,1 +1,1 @@
-"""What a cell's text means, and how a column writes its values."""
+"""Parse numbers, dates, times and words from text, and format new values in the style that their column uses."""

@@ -1,4 +1,4 @@
-"""Times of day and durations as people and programs write them: 9:30 PM, 21:30:00, 3 days 04:00:00."""
+"""Parse and format times of day and durations, such as "9:30 PM", "21:30:00" and "3 days 04:00:00"."""
 
 import re
 from collections.abc import Sequence
@@ -11,18 +11,23 @@ _CLOCK = re.compile(
     r"(?::(?P<second>[0-5]\d)(?:\.(?P<fraction>\d{1,9}))?)?(?P<half> ?[AaPp][Mm])?",
     re.ASCII,
 )
-_SECOND = 10**9
+_SECOND = 10**9  # In nanoseconds.
 
 
 class Clock(NamedTuple):
+    """A parsed time of day or duration."""
+
+    # The time since midnight, or the length of the duration.
     nanoseconds: int
+    # The text of each named group of `_CLOCK`, or "" if it is absent. "half" is AM or PM.
     fields: dict[str, str]
 
 
 def parse_clock(text: str) -> Clock | None:
-    if not (found := _CLOCK.fullmatch(text)):
+    """Parse a time of day or a duration, or return None if the text is neither."""
+    if not (match := _CLOCK.fullmatch(text)):
         return None
-    fields = found.groupdict("")
+    fields = match.groupdict("")
     days, hour, minute, second = (int(fields[name] or 0) for name in ("days", "hour", "minute", "second"))
     if fields["half"]:
         hour = hour % 12 + 12 * ("p" in fields["half"].casefold())
@@ -34,16 +39,23 @@ def parse_clock(text: str) -> Clock | None:
 
 @stored("clock_style")
 class ClockStyle:
-    """One way to write every time of a column. The default is one that Python and pandas read."""
+    """The format in which a column writes its times. The default is a format that Python and pandas can parse."""
 
-    day_word: str = ""  # what stands between the days and the hours, if days are written
+    # The text between the days and the hours, such as " days ", or "" if days are not written.
+    day_word: str = ""
+    # The hour is padded with zeros to this many digits.
     hour_width: int = 2
+    # Whether seconds are written.
     seconds: bool = True
+    # The number of decimal places of the seconds.
     decimals: int = 9
-    morning: str = ""  # such as " AM", on a 12-hour clock
+    # The morning suffix of a 12-hour clock, such as " AM", or "" for a 24-hour clock.
+    morning: str = ""
 
     @classmethod
     def learn(cls, clocks: Sequence[Clock]) -> "ClockStyle":
+        """Infer a style from parsed times, including every field that any of them has, so that no precision is lost."""
+
         def longest(name: str) -> str:
             return max((clock.fields[name] for clock in clocks), key=len, default="")
 
@@ -54,19 +66,24 @@ class ClockStyle:
         )
 
     def writes(self, texts: Sequence[str], clocks: Sequence[Clock]) -> bool:
+        """Return whether this style reproduces every text exactly from its parsed value."""
         return all(self.spell(clock.nanoseconds) == text for text, clock in zip(texts, clocks, strict=True))
 
     def spell(self, nanoseconds: int) -> str:
+        """Format a time of day or a duration, given in nanoseconds, in this style."""
         if self.day_word:
             days, nanoseconds = divmod(nanoseconds, 86_400 * _SECOND)
             start = f"{days}{self.day_word}"
         else:
-            start = "-" * (nanoseconds < 0)
+            start = "-" if nanoseconds < 0 else ""
         seconds, fraction = divmod(abs(nanoseconds), _SECOND)
-        hour, half = seconds // 3600, self.morning
-        if half:
-            hour, half = hour % 12 or 12, half.translate(str.maketrans("Aa", "Pp")) if hour >= 12 else half
-        end = f":{seconds % 60:02}" * self.seconds + f".{fraction:09}"[: self.decimals + 1] * bool(
-            self.decimals
-        )
-        return f"{start}{hour:0{self.hour_width}}:{seconds // 60 % 60:02}{end}{half}"
+        hour = seconds // 3600
+        am_pm = self.morning
+        if am_pm:
+            if hour >= 12:
+                am_pm = am_pm.translate(str.maketrans("Aa", "Pp"))
+            hour = hour % 12 or 12
+        end = f":{seconds % 60:02}" if self.seconds else ""
+        if self.decimals:
+            end += f".{fraction:09}"[: self.decimals + 1]
+        return f"{start}{hour:0{self.hour_width}}:{seconds // 60 % 60:02}{end}{am_pm}"

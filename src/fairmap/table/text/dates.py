@@ -1,6 +1,7 @@
-"""Dates and timestamps as people write them.
+"""Parse dates and timestamps, and format new ones in the same layout.
 
-dateutil and pandas give the moment alone. A moved cell must be spelled like the others, which needs its layout too.
+dateutil and pandas return only the point in time. A mapped value must be written like the other values in its column,
+so this parser also records the layout of the text.
 """
 
 import datetime as dt
@@ -40,8 +41,9 @@ _YEAR_LAST = {
     "day-first": rf"(?P<day>\d{{1,2}})[-/.](?P<month>\d{{1,2}})[-/.]{_YEAR}",
     "month-first": rf"(?P<month>\d{{1,2}})[-/](?P<day>\d{{1,2}})[-/]{_YEAR}",
 }
-# ISO 8601's basic format, as in 20070321 or 20070321143000. A column that was once held as floats ends in ".0".
-# Only likely years count, and 9999 for "never", so that few amounts pass for dates.
+# ISO 8601's basic format, as in 20070321 or 20070321143000, with an optional ".0" from a column once stored as floats.
+# Only the years 1600 to 2199 match, and 9999 for "never", so that few amounts are mistaken for dates. The empty group
+# "half" (AM or PM) is there because `parse_date` expects it in every pattern.
 COMPACT_DATE = re.compile(
     r"(?P<year>(?:1[6-9]|2[01])\d\d|9999)(?P<month>\d\d)(?P<day>\d\d)"
     r"(?:T?(?P<hour>\d\d)(?P<minute>\d\d)(?P<second>\d\d)?)?(?:\.(?P<fraction>0))?(?P<half>)(?P<zone>Z)?",
@@ -60,72 +62,96 @@ _MICROSECOND = dt.timedelta(microseconds=1)
 
 
 class Moment(NamedTuple):
-    microseconds: int  # since 1970; in UTC where the text has an offset
-    found: re.Match[str]
+    """A parsed date or timestamp."""
+
+    microseconds: int  # Since 1970-01-01. Converted to UTC if the text has a UTC offset.
+    found: re.Match[str]  # The regular expression's match, which records the layout of the original text.
 
     @property
     def nanoseconds(self) -> int:
-        """Past the last whole microsecond."""
+        """The nanoseconds after the last whole microsecond, from 0 to 999."""
         return int((self.found["fraction"] or "").ljust(9, "0")[6:])
 
 
 def utc_offset(zone: str) -> dt.timedelta:
+    """Parse an offset such as "+05:30" or "-08". "Z", "UTC" and the empty string give zero."""
     digits = zone[1:].replace(":", "") if zone[:1] in ("+", "-") else "0"
     size = dt.timedelta(hours=int(digits[:2]), minutes=int(digits[2:] or 0))
     return -size if zone.startswith("-") else size
 
 
 def parse_date(text: str, order: str) -> Moment | None:
-    """Read a text. `order` says which comes first where the day and the month are both numbers."""
-    found = next(filter(None, (pattern.fullmatch(text) for pattern in _PATTERNS[order])), None)
-    if not found:
+    """Parse a date or a timestamp, or return None if the text is not a valid one.
+
+    `order` is "day-first" or "month-first". It matters only if the day and the month are both numbers and come before
+    the year. A two-digit year is taken to be from 1940 to 2039.
+    """
+    match = next(filter(None, (pattern.fullmatch(text) for pattern in _PATTERNS[order])), None)
+    if not match:
         return None
-    part = found.groupdict("")
-    if name := part.get("name", "").casefold():
+    fields = match.groupdict("")
+    if name := fields.get("name", "").casefold():
         month = next((k for k, full in enumerate(_MONTHS, 1) if full.startswith(name)), 0)
     else:
-        month = int(part["month"])
-    year, hour = int(part["year"]), int(part["hour"] or 0)
-    if len(part["year"]) == 2:
+        month = int(fields["month"])
+    year = int(fields["year"])
+    hour = int(fields["hour"] or 0)
+    if len(fields["year"]) == 2:
         year += 2000 if year < 40 else 1900
-    if part["half"]:
-        hour = hour % 12 + 12 * (part["half"].casefold() == "pm")
-    clock = hour, int(part["minute"] or 0), int(part["second"] or 0), int(part["fraction"].ljust(6, "0")[:6])
+    if fields["half"]:
+        hour = hour % 12 + 12 * (fields["half"].casefold() == "pm")
+    clock = (
+        hour,
+        int(fields["minute"] or 0),
+        int(fields["second"] or 0),
+        int(fields["fraction"].ljust(6, "0")[:6]),
+    )
     try:
-        local = dt.datetime(year, month, int(part["day"]), *clock)
+        local = dt.datetime(year, month, int(fields["day"]), *clock)
     except ValueError:
         return None
-    return Moment((local - _EPOCH - utc_offset(part["zone"])) // _MICROSECOND, found)
+    return Moment((local - _EPOCH - utc_offset(fields["zone"])) // _MICROSECOND, match)
 
 
 def possible_orders(texts: Sequence[str]) -> list[str]:
+    """Return the date orders under which every text is a valid date."""
     return [order for order in DATE_ORDERS if all(parse_date(text, order) for text in texts)]
 
 
-def _layout(found: re.Match[str]) -> list[str]:
-    """A text cut at its fields: literal, field name, literal, ..., literal."""
+def _layout(match: re.Match[str]) -> list[str]:
+    """Split a matched date into alternating literal text and field names, starting and ending with literal text.
+
+    For example, "2024-01-31" gives ["", "year", "-", "month", "-", "day", ""].
+    """
     pieces, end = [], 0
-    for field in sorted((f for f, text in found.groupdict().items() if text), key=found.start):
-        pieces += [found.string[end : found.start(field)], field]
-        end = found.end(field)
-    return [*pieces, found.string[end:]]
+    for field in sorted((f for f, text in match.groupdict().items() if text), key=match.start):
+        pieces += [match.string[end : match.start(field)], field]
+        end = match.end(field)
+    return [*pieces, match.string[end:]]
 
 
 @stored("date_style")
 class DateStyle:
-    """One way to write every date of a column."""
+    """The format in which a column writes its dates."""
 
+    # "day-first", "month-first", or "" if no fitted date depended on the order.
     order: str
+    # Alternating literal text and field names. See `_layout`.
     layout: list[str]
-    widths: dict[str, int]  # digits that each field is padded to; for a month's name, 3 or 9
-    capitals: list[str]  # the fields written all in capitals
+    # The number of digits that each field is padded to. For a month's name, 3 abbreviates it.
+    widths: dict[str, int]
+    # The fields that are written in upper case.
+    capitals: list[str]
+    # The time zone suffix, such as "Z" or "+01:00". Every timestamp is converted to this zone.
     zone: str
 
     @classmethod
     def learn(cls, moments: Sequence[Moment], order: str) -> "DateStyle":
+        """Infer a style from a column's parsed dates. `order` is the date order that they were parsed with."""
         layouts = [tuple(_layout(moment.found)) for moment in moments]
         counts = Counter(layouts)
-        # The fullest clock wins over the commonest, so that no cell loses its time of day.
+        # Prefer the layout with the most precise time, and only then the most common, so that no value loses its time
+        # of day.
         layout = max(
             counts, key=lambda layout: (len({"hour", "second", "fraction"} & {*layout}), counts[layout])
         )
@@ -139,24 +165,26 @@ class DateStyle:
         return cls(order, list(layout), widths, capitals, zone)
 
     def writes(self, texts: Sequence[str], moments: Sequence[Moment]) -> bool:
+        """Return whether this style reproduces every text exactly from its parsed value."""
         return all(
             self.spell(m.microseconds, m.nanoseconds) == text for text, m in zip(texts, moments, strict=True)
         )
 
     def spell(self, microseconds: int, nanoseconds: int = 0) -> str:
-        at = _moment(microseconds + utc_offset(self.zone) // _MICROSECOND)
-        month = _MONTHS[at.month - 1].title()
-        short_year = self.widths["year"] == 2 and 1940 <= at.year < 2040
+        """Format a point in time, given as microseconds since 1970 plus any remaining nanoseconds, in this style."""
+        local = _to_datetime(microseconds + utc_offset(self.zone) // _MICROSECOND)
+        month = _MONTHS[local.month - 1].title()
+        short_year = self.widths["year"] == 2 and 1940 <= local.year < 2040
         fields = {
-            "year": at.year % 100 if short_year else at.year,
-            "month": at.month,
+            "year": local.year % 100 if short_year else local.year,
+            "month": local.month,
             "name": month[:3] if self.widths.get("name") == 3 else month,
-            "day": at.day,
-            "hour": (at.hour % 12 or 12) if "half" in self.widths else at.hour,
-            "minute": at.minute,
-            "second": at.second,
-            "fraction": f"{at.microsecond:06}{nanoseconds:03}"[: self.widths.get("fraction")],
-            "half": "pm" if at.hour >= 12 else "am",
+            "day": local.day,
+            "hour": (local.hour % 12 or 12) if "half" in self.widths else local.hour,
+            "minute": local.minute,
+            "second": local.second,
+            "fraction": f"{local.microsecond:06}{nanoseconds:03}"[: self.widths.get("fraction")],
+            "half": "pm" if local.hour >= 12 else "am",
             "zone": self.zone,
         }
         pieces = list(self.layout)
@@ -167,8 +195,11 @@ class DateStyle:
         return "".join(pieces)
 
 
-def _moment(microseconds: int) -> dt.datetime:
-    """A rounded bound may lie just outside the years 1 to 9999, and then becomes their first or last day."""
+def _to_datetime(microseconds: int) -> dt.datetime:
+    """Convert microseconds since 1970 to a datetime, clamped to the years 1 to 9999.
+
+    Clamping is needed because a column's bounds are rounded outward, and may fall just outside those years.
+    """
     since_epoch = microseconds * _MICROSECOND
     if since_epoch > dt.datetime.max - _EPOCH:
         return dt.datetime(9999, 12, 31)
@@ -176,5 +207,9 @@ def _moment(microseconds: int) -> dt.datetime:
 
 
 def iso_text(microseconds: int, nanoseconds: int = 0) -> str:
-    at = _moment(microseconds)
-    return f"{at.isoformat(timespec='microseconds')}{nanoseconds:03}" if nanoseconds else at.isoformat()
+    timestamp = _to_datetime(microseconds)
+    return (
+        f"{timestamp.isoformat(timespec='microseconds')}{nanoseconds:03}"
+        if nanoseconds
+        else timestamp.isoformat()
+    )

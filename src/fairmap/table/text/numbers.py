@@ -1,6 +1,7 @@
-"""Numbers as people write them: decimal commas, thousands separators, currency and percent signs.
+"""Parse and format numbers with decimal commas, thousands separators, currency symbols and percent signs.
 
-`float` and pandas give the value alone. A moved cell must be spelled like the others, which needs its marks too.
+`float` and pandas return only the value. A mapped value must be written like the other values in its column, so this
+parser also records the symbols and separators of the text.
 """
 
 import re
@@ -16,10 +17,15 @@ from fairmap.stored import stored
 
 _UNIT = r"(?:[$€£¥₹%]|R\$|US\$|CHF|EUR|USD|GBP|kr\.?|zł)"
 _MINUS = "-\N{MINUS SIGN}"
+# Characters that may separate thousands, whichever decimal mark is used.
 _SPACERS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
 
 
 def _pattern(mark: str, other: str) -> re.Pattern[str]:
+    """Compile the pattern of a number with the decimal mark `mark`. `other` may separate its thousands.
+
+    The group "early" is a sign before the currency, as in -$5, and "late" is a sign after it, as in $-5.
+    """
     return re.compile(
         rf"(?P<bracket>\()?(?P<early>[{_MINUS}+])?(?P<prefix>{_UNIT}\s?)?(?P<late>[{_MINUS}])?"
         rf"(?P<whole>0|[1-9][0-9]*|[1-9][0-9]{{0,2}}(?:(?P<spacer>[{other}{_SPACERS}])[0-9]{{3}})+)?"
@@ -30,18 +36,25 @@ def _pattern(mark: str, other: str) -> re.Pattern[str]:
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
+# Plain numbers such as -12.5, one on each line. This checks a whole column in a single match.
 _PLAIN_LINES = re.compile(r"(?:-?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:\n|\Z))*+")
 
 
 class Numeral(NamedTuple):
-    """A number's exact digits, and the marks that it was written with."""
+    """A parsed number: its exact digits, and the symbols that it was written with."""
 
     negative: bool
+    # The digits before the decimal mark.
     whole: str
+    # The digits after the decimal mark.
     fraction: str
+    # The sign as written, "(" for accounting brackets, or "late" for a minus after the prefix.
     sign: str = ""
+    # A unit before the digits, such as "$".
     prefix: str = ""
+    # A unit after the digits, such as "%".
     suffix: str = ""
+    # The thousands separator.
     spacer: str = ""
 
     @classmethod
@@ -51,7 +64,8 @@ class Numeral(NamedTuple):
 
     @property
     def value(self) -> float:
-        return float(f"{'-' * self.negative}{self.whole or 0}.{self.fraction}")
+        sign = "-" if self.negative else ""
+        return float(f"{sign}{self.whole or 0}.{self.fraction}")
 
     @property
     def unit(self) -> str:
@@ -59,11 +73,14 @@ class Numeral(NamedTuple):
 
 
 def parse_number(text: str, mark: str) -> Numeral | None:
-    """Read a text whose decimal mark is `mark`. A code such as 00731 or 2_1 is no number."""
-    found = _PATTERNS[mark].fullmatch(text)
-    if not found:
+    """Parse a number whose decimal mark is `mark`, or return None if the text is not a number.
+
+    Unlike `float`, this rejects texts such as "00731" and "2_1", which are codes.
+    """
+    match = _PATTERNS[mark].fullmatch(text)
+    if not match:
         return None
-    bracket, early, prefix, late, whole, spacer, fraction, exponent, suffix = found.groups("")
+    bracket, early, prefix, late, whole, spacer, fraction, exponent, suffix = match.groups("")
     if not (whole or fraction) or len(bracket + early + late) > 1:
         return None
     if spacer:
@@ -71,7 +88,8 @@ def parse_number(text: str, mark: str) -> Numeral | None:
         if not whole.isdigit():
             return None
     if exponent:
-        # With no sign and no fraction, only one digit may stand before the letter: 412E8 is a code.
+        # A text such as "412E8" is a code. If the exponent has no sign and there is no fraction, the text counts as
+        # scientific notation only with a single digit before the E.
         if exponent[1].isdigit() and not fraction and len(whole) > 1:
             return None
         whole, _, fraction = format(Decimal(f"{whole or 0}.{fraction}{exponent}"), "f").partition(".")
@@ -80,13 +98,14 @@ def parse_number(text: str, mark: str) -> Numeral | None:
 
 
 def possible_marks(texts: Sequence[str]) -> list[str]:
-    """The decimal marks under which every text is a number."""
+    """Return the decimal marks, out of "." and ",", under which every text is a number."""
+    # A fast path for longer columns of plain numbers, which avoids parsing each text.
     if len(texts) > 8:
         lines = "\n".join(texts)
         if lines.count("\n") == len(texts) - 1 and _PLAIN_LINES.fullmatch(lines):
-            # Only three digits after the point could be thousands.
             if "." not in lines:
                 return list(_PATTERNS)
+            # A point can separate thousands only if exactly three digits follow it.
             if re.search(r"\.(?![0-9]{3}$)", lines, re.MULTILINE):
                 return ["."]
     return [mark for mark in _PATTERNS if all(parse_number(text, mark) for text in texts)]
@@ -98,22 +117,25 @@ def _commonest(values: Iterable[str]) -> str:
 
 @stored("number_style")
 class NumberStyle:
-    """One way to write every number of a column."""
+    """The format in which a column writes its numbers."""
 
-    mark: str = "."
-    spacer: str = ""
-    prefix: str = ""
-    suffix: str = ""
-    minus: str = "-"  # or "(" for brackets, or "late" for a sign after the prefix
-    plus: str = ""
-    places: int = 0  # decimals are padded to this many
-    bare_wholes: bool = False  # 2 beside 2.50
-    bare_fractions: bool = False  # .5 for 0.5
-    template: str = ""  # for exponents: a %-format, or "%r"
+    mark: str = "."  # The decimal mark.
+    spacer: str = ""  # The thousands separator.
+    prefix: str = ""  # A unit before the digits, such as "$".
+    suffix: str = ""  # A unit after the digits, such as "%".
+    minus: str = "-"  # The minus sign, "(" for accounting brackets, or "late" for a minus after the prefix.
+    plus: str = ""  # The sign written before a positive number.
+    places: int = 0  # Decimals are padded with zeros to this many places.
+    bare_wholes: bool = False  # Whether integers are exempt from that padding, as in 2 beside 2.50.
+    bare_fractions: bool = False  # Whether the leading zero is omitted, as in .5 for 0.5.
+    template: str = ""  # For scientific notation, a printf-style format such as "%.3e" or "%r".
 
     @classmethod
     def learn(cls, texts: Sequence[str], numerals: Sequence[Numeral], mark: str) -> "NumberStyle":
+        """Infer the most common style from a column's distinct `texts`, parsed as `numerals` with the mark `mark`."""
         lengths = Counter(len(n.fraction) for n in numerals)
+        # A trailing zero shows that decimals are padded. So do five or more numbers that all have the same number of
+        # decimal places.
         padded = Counter(len(n.fraction) for n in numerals if n.fraction.endswith("0"))
         places = next((length for length, _ in padded.most_common(1)), 0)
         if not padded and len(lengths) == 1 and len(numerals) >= 5:
@@ -131,6 +153,7 @@ class NumberStyle:
             bare_fractions=sum(n.whole == "" for n in numerals)
             > sum(n.whole == "0" and bool(n.fraction.strip("0")) for n in numerals),
         )
+        # If the column uses scientific notation, look for a format that reproduces all its texts.
         if sample := next((text for text in texts if re.search("[0-9][eE][-+]", text)), ""):
             letter = "E" if "E" in sample else "e"
             digits = len(sample.partition(letter)[0].partition(mark)[2])
@@ -140,7 +163,11 @@ class NumberStyle:
         return style
 
     def writes_plainly(self, texts: Sequence[str]) -> bool:
-        """A quick `writes` for the usual case, in which `float` reads every text and none needs respelling."""
+        """Return whether all the texts are plain numbers that `float` can parse, and are already in this style.
+
+        This is a fast form of `writes` for the usual case. It is always false for a style with units, thousands
+        separators or other special features.
+        """
         if replace(self, places=0, bare_wholes=False).__dict__ != NumberStyle().__dict__:
             return False
         fraction = rf"\.[0-9]{{{self.places}}}(?:[0-9]*[1-9])?" if self.places else r"\.[0-9]*[1-9]"
@@ -150,12 +177,15 @@ class NumberStyle:
         return bool(re.fullmatch(lines, "\n".join(texts), re.MULTILINE))
 
     def writes(self, texts: Sequence[str], numerals: Sequence[Numeral]) -> bool:
+        """Return whether this style reproduces every text exactly from its parsed value."""
         return all(self.spell(numeral) == text for text, numeral in zip(texts, numerals, strict=True))
 
     def spell(self, numeral: Numeral) -> str:
+        """Format a number in this style. Unless the style has a `template`, no digits are rounded away."""
         if self.template:
             return (self.template % numeral.value).replace(".", self.mark)
-        whole, fraction = numeral.whole or "0", numeral.fraction.rstrip("0")
+        whole = numeral.whole or "0"
+        fraction = numeral.fraction.rstrip("0")
         is_zero = whole == "0" and not fraction
         if self.bare_fractions and whole == "0" and fraction:
             whole = ""
@@ -172,5 +202,5 @@ class NumberStyle:
 
 
 def could_be_number(text: str) -> bool:
-    """Under either decimal mark."""
+    """Return whether the text is a number with either a decimal point or a decimal comma."""
     return any(parse_number(text, mark) for mark in ".,")
