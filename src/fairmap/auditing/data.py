@@ -9,8 +9,8 @@ import numpy as np
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.auditing.attackers.cross_validation import balanced_error
 from fairmap.auditing.attackers.scales import FeatureScales
-from fairmap.auditing.signs.reader import SignReader
-from fairmap.auditing.signs.sign import Sign
+from fairmap.auditing.features.feature import Feature
+from fairmap.auditing.features.reader import FeatureReader
 from fairmap.encoding.dataset import Dataset
 
 
@@ -21,7 +21,7 @@ class View:
     names: list[str]
     values: Floats
     categorical: Mask
-    reader: SignReader
+    reader: FeatureReader
 
     def columns(self, names: Sequence[str]) -> "View":
         kept = [self.names.index(name) for name in names]
@@ -35,13 +35,13 @@ class View:
         return replace(self, names=self.names + other.names, values=values, categorical=categorical)
 
     @cached_property
-    def features(self) -> list[Sign]:
+    def value_features(self) -> list[Feature]:
         columns = zip(self.names, self.values.T, self.categorical, strict=True)
-        return [Sign("value", (name,), values, not categorical) for name, values, categorical in columns]
+        return [Feature("value", (name,), values, not categorical) for name, values, categorical in columns]
 
     @cached_property
-    def signs(self) -> list[Sign]:
-        return self.reader.signs(self.names)
+    def derived_features(self) -> list[Feature]:
+        return self.reader.features(self.names)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.stats import binom, chi2_contingency
 
 from fairmap.arrays import Floats, Ints
-from fairmap.auditing.signs.sign import quantile_bins
+from fairmap.auditing.features.feature import quantile_bins
 
 _CHANCE = 1e-4  # for each of a few tests
 _PERIODS = (5, 7, 8, 9, 11, 12, 13)  # every shorter cycle divides one of these, or shares a factor with it

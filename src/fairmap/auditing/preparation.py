@@ -10,12 +10,12 @@ import pandas as pd
 from fairmap.arrays import Floats, Ints, Mask, Objects, differs
 from fairmap.auditing.copies import Copies
 from fairmap.auditing.data import AuditData, View
+from fairmap.auditing.features.facts import Facts, person_facts
+from fairmap.auditing.features.familiarity import Comparison
+from fairmap.auditing.features.feature import ROW_ORDER
+from fairmap.auditing.features.reader import FeatureReader, RealRows
 from fairmap.auditing.order import order_reveals
 from fairmap.auditing.pairing import Columns, carried_roles, counterpart, mapped_columns, pair_rows
-from fairmap.auditing.signs.facts import Facts, person_facts
-from fairmap.auditing.signs.familiarity import Comparison
-from fairmap.auditing.signs.reader import RealRows, SignReader
-from fairmap.auditing.signs.sign import ROW_ORDER
 from fairmap.auditing.views import ParsedColumn, view_of
 from fairmap.encoding.binning import learn_discretiser
 from fairmap.encoding.categories import CategoryEncoder
@@ -130,16 +130,18 @@ def prepare(tables: Tables) -> Prepared:
     )
     places, written_columns = None if positions is None else positions[partners], after | carried
     if mapped is None:
-        reader = SignReader(real, None, places)
+        reader = FeatureReader(real, None, places)
     elif paired:
         owners = copies.owners(compared_people, compared_places) if copies else None
-        reader = SignReader(real, lambda: facts(written_columns, partners, originals | news), places, owners)
+        reader = FeatureReader(
+            real, lambda: facts(written_columns, partners, originals | news), places, owners
+        )
     else:
         unpaired = RealRows(lambda: facts(written_columns, partners, written_columns), others, list(after))
-        reader = SignReader(unpaired, None, places)
+        reader = FeatureReader(unpaired, None, places)
 
     own_rows, own_partners, groups = rows[audited], partners[audited], members[rows[audited]]
-    was = view_of(before, own_rows, reader if mapped is None else SignReader(real, None, None))
+    was = view_of(before, own_rows, reader if mapped is None else FeatureReader(real, None, None))
     now = None if mapped is None else view_of(after, own_partners, reader)
     extras = view_of(carried, own_partners, reader, carried=True)
     if places is not None:

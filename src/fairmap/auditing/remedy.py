@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from fairmap.auditing.attackers.forensic import telling_signs
+from fairmap.auditing.attackers.forensic import log_p_values
 from fairmap.auditing.metrics.exposure import Gate
 
 _MOST_RETRIED = 12  # columns that are tried again one by one, at an attack each
@@ -33,7 +33,7 @@ def _by_blame(gate: Gate, dropped: list[str]) -> list[str]:
     """The remaining columns, by the evidence of the signs that need them. A sign's evidence is shared out."""
     view = gate.without(dropped)
     tested, blame = (
-        telling_signs(view.features, view.signs, gate.file.groups * gate.file.judged),
+        log_p_values(view.value_features, view.derived_features, gate.file.groups * gate.file.judged),
         Counter[str](),
     )
     for sign, log_p in tested:

@@ -8,8 +8,8 @@ import numpy as np
 
 from fairmap.arrays import Floats, Ints
 from fairmap.auditing.data import View
-from fairmap.auditing.signs.facts import Facts, cell_facts, common_words
-from fairmap.auditing.signs.reader import SignReader
+from fairmap.auditing.features.facts import Facts, cell_facts, common_words
+from fairmap.auditing.features.reader import FeatureReader
 from fairmap.messages import FairmapError
 from fairmap.table.columns import CategoryColumn, Column, exact_values
 from fairmap.table.kinds import is_free_text, learn_column
@@ -56,7 +56,7 @@ def values_of(table: Table, columns: Sequence[Column]) -> Floats:
 
 
 def view_of(
-    columns: Mapping[str, ParsedColumn], rows: Ints, reader: SignReader, *, carried: bool = False
+    columns: Mapping[str, ParsedColumn], rows: Ints, reader: FeatureReader, *, carried: bool = False
 ) -> View:
     values = np.zeros((len(rows), len(columns)))
     categorical = np.array([isinstance(parsed.column, CategoryColumn) for parsed in columns.values()], bool)

@@ -10,15 +10,15 @@ from scipy.special import log_ndtr
 
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.auditing.attackers.cross_validation import splits
-from fairmap.auditing.attackers.interactions import telling_products
+from fairmap.auditing.attackers.interactions import revealing_products
 from fairmap.auditing.attackers.models import MODELS
 from fairmap.auditing.attackers.scales import FeatureScales
-from fairmap.auditing.signs.sign import Sign, quantile_bins
+from fairmap.auditing.features.feature import Feature, quantile_bins
 
 # Finer in the tails, where a sure tell on a few rows would be lost in a wide bin.
 _LEVELS = np.r_[0.003, 0.007, 0.015, np.linspace(0.03, 0.97, 25), 0.985, 0.993, 0.997]
 _WIDTH = 64  # codes of one feature
-_MOST_SIGNS = 24  # given to the trees, whose time grows with their inputs
+_MOST_FEATURES = 24  # given to the trees, whose time grows with their inputs
 _WORTH_A_LOOK = np.log(0.002)  # a sign's log p-value, for the trees to be given it
 _FALSE_DISCOVERY = 0.05  # over all features, for the short list
 
@@ -27,10 +27,10 @@ _FALSE_DISCOVERY = 0.05  # over all features, for the short list
 class Screen:
     """Tests of many features against the group, each by its best single bin, its best cut, and its trend."""
 
-    features: Sequence[Sign]
+    features: Sequence[Feature]
 
     @classmethod
-    def of(cls, values: Sequence[Sign], signs: Sequence[Sign]) -> "Screen":
+    def of(cls, values: Sequence[Feature], signs: Sequence[Feature]) -> "Screen":
         """The values come first, and then the signs that add something to them."""
         return cls([*values, *_distinct(signs, values)])
 
@@ -67,7 +67,7 @@ class Screen:
 
 
 def forensic_probabilities(
-    values: Sequence[Sign], screen: Screen, groups: Ints, folds: Ints, weights: Floats
+    values: Sequence[Feature], screen: Screen, groups: Ints, folds: Ints, weights: Floats
 ) -> list[Floats]:
     """Out of fold: by trees on the values and the telling signs, and by a linear model on a short list.
 
@@ -79,10 +79,12 @@ def forensic_probabilities(
             continue
         log_p, sets = screen.test(fit, groups)
         ranked = np.argsort(log_p, kind="stable")
-        products = telling_products(screen.codes[: len(values)], values, groups, fit)
-        telling = [k for k in ranked if k >= len(values) and log_p[k] < _WORTH_A_LOOK][:_MOST_SIGNS]
-        sure = [k for k in ranked[:_MOST_SIGNS] if log_p[k] < np.log(_FALSE_DISCOVERY / len(features))]
-        tests = [Sign("test", (), 1.0 * sets[k][screen.codes[k]], ordered=False) for k in sure or ranked[:1]]
+        products = revealing_products(screen.codes[: len(values)], values, groups, fit)
+        telling = [k for k in ranked if k >= len(values) and log_p[k] < _WORTH_A_LOOK][:_MOST_FEATURES]
+        sure = [k for k in ranked[:_MOST_FEATURES] if log_p[k] < np.log(_FALSE_DISCOVERY / len(features))]
+        tests = [
+            Feature("test", (), 1.0 * sets[k][screen.codes[k]], ordered=False) for k in sure or ranked[:1]
+        ]
         inputs = {
             "trees": [*values, *(features[k] for k in telling), *products],
             "linear": [*tests, *(features[k] for k in sure), *products],
@@ -124,18 +126,20 @@ def best_rule_odds(screen: Screen, groups: Ints, folds: Ints) -> Floats:
     return odds
 
 
-def telling_signs(values: Sequence[Sign], signs: Sequence[Sign], groups: Ints) -> list[tuple[Sign, float]]:
+def log_p_values(
+    values: Sequence[Feature], signs: Sequence[Feature], groups: Ints
+) -> list[tuple[Feature, float]]:
     """Every value, sign and interaction, with its log p-value on all the rows."""
     rows = np.full(len(groups), True)
     features = [
         *values,
         *_distinct(signs, values),
-        *telling_products(Screen(values).codes, values, groups, rows),
+        *revealing_products(Screen(values).codes, values, groups, rows),
     ]
     return list(zip(features, Screen(features).test(rows, groups)[0].tolist(), strict=True))
 
 
-def _distinct(signs: Sequence[Sign], values: Sequence[Sign]) -> Iterator[Sign]:
+def _distinct(signs: Sequence[Feature], values: Sequence[Feature]) -> Iterator[Feature]:
     """Without those that are constant, or that part the rows just as an earlier feature does."""
     seen = set()
     for k, feature in enumerate([*values, *signs]):
@@ -147,7 +151,7 @@ def _distinct(signs: Sequence[Sign], values: Sequence[Sign]) -> Iterator[Sign]:
         seen.add(key)
 
 
-def _coded(feature: Sign) -> Ints:
+def _coded(feature: Feature) -> Ints:
     if feature.ordered:
         # Zero is where a gap or an error changes its meaning, so it is always a cut.
         bins = quantile_bins(feature.values, feature.values, _LEVELS)

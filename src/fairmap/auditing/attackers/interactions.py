@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fairmap.arrays import Floats, Ints, Mask
-from fairmap.auditing.signs.sign import Sign
+from fairmap.auditing.features.feature import Feature
 
 _FEW_CODES = 5  # each is a factor of its own; a number with more is cut at its median
 _MOST_FACTORS, _MOST_IN_THREES = 600, 64
@@ -13,7 +13,7 @@ _MOST_ROWS = 5000
 _MOST_PRODUCTS = 6
 
 
-def telling_products(codes: Ints, features: Sequence[Sign], groups: Ints, rows: Mask) -> list[Sign]:
+def revealing_products(codes: Ints, features: Sequence[Feature], groups: Ints, rows: Mask) -> list[Feature]:
     """`codes` is features x rows. The products are chosen on `rows`, and given for all."""
     factors, owners = _factors(codes, [feature.ordered for feature in features])
     tried = np.flatnonzero(rows)[:: rows.sum() // _MOST_ROWS + 1]
@@ -38,7 +38,7 @@ def telling_products(codes: Ints, features: Sequence[Sign], groups: Ints, rows: 
         ]
     best = sorted(found, reverse=True)[:_MOST_PRODUCTS]
     return [
-        Sign(
+        Feature(
             "interaction",
             tuple(features[owners[k]].columns[0] for k in members),
             factors[:, members].prod(axis=1).astype(float),

@@ -69,7 +69,11 @@ def attack(
     """
     judged, chance, size = data.judged, data.chance, len(data.original.group_names)
     groups, people, weights = data.groups[judged], data.original.people[judged], data.weights[judged]
-    screen = Screen.of(view.features, view.signs) if "traces" in attackers and view.names else None
+    screen = (
+        Screen.of(view.value_features, view.derived_features)
+        if "traces" in attackers and view.names
+        else None
+    )
     on_every_row = [(name, found) for name in attackers for found in _probabilities(data, view, name, screen)]
     # Single rules name people without guessing everyone's group, so they count in `identified` alone.
     rule_odds = [best_rule_odds(screen, data.groups, data.folds_for(view))[judged]] if screen else []
@@ -150,7 +154,9 @@ def identified_share(
 
 def _probabilities(data: AuditData, view: View, attacker: str, screen: Screen | None) -> list[Floats]:
     if attacker == "traces" and screen:
-        return forensic_probabilities(view.features, screen, data.groups, data.folds_for(view), data.weights)
+        return forensic_probabilities(
+            view.value_features, screen, data.groups, data.folds_for(view), data.weights
+        )
     model = "trees" if attacker == "traces" else attacker
     return [
         out_of_fold_probabilities(

@@ -8,9 +8,9 @@ from fairmap.arrays import Floats
 from fairmap.auditing.attackers.cross_validation import out_of_fold_probabilities
 from fairmap.auditing.attackers.models import PANELS, small_models
 from fairmap.auditing.data import AuditData, View
+from fairmap.auditing.features.surprise import SURPRISE
 from fairmap.auditing.metrics.attacks import Attack, attack
 from fairmap.auditing.metrics.impossible import RuleCount, count_impossible
-from fairmap.auditing.signs.surprise import SURPRISE
 
 MOST_LEAK = 0.05  # in balanced error, from chance
 MOST_IDENTIFIED = 0.02  # of a protected group

@@ -8,7 +8,7 @@ from scipy.stats import binom
 
 from fairmap.arrays import Mask
 from fairmap.auditing.data import AuditData
-from fairmap.auditing.signs.reader import BrokenRule
+from fairmap.auditing.features.reader import BrokenRule
 
 _LUCK = 1e-3  # for each of some hundred rules
 

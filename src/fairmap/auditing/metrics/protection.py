@@ -9,10 +9,10 @@ import numpy as np
 from fairmap.arrays import Ints, differs
 from fairmap.auditing.attackers.cross_validation import predictions_by_count
 from fairmap.auditing.data import AuditData, View
+from fairmap.auditing.features.feature import Feature
 from fairmap.auditing.metrics.attacks import Attack, attack, strongest
 from fairmap.auditing.metrics.estimates import Estimate
 from fairmap.auditing.metrics.exposure import Exposure
-from fairmap.auditing.signs.sign import Sign
 from fairmap.randomness import value_keys
 
 _Z_STRICT = 3.5  # a table is withheld on this interval, so a false alarm must be very rare
@@ -127,13 +127,13 @@ def _gain(data: AuditData, before: Ints, after: Ints, value: float) -> Estimate:
 
 
 def _alone(data: AuditData, view: View, name: str) -> tuple[float, str]:
-    def error(sign: Sign) -> float:
+    def error(sign: Feature) -> float:
         guessed = predictions_by_count(
             sign.values, data.groups, data.folds_for(view), data.weights, categorical=not sign.ordered
         )
         return min(data.balanced_error(guessed), data.chance)
 
-    by_value = error(view.features[view.names.index(name)])
+    by_value = error(view.value_features[view.names.index(name)])
     signs = [sign for sign in view.reader.within([name]) if differs(sign.values[1:], sign.values[:-1]).any()]
     by_sign, kind = min(
         ((error(sign), sign.kind) for sign in signs), key=lambda found: found[0], default=(1, "")

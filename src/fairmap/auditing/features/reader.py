@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fairmap.arrays import Ints, Mask
-from fairmap.auditing.signs.arithmetic import Check, arithmetic_checks
-from fairmap.auditing.signs.coincidences import coincidence_checks, running_totals
-from fairmap.auditing.signs.facts import VALUE, Facts
-from fairmap.auditing.signs.familiarity import Comparison, Familiarity
-from fairmap.auditing.signs.neighbours import fit_with_neighbours, nearness, repeats
-from fairmap.auditing.signs.sign import Sign
-from fairmap.auditing.signs.surprise import SURPRISE, Surprise
+from fairmap.auditing.features.arithmetic import Check, arithmetic_checks
+from fairmap.auditing.features.coincidences import coincidence_checks, running_totals
+from fairmap.auditing.features.facts import VALUE, Facts
+from fairmap.auditing.features.familiarity import Comparison, Familiarity
+from fairmap.auditing.features.feature import Feature
+from fairmap.auditing.features.neighbours import fit_with_neighbours, nearness, repeats
+from fairmap.auditing.features.surprise import SURPRISE, Surprise
 
 _MOST_SLIPS = 0.05  # the share of real rows that may break a rule
 
@@ -48,23 +48,23 @@ class RealRows:
     def _surprise(self) -> Surprise:
         return Surprise.learn(self.facts, self.others, self.input_columns)
 
-    def checked(self, facts: Facts, others: Comparison) -> list[Sign]:
+    def checked(self, facts: Facts, others: Comparison) -> list[Feature]:
         """The same checks, in the same order, for any version of the table."""
         familiarity, checks = self._checks
         audited = {fact: values[others.rows] for fact, values in facts.items()}
         return [
-            *familiarity.signs(facts, others),
+            *familiarity.features(facts, others),
             *(check(audited) for check in checks),
-            *self._surprise.signs(facts, others),
+            *self._surprise.features(facts, others),
         ]
 
     @cached_property
-    def own_signs(self) -> list[Sign]:
+    def original_features(self) -> list[Feature]:
         return self.checked(self.facts, self.others)
 
 
 @dataclass(frozen=True)
-class SignReader:
+class FeatureReader:
     real: RealRows
     read_facts: Callable[[], Facts] | None  # None for the real rows themselves
     positions: Ints | None  # of the rows in their file
@@ -79,9 +79,11 @@ class SignReader:
         return self.read_facts() if self.read_facts else self.real.facts
 
     @cached_property
-    def _checked(self) -> list[tuple[Sign, Sign]]:
-        written = self.real.checked(self._facts, self._others) if self.read_facts else self.real.own_signs
-        return list(zip(written, self.real.own_signs, strict=True))
+    def _checked(self) -> list[tuple[Feature, Feature]]:
+        written = (
+            self.real.checked(self._facts, self._others) if self.read_facts else self.real.original_features
+        )
+        return list(zip(written, self.real.original_features, strict=True))
 
     @cached_property
     def rules(self) -> list[BrokenRule]:
@@ -93,10 +95,10 @@ class SignReader:
         ]
 
     @cached_property
-    def _each(self) -> list[Sign]:
+    def _each(self) -> list[Feature]:
         rows = self.real.others.rows
         parts = [
-            Sign(fact.part, (fact.column,), values[rows], fact.ordered)
+            Feature(fact.part, (fact.column,), values[rows], fact.ordered)
             for fact, values in self._facts.items()
             if fact.part != VALUE
         ]
@@ -106,7 +108,7 @@ class SignReader:
         chained = (replace(sign, values=sign.values[rows]) for sign in totals)
         return [*parts, *(sign for sign, _ in self._checked), *order, *chained]
 
-    def only_at(self, rows: Mask) -> "SignReader":
+    def only_at(self, rows: Mask) -> "FeatureReader":
         """A reader of the table that has real rows everywhere else."""
 
         def mixed() -> Facts:
@@ -115,13 +117,13 @@ class SignReader:
             }
 
         owners = np.where(rows, self._others.owners, self.real.others.people)
-        return SignReader(self.real, mixed, self.positions, owners)
+        return FeatureReader(self.real, mixed, self.positions, owners)
 
-    def within(self, names: Sequence[str]) -> list[Sign]:
+    def within(self, names: Sequence[str]) -> list[Feature]:
         """The signs that need no other columns, apart from those of the row as a whole."""
         return [sign for sign in self._each if set(sign.columns) <= set(names)]
 
-    def signs(self, names: Sequence[str]) -> list[Sign]:
+    def features(self, names: Sequence[str]) -> list[Feature]:
         """All that can be read from these columns."""
         signs, others = self.within(names), self._others
         values = {f: cells for f, cells in self._facts.items() if f.part == VALUE and f.column in names}
@@ -133,11 +135,11 @@ class SignReader:
         broken = [rule.written for rule in self.rules if set(rule.columns) <= set(names)]
         return [
             *signs,
-            Sign("rules", columns, np.sum([none, *broken], axis=0)),
-            Sign("pairs", columns, rare_pairs.max(axis=0)),
-            Sign("pairs", columns, rare_pairs.sum(axis=0)),
-            Sign("surprises", columns, surprises.max(axis=0)),
-            Sign("surprises", columns, (surprises > 0).sum(axis=0).astype(float)),
+            Feature("rules", columns, np.sum([none, *broken], axis=0)),
+            Feature("pairs", columns, rare_pairs.max(axis=0)),
+            Feature("pairs", columns, rare_pairs.sum(axis=0)),
+            Feature("surprises", columns, surprises.max(axis=0)),
+            Feature("surprises", columns, (surprises > 0).sum(axis=0).astype(float)),
             *nearness({fact: self.real.facts[fact] for fact in values}, values, others),
             *repeats(values, others.rows),
         ]

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from fairmap.arrays import Floats, Ints
-from fairmap.auditing.signs.facts import SPELLING, VALUE, Fact, Facts
-from fairmap.auditing.signs.sign import Sign, quantile_bins
+from fairmap.auditing.features.facts import SPELLING, VALUE, Fact, Facts
+from fairmap.auditing.features.feature import Feature, quantile_bins
 from fairmap.encoding.association import associations
 from fairmap.messages import quoted
 from fairmap.randomness import RowGenerator
@@ -107,7 +107,7 @@ class Familiarity:
         codes = {(c.fact, c.bins): c.codes(real[c.fact]) for c in singles + paired}
         return cls(singles, _most_related(paired, [codes[c.fact, c.bins] for c in paired]), codes)
 
-    def signs(self, written: Facts, others: Comparison) -> Iterator[Sign]:
+    def features(self, written: Facts, others: Comparison) -> Iterator[Feature]:
         codes, counts, sizes, blocks = {}, {}, {}, others.audited_blocks
         for coding in [*self.singles, *(coding for pair in self.pairs for coding in pair)]:
             if (key := (coding.fact, coding.bins)) not in codes:
@@ -117,7 +117,7 @@ class Familiarity:
         for coding in self.singles:
             unseen, rule = counts[coding.fact, 0] == 0, f"{coding.describe()} is one that real rows have"
             kind = "new values" if coding.fact.part == VALUE else coding.fact.part
-            yield Sign(kind, (coding.fact.column,), unseen.astype(float), rule=rule, broken=unseen)
+            yield Feature(kind, (coding.fact.column,), unseen.astype(float), rule=rule, broken=unseen)
         for pair in self.pairs:
             a, b = ((coding.fact, coding.bins) for coding in pair)
             index, distinct = pd.factorize(
@@ -134,7 +134,7 @@ class Familiarity:
                 novelty = np.minimum(novelty, 1 / (1 + counts[key] / partners[blocks, codes[key]]))
             expected = (counts[a] + 0.5) * (counts[b] + 0.5) / real_rows
             is_familiar = (counts[a] > 0) & (counts[b] > 0)
-            yield Sign(
+            yield Feature(
                 "pair",
                 tuple(dict.fromkeys(coding.fact.column for coding in pair)),
                 np.log((1 - novelty) * together / expected + novelty).round(1),

@@ -7,9 +7,9 @@ from itertools import combinations, permutations
 import numpy as np
 
 from fairmap.arrays import Floats, Mask
-from fairmap.auditing.signs.arithmetic import Check
-from fairmap.auditing.signs.facts import VALUE, Fact, Facts
-from fairmap.auditing.signs.sign import Sign
+from fairmap.auditing.features.arithmetic import Check
+from fairmap.auditing.features.facts import VALUE, Fact, Facts
+from fairmap.auditing.features.feature import Feature
 from fairmap.messages import listed, quoted
 
 _GLANCE_ROWS = 1000  # searched for equalities, which are then checked on all
@@ -51,7 +51,7 @@ def coincidence_checks(real: Facts) -> Iterator[Check]:
                 yield partial(_with_blanks, target, sign, blanks)
 
 
-def running_totals(written: Facts, real: Facts) -> Iterator[Sign]:
+def running_totals(written: Facts, real: Facts) -> Iterator[Feature]:
     """A balance less its row's amount is another row's balance, in whatever order the file is."""
     numbers = sorted((f for f in real if f.ordered), key=lambda f: -len(np.unique(real[f][:_GLANCE_ROWS])))
     for total, amount in permutations(numbers[: _MOST_NUMBERS // 4], 2):
@@ -62,7 +62,7 @@ def running_totals(written: Facts, real: Facts) -> Iterator[Sign]:
             )
             if kept >= _CHAINED_SHARE and 1 - by_chance >= _LEAST_LIFT * (1 - kept) + _LEAST_SHARE:
                 is_kept = _is_in(written[total] - sign * written[amount], written[total])
-                yield Sign("running total", (total.column, amount.column), 1.0 * is_kept)
+                yield Feature("running total", (total.column, amount.column), 1.0 * is_kept)
 
 
 def _total(term: Sequence[tuple[Fact, int]], facts: Facts) -> Floats:
@@ -77,12 +77,12 @@ def _is_in(values: Floats, known: Floats) -> Mask:
     return np.isin(values.round(6), known.round(6))
 
 
-def _one_of(target: Fact, terms: Sequence[Sequence[tuple[Fact, int]]], facts: Facts) -> Sign:
+def _one_of(target: Fact, terms: Sequence[Sequence[tuple[Fact, int]]], facts: Facts) -> Feature:
     """As the highest of several cells is, or their range, or a payment that often settles its bill."""
     holds = np.any([_equal(_total(term, facts), facts[target]) for term in terms], axis=0)
     sources = list(dict.fromkeys(fact.column for term in terms for fact, _ in term))
     rule = f"{quoted(target.column)} is one of {listed(sources, 5)}, or a sum or difference of two"
-    return Sign(
+    return Feature(
         "equality",
         (target.column, *sources),
         1.0 * holds,
@@ -95,6 +95,6 @@ def _blank_count(blanks: Sequence[Fact], facts: Facts) -> Floats:
     return np.isnan([facts[fact] for fact in blanks]).sum(axis=0)
 
 
-def _with_blanks(target: Fact, sign: int, blanks: Sequence[Fact], facts: Facts) -> Sign:
+def _with_blanks(target: Fact, sign: int, blanks: Sequence[Fact], facts: Facts) -> Feature:
     columns = (target.column, *(fact.column for fact in blanks))
-    return Sign("count of blanks", columns, facts[target] + sign * _blank_count(blanks, facts))
+    return Feature("count of blanks", columns, facts[target] + sign * _blank_count(blanks, facts))

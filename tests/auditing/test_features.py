@@ -6,8 +6,8 @@ import pytest
 
 from fairmap import CertifiedMap, audit, run
 from fairmap.auditing.attackers.forensic import Screen, best_rule_odds
+from fairmap.auditing.features.feature import Feature
 from fairmap.auditing.metrics.attacks import identified_share
-from fairmap.auditing.signs.sign import Sign
 
 ROWS = 1500
 GROUPS = {"sensitive": "group", "privileged": "B"}
@@ -181,13 +181,13 @@ def test_rules_that_each_pick_out_a_few_people_add_up():
     marked = rng.choice(np.flatnonzero(groups == "A"), 360, replace=False).reshape(30, 12)
     for name, rows in zip(table, marked, strict=True):
         table.loc[rows, name] = "z"
-    screen = Screen([Sign("value", (name,), 1.0 * pd.factorize(table[name])[0], False) for name in table])
+    screen = Screen([Feature("value", (name,), 1.0 * pd.factorize(table[name])[0], False) for name in table])
     members = (groups == "A").astype(int)
     odds = best_rule_odds(screen, members, np.arange(6000) % 3)
     assert identified_share(odds, members, np.arange(6000)) == pytest.approx(360 / members.sum(), abs=0.01)
 
 
-def test_the_order_of_the_original_rows_is_no_sign_in_a_shuffled_file(in_folder):
+def test_the_order_of_the_original_rows_is_no_feature_of_a_shuffled_file(in_folder):
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"serial": np.sort(rng.random(ROWS)).round(6), "x": rng.integers(5, size=ROWS)})
     table = table.assign(group=np.where(rng.random(ROWS) < table["serial"], "A", "B"))

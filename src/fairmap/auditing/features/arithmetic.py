@@ -7,12 +7,12 @@ from itertools import combinations
 import numpy as np
 
 from fairmap.arrays import Floats, Mask
-from fairmap.auditing.signs.facts import VALUE, Fact, Facts
-from fairmap.auditing.signs.sign import Sign
+from fairmap.auditing.features.facts import VALUE, Fact, Facts
+from fairmap.auditing.features.feature import Feature
 from fairmap.messages import listed, quoted
 
 #: Reads one sign from the audited rows' facts.
-Check = Callable[[Facts], Sign]
+Check = Callable[[Facts], Feature]
 
 _GLANCE_ROWS = 1500  # searched for rules, which are then checked on all
 _MOST_NUMBERS = 120  # searched together; a wider table is searched in overlapping stretches
@@ -71,10 +71,10 @@ def _lattice(fact: Fact, values: Floats) -> Check | None:
     return None
 
 
-def _off_lattice(fact: Fact, frequency: float, origin: float, phase: float, facts: Facts) -> Sign:
+def _off_lattice(fact: Fact, frequency: float, origin: float, phase: float, facts: Facts) -> Feature:
     steps = np.abs(((facts[fact] - origin) * frequency - phase + 0.5) % 1 - 0.5)
     rule = f"{quoted(fact.column)} lies on its lattice"
-    return Sign("lattice", (fact.column,), steps.round(2), rule=rule, broken=steps > 0.15)
+    return Feature("lattice", (fact.column,), steps.round(2), rule=rule, broken=steps > 0.15)
 
 
 def _comparisons(facts: Sequence[Fact], table: Floats) -> Iterator[Check]:
@@ -95,9 +95,9 @@ def _comparisons(facts: Sequence[Fact], table: Floats) -> Iterator[Check]:
         yield partial(_gap, pair[0], pair[1])
 
 
-def _gap(low: Fact, high: Fact, facts: Facts) -> Sign:
+def _gap(low: Fact, high: Fact, facts: Facts) -> Feature:
     gap, rule = (facts[high] - facts[low]).round(9), f"{quoted(low.column)} <= {quoted(high.column)}"
-    return Sign("ordering", (low.column, high.column), gap, rule=rule, broken=gap < 0)
+    return Feature("ordering", (low.column, high.column), gap, rule=rule, broken=gap < 0)
 
 
 def _formulas(facts: Sequence[Fact], table: Floats) -> Iterator[Check]:
@@ -170,8 +170,8 @@ def _error(
 
 def _misfit(
     columns: tuple[str, ...], error: Callable[[Facts], Floats], tolerance: float, facts: Facts
-) -> Sign:
+) -> Feature:
     # Rounded, or an exact formula's floating-point dust would pass for a signal.
     misfit = (np.abs(error(facts)) / tolerance).round(1)
     rule = f"{quoted(columns[0])} follows from {listed(columns[1:], 5)}"
-    return Sign("formula", columns, misfit, rule=rule, broken=misfit > 1)
+    return Feature("formula", columns, misfit, rule=rule, broken=misfit > 1)

@@ -11,7 +11,7 @@ ROW_ORDER = "(row order)"
 
 
 @dataclass(frozen=True)
-class Sign:
+class Feature:
     kind: str
     columns: tuple[str, ...]  # those that an attacker needs in order to read it
     values: Floats  # one for each audited row

@@ -12,9 +12,9 @@ import pandas as pd
 from sklearn.tree import DecisionTreeRegressor
 
 from fairmap.arrays import Floats, Ints
-from fairmap.auditing.signs.facts import VALUE, Fact, Facts
-from fairmap.auditing.signs.familiarity import Comparison
-from fairmap.auditing.signs.sign import Sign
+from fairmap.auditing.features.facts import VALUE, Fact, Facts
+from fairmap.auditing.features.familiarity import Comparison
+from fairmap.auditing.features.feature import Feature
 from fairmap.encoding.association import associations
 from fairmap.messages import quoted
 from fairmap.table.folds import FOLDS
@@ -58,7 +58,7 @@ class Surprise:
                 predictors.append(predictor)
         return cls(real, predictors)
 
-    def signs(self, written: Facts, others: Comparison) -> Iterator[Sign]:
+    def features(self, written: Facts, others: Comparison) -> Iterator[Feature]:
         if not self.predictors:
             return
         coded = _coded({fact: written[fact][others.rows] for fact in self.real}, self.real)
@@ -73,7 +73,7 @@ class Surprise:
             errors = np.abs(predicted - coded[predictor.target]) / predictor.spread
             columns = tuple(fact.column for fact in (predictor.target, *_used_inputs(predictor)))
             rule = f"{quoted(predictor.target.column)} is what the other columns predict"
-            yield Sign(SURPRISE, columns, errors.round(3), rule=rule, broken=errors > _TOLERANCE)
+            yield Feature(SURPRISE, columns, errors.round(3), rule=rule, broken=errors > _TOLERANCE)
 
 
 def _fit(target: Fact, inputs: list[Fact], coded: Facts, folds: Ints) -> _Predictor | None:
