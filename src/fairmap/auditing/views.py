@@ -1,4 +1,4 @@
-"""Read the tables of an audit into arrays, and into the facts that an attacker can read off their cells."""
+"""Parse an audit's tables into arrays of values, and into the facts from which attacker features are computed."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 
 from fairmap.arrays import Floats, Ints
 from fairmap.auditing.data import View
-from fairmap.auditing.features.facts import Facts, cell_facts, common_words
+from fairmap.auditing.features.facts import Facts, column_facts, common_words
 from fairmap.auditing.features.reader import FeatureReader
 from fairmap.messages import FairmapError
 from fairmap.table.columns import CategoryColumn, Column, exact_values
@@ -19,17 +19,20 @@ from fairmap.table.table import Table
 
 @dataclass(frozen=True)
 class ParsedColumn:
+    """One column of a table, with a number for each row in `values`."""
+
     column: Column
     table: Table
     values: Floats
 
     @classmethod
     def read(cls, table: Table, column: Column) -> "ParsedColumn":
+        """Parse the table's column in the way that `column` describes."""
         return cls(column, table, column.read(table.cells(column.name), table.conventions).values)
 
     @classmethod
     def learn(cls, table: Table, name: str, roles: Roles) -> "ParsedColumn":
-        """From this table alone. A column that fits no kind is taken as text."""
+        """Infer the column's kind from this table alone, and parse it. If no kind fits, it is read as categories."""
         try:
             column = learn_column(name, table.cells(name), table.conventions, roles.declared(name))
         except FairmapError:
@@ -38,7 +41,7 @@ class ParsedColumn:
 
     @cached_property
     def spellings(self) -> Floats:
-        """For categories, a number for each row that tells any two texts apart. For other columns, the values."""
+        """A number for each row that differs wherever the category's text differs. For other kinds, the values."""
         return exact_values(self.column, self.table.cells(self.column.name), self.values)
 
     @cached_property
@@ -46,11 +49,13 @@ class ParsedColumn:
         return common_words(self.column, self.table.cells(self.column.name))
 
     def facts(self, rows: Ints, words: Sequence[str]) -> Facts:
-        facts = cell_facts(self.column, self.table.cells(self.column.name), self.values, words)
+        """Return the column's facts at `rows`, with one for each of the `words` to look for in its text."""
+        facts = column_facts(self.column, self.table.cells(self.column.name), self.values, words)
         return {fact: values[rows] for fact, values in facts.items()}
 
 
 def values_of(table: Table, columns: Sequence[Column]) -> Floats:
+    """Return the parsed values of these columns, with shape (n_rows, n_columns)."""
     values = [ParsedColumn.read(table, column).values for column in columns]
     return np.reshape(values, (len(columns), len(table))).T
 
@@ -58,15 +63,17 @@ def values_of(table: Table, columns: Sequence[Column]) -> Floats:
 def view_of(
     columns: Mapping[str, ParsedColumn], rows: Ints, reader: FeatureReader, *, carried: bool = False
 ) -> View:
+    """Return a view of the columns at `rows`.
+
+    With `carried`, a column of free text is given as each text's rank in alphabetical order, and not as categories.
+    """
     values = np.zeros((len(rows), len(columns)))
     categorical = np.array([isinstance(parsed.column, CategoryColumn) for parsed in columns.values()], bool)
     for j, (name, parsed) in enumerate(columns.items()):
         values[:, j] = parsed.values[rows]
         if carried and is_free_text(parsed.column):
-            # Keys and names tell by their place in the alphabet, and so by their prefixes.
+            # Keys and names seldom repeat, but their prefixes can reveal the group, and alphabetical order shows those.
             cells = parsed.table.cells(name)
-            values[:, j], categorical[j] = (
-                np.unique(cells.texts, return_inverse=True)[1][cells.index[rows]],
-                False,
-            )
+            values[:, j] = np.unique(cells.texts, return_inverse=True)[1][cells.index[rows]]
+            categorical[j] = False
     return View(list(columns), values, categorical, reader)

@@ -1,4 +1,7 @@
-"""The attacker who knows the field. It tests every value, sign and interaction, and learns from those that tell."""
+"""The attacker called "traces", which stands for a domain expert who looks for the traces that a map leaves.
+
+It tests every column, attacker feature and interaction against the group, and trains on those that reveal it.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,104 +18,134 @@ from fairmap.auditing.attackers.models import MODELS
 from fairmap.auditing.attackers.scales import FeatureScales
 from fairmap.auditing.features.feature import Feature, quantile_bins
 
-# Finer in the tails, where a sure tell on a few rows would be lost in a wide bin.
+# The quantiles at which an ordered feature is cut into bins. They are closer together in the tails, where a wide bin
+# would hide a few rows that reveal their group with certainty.
 _LEVELS = np.r_[0.003, 0.007, 0.015, np.linspace(0.03, 0.97, 25), 0.985, 0.993, 0.997]
-_WIDTH = 64  # codes of one feature
-_MOST_FEATURES = 24  # given to the trees, whose time grows with their inputs
-_WORTH_A_LOOK = np.log(0.002)  # a sign's log p-value, for the trees to be given it
-_FALSE_DISCOVERY = 0.05  # over all features, for the short list
+# The most codes that one feature can have.
+_MOST_CODES = 64
+# The most features that are selected for a model. The time of the trees grows with their number of inputs.
+_MOST_FEATURES = 24
+# A derived feature is given to the trees if its log p-value is under this.
+_TREE_LOG_P = np.log(0.002)
+# The significance level for the linear model's short list, over all features together (Bonferroni's correction).
+_FAMILY_WISE_LEVEL = 0.05
 
 
 @dataclass(frozen=True)
 class Screen:
-    """Tests of many features against the group, each by its best single bin, its best cut, and its trend."""
+    """Tests many features at once for an association with the group."""
 
     features: Sequence[Feature]
 
     @classmethod
-    def of(cls, values: Sequence[Feature], signs: Sequence[Feature]) -> "Screen":
-        """The values come first, and then the signs that add something to them."""
-        return cls([*values, *_distinct(signs, values)])
+    def of(cls, values: Sequence[Feature], derived: Sequence[Feature]) -> "Screen":
+        """Screen the columns' `values` first, and then the `derived` features that are not redundant."""
+        return cls([*values, *_distinct(derived, values)])
 
     @cached_property
     def codes(self) -> Ints:
+        """Each feature's bin or category in each row, with shape (n_features, n_rows)."""
         return np.array([_coded(feature) for feature in self.features], np.int8)
 
     def counts(self, rows: Mask, groups: Ints) -> Ints:
-        """How many of these rows have each code, with shape (n_features, n_groups, n_codes)."""
-        size, offsets = groups.max() + 1, groups[rows] * _WIDTH
-        counts = [np.bincount(offsets + codes[rows], minlength=size * _WIDTH) for codes in self.codes]
-        return np.array(counts).reshape(-1, size, _WIDTH)
+        """Count the selected `rows` of each group that have each code, with shape (n_features, n_groups, n_codes)."""
+        size, offsets = groups.max() + 1, groups[rows] * _MOST_CODES
+        counts = [np.bincount(offsets + codes[rows], minlength=size * _MOST_CODES) for codes in self.codes]
+        return np.array(counts).reshape(-1, size, _MOST_CODES)
 
     def test(self, rows: Mask, groups: Ints) -> tuple[Floats, Mask]:
-        """Each feature's log p-value, and the set of its codes that parts the groups best."""
-        size, members = groups.max() + 1, groups[rows]
+        """Test each feature against the group, on the selected `rows`.
+
+        A z-test compares each group's count with its expected count in every single code. An ordered feature is also
+        tested in every lower tail of its codes, and for a trend by a rank-sum test. The smallest p-value counts, after
+        a Bonferroni correction for the number of codes.
+
+        Returns the log p-values, with shape (n_features,), and a mask of the set of codes that separates the groups
+        best, with shape (n_features, n_codes).
+        """
+        members = groups[rows]
         counts = self.counts(rows, groups)
-        totals, shares = counts.sum(axis=1), np.bincount(members, minlength=size) / len(members)
+        totals = counts.sum(axis=1)
+        shares = np.bincount(members, minlength=groups.max() + 1) / len(members)
         ordered = np.array([feature.ordered for feature in self.features])[:, None]
-        sets = np.vstack([np.eye(_WIDTH), np.tri(_WIDTH)])
+        # Each row of `sets` selects some codes: first every single code, and then every lower tail.
+        sets = np.vstack([np.eye(_MOST_CODES), np.tri(_MOST_CODES)])
         inside, hits = totals @ sets.T, counts @ sets.T
         expected = inside[:, None] * shares[:, None]
         scale = np.maximum(shares * (1 - shares), 1e-9)[:, None]
         variance = scale * (inside * (1 - inside / len(members)))[:, None]
-        # With a continuity correction and a floor, so that one row of a tiny group proves nothing.
+        # The continuity correction and the 1 added to the variance keep one row of a tiny group from being significant.
         z = ((np.abs(hits - expected) - 0.5).clip(0) / np.sqrt(variance + 1)).max(axis=1)
-        z[:, _WIDTH:] *= ordered
+        z[:, _MOST_CODES:] *= ordered
         ranks = np.cumsum(totals, axis=1) - totals / 2 - len(members) / 2
         spread = scale.T * (totals * ranks**2).sum(axis=1, keepdims=True)
         trend = (np.abs(np.einsum("fgc,fc->fg", counts, ranks)) / np.sqrt(spread + 1) * ordered).max(axis=1)
-        tries = np.log(4 * (totals > 0).sum(axis=1))
-        log_p = np.minimum(log_ndtr(-z.max(axis=1)) + tries, log_ndtr(-trend) + np.log(4))
+        log_tests = np.log(4 * (totals > 0).sum(axis=1))
+        log_p = np.minimum(log_ndtr(-z.max(axis=1)) + log_tests, log_ndtr(-trend) + np.log(4))
         return log_p, sets[z.argmax(axis=1)] > 0
 
 
 def forensic_probabilities(
     values: Sequence[Feature], screen: Screen, groups: Ints, folds: Ints, weights: Floats
 ) -> list[Floats]:
-    """Out of fold: by trees on the values and the telling signs, and by a linear model on a short list.
+    """Return two models' out-of-fold probabilities of each group, each with shape (n_rows, n_groups).
 
-    Among hundreds of idle inputs trees miss a faint one, and a short list does not.
+    The first model is boosted trees, on the columns' `values` and the features that reveal the group. The second is
+    linear, on a short list of the most significant features. It is there because trees can miss one weak signal among
+    hundreds of useless inputs. Features are selected on the training rows of each fold alone.
+
+    `screen` must have been made from the same `values`. `groups`, `folds` and `weights` have shape (n_rows,).
     """
-    features, found = screen.features, np.zeros((2, len(groups), groups.max() + 1))
+    features = screen.features
+    by_model = np.zeros((2, len(groups), groups.max() + 1))
     for fit, held in splits(folds):
         if not fit.any():
             continue
         log_p, sets = screen.test(fit, groups)
         ranked = np.argsort(log_p, kind="stable")
         products = revealing_products(screen.codes[: len(values)], values, groups, fit)
-        telling = [k for k in ranked if k >= len(values) and log_p[k] < _WORTH_A_LOOK][:_MOST_FEATURES]
-        sure = [k for k in ranked[:_MOST_FEATURES] if log_p[k] < np.log(_FALSE_DISCOVERY / len(features))]
-        tests = [
-            Feature("test", (), 1.0 * sets[k][screen.codes[k]], ordered=False) for k in sure or ranked[:1]
+        revealing = [k for k in ranked if k >= len(values) and log_p[k] < _TREE_LOG_P][:_MOST_FEATURES]
+        significant = [
+            k for k in ranked[:_MOST_FEATURES] if log_p[k] < np.log(_FAMILY_WISE_LEVEL / len(features))
+        ]
+        # Whether a row is in a feature's best set of codes, which a linear model could not learn from its value.
+        indicators = [
+            Feature("test", (), 1.0 * sets[k][screen.codes[k]], ordered=False)
+            for k in significant or ranked[:1]
         ]
         inputs = {
-            "trees": [*values, *(features[k] for k in telling), *products],
-            "linear": [*tests, *(features[k] for k in sure), *products],
+            "trees": [*values, *(features[k] for k in revealing), *products],
+            "linear": [*indicators, *(features[k] for k in significant), *products],
         }
-        for probabilities, (model, seen) in zip(found, inputs.items(), strict=True):
-            matrix = np.column_stack([feature.values for feature in seen])
-            scales = FeatureScales.learn(matrix, np.array([not feature.ordered for feature in seen]))
+        for probabilities, (model, model_inputs) in zip(by_model, inputs.items(), strict=True):
+            matrix = np.column_stack([feature.values for feature in model_inputs])
+            scales = FeatureScales.learn(matrix, np.array([not feature.ordered for feature in model_inputs]))
             fitted = MODELS[model].fit(scales, matrix[fit], groups[fit], weights[fit], balanced=True)
             probabilities[held] = fitted.probabilities(matrix[held], len(probabilities[0]))
-    return list(found)
+    return list(by_model)
 
 
 def best_rule_odds(screen: Screen, groups: Ints, folds: Ints) -> Floats:
-    """Out of fold, the odds of each group against the privileged one by the strongest single rule that a row meets.
+    """Return each row's odds of being in each group, by the strongest single rule that the row meets.
 
-    A rule is one code of a feature, or a tail of an ordered one. Its odds are the share of the group's rows that
-    meet it over the share of the privileged rows. Ranking rows by their best rule makes rules add up, where a
-    fitted model would overlook each for being met by too few rows. The shape is (n_rows, n_groups).
+    A rule is one code of a feature, or a tail of an ordered feature. Its odds for a group are estimated out of fold:
+
+        odds = P(a row meets the rule | the group) / P(a row meets the rule | the privileged group)
+
+    When rows are ranked by their best rule, rules that each pick out a few people add up. A fitted model would overlook
+    each of them, because too few rows meet it. The result has shape (n_rows, n_groups), and is at least 1.
     """
     odds = np.ones((len(groups), groups.max() + 1))
     is_ordered = np.array([feature.ordered for feature in screen.features])[:, None, None]
     for fit, held in splits(folds):
         if not fit.any():
             continue
-        counts, sizes = screen.counts(fit, groups), np.bincount(groups[fit], minlength=odds.shape[1]).clip(1)
+        counts = screen.counts(fit, groups)
+        sizes = np.bincount(groups[fit], minlength=odds.shape[1]).clip(1)
 
         def rule_odds(hits: Ints, sizes: Ints = sizes) -> Floats:
-            # Cautious counts, about a standard error off, so that a rule which few rows meet by luck ranks low.
+            # Both counts are moved by about a standard error in the direction that lowers the odds, so that a rule
+            # which a few rows meet by chance ranks low.
             return (hits - np.sqrt(hits)) / sizes[:, None] / ((hits + np.sqrt(hits) + 1)[:, :1] / sizes[0])
 
         # A row meets every lower tail that ends at or above its code, and every upper tail that starts below it.
@@ -127,36 +160,38 @@ def best_rule_odds(screen: Screen, groups: Ints, folds: Ints) -> Floats:
 
 
 def log_p_values(
-    values: Sequence[Feature], signs: Sequence[Feature], groups: Ints
+    values: Sequence[Feature], derived: Sequence[Feature], groups: Ints
 ) -> list[tuple[Feature, float]]:
-    """Every value, sign and interaction, with its log p-value on all the rows."""
+    """Return every column, derived feature and interaction with its log p-value against the group, on all rows."""
     rows = np.full(len(groups), True)
     features = [
         *values,
-        *_distinct(signs, values),
+        *_distinct(derived, values),
         *revealing_products(Screen(values).codes, values, groups, rows),
     ]
     return list(zip(features, Screen(features).test(rows, groups)[0].tolist(), strict=True))
 
 
-def _distinct(signs: Sequence[Feature], values: Sequence[Feature]) -> Iterator[Feature]:
-    """Without those that are constant, or that part the rows just as an earlier feature does."""
+def _distinct(derived: Sequence[Feature], values: Sequence[Feature]) -> Iterator[Feature]:
+    """Yield the derived features, except those that are constant or partition the rows as an earlier feature does."""
     seen = set()
-    for k, feature in enumerate([*values, *signs]):
+    for k, feature in enumerate([*values, *derived]):
         codes, distinct = pd.factorize(feature.values, use_na_sentinel=False)
-        # A many-valued sign can put the same rows in a more telling order.
-        key = hash((codes.tobytes(), k * (len(distinct) > _WIDTH)))
+        # A feature with many values never counts as a duplicate. It may have the same partition as another, and yet put
+        # the rows in an order that reveals more.
+        key = hash((codes.tobytes(), k * (len(distinct) > _MOST_CODES)))
         if k >= len(values) and len(distinct) > 1 and key not in seen:
             yield feature
         seen.add(key)
 
 
 def _coded(feature: Feature) -> Ints:
+    """Return each row's code: its quantile bin, or its category's rank by frequency, with the rarest ones pooled."""
     if feature.ordered:
-        # Zero is where a gap or an error changes its meaning, so it is always a cut.
+        # Zero always has a bin of its own, because a negative, zero or positive difference each means something else.
         bins = quantile_bins(feature.values, feature.values, _LEVELS)
         bins = bins + (feature.values >= 0) + (feature.values > 0)
         return np.cumsum(np.bincount(bins) > 0)[bins] - 1
     codes = pd.factorize(feature.values, use_na_sentinel=False)[0]
     by_frequency = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
-    return np.minimum(by_frequency[codes], _WIDTH - 1)
+    return np.minimum(by_frequency[codes], _MOST_CODES - 1)

@@ -1,4 +1,4 @@
-"""The classifiers that attack a table or decide on its rows, by name."""
+"""The built-in classifiers, by name. They serve as attackers, and as models that predict the label."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -19,22 +19,25 @@ from threadpoolctl import threadpool_limits
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.auditing.attackers.scales import FeatureScales
 
-_LARGE = 2000  # rows that can spare some for early stopping
-_MANY_CLASSES = 10  # each has trees of its own, and past this many too few rows for large ones
+# With more training rows than this, a model can spare some of them for early stopping.
+_LARGE = 2000
+# Boosting grows separate trees for each class. With more classes than this, each has too few rows for large trees.
+_MANY_CLASSES = 10
 
 
 @contextmanager
 def small_models() -> Iterator[None]:
-    """The setting in which the audit's models are fitted.
+    """Limit the enclosed code to one thread and silence overflow warnings, for fitting the audit's models.
 
-    They get one thread, since they are small and OpenMP crawls when anything else shares the cores. Products of
-    huge numbers may overflow, and then show nothing.
+    The models are small, and OpenMP becomes very slow when anything else shares the cores. A product of huge numbers
+    may overflow, which only makes that feature uninformative.
     """
     with threadpool_limits(1), np.errstate(over="ignore", invalid="ignore"):
         yield
 
 
 def _trees(categorical: Mask, stops_early: bool, classes: int) -> Any:
+    """Return unfitted boosted trees. Without early stopping they are shallower and fewer, to limit overfitting."""
     return HistGradientBoostingClassifier(
         categorical_features=categorical,
         early_stopping=stops_early,
@@ -48,26 +51,32 @@ def _trees(categorical: Mask, stops_early: bool, classes: int) -> Any:
 
 @dataclass(frozen=True)
 class Classifier:
+    """A fitted classifier that takes parsed values with shape (n_rows, n_columns). Calling it predicts classes."""
+
     estimator: Any
-    inputs: Callable[[Floats], Floats]
+    inputs: Callable[[Floats], Floats]  # turns parsed values into the estimator's input matrix
 
     def __call__(self, values: Floats) -> Ints:
         return self.estimator.predict(self.inputs(values))
 
     def probabilities(self, values: Floats, classes: int) -> Floats:
-        """Rows x classes. A model that gives none is sure of its guess."""
+        """Return probabilities with shape (n_rows, classes). A model that has none gives 1 to its predicted class."""
         if not hasattr(self.estimator, "predict_proba"):
             return np.eye(classes)[self(values)]
-        found = np.zeros((len(values), classes))
-        found[:, self.estimator.classes_] = self.estimator.predict_proba(self.inputs(values))
-        return found
+        probabilities = np.zeros((len(values), classes))
+        probabilities[:, self.estimator.classes_] = self.estimator.predict_proba(self.inputs(values))
+        return probabilities
 
 
 @dataclass(frozen=True)
 class ClassifierRecipe:
-    view: Callable[[FeatureScales, Floats], Floats]
+    """How to build one kind of classifier, and how to encode its inputs."""
+
+    view: Callable[[FeatureScales, Floats], Floats]  # the method of `FeatureScales` that encodes the inputs
+    # Makes the unfitted estimator from: a mask of the categorical inputs, whether there are enough rows for early
+    # stopping, and the number of classes.
     build: Callable[[Mask, bool, int], Any]
-    most_rows: int | None = None
+    most_rows: int | None = None  # a slow model is trained on at most this many evenly spaced rows
 
     def fit(
         self,
@@ -78,6 +87,11 @@ class ClassifierRecipe:
         *,
         balanced: bool,
     ) -> Classifier:
+        """Fit a classifier to `values`, with shape (n_rows, n_columns), and `classes`, with shape (n_rows,).
+
+        With `balanced`, every class gets the same total weight. Constant inputs are left out. If no input varies, or
+        there is only one class, the result always predicts the commonest class.
+        """
         step = len(values) // self.most_rows + 1 if self.most_rows else 1
         inputs, classes = self.view(scales, values[::step]), classes[::step]
         counts = np.unique(classes, return_counts=True)[1]
@@ -93,10 +107,11 @@ class ClassifierRecipe:
         categorical = scales.categorical[varied] if self.view is FeatureScales.coded else varied
         estimator = self.build(categorical, bool(len(inputs) > _LARGE and counts.min() >= 10), len(counts))
         weights = np.ones(len(classes)) if weights is None else weights[::step] + 1e-12
-        weights = weights / np.bincount(classes, weights)[classes] if balanced else weights
+        if balanced:
+            weights = weights / np.bincount(classes, weights)[classes]
         weights = weights / weights.mean() if np.ptp(weights) else None
         with warnings.catch_warnings():
-            # A model that has not quite converged is still a fair attacker.
+            # A model that has not quite converged is still a useful attacker, so the user need not be warned.
             warnings.simplefilter("ignore", ConvergenceWarning)
             estimator.fit(inputs[:, varied], classes, sample_weight=weights)
         return Classifier(estimator, lambda values: self.view(scales, values)[:, varied])
@@ -107,7 +122,8 @@ MODELS = {
     "linear": ClassifierRecipe(
         FeatureScales.smooth, lambda *_: LogisticRegression(C=0.3, max_iter=150, tol=1e-3)
     ),
-    # The rest have the settings of Table 8 of Fair Mapping, except that the network stops early on a long table.
+    # The remaining models have the settings of Table 8 of the Fair Mapping paper, except that the neural network stops
+    # early on a long table.
     "boosting": ClassifierRecipe(FeatureScales.boxed, lambda *_: GradientBoostingClassifier(random_state=0)),
     "svm": ClassifierRecipe(FeatureScales.boxed, lambda *_: SVC(), most_rows=6000),
     "mlp": ClassifierRecipe(
@@ -116,7 +132,8 @@ MODELS = {
     "tree": ClassifierRecipe(FeatureScales.boxed, lambda *_: DecisionTreeClassifier(random_state=0)),
     "logistic": ClassifierRecipe(FeatureScales.boxed, lambda *_: LogisticRegression(max_iter=200)),
 }
-#: "traces" is the attacker who knows the field, and sees the signs of a made-up row.
+#: Named sets of attackers. "traces" is not in `MODELS`: it is the attacker in `forensic.py`, which also sees the
+#: attacker features.
 PANELS = {
     "fast": ("trees", "linear", "traces"),
     "comparison": ("boosting", "svm"),

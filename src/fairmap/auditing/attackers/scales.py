@@ -1,6 +1,7 @@
-"""A table's values in the forms that different models need.
+"""Encode a table's values in the forms that different models need.
 
-scikit-learn's `QuantileTransformer` sends a spike at a bound, such as zero, to -5.2 and not to its middle rank.
+scikit-learn's `QuantileTransformer` is not used for normal scores. It sends a frequent value at either end of the
+range, such as zero, to an extreme score of about 5.2 in size, and not to the score of its middle rank.
 """
 
 from dataclasses import dataclass
@@ -11,20 +12,27 @@ from scipy.special import ndtri
 
 from fairmap.arrays import Floats, Mask
 
-_MOST_LEVELS = 100  # of a category; the rest count as one
-_MOST_BINS = 250  # under the 255 that scikit-learn's histogram trees take
-_MOST_DUMMIES = 2000  # of all categories, which bounds the memory
+# The most categories of one column that are distinguished. The rarer ones are pooled.
+_MOST_LEVELS = 100
+# The most bins of a number. It must stay under the 255 that scikit-learn's histogram trees accept.
+_MOST_BINS = 250
+# The budget of one-hot columns for all categorical columns together, which bounds the memory.
+_MOST_DUMMIES = 2000
 
 
 @dataclass(frozen=True)
 class FeatureScales:
-    """Learned from one table, so that another can be put on the same scales."""
+    """Encodings that are learned from one table, so that another table can be put on the same scales.
+
+    Every method takes parsed values with shape (n_rows, n_columns), and NaN for a blank.
+    """
 
     categorical: Mask
-    known: list[Floats]  # a category's commonest values; a number's values, sorted
+    known: list[Floats]  # for each column, sorted: its commonest categories, or all its numbers
 
     @classmethod
     def learn(cls, values: Floats, categorical: Mask) -> "FeatureScales":
+        """Record each column's categories or numbers. `categorical` has shape (n_columns,)."""
         most = min(_MOST_LEVELS, max(_MOST_DUMMIES // max(categorical.sum(), 1), 4))
         known = []
         for column, is_category in zip(values.T, categorical, strict=True):
@@ -35,7 +43,10 @@ class FeatureScales:
         return cls(categorical, known)
 
     def coded(self, values: Floats) -> Floats:
-        """For trees: numbers in bins, which spares the trees a slow weighted binning, and categories from 0."""
+        """Encode for trees: numbers as bins, and categories as codes from 0. The shape stays the same.
+
+        Binning the numbers here spares the trees their own weighted binning, which is slow.
+        """
         coded = np.empty_like(values)
         for j, (column, known) in enumerate(zip(values.T, self.known, strict=True)):
             if self.categorical[j]:
@@ -47,19 +58,20 @@ class FeatureScales:
 
     @cached_property
     def _edges(self) -> list[Floats]:
+        """For each column, the inclusive upper edges of its bins."""
         edges = []
         for known in self.known:
             distinct = np.unique(known)
             if len(distinct) > _MOST_BINS:
                 places = np.linspace(0, len(known) - 1, _MOST_BINS // 2).astype(int)
-                # Each with the value before it, so that a spike has a bin of its own.
+                # Cut both at each quantile and at the value before it, so that a frequent value has its own bin.
                 starts = np.searchsorted(distinct, known[places])
                 distinct = distinct[np.unique(np.r_[starts, np.maximum(starts - 1, 0)])]
             edges.append(distinct)
         return edges
 
     def boxed(self, values: Floats) -> Floats:
-        """The paper's space: numbers from 0 to 1, categories one-hot. A blank number is -1."""
+        """Encode as the Fair Mapping paper does: numbers scaled to [0, 1], categories one-hot, a blank number as -1."""
         blocks = [np.zeros((len(values), 0))]
         for column, known, is_category in zip(values.T, self.known, self.categorical, strict=True):
             if is_category:
@@ -69,7 +81,7 @@ class FeatureScales:
         return np.column_stack(blocks).astype(np.float32)
 
     def smooth(self, values: Floats) -> Floats:
-        """For linear models and networks: numbers as normal scores with a mark for blanks, categories one-hot."""
+        """Encode for linear models and distances: numbers as normal scores with a blank flag, categories one-hot."""
         blocks = [np.zeros((len(values), 0))]
         for column, known, is_category in zip(values.T, self.known, self.categorical, strict=True):
             if is_category:

@@ -1,4 +1,4 @@
-"""Exact equalities that real rows have far more often than chance, though no one formula gives them."""
+"""Find exact equalities that hold in real rows far more often than by chance, though no single formula fits all."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -12,50 +12,73 @@ from fairmap.auditing.features.facts import VALUE, Fact, Facts
 from fairmap.auditing.features.feature import Feature
 from fairmap.messages import listed, quoted
 
-_GLANCE_ROWS = 1000  # searched for equalities, which are then checked on all
-_MOST_NUMBERS = 24  # those with most values; the search grows with their cube
-_LEAST_SHARE, _LEAST_LIFT = 0.03, 3  # of the real rows, and over the share with one column shuffled
-_FEWEST_BLANK_COLUMNS = 3  # with fewer, the pairs of values show the count
-_CHAINED_SHARE = 0.9  # of the rows; each account has a first one
+# Equalities are searched for in at most this many rows. Those that are found are then checked on all audited rows.
+_SEARCHED_ROWS = 1000
+# Only this many numeric columns are searched, those with the most distinct values. The time grows with its cube.
+_MOST_NUMBERS = 24
+# An equality must hold in at least this share of the real rows.
+_LEAST_SHARE = 0.03
+# An equality must also hold this many times as often as it does when one of its columns is shuffled.
+_LEAST_LIFT = 3
+# A row's blanks are counted only if this many columns have blanks. With fewer, the pairs of values show the count.
+_FEWEST_BLANK_COLUMNS = 3
+# A running total must hold in this share of the rows. It cannot hold in all, since each account has a first row.
+_CHAINED_SHARE = 0.9
 
 
 def coincidence_checks(real: Facts) -> Iterator[Check]:
+    """Yield checks for two kinds of pattern in the real rows' facts.
+
+    - A column often equals another column, or the sum or difference of two others.
+    - A column follows the number of blanks in its row, as a count of answered questions does.
+    """
     values = {fact: column for fact, column in real.items() if fact.part == VALUE}
-    glance = {fact: column[:: len(column) // _GLANCE_ROWS + 1] for fact, column in values.items()}
+    sample = {fact: column[:: len(column) // _SEARCHED_ROWS + 1] for fact, column in values.items()}
     numbers = sorted(
-        (fact for fact in values if fact.ordered), key=lambda fact: -len(np.unique(glance[fact]))
+        (fact for fact in values if fact.ordered), key=lambda fact: -len(np.unique(sample[fact]))
     )
-    numbers, rng = numbers[:_MOST_NUMBERS], np.random.default_rng(0)
+    numbers = numbers[:_MOST_NUMBERS]
+    rng = np.random.default_rng(0)
     for target in numbers:
-        sources, shuffled = [fact for fact in numbers if fact != target], rng.permutation(glance[target])
+        sources = [fact for fact in numbers if fact != target]
+        shuffled = rng.permutation(sample[target])
         terms: list[Sequence[tuple[Fact, int]]] = [((a, 1),) for a in sources]
         terms += [((a, 1), (b, 1)) for a, b in combinations(sources, 2)]
         terms += [((a, 1), (b, -1)) for a, b in permutations(sources, 2)]
-        found, explained = [], np.zeros(len(shuffled), bool)
+        matching_terms = []
+        explained = np.zeros(len(shuffled), bool)
         for term in terms:
-            total = _total(term, glance)
-            hits = _equal(total, glance[target]) & (total != 0) & ~explained
-            if hits.mean() >= _LEAST_SHARE and hits.sum() >= _LEAST_LIFT * (
-                _equal(total, shuffled).sum() + 1
-            ):
-                found.append(term)
+            total = _total(term, sample)
+            hits = _equal(total, sample[target]) & (total != 0) & ~explained
+            if hits.mean() < _LEAST_SHARE:
+                continue
+            chance_hits = _equal(total, shuffled).sum() + 1
+            if hits.sum() >= _LEAST_LIFT * chance_hits:
+                matching_terms.append(term)
                 explained |= hits
-        if found:
-            yield partial(_one_of, target, found)
+        if matching_terms:
+            yield partial(_one_of, target, matching_terms)
 
-    blanks = [fact for fact, column in glance.items() if np.isnan(column).any()]
+    blanks = [fact for fact, column in sample.items() if np.isnan(column).any()]
     for target in (fact for fact in values if fact.ordered and len(blanks) >= _FEWEST_BLANK_COLUMNS):
         for sign in (1, -1):
-            totals = glance[target] + sign * _blank_count(blanks, glance)
-            if target not in blanks and totals.var() < glance[target].var() / 2:
+            totals = sample[target] + sign * _blank_count(blanks, sample)
+            if target not in blanks and totals.var() < sample[target].var() / 2:
                 yield partial(_with_blanks, target, sign, blanks)
 
 
 def running_totals(written: Facts, real: Facts) -> Iterator[Feature]:
-    """A balance less its row's amount is another row's balance, in whatever order the file is."""
-    numbers = sorted((f for f in real if f.ordered), key=lambda f: -len(np.unique(real[f][:_GLANCE_ROWS])))
+    """Yield a feature for each pair of columns that are a running total and its increment in the real rows.
+
+    In a ledger, a row's balance minus its amount is the balance of some other row, however the file is ordered. The
+    feature is 1 where that holds in `written`. It has a value for every row, and not only for the audited ones.
+    """
+    numbers = sorted(
+        (fact for fact in real if fact.ordered), key=lambda fact: -len(np.unique(real[fact][:_SEARCHED_ROWS]))
+    )
     for total, amount in permutations(numbers[: _MOST_NUMBERS // 4], 2):
         for sign in (1, -1):
+            # Reversing the amounts pairs them with unrelated balances, which shows how often a match is chance.
             kept, by_chance = (
                 _is_in(real[total] - sign * amounts, real[total]).mean()
                 for amounts in (real[amount], real[amount][::-1])
@@ -66,6 +89,7 @@ def running_totals(written: Facts, real: Facts) -> Iterator[Feature]:
 
 
 def _total(term: Sequence[tuple[Fact, int]], facts: Facts) -> Floats:
+    """Return each row's signed sum. `term` is a sequence of (fact, +1 or -1)."""
     return np.sum([sign * facts[fact] for fact, sign in term], axis=0)
 
 
@@ -78,10 +102,13 @@ def _is_in(values: Floats, known: Floats) -> Mask:
 
 
 def _one_of(target: Fact, terms: Sequence[Sequence[tuple[Fact, int]]], facts: Facts) -> Feature:
-    """As the highest of several cells is, or their range, or a payment that often settles its bill."""
+    """Return a feature that is 1 in the rows where the target equals at least one of the signed sums `terms`.
+
+    Examples are the maximum of several columns, their range, and a payment that often settles its bill exactly.
+    """
     holds = np.any([_equal(_total(term, facts), facts[target]) for term in terms], axis=0)
     sources = list(dict.fromkeys(fact.column for term in terms for fact, _ in term))
-    rule = f"{quoted(target.column)} is one of {listed(sources, 5)}, or a sum or difference of two"
+    rule = f"{quoted(target.column)} equals one of {listed(sources, 5)}, or the sum or difference of two"
     return Feature(
         "equality",
         (target.column, *sources),
@@ -96,5 +123,6 @@ def _blank_count(blanks: Sequence[Fact], facts: Facts) -> Floats:
 
 
 def _with_blanks(target: Fact, sign: int, blanks: Sequence[Fact], facts: Facts) -> Feature:
+    """Return target + sign * (the row's number of blanks), which varies little in real rows."""
     columns = (target.column, *(fact.column for fact in blanks))
     return Feature("count of blanks", columns, facts[target] + sign * _blank_count(blanks, facts))

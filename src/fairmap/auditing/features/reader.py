@@ -1,4 +1,4 @@
-"""Learn once what real rows are like, and read the signs of any version of the table."""
+"""Learn once what real rows are like, and then compute the attacker features of any version of the table."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
@@ -16,22 +16,28 @@ from fairmap.auditing.features.feature import Feature
 from fairmap.auditing.features.neighbours import fit_with_neighbours, nearness, repeats
 from fairmap.auditing.features.surprise import SURPRISE, Surprise
 
-_MOST_SLIPS = 0.05  # the share of real rows that may break a rule
+# A pattern counts as a rule only if at most this share of the real rows break it.
+_MOST_EXCEPTIONS = 0.05
 
 
 class BrokenRule(NamedTuple):
-    kind: str  # of the sign that checks it
-    rule: str
+    """A rule that real rows keep, with the audited rows that break it before and after mapping."""
+
+    kind: str  # the kind of the feature that checks the rule
+    rule: str  # the rule in words
     columns: tuple[str, ...]
-    written: Mask  # the audited rows that break it
-    real: Mask  # and those whose originals do
+    written: Mask  # shape (n_audited,): the rows that break the rule as they are written
+    real: Mask  # shape (n_audited,): the rows whose originals break it
 
 
 @dataclass(frozen=True)
 class RealRows:
-    read_facts: Callable[[], Facts]  # late, since not every attacker looks at signs
+    """What an attacker learns from the real rows: familiar values, arithmetic rules and predictive trees."""
+
+    read_facts: Callable[[], Facts]  # called on first use, because not every attacker needs features
     others: Comparison
-    input_columns: Collection[str]  # those that every attacker sees, from which any other may be predicted
+    # The columns from which the trees of `Surprise` may predict another column. Every attacker sees these.
+    input_columns: Collection[str]
 
     @cached_property
     def facts(self) -> Facts:
@@ -39,17 +45,15 @@ class RealRows:
 
     @cached_property
     def _checks(self) -> tuple[Familiarity, list[Check]]:
-        return Familiarity.learn(self.facts), [
-            *arithmetic_checks(self.facts),
-            *coincidence_checks(self.facts),
-        ]
+        familiarity = Familiarity.learn(self.facts)
+        return familiarity, [*arithmetic_checks(self.facts), *coincidence_checks(self.facts)]
 
     @cached_property
     def _surprise(self) -> Surprise:
         return Surprise.learn(self.facts, self.others, self.input_columns)
 
     def checked(self, facts: Facts, others: Comparison) -> list[Feature]:
-        """The same checks, in the same order, for any version of the table."""
+        """Apply every learned check to one version of the table. The features always come in the same order."""
         familiarity, checks = self._checks
         audited = {fact: values[others.rows] for fact, values in facts.items()}
         return [
@@ -60,15 +64,18 @@ class RealRows:
 
     @cached_property
     def original_features(self) -> list[Feature]:
+        """The result of the checks on the real rows themselves, which shows how often those break each rule."""
         return self.checked(self.facts, self.others)
 
 
 @dataclass(frozen=True)
 class FeatureReader:
+    """Computes the attacker features of one version of the table, at the audited rows."""
+
     real: RealRows
-    read_facts: Callable[[], Facts] | None  # None for the real rows themselves
-    positions: Ints | None  # of the rows in their file
-    owners: Ints | None = None  # where the rows are copies, the person whose real row each one is
+    read_facts: Callable[[], Facts] | None  # reads this version's facts; None if it is the real table
+    positions: Ints | None  # each row's position in its file; None if the attacker cannot use the order
+    owners: Ints | None = None  # if the rows are copies of real ones, the person whose row each one is
 
     @cached_property
     def _others(self) -> Comparison:
@@ -80,6 +87,7 @@ class FeatureReader:
 
     @cached_property
     def _checked(self) -> list[tuple[Feature, Feature]]:
+        """For each learned check, its feature in this version of the table and its feature in the real one."""
         written = (
             self.real.checked(self._facts, self._others) if self.read_facts else self.real.original_features
         )
@@ -87,29 +95,32 @@ class FeatureReader:
 
     @cached_property
     def rules(self) -> list[BrokenRule]:
-        """Those that real rows keep."""
+        """The rules that nearly all real rows keep, each with the rows that break it."""
         return [
-            BrokenRule(sign.kind, sign.rule, sign.columns, sign.broken, real.broken)
-            for sign, real in self._checked
-            if sign.broken is not None and real.broken is not None and real.broken.mean() <= _MOST_SLIPS
+            BrokenRule(written.kind, written.rule, written.columns, written.broken, real.broken)
+            for written, real in self._checked
+            if written.broken is not None
+            and real.broken is not None
+            and real.broken.mean() <= _MOST_EXCEPTIONS
         ]
 
     @cached_property
-    def _each(self) -> list[Feature]:
+    def _column_features(self) -> list[Feature]:
+        """The features that need only certain columns, and so stay the same whichever others are published."""
         rows = self.real.others.rows
         parts = [
             Feature(fact.part, (fact.column,), values[rows], fact.ordered)
             for fact, values in self._facts.items()
             if fact.part != VALUE
         ]
-        values = {fact: cells for fact, cells in self._facts.items() if fact.part == VALUE}
-        order = [] if self.positions is None else fit_with_neighbours(values, self.positions, rows)
-        totals = running_totals(values, {fact: self.real.facts[fact] for fact in values})
-        chained = (replace(sign, values=sign.values[rows]) for sign in totals)
-        return [*parts, *(sign for sign, _ in self._checked), *order, *chained]
+        written = {fact: values for fact, values in self._facts.items() if fact.part == VALUE}
+        order = [] if self.positions is None else fit_with_neighbours(written, self.positions, rows)
+        totals = running_totals(written, {fact: self.real.facts[fact] for fact in written})
+        audited_totals = (replace(feature, values=feature.values[rows]) for feature in totals)
+        return [*parts, *(feature for feature, _ in self._checked), *order, *audited_totals]
 
     def only_at(self, rows: Mask) -> "FeatureReader":
-        """A reader of the table that has real rows everywhere else."""
+        """Return a reader of the table that has this version's values in `rows`, and the real values elsewhere."""
 
         def mixed() -> Facts:
             return {
@@ -120,26 +131,40 @@ class FeatureReader:
         return FeatureReader(self.real, mixed, self.positions, owners)
 
     def within(self, names: Sequence[str]) -> list[Feature]:
-        """The signs that need no other columns, apart from those of the row as a whole."""
-        return [sign for sign in self._each if set(sign.columns) <= set(names)]
+        """Return the features that need only the named columns, without those that summarise a whole row."""
+        return [feature for feature in self._column_features if set(feature.columns) <= set(names)]
 
     def features(self, names: Sequence[str]) -> list[Feature]:
-        """All that can be read from these columns."""
-        signs, others = self.within(names), self._others
-        values = {f: cells for f, cells in self._facts.items() if f.part == VALUE and f.column in names}
-        if not values:
-            return signs
-        columns, none = tuple(fact.column for fact in values), np.zeros(len(others.rows))
-        rare_pairs = np.array([none, *(-sign.values for sign in signs if sign.kind == "pair")]).clip(0)
-        surprises = np.array([none, *(sign.values for sign in signs if sign.kind == SURPRISE)])
+        """Return every feature that an attacker can compute from the named columns.
+
+        These are the features of `within`, followed by summaries of the whole row: how many rules it breaks, how
+        rare its pairs of values are, how far its values are from their predictions, how near it is to a real row,
+        and how often it is repeated in the file.
+        """
+        features = self.within(names)
+        others = self._others
+        written = {
+            fact: values
+            for fact, values in self._facts.items()
+            if fact.part == VALUE and fact.column in names
+        }
+        if not written:
+            return features
+        columns = tuple(fact.column for fact in written)
+        # Each stack starts with a row of zeros, so that its maximum and sum exist even if it has no feature.
+        zeros = np.zeros(len(others.rows))
+        rare_pairs = np.array(
+            [zeros, *(-feature.values for feature in features if feature.kind == "pair")]
+        ).clip(0)
+        surprises = np.array([zeros, *(feature.values for feature in features if feature.kind == SURPRISE)])
         broken = [rule.written for rule in self.rules if set(rule.columns) <= set(names)]
         return [
-            *signs,
-            Feature("rules", columns, np.sum([none, *broken], axis=0)),
+            *features,
+            Feature("rules", columns, np.sum([zeros, *broken], axis=0)),
             Feature("pairs", columns, rare_pairs.max(axis=0)),
             Feature("pairs", columns, rare_pairs.sum(axis=0)),
             Feature("surprises", columns, surprises.max(axis=0)),
             Feature("surprises", columns, (surprises > 0).sum(axis=0).astype(float)),
-            *nearness({fact: self.real.facts[fact] for fact in values}, values, others),
-            *repeats(values, others.rows),
+            *nearness({fact: self.real.facts[fact] for fact in written}, written, others),
+            *repeats(written, others.rows),
         ]

@@ -1,7 +1,7 @@
-"""How far each value is from what a tree predicts for it, given the row's other values.
+"""Features that measure how far each value is from what a decision tree predicts from the row's other values.
 
-A full-depth tree learns any rule that nearly determines a column, whatever its form: a flag over many columns, a
-score's bands, the skip pattern of a questionnaire. No list of known rules could hold them all.
+A full-depth tree can learn a rule that nearly determines a column, whatever its form: a flag that depends on many
+columns, the bands of a score, or the skip pattern of a questionnaire. No list of known rules could cover them all.
 """
 
 from collections.abc import Collection, Iterator
@@ -20,31 +20,42 @@ from fairmap.messages import quoted
 from fairmap.table.folds import FOLDS
 
 SURPRISE = "surprise"
-# A column is nearly determined if this share of held-out real values is predicted to within `_TOLERANCE` standard
-# deviations. The errors of a weaker prediction tell no more than the values themselves do.
-_LEAST_PREDICTED, _TOLERANCE = 0.8, 0.05
-# These bound the time on a long or wide table. The most related columns are kept.
-_SCREENING_ROWS, _MOST_ROWS, _MOST_TARGETS, _MOST_INPUTS = 4000, 12_000, 80, 40
+# A prediction counts as right if it is within this many standard deviations of the target's code.
+_TOLERANCE = 0.05
+# A column is nearly determined if at least this share of its held-out real values is predicted right. The errors of a
+# weaker prediction reveal no more than the values themselves do.
+_LEAST_PREDICTED = 0.8
+
+# The following limits bound the time on a long or wide table.
+_SCREENING_ROWS = 4000  # training rows of the trial tree, which tests whether a column is nearly determined
+_MOST_ROWS = 12_000  # training rows of each final tree
+_MOST_TARGETS = 80  # columns to predict; those with the strongest association to another are kept
+_MOST_INPUTS = 40  # inputs of a tree; those most associated with its target are kept
 
 
 @dataclass(frozen=True)
 class _Predictor:
+    """The trees that predict one column."""
+
     target: Fact
     inputs: list[Fact]
-    trees: list[DecisionTreeRegressor]  # tree k saw none of the people of fold k
-    spread: float
+    trees: list[DecisionTreeRegressor]  # tree k was trained without the people of fold k
+    spread: float  # the standard deviation of the target's codes in the real rows
 
 
 @dataclass(frozen=True)
 class Surprise:
+    """A predictor for each column that the other columns nearly determine."""
+
     real: Facts  # the values of the real rows
     predictors: list[_Predictor]
 
     @classmethod
     def learn(cls, facts: Facts, others: Comparison, input_columns: Collection[str]) -> "Surprise":
-        """Any column may be predicted, from those among `input_columns`."""
+        """Fit trees to the real rows' `facts`. Any column may be a target, but only `input_columns` may be inputs."""
         real = {fact: values for fact, values in facts.items() if fact.part == VALUE}
-        coded, folds = _coded(real, real), others.blocks % FOLDS
+        coded = _coded(real, real)
+        folds = others.blocks % FOLDS
         if len(real) < 2 or len(np.unique(folds)) < FOLDS:
             return cls(real, [])
         names = list(real)
@@ -59,27 +70,34 @@ class Surprise:
         return cls(real, predictors)
 
     def features(self, written: Facts, others: Comparison) -> Iterator[Feature]:
+        """Yield, for each predicted column, the audited rows' absolute errors in standard deviations.
+
+        Each row is predicted by the tree that was trained without the real row from which it was made.
+        """
         if not self.predictors:
             return
         coded = _coded({fact: written[fact][others.rows] for fact in self.real}, self.real)
         folds = others.audited_blocks % FOLDS
         for predictor in self.predictors:
-            inputs, predicted = (
-                np.column_stack([coded[fact] for fact in predictor.inputs]),
-                np.zeros(len(folds)),
-            )
+            inputs = np.column_stack([coded[fact] for fact in predictor.inputs])
+            predicted = np.zeros(len(folds))
             for fold in np.unique(folds):
                 predicted[folds == fold] = predictor.trees[fold].predict(inputs[folds == fold])
             errors = np.abs(predicted - coded[predictor.target]) / predictor.spread
             columns = tuple(fact.column for fact in (predictor.target, *_used_inputs(predictor)))
-            rule = f"{quoted(predictor.target.column)} is what the other columns predict"
+            rule = f"{quoted(predictor.target.column)} has the value that the other columns predict"
             yield Feature(SURPRISE, columns, errors.round(3), rule=rule, broken=errors > _TOLERANCE)
 
 
 def _fit(target: Fact, inputs: list[Fact], coded: Facts, folds: Ints) -> _Predictor | None:
-    """None where the inputs do not nearly determine the target."""
-    table, values = np.column_stack([coded[fact] for fact in inputs]), coded[target]
-    order, spread = np.random.default_rng(0).permutation(len(folds)), float(values.std())
+    """Fit a tree for each fold, or return None if the inputs do not nearly determine the target.
+
+    `coded` has the real rows' codes of every column, and `folds` has each real row's fold.
+    """
+    table = np.column_stack([coded[fact] for fact in inputs])
+    values = coded[target]
+    spread = float(values.std())
+    order = np.random.default_rng(0).permutation(len(folds))
 
     def tree(fold: int, most_rows: int) -> DecisionTreeRegressor:
         rows = order[folds[order] != fold][:most_rows]
@@ -97,9 +115,10 @@ def _used_inputs(predictor: _Predictor) -> list[Fact]:
 
 
 def _coded(facts: Facts, real: Facts) -> Facts:
-    """Numbers that a tree can split: an amount's place among the real ones, or a category's rank by frequency.
+    """Return the facts as codes that a tree can split on.
 
-    Blanks, and categories that no real row has, come first.
+    A number becomes its rank among the distinct real values, and a category its rank by frequency in the real rows.
+    Blanks, and categories that no real row has, get a negative code.
     """
 
     def codes(fact: Fact, values: Floats) -> Floats:
