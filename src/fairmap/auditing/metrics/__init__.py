@@ -1,1 +1,1 @@
-"""What an audit measures: arrays in, plain results out."""
+"""The measurements of an audit. Each module computes one family of metrics, and returns them as plain values."""

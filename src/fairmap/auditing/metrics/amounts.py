@@ -1,4 +1,4 @@
-"""Fairness and worth of a model of a numeric label, such as a price or a salary."""
+"""The fairness and accuracy of a regression model, for a numeric label such as a price or a salary."""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -13,31 +13,40 @@ from fairmap.auditing.attackers.scales import FeatureScales
 from fairmap.auditing.data import AuditData
 from fairmap.auditing.metrics.estimates import shares_up_to
 
-_FEWEST_ROWS, _LARGE = 30, 2000  # with a label; and for early stopping
+# Nothing is measured if fewer rows than this have a label.
+_FEWEST_ROWS = 30
+# With more training rows than this, the model can spare some of them for early stopping.
+_LARGE = 2000
 
 
 @dataclass(frozen=True)
 class GroupAmounts:
+    """How one group's labels or predictions compare with those of the privileged group."""
+
     group: str
     mean: float
-    mean_gap: float  # from the privileged group's
-    ks: float  # the distance between its distribution and the privileged group's
+    mean_gap: float  # this group's mean minus the privileged group's
+    ks: float  # the Kolmogorov-Smirnov distance between the two groups' distributions
 
 
 @dataclass(frozen=True)
 class AmountGaps:
-    r2: float | None  # out of fold, against the original label; None for the label itself
-    mean_gap: float  # the widest between two groups
-    ks: float  # likewise
+    """The differences between groups in one set of labels or predictions."""
+
+    r2: float | None  # out-of-fold R squared against the original label; None if these are labels
+    mean_gap: float  # the largest difference between two groups' means
+    ks: float  # the largest Kolmogorov-Smirnov distance between two groups
     groups: list[GroupAmounts]
 
 
 @dataclass(frozen=True)
 class Amounts:
+    """The differences between groups in a numeric label, and in the predictions of boosted trees."""
+
     label: AmountGaps
-    written_label: AmountGaps | None  # where it was mapped
-    before: AmountGaps  # boosted trees' predictions from the original rows
-    after: AmountGaps | None  # the same, fitted and scored on mapped rows
+    written_label: AmountGaps | None  # None unless mapping changed the label
+    before: AmountGaps  # the predictions of trees that are trained and scored on the original rows
+    after: AmountGaps | None  # the predictions of trees that are trained and scored on the mapped rows
 
     @property
     def written(self) -> AmountGaps:
@@ -45,36 +54,42 @@ class Amounts:
 
 
 def measure_amounts(data: AuditData, label: Floats, written: Floats, mapped: Floats | None) -> Amounts | None:
+    """Compare the groups' labels, and the out-of-fold predictions of them, before and after mapping.
+
+    `label` and `written` are the original and the written label, with shape (n_rows,). `mapped` has shape
+    (n_rows, n_columns). Returns None if too few rows have a label, or if those are all privileged or all protected.
+    """
     known = ~np.isnan(label) & ~np.isnan(written) & data.judged
     if known.sum() < _FEWEST_ROWS or not (data.groups[known] == 0).any() or not data.groups[known].any():
         return None
-    groups, weights, fixed = data.groups[known], data.weights[known], data.carried_as("fixed")
+    groups, weights = data.groups[known], data.weights[known]
+    fixed = data.carried_as("fixed")
 
     def gaps(amounts: Floats, r2: float | None = None) -> AmountGaps:
+        """Compare the groups' `amounts`, which has one entry for each row with a label."""
         members = {g: groups == g for g in np.unique(groups).tolist()}
         means = {g: float(np.average(amounts[rows], weights=weights[rows])) for g, rows in members.items()}
-        curves = {g: shares_up_to(amounts[rows], weights[rows], amounts) for g, rows in members.items()}
+        cdfs = {g: shares_up_to(amounts[rows], weights[rows], amounts) for g, rows in members.items()}
         names = data.original.group_names
         return AmountGaps(
             r2,
             float(np.ptp(list(means.values()))),
-            float(max(np.abs(a - b).max() for a, b in combinations(curves.values(), 2))),
+            float(max(np.abs(a - b).max() for a, b in combinations(cdfs.values(), 2))),
             [
-                GroupAmounts(
-                    names[g], means[g], means[g] - means[0], float(np.abs(curves[g] - curves[0]).max())
-                )
+                GroupAmounts(names[g], means[g], means[g] - means[0], float(np.abs(cdfs[g] - cdfs[0]).max()))
                 for g in means
             ],
         )
 
     def modelled(values: Floats, target: Floats, donor_folds: Ints) -> AmountGaps:
-        table, categorical = (
-            np.hstack([values, fixed.values])[known],
-            np.r_[data.before.categorical, fixed.categorical],
-        )
-        inputs, predicted = FeatureScales.learn(table, categorical).coded(table), np.zeros(len(table))
+        """Predict `target` from `values` and the fixed columns, out of fold, and compare the groups' predictions."""
+        table = np.hstack([values, fixed.values])[known]
+        categorical = np.r_[data.before.categorical, fixed.categorical]
+        inputs = FeatureScales.learn(table, categorical).coded(table)
+        predicted = np.zeros(len(table))
         for fit, held in splits(data.folds[known], donor_folds[known]):
-            varied, is_long = np.ptp(np.nan_to_num(inputs[fit], nan=-1), axis=0) > 0, bool(fit.sum() > _LARGE)
+            varied = np.ptp(np.nan_to_num(inputs[fit], nan=-1), axis=0) > 0
+            is_long = bool(fit.sum() > _LARGE)
             if not varied.any():
                 predicted[held] = np.average(target[fit], weights=weights[fit])
                 continue

@@ -1,4 +1,4 @@
-"""How much a map changed, and what it kept."""
+"""The cost of a map: how much it changed the rows, and how much of their variety it kept."""
 
 from dataclasses import dataclass
 
@@ -11,22 +11,27 @@ from fairmap.auditing.metrics.estimates import Z95, Estimate, evenly_by_weight, 
 from fairmap.encoding.variables import distances
 from fairmap.randomness import Keys, value_keys
 
-_PAIRED_ROWS = 1000  # half a million pairs
+# The most rows from which diversity is computed. They make half a million pairs.
+_PAIRED_ROWS = 1000
 
 
 @dataclass(frozen=True)
 class Change:
-    """Within one set of rows."""
+    """How much one set of rows changed."""
 
     rows: int
-    untouched: int
-    cells_changed: float  # as a share
-    moved: Estimate  # mean change a cell: 1 for another category, the share of rows passed for a number
-    fidelity: float  # equation 20 of Fair Mapping
+    untouched: int  # the rows in which no value changed
+    cells_changed: float  # the share of the values that changed
+    # The mean distance that a value moved. A change of category counts as 1. A change of number counts as the share of
+    # the rows that lie between the old and the new number.
+    moved: Estimate
+    fidelity: float  # 1 minus the mean squared change of the scaled values (equation 20 of Fair Mapping)
 
 
 @dataclass(frozen=True)
 class ColumnChange:
+    """For one column, the share of the values that changed and the mean distance moved, as in `Change`."""
+
     column: str
     categorical: bool
     changed_protected: float
@@ -37,29 +42,38 @@ class ColumnChange:
 
 @dataclass(frozen=True)
 class Cost:
+    """How much the map changed the table: overall, by side, and by column."""
+
     all: Change
     privileged: Change
     protected: Change
-    moved_if_shuffled: float  # the mean change a cell, were rows paired at random
+    moved_if_shuffled: float  # what `moved` would be if original and mapped rows were paired at random
     columns: list[ColumnChange]
-    diversity_before: float  # equation 23
+    diversity_before: float  # see `diversity`
     diversity_after: float
-    diversity_ratio: float | None  # of mapped protected rows, over that of the less varied original side
-    copies_before: Estimate | None  # protected rows equal to a real privileged row
-    copies_after: Estimate | None
+    # The diversity of the mapped protected rows, divided by the lower of the original protected rows' diversity and the
+    # original privileged rows'.
+    diversity_ratio: float | None
+    copies_before: Estimate | None  # the share of protected rows that equal a real privileged row
+    copies_after: Estimate | None  # the same share after mapping
 
 
 def measure_cost(data: AuditData, after: Floats, real_privileged: Keys) -> Cost:
+    """Compare the mapped values `after`, with shape (n_rows, n_columns), with the original ones.
+
+    `real_privileged` has a hash of each privileged row of the original, by which copies are recognised.
+    """
     before, protected = data.before.values, data.protected
-    changed, moved = (
-        differs(before, after) | data.respelled,
-        distances(data.original.variables, before, after),
-    )
+    every_row = np.full(len(protected), True)
+    changed = differs(before, after) | data.respelled
+    moved = distances(data.original.variables, before, after)
     old, new = data.scales.boxed(before), data.scales.boxed(after)
     errors = ((old - new) ** 2).mean(axis=1)
 
     def change(rows: Mask) -> Change:
-        means, weights = moved[rows].mean(axis=1), data.weights[rows] / data.weights[rows].sum()
+        """Summarise the change in the selected rows, using their weights."""
+        means = moved[rows].mean(axis=1)
+        weights = data.weights[rows] / data.weights[rows].sum()
         margin = Z95 * np.linalg.norm(weights * (means - weights @ means))
         return Change(
             rows=len(means),
@@ -69,7 +83,7 @@ def measure_cost(data: AuditData, after: Floats, real_privileged: Keys) -> Cost:
             fidelity=float(1 - weights @ errors[rows]),
         )
 
-    def spread(points: Floats, rows: Mask) -> float:
+    def diversity_of(points: Floats, rows: Mask) -> float:
         return diversity(points[rows][evenly_by_weight(data.weights[rows], _PAIRED_ROWS)])
 
     def copies(values: Floats) -> Estimate | None:
@@ -83,7 +97,7 @@ def measure_cost(data: AuditData, after: Floats, real_privileged: Keys) -> Cost:
         for rows in (protected, ~protected)
     ]
     return Cost(
-        change(protected | True),
+        change(every_row),
         change(~protected),
         change(protected),
         float(distances(data.original.variables, before, np.random.default_rng(0).permutation(after)).mean()),
@@ -91,14 +105,14 @@ def measure_cost(data: AuditData, after: Floats, real_privileged: Keys) -> Cost:
             ColumnChange(*figures)
             for figures in zip(data.before.names, data.before.categorical.tolist(), *means, strict=True)
         ],
-        spread(old, protected | True),
-        spread(new, protected | True),
-        ratio(spread(new, protected), min(spread(old, protected), spread(old, ~protected))),
+        diversity_of(old, every_row),
+        diversity_of(new, every_row),
+        ratio(diversity_of(new, protected), min(diversity_of(old, protected), diversity_of(old, ~protected))),
         copies(before),
         copies(after),
     )
 
 
 def diversity(points: Floats) -> float:
-    """The mean distance between two rows, over the root of the dimension."""
+    """Return the mean Euclidean distance between two rows, divided by sqrt(n_columns) (Fair Mapping's equation 23)."""
     return float(pdist(points).mean() / points.shape[1] ** 0.5) if len(points) > 1 else 0.0

@@ -18,25 +18,29 @@ from fairmap.auditing.metrics.estimates import (
 
 @dataclass(frozen=True)
 class GroupRates:
+    """One group's decisions. A rate is None if the group has no rows from which to compute it."""
+
     group: str
     rows: int
-    favoured: int
-    rate: float | None
+    favoured: int  # the rows with a favourable decision
+    rate: float | None  # the weighted share of favourable decisions
     accuracy: float | None
     true_positive_rate: float | None
     false_positive_rate: float | None
-    disparate_impact: Estimate | None  # this group's rate over the privileged group's
+    disparate_impact: Estimate | None  # this group's rate divided by the privileged group's
 
 
 @dataclass(frozen=True)
 class Rates:
+    """The accuracy and fairness of a set of decisions. A gap is the highest group's rate minus the lowest's."""
+
     accuracy: Estimate | None
-    accuracy_of_commonest: float | None  # of always giving the commonest answer
-    parity_gap: Estimate | None
+    accuracy_of_commonest: float | None  # the accuracy of always predicting the commonest label
+    parity_gap: Estimate | None  # the gap in the rate of favourable decisions
     true_positive_gap: Estimate | None
     false_positive_gap: Estimate | None
-    disparate_impact: Estimate | None  # of the protected group that fares worst
-    all_alike: bool  # everyone gets the same decision, which is fair and useless
+    disparate_impact: Estimate | None  # the lowest of any protected group
+    all_alike: bool  # whether everyone gets the same decision, which is fair but useless
     groups: list[GroupRates]
 
 
@@ -48,15 +52,21 @@ def rates(
     weights: Floats | None = None,
     people: Ints | None = None,
 ) -> Rates:
-    """True stands for favourable. With no `truth`, only the rates themselves are known."""
+    """Measure the decisions overall and in each of the groups that `names` lists.
+
+    Every array has shape (n_rows,). In `decisions` and in the true labels `truth`, True is favourable. Without `truth`,
+    the accuracy and the error rates are None. With `people`, the intervals of the gaps and ratios allow for correlation
+    between one person's rows.
+    """
     weights = np.ones(len(groups)) if weights is None else weights
     good, bad = (decisions & False,) * 2 if truth is None else (truth, ~truth)
     right = (decisions & good) | (~decisions & bad)
-    favoured, found, mistaken, agreed = (
+    favoured, true_positives, false_positives, correct = (
         effective_counts(hits, groups, weights * among, len(names), people)
         for hits, among in ((decisions, True), (decisions, good), (decisions, bad), (right, good | bad))
     )
-    present, (hits, rows) = favoured[1] > 0, favoured
+    hits, rows = favoured
+    present = rows > 0
     impacts = [None, *(disparate_impact(hits[g], rows[g], hits[0], rows[0]) for g in range(1, len(names)))]
     return Rates(
         accuracy=None if truth is None else weighted_share(right, weights),
@@ -64,8 +74,8 @@ def rates(
         if truth is None
         else ratio(max(float(weights @ good), float(weights @ bad)), weights.sum()),
         parity_gap=gap(hits[present], rows[present]),
-        true_positive_gap=gap(found[0][present], found[1][present]),
-        false_positive_gap=gap(mistaken[0][present], mistaken[1][present]),
+        true_positive_gap=gap(true_positives[0][present], true_positives[1][present]),
+        false_positive_gap=gap(false_positives[0][present], false_positives[1][present]),
         disparate_impact=min(filter(None, impacts), key=lambda impact: impact.value, default=None),
         all_alike=bool(decisions.all() or not decisions.any()),
         groups=[
@@ -74,9 +84,9 @@ def rates(
                 int((groups == g).sum()),
                 int((decisions & (groups == g)).sum()),
                 ratio(hits[g], rows[g]),
-                ratio(agreed[0][g], agreed[1][g]),
-                ratio(found[0][g], found[1][g]),
-                ratio(mistaken[0][g], mistaken[1][g]),
+                ratio(correct[0][g], correct[1][g]),
+                ratio(true_positives[0][g], true_positives[1][g]),
+                ratio(false_positives[0][g], false_positives[1][g]),
                 impacts[g],
             )
             for g, name in enumerate(names)

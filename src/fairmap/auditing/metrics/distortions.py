@@ -1,4 +1,4 @@
-"""The means, totals and shares that a reader of the published table will get wrong."""
+"""The means, totals and shares that mapping changed, which a reader of the published table will get wrong."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,20 +18,21 @@ class Distortion:
     """One statistic of the whole table, in the original and in the published file."""
 
     column: str
-    category: str | None  # None for the column's mean
-    before: float | str  # the share of rows in the category, or the mean; a mean date or time is text
+    category: str | None  # the category whose share is given; None if the statistic is the column's mean
+    before: float | str  # the category's share of the rows, or the mean; a mean date or time is given as text
     after: float | str
-    total_before: float | None  # the rows in the category, or the column's sum; None for dates and times
+    total_before: float | None  # the number of rows in the category, or the sum; None for dates and times
     total_after: float | None
     size: float  # the difference in pooled standard deviations, which makes all columns comparable
 
 
 def measure_distortions(tables: Tables) -> list[Distortion]:
-    """Every mean and share of the mapped columns that changed, the largest change first.
+    """Return every mean and share of the mapped columns that changed, with the largest change first.
 
-    A category that under five people have is left out, since the report may be published beside the table.
+    Categories of under five people are left out, because the report may be published with the table.
     """
-    people, distortions = people_of(tables.original, tables.roles), list[Distortion]()
+    people = people_of(tables.original, tables.roles)
+    distortions: list[Distortion] = []
     for column in tables.columns or []:
         before, after = (
             ParsedColumn.read(table, column).values for table in (tables.original, tables.written)
@@ -45,10 +46,14 @@ def measure_distortions(tables: Tables) -> list[Distortion]:
 def _shares(
     column: Column, before: Floats, after: Floats, people: Ints, weights: Floats
 ) -> Iterator[Distortion]:
-    """Of each category, and of the blanks of any column."""
+    """Yield the change in the column's share of blanks, and in the share of each category if it has categories.
+
+    All the arrays have shape (n_rows,). `before` and `after` hold the column's parsed values.
+    """
     names = [BLANK]
     if isinstance(column, CategoryColumn):
         names += map(column.label, range(column.rare + 1))
+    # Code 0 is a blank. In a column without categories, all other values share code 1, which is not reported.
     codes = [
         np.where(np.isnan(values), 0, 1 + values if names[1:] else 1).astype(int)
         for values in (before, after)
@@ -61,6 +66,7 @@ def _shares(
 
 
 def _mean(column: Column, before: Floats, after: Floats, weights: Floats) -> Iterator[Distortion]:
+    """Yield the change in the column's weighted mean, or nothing if either table has under five values in it."""
     moments = []
     for values in (before, after):
         is_filled = ~np.isnan(values) & (weights > 0)
@@ -83,5 +89,8 @@ def _mean(column: Column, before: Floats, after: Floats, weights: Floats) -> Ite
 
 
 def _standardised(means: Floats, variances: Floats) -> float:
-    """|mean after - mean before| / sqrt((variance before + variance after) / 2), rounded past summing errors."""
+    """Return |mean after - mean before| / sqrt((variance before + variance after) / 2).
+
+    The result is rounded, so that floating-point error in the sums is not reported as a change.
+    """
     return round(float(np.ptp(means) / np.sqrt(variances.mean())), 9) if variances.mean() > 0 else 0.0

@@ -1,4 +1,4 @@
-"""What a file gives away through all that fairmap chose to write. A table is published only if that is little."""
+"""The gate of `run`: a file is published only if what fairmap chose to write reveals little about the group."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,30 +12,36 @@ from fairmap.auditing.features.surprise import SURPRISE
 from fairmap.auditing.metrics.attacks import Attack, attack
 from fairmap.auditing.metrics.impossible import RuleCount, count_impossible
 
-MOST_LEAK = 0.05  # in balanced error, from chance
-MOST_IDENTIFIED = 0.02  # of a protected group
-# Of the protected rows, beyond the share of real rows. A tree knows a rule less well than an expert does, and finds
-# about three quarters of the rows that the expert would name.
+#: A file fails if an attacker's balanced error is more than this below chance, or below what fixed columns allow.
+MOST_LEAK = 0.05
+#: A file fails if an attacker picks out more than this share of a protected group with 95% precision.
+MOST_IDENTIFIED = 0.02
+#: A file fails if the share of protected rows that break a learned rule exceeds that of real rows by more than this. It
+#: is below `MOST_IDENTIFIED` because a tree knows a rule less well than an expert does, and finds only about three
+#: quarters of the rows that the expert would pick out.
 MOST_BROKEN = 0.75 * MOST_IDENTIFIED
 
 
 @dataclass(frozen=True)
 class Exposure:
+    """What an attack on the `columns` of a file revealed, and how much of that is allowed."""
+
     columns: list[str]
     attack: Attack
-    # What the fixed columns give by themselves, which the user asked for; 0 with none.
+    # What the fixed columns reveal by themselves. The user asked to keep those columns, so that much is allowed. Both
+    # figures are 0 if no column is fixed.
     allowed_leak: float
     allowed_identified: float
-    is_proved: bool = False  # a proof covers these columns, so that only a fault in it could make them leak
-    broken_rule: RuleCount | None = None  # a rule that trees learned, if too many protected rows break it
+    is_proved: bool = False  # whether a proof covers these columns, so that only a fault could make them leak
+    broken_rule: RuleCount | None = None  # a rule learned by trees that too many protected rows break
 
     @property
     def leak(self) -> float:
-        """How far the attacker gets past what is allowed; 0 where luck can explain it."""
+        """How far the attacker's balanced error is below the allowed error, or 0 if that is not significant."""
         if self.is_proved and not self.attack.refutes(self.attack.chance):
             return 0.0
-        is_sure = not self.allowed_leak or (self.attack.ber.high or 1) < self.allowed_ber
-        return max(self.attack.leak - self.allowed_leak, 0) * is_sure
+        is_significant = not self.allowed_leak or (self.attack.ber.high or 1) < self.allowed_ber
+        return max(self.attack.leak - self.allowed_leak, 0) if is_significant else 0.0
 
     @property
     def allowed_ber(self) -> float:
@@ -43,6 +49,7 @@ class Exposure:
 
     @property
     def identified(self) -> float:
+        """The share of a protected group that is picked out, beyond the share that the fixed columns allow."""
         return self.attack.identified_beyond_known - self.allowed_identified
 
     @property
@@ -50,7 +57,11 @@ class Exposure:
         return self.leak > MOST_LEAK or self.identified > MOST_IDENTIFIED or bool(self.broken_rule)
 
     def is_overruled_by(self, held_out: Attack) -> bool:
-        """Rows that a map was fitted on can flatter it. Held-out rows are fewer, so they count where they are sure."""
+        """Return whether an attack on held-out rows fails the file, even if the attack on all rows passed it.
+
+        A map can look better than it is on the rows that it was fitted on. But the held-out rows are fewer and their
+        figures noisier, so they count only if they are clearly over a limit.
+        """
         return (
             held_out.chance - (held_out.ber.high or 1) > self.allowed_leak + MOST_LEAK
             or held_out.identified > self.allowed_identified + 2 * MOST_IDENTIFIED
@@ -59,20 +70,27 @@ class Exposure:
 
 @dataclass(frozen=True)
 class Gate:
+    """Attacks a written file, with all its columns or without some, to decide whether it may be published."""
+
     file: AuditData
-    view: View  # all that is judged
+    view: View  # all the columns that are attacked
     attackers: list[str]
     allowed_leak: float
     allowed_identified: float
     is_proved: bool = False
-    by_fixed: Floats | None = None  # each row's probability of each group, given the fixed columns alone
+    by_fixed: Floats | None = None  # shape (n_rows, n_groups): probabilities given the fixed columns alone
 
     @classmethod
     def over(
         cls, file: AuditData, roles: Sequence[str], attackers: Sequence[str], *, is_proved: bool = False
     ) -> "Gate":
-        """Judges the mapped columns with the carried ones of these roles. A weaker panel does not weaken it."""
-        panel, fixed = list(dict.fromkeys([*PANELS["fast"], *attackers])), file.carried_as("fixed")
+        """Return a gate for the mapped columns, the fixed columns, and the carried columns that have these `roles`.
+
+        The "fast" attackers are always added to `attackers`, so choosing weaker ones cannot weaken the gate. If there
+        are fixed columns, they are attacked by themselves first, to find how much the file is allowed to reveal.
+        """
+        panel = list(dict.fromkeys([*PANELS["fast"], *attackers]))
+        fixed = file.carried_as("fixed")
         view = file.written.beside(file.carried_as("fixed", *roles))
         if not fixed.names:
             return cls(file, view, panel, 0.0, 0.0, is_proved)
@@ -93,6 +111,7 @@ class Gate:
         return self.exposure_without([])
 
     def exposure_without(self, dropped: Sequence[str]) -> Exposure:
+        """Attack the file as it would be without the `dropped` columns."""
         view = self.without(dropped)
         with small_models():
             strongest = attack(self.file, view, self.attackers, self.by_fixed)[0]
@@ -102,8 +121,13 @@ class Gate:
         )
 
     def _most_broken_rule(self, view: View) -> RuleCount | None:
-        if view.reader.owners is not None:  # a real row breaks no true rule
+        """Return the rule learned by trees that protected rows break most, if they break it too often."""
+        if view.reader.owners is not None:  # the rows are copies of real ones, which keep every true rule
             return None
-        learned = (r for r in view.reader.rules if r.kind == SURPRISE and set(r.columns) <= set(view.names))
+        learned = (
+            rule
+            for rule in view.reader.rules
+            if rule.kind == SURPRISE and set(rule.columns) <= set(view.names)
+        )
         counts = count_impossible(self.file, learned).rules
         return next((count for count in counts if count.share - count.real_share > MOST_BROKEN), None)

@@ -1,4 +1,4 @@
-"""FlipTest (Black, Yeom and Fredrikson, 2020): whose decision turns when their row is mapped, and why."""
+"""FlipTest (Black, Yeom and Fredrikson, 2020): whose decision changes when their row is mapped, and why."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,44 +7,54 @@ import numpy as np
 
 from fairmap.arrays import Floats, Ints, Mask
 
-#: The mean change of fewer rows is mostly the map's random draws, and may show those people's own values.
+#: Columns are ranked only for a flipset of at least this many rows. The mean change of fewer rows mostly reflects the
+#: map's random draws, and could disclose those people's own values.
 FEWEST_RANKED_ROWS = 10
 
 
 @dataclass(frozen=True)
 class Shift:
-    """How a column changes within a flipset. A category counts as a column of 0 and 1."""
+    """How mapping changes one column within a flipset. Each category is treated as a column of 0 and 1."""
 
     column: str
     category: str | None
     mean_change: float  # in the column's own units; in days for a date
     mean_change_in_sd: float
-    mean_sign: float
+    mean_sign: float  # the share of rows in which the value rose, minus the share in which it fell
 
 
 @dataclass(frozen=True)
 class Flipset:
-    rows: list[int]  # positions in the table
-    by_change: list[Shift]  # the transparency report, largest first
-    by_sign: list[Shift]
+    """The rows whose decision changes in one direction, and the paper's transparency report on them."""
+
+    rows: list[int]  # the rows' positions in the table
+    by_change: list[Shift]  # ranked by the size of the mean change in standard deviations, largest first
+    by_sign: list[Shift]  # ranked by the size of the mean sign, largest first
 
 
 @dataclass(frozen=True)
 class GroupFlips:
+    """The two flipsets of one protected group."""
+
     group: str
-    label: str | None  # the true label, where rows were mapped within it
+    label: str | None  # the true label of these rows, if rows were mapped separately within each label
     rows: int
-    advantaged: Flipset  # favourable as they are, and not once mapped
-    disadvantaged: Flipset  # favourable only once mapped
+    advantaged: Flipset  # the rows whose decision is favourable before mapping, but not after
+    disadvantaged: Flipset  # the rows whose decision is favourable only after mapping
 
 
 def flipset(rows: Ints, columns: Sequence[tuple[str, str | None]], before: Floats, after: Floats) -> Flipset:
-    """`before` and `after` have a column for each number and each category. A blank counts as no change."""
+    """Return the flipset of `rows`, with the columns ranked by how mapping changes them in those rows.
+
+    `before` and `after` have shape (n_rows, len(columns)). Each of `columns` is (name, None) for a number, or (name,
+    category) for an indicator of that category. A change to or from a blank counts as no change.
+    """
     if len(rows) < FEWEST_RANKED_ROWS:
         return Flipset(rows.tolist(), [], [])
     changes = np.nan_to_num(after[rows] - before[rows])
     spreads = np.ma.masked_invalid(before).std(axis=0).filled(0)
-    # Dividing a rare category by its own small spread would put it first in every report.
+    # Every category is scaled by 0.5, the largest standard deviation that an indicator can have. Dividing a rare
+    # category by its own small standard deviation would put it first in every report.
     is_category: Mask = np.array([category is not None for _, category in columns])
     spreads = np.where(is_category, 0.5, np.where(spreads > 0, spreads, 1))
     shifts = [

@@ -1,4 +1,4 @@
-"""Adverse impact: each category's rate of favourable decisions, beside that of the category which fares best."""
+"""Adverse impact: each category's rate of favourable decisions, compared with that of the best-treated category."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,19 +9,20 @@ from scipy.stats import fisher_exact
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.auditing.metrics.estimates import Estimate, disparate_impact, effective_counts, top_share
 
-# New York City's Local Law 144 lets an audit set aside a category of under 2%.
+#: A category with under this share of the rows is small. New York City's Local Law 144 lets an audit set it aside.
 SMALL_SHARE = 0.02
+#: The shares of people approved, from 5% to 95%, at which a score's impact ratios are also computed.
 APPROVED_SHARES = np.arange(1, 20) / 20
 
 
 @dataclass(frozen=True)
 class Breakdown:
-    """The rows by one sensitive column, or by several together."""
+    """A division of the rows into categories, by one sensitive column or by the intersection of several."""
 
     columns: list[str]
     names: list[str]
-    members: Ints  # each row's place among the names, or -1 where a cell is blank
-    people: Ints  # of each row
+    members: Ints  # each row's category as an index into `names`, or -1 if a sensitive value is blank
+    people: Ints  # each row's person
     privileged: str | None = None  # the category that the user chose to compare with
 
     def __getitem__(self, rows: Ints | Mask) -> "Breakdown":
@@ -30,39 +31,51 @@ class Breakdown:
 
 @dataclass(frozen=True)
 class CategoryImpact:
+    """One row of an adverse-impact table. The "highest" category is the one with the highest favourable rate."""
+
     category: str
-    count: int  # of rows
+    count: int  # the rows that have a decision
     weighted_count: float
-    favoured: int
-    rate: float
-    ratio: Estimate | None  # to the highest category's rate
-    p_value: float | None  # of Fisher's exact test against that category, two-sided
-    shortfall: float  # the people who would bring its rate up to that one
-    small: bool  # such a category is never the highest, unless all are small
+    favoured: int  # the rows that have a favourable decision
+    rate: float  # the weighted share of favourable decisions
+    ratio: Estimate | None  # the impact ratio: this rate divided by the highest category's
+    p_value: float | None  # from Fisher's exact test against the highest category, two-sided
+    shortfall: float  # how many more favourable decisions would bring the rate up to the highest category's
+    small: bool  # a small category is never taken as the highest, unless all categories are small
     mean_score: float | None
-    standardised_difference: (
-        float | None
-    )  # from the highest category's mean score, in deviations of all scores
-    ratio_by_share: list[float | None] | None  # at each of `APPROVED_SHARES`
-    ratio_to_privileged: Estimate | None = None
+    # The mean score minus the highest category's, in standard deviations of all the scores.
+    standardised_difference: float | None
+    ratio_by_share: list[float | None] | None  # the impact ratio at each of `APPROVED_SHARES`
+    ratio_to_privileged: Estimate | None = None  # this rate divided by that of the category the user chose
 
 
 @dataclass(frozen=True)
 class ImpactTable:
-    subject: str  # whose decisions these are
+    """The adverse impact of one set of decisions, under one breakdown of the rows."""
+
+    subject: str  # says whose decisions these are
     columns: list[str]
-    highest: str
+    highest: str  # the category with which the others are compared
     categories: list[CategoryImpact]
-    unknown: int  # rows with a blank in these columns
-    undecided: int  # other rows with no decision
-    unrated: list[str]  # the categories that are not small, yet have no decision at all
-    of_label: bool = False
+    unknown: int  # the rows that have a blank in one of `columns`
+    undecided: int  # the other rows that have no decision
+    unrated: list[str]  # the categories that are not small, but have no decision at all
+    of_label: bool = False  # whether the "decisions" are the original labels
     privileged: str | None = None
 
 
 def worst_category(tables: Sequence[ImpactTable]) -> tuple[ImpactTable, CategoryImpact] | None:
-    """A small category counts only where no other can be compared. None where some category cannot be."""
-    rated = [(t, each) for t in tables for each in t.categories if each.ratio and each.category != t.highest]
+    """Return the category with the lowest impact ratio in any of the tables, together with its table.
+
+    A small category counts only if no other has a ratio. The result is None if no category has a ratio, or if some
+    category that is not small has no decisions, since that one might be the worst.
+    """
+    rated = [
+        (table, category)
+        for table in tables
+        for category in table.categories
+        if category.ratio and category.category != table.highest
+    ]
     if any(table.unrated for table in tables):
         return None
     return min(rated, key=lambda pair: (pair[1].small, pair[1].ratio and pair[1].ratio.value), default=None)
@@ -76,29 +89,33 @@ def worst_ratio(tables: Sequence[ImpactTable]) -> Estimate | None:
 def impact_tables(
     subject: str, decisions: Floats, scores: Floats | None, breakdowns: Sequence[Breakdown], weights: Floats
 ) -> list[ImpactTable]:
-    """`decisions` are 1 for favourable, 0 for not, and NaN for none."""
+    """Return an adverse-impact table for each breakdown in which some row has both a category and a decision.
+
+    `decisions`, `scores` and `weights` have shape (n_rows,). A decision is 1 for favourable, 0 for unfavourable, and
+    NaN for none. A higher score is better. `subject` says whose decisions these are.
+    """
     decided = ~np.isnan(decisions) & (weights > 0)
     by_share = (
         []
         if scores is None or not decided.any()
-        else [top_share(scores[decided], weights[decided], s) for s in APPROVED_SHARES]
+        else [top_share(scores[decided], weights[decided], share) for share in APPROVED_SHARES]
     )
     tables = []
     for breakdown in breakdowns:
-        known, all_members = breakdown.members[decided] >= 0, breakdown.members
+        all_members = breakdown.members
+        known = all_members[decided] >= 0
         if not known.any():
             continue
         present, members = np.unique(all_members[decided][known], return_inverse=True)
-        own_scores = None if scores is None else scores[decided][known]
-        names, cut_offs = [breakdown.names[k] for k in present], [each[known] for each in by_share]
+        rated_scores = None if scores is None else scores[decided][known]
+        names = [breakdown.names[k] for k in present]
+        cut_offs = [approved[known] for approved in by_share]
         rated = replace(breakdown[decided][known], names=names, members=members)
         highest, categories = _categories(
-            rated, decisions[decided][known] == 1, own_scores, cut_offs, weights[decided][known]
+            rated, decisions[decided][known] == 1, rated_scores, cut_offs, weights[decided][known]
         )
-        unknown, undecided = (
-            int((all_members < 0).sum()),
-            int((np.isnan(decisions) & (all_members >= 0)).sum()),
-        )
+        unknown = int((all_members < 0).sum())
+        undecided = int((np.isnan(decisions) & (all_members >= 0)).sum())
         sizes = np.bincount(all_members[weights > 0] + 1, minlength=len(breakdown.names) + 1)[1:]
         is_large = sizes >= max(SMALL_SHARE * sizes.sum(), 1)
         unrated = [name for k, name in enumerate(breakdown.names) if is_large[k] and k not in present]
@@ -124,26 +141,36 @@ def _categories(
     cut_offs: list[Mask],
     weights: Floats,
 ) -> tuple[str, list[CategoryImpact]]:
+    """Return the name of the category with the highest rate, and every category's comparison with it.
+
+    All arrays have shape (n_rows,), and every row has a category and a decision. `cut_offs` has a mask of the approved
+    rows for each of `APPROVED_SHARES`, and is empty if there are no scores.
+    """
     names, members = breakdown.names, breakdown.members
     counts, totals = np.bincount(members), np.bincount(members, weights)
     small = totals / totals.sum() < SMALL_SHARE
-    eligible, (hits, rows) = (
-        ~small | small.all(),
-        effective_counts(favoured, members, weights, len(names), breakdown.people),
-    )
+    eligible = ~small | small.all()
+    hits, rows = effective_counts(favoured, members, weights, len(names), breakdown.people)
 
     def mean_of(values: Floats | Mask) -> Floats:
         return np.bincount(members, weights * values) / totals
 
-    rates, curves = mean_of(favoured), [mean_of(each) for each in cut_offs]
-    top, found = int(np.where(eligible, rates, -1).argmax()), []
+    rates = mean_of(favoured)
+    rates_by_share = [mean_of(approved) for approved in cut_offs]
+    best_by_share = [share_rates[eligible].max() for share_rates in rates_by_share]
+    top = int(np.where(eligible, rates, -1).argmax())
     means = None if scores is None else mean_of(scores)
     spread = 0 if scores is None else np.sqrt(np.cov(scores, aweights=weights, ddof=0))
-    chosen = names.index(breakdown.privileged) if breakdown.privileged in names else None
+    privileged = names.index(breakdown.privileged) if breakdown.privileged in names else None
+    categories = []
     for k, name in enumerate(names):
         table = np.rint([[hits[g], rows[g] - hits[g]] for g in (k, top)])
         ratio = disparate_impact(hits[k], rows[k], hits[top], rows[top])
-        found.append(
+        ratio_by_share = [
+            float(share_rates[k] / best) if best else None
+            for share_rates, best in zip(rates_by_share, best_by_share, strict=True)
+        ]
+        categories.append(
             CategoryImpact(
                 category=name,
                 count=int(counts[k]),
@@ -158,11 +185,10 @@ def _categories(
                 standardised_difference=float((means[k] - means[top]) / spread)
                 if means is not None and spread
                 else None,
-                ratio_by_share=[float(c[k] / best) if (best := c[eligible].max()) else None for c in curves]
-                or None,
+                ratio_by_share=ratio_by_share or None,
                 ratio_to_privileged=None
-                if chosen is None or chosen == k
-                else disparate_impact(hits[k], rows[k], hits[chosen], rows[chosen]),
+                if privileged is None or privileged == k
+                else disparate_impact(hits[k], rows[k], hits[privileged], rows[privileged]),
             )
         )
-    return names[top], found
+    return names[top], categories

@@ -1,4 +1,4 @@
-"""Mapped rows that break a rule which real rows keep."""
+"""Count the mapped rows that could not be real, because they break a rule that real rows keep."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,26 +10,35 @@ from fairmap.arrays import Mask
 from fairmap.auditing.data import AuditData
 from fairmap.auditing.features.reader import BrokenRule
 
-_LUCK = 1e-3  # for each of some hundred rules
+# The significance level of the test of each rule. It is low because a table may have some hundred rules.
+_SIGNIFICANCE = 1e-3
 
 
 @dataclass(frozen=True)
 class RuleCount:
+    """How often one rule is broken."""
+
     rule: str
     columns: list[str]
-    rows: int  # audited protected rows that break it once mapped
-    share: float  # of those rows
-    real_share: float  # of real rows: the privileged or the protected, whichever break it more
+    rows: int  # the audited protected rows that break the rule after mapping
+    share: float  # those rows' weighted share of the protected rows
+    real_share: (
+        float  # the share of real privileged or real protected rows that break it, whichever is higher
+    )
 
 
 @dataclass(frozen=True)
 class Impossible:
-    share: float  # of mapped protected rows that break one of these rules, less that of real rows
-    rules: list[RuleCount]  # those that mapped rows break more often than real ones, the most broken first
+    """The rules that mapped protected rows break significantly more often than real rows do."""
+
+    share: float  # the share of mapped protected rows that break any of them, minus the share of real rows
+    rules: list[RuleCount]  # with the largest excess over real rows first
 
 
 def count_impossible(data: AuditData, checked: Iterable[BrokenRule]) -> Impossible:
-    protected, weights, counts = data.protected, data.weights, []
+    """Test each of the `checked` rules, and return those that the mapped protected rows break too often."""
+    protected, weights = data.protected, data.weights
+    counts = []
     any_written, any_real = np.zeros((2, len(protected)), bool)
 
     def share(broken: Mask, rows: Mask) -> float:
@@ -40,14 +49,15 @@ def count_impossible(data: AuditData, checked: Iterable[BrokenRule]) -> Impossib
 
     rules: dict[str, BrokenRule] = {}
     for rule in checked:
-        # A rule may be checked in several ways, as on exact values and on bins.
+        # One rule may be checked twice, on exact values and on bins. A row breaks it if it fails either check.
         same = rules.get(rule.rule, rule)
         rules[rule.rule] = rule._replace(written=rule.written | same.written, real=rule.real | same.real)
     for rule in rules.values():
         rows, expected = int(rule.written[protected].sum()), real_share(rule.real)
-        # Of all the breaks, written and real, are too many on the written side?
+        # If written and real rows broke the rule at the same rate, the breaks would be divided between them in
+        # proportion to their numbers of rows. A binomial test asks whether the written rows have too many.
         breaks = rows + round(expected * len(protected))
-        if binom.sf(rows - 1, breaks, protected.sum() / (protected.sum() + len(protected))) < _LUCK:
+        if binom.sf(rows - 1, breaks, protected.sum() / (protected.sum() + len(protected))) < _SIGNIFICANCE:
             counts.append(
                 RuleCount(rule.rule, list(rule.columns), rows, share(rule.written, protected), expected)
             )

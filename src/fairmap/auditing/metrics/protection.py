@@ -1,4 +1,4 @@
-"""How well the group can be guessed, from the mapped columns and from the whole file, and through which columns."""
+"""Measure how well the group can be guessed: from the mapped columns, from the whole file, and from each column."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,43 +15,49 @@ from fairmap.auditing.metrics.estimates import Estimate
 from fairmap.auditing.metrics.exposure import Exposure
 from fairmap.randomness import value_keys
 
-_Z_STRICT = 3.5  # a table is withheld on this interval, so a false alarm must be very rare
+# The half-width of the interval of `Protection.gain`, in standard errors. An audit fails a table whose interval lies
+# wholly below zero, so a false alarm must be very rare.
+_Z_STRICT = 3.5
 
 
 @dataclass(frozen=True)
 class Leak:
-    """What one column gives away by itself."""
+    """How much one column reveals about the group by itself."""
 
     column: str
-    role: str
-    before: float | None
-    after: float | None
-    through: str  # "value", or a kind of sign
+    role: str  # "mapped", or the role of a carried column
+    before: float | None  # the balanced error of a guess from the original column
+    after: float | None  # the balanced error of a guess from the written column
+    through: str  # what reveals most: "value", or the kind of an attacker feature
 
 
 @dataclass(frozen=True)
 class Protection:
-    chance: float
-    before: Attack
-    after: Attack | None  # the `rc` view of Fair Mapping: the table as mapped
-    after_og: Attack | None  # with the privileged rows as they were
-    gain: Estimate | None  # in balanced error, paired by row, within `_Z_STRICT` standard errors
-    whole_file: Attack  # with the carried columns and the row order
-    columns: list[Leak]
+    """The results of all the attacks on a table."""
+
+    chance: float  # the balanced error of a random guess
+    before: Attack  # on the original columns
+    after: Attack | None  # on the mapped columns, which is the "rc" view of Fair Mapping
+    after_og: Attack | None  # on mapped protected rows and original privileged rows, which is its "og" view
+    # The balanced error after mapping minus that before. The interval is paired by row, and `_Z_STRICT` sets its width.
+    gain: Estimate | None
+    whole_file: Attack  # on the written columns together with the carried columns and the row order
+    columns: list[Leak]  # each mapped column, with the most revealing first
     carried: list[Leak]
-    twins: int  # rows with an exact copy in another group
-    collapsed: bool  # far fewer different rows are left
+    twins: int  # the written rows that equal a row of another group
+    collapsed: bool  # whether mapping left only one distinct row, or at most a tenth as many as before
 
 
 class ColumnAttacks(NamedTuple):
-    """The two views of Fair Mapping."""
+    """The attacks on the two views that the Fair Mapping paper calls "rc" and "og"."""
 
-    rc: Attack  # the columns as they are written
-    guesses: Ints  # of that attack
-    og: Attack | None  # with the privileged rows as they were
+    rc: Attack  # on the columns as they are written
+    guesses: Ints  # that attack's guess at each row's group
+    og: Attack | None  # on mapped protected rows and original privileged rows
 
 
 def attack_columns(data: AuditData, attackers: Sequence[str]) -> ColumnAttacks:
+    """Attack both views. If no privileged row changed, the views are the same, and one attack serves for both."""
     rc, guesses = attack(data, data.written, attackers)
     if data.after_og is None:
         return ColumnAttacks(rc, guesses, None)
@@ -66,20 +72,32 @@ def measure_protection(
     file: AuditData,
     exposure: Exposure | None,
 ) -> Protection:
-    """`file` holds the rows of the written file, and `exposure` what has been found in it already."""
+    """Attack the original columns, each single column and the whole file, and collect the results.
+
+    `written` has the attacks that were already made on the written columns of `data`. `file` has the rows of the whole
+    written file, and is `data` itself unless that has only held-out rows. `exposure` has the gate's attack on the file,
+    if there was one, so that it need not be repeated.
+    """
     before, after, gain = written.rc, None, None
     if data.after is not None:
-        (before, guesses), after = attack(data, data.before, attackers), written.rc
+        before, guesses = attack(data, data.before, attackers)
+        after = written.rc
         gain = _gain(data, guesses, written.guesses, after.ber.value - before.ber.value)
 
-    alone = {name: _alone(data, data.before, name) for name in data.before.names}
-    now = {name: _alone(data, data.written, name) for name in data.written.names} if after else {}
-    was, is_now = ({name: ber for name, (ber, _) in found.items()} for found in (alone, now))
+    leaks_before = {name: _column_leak(data, data.before, name) for name in data.before.names}
+    leaks_after = (
+        {name: _column_leak(data, data.written, name) for name in data.written.names} if after else {}
+    )
+    ber_before = {name: ber for name, (ber, _) in leaks_before.items()}
+    ber_after = {name: ber for name, (ber, _) in leaks_after.items()}
     columns = [
-        Leak(name, "mapped", was.get(name), is_now.get(name), how) for name, (_, how) in (alone | now).items()
+        Leak(name, "mapped", ber_before.get(name), ber_after.get(name), through)
+        for name, (_, through) in (leaks_before | leaks_after).items()
     ]
     columns.sort(key=lambda leak: min(ber for ber in (leak.before, leak.after) if ber is not None))
-    carried = [Leak(name, role, None, *_alone(file, file.carried, name)) for name, role in file.roles.items()]
+    carried = [
+        Leak(name, role, None, *_column_leak(file, file.carried, name)) for name, role in file.roles.items()
+    ]
     distinct = [len(np.unique(value_keys(view.values))) for view in (data.before, data.written)]
     collapsed = distinct[0] > 1 and distinct[1] <= max(distinct[0] / 10, 1)
     return Protection(
@@ -99,26 +117,32 @@ def measure_protection(
 def _attack_file(
     file: AuditData, attackers: Sequence[str], on_columns: Attack | None, exposure: Exposure | None
 ) -> Attack:
-    """The strongest attack on the whole file, counting those that were already made on parts of it."""
-    whole, attacks, covered = file.written.beside(file.carried), [], None
+    """Return the strongest attack on the whole file.
+
+    The attacks that were already made on parts of it, `on_columns` and that of `exposure`, count too. A new attack is
+    made only if they did not cover every column.
+    """
+    whole = file.written.beside(file.carried)
+    attacks, covered = [], None
     if on_columns:
         attacks, covered = [on_columns], file.written.names
     if exposure:
         attacks, covered = [*attacks, exposure.attack], exposure.columns
     if covered is None or set(covered) != set(whole.names):
-        # "traces" has trees on the values too.
-        attacks.append(
-            attack(file, whole, [a for a in attackers if a != "trees" or "traces" not in attackers])[0]
-        )
-        if file.carried.names:  # among many idle columns a model can miss what the few carried ones show
-            attacks.append(
-                attack(file, file.carried, [a for a in attackers if a != "traces"] or attackers)[0]
-            )
+        # "traces" already trains trees on the values, so a separate "trees" attacker would only repeat that.
+        panel = [name for name in attackers if name != "trees" or "traces" not in attackers]
+        attacks.append(attack(file, whole, panel)[0])
+        if file.carried.names:
+            # Among many uninformative columns, a model can miss what the few carried ones reveal.
+            panel = [name for name in attackers if name != "traces"]
+            attacks.append(attack(file, file.carried, panel or attackers)[0])
     return strongest(attacks)
 
 
 def _gain(data: AuditData, before: Ints, after: Ints, value: float) -> Estimate:
-    changes, variances = (before == data.groups).astype(float) - (after == data.groups), []
+    """Return `value`, the change in balanced error, with a paired interval from the guesses `before` and `after`."""
+    changes = (before == data.groups).astype(float) - (after == data.groups)
+    variances = []
     for rows in (data.groups == group for group in np.unique(data.groups[data.judged])):
         shares = data.weights[rows] / data.weights[rows].sum()
         by_person = np.bincount(data.original.people[rows], shares * (changes[rows] - shares @ changes[rows]))
@@ -126,23 +150,36 @@ def _gain(data: AuditData, before: Ints, after: Ints, value: float) -> Estimate:
     return Estimate.around(value, _Z_STRICT * sum(variances) ** 0.5 / len(variances), least=-1)
 
 
-def _alone(data: AuditData, view: View, name: str) -> tuple[float, str]:
-    def error(sign: Feature) -> float:
+def _column_leak(data: AuditData, view: View, name: str) -> tuple[float, str]:
+    """Return the lowest balanced error of a guess from one column, and the kind of feature that reaches it.
+
+    The column's value and each of its attacker features are tried separately. The kind is "value" for the value.
+    """
+
+    def error(feature: Feature) -> float:
         guessed = predictions_by_count(
-            sign.values, data.groups, data.folds_for(view), data.weights, categorical=not sign.ordered
+            feature.values, data.groups, data.folds_for(view), data.weights, categorical=not feature.ordered
         )
         return min(data.balanced_error(guessed), data.chance)
 
     by_value = error(view.value_features[view.names.index(name)])
-    signs = [sign for sign in view.reader.within([name]) if differs(sign.values[1:], sign.values[:-1]).any()]
-    by_sign, kind = min(
-        ((error(sign), sign.kind) for sign in signs), key=lambda found: found[0], default=(1, "")
+    varying = [
+        feature
+        for feature in view.reader.within([name])
+        if differs(feature.values[1:], feature.values[:-1]).any()
+    ]
+    by_feature, kind = min(
+        ((error(feature), feature.kind) for feature in varying), key=lambda pair: pair[0], default=(1, "")
     )
-    # The best of many signs is a little lucky.
-    return (by_sign, kind) if by_sign < by_value - 1 / len(data.groups) ** 0.5 else (by_value, "value")
+    # The best of many features looks a little better than it is, so it must beat the value by 1 / sqrt(n_rows).
+    if by_feature < by_value - 1 / len(data.groups) ** 0.5:
+        return by_feature, kind
+    return by_value, "value"
 
 
 def _twins(data: AuditData) -> int:
-    rows, size = np.unique(value_keys(data.written.values), return_inverse=True)[1], data.groups.max() + 1
+    """Count the written rows that equal a row of another group."""
+    rows = np.unique(value_keys(data.written.values), return_inverse=True)[1]
+    size = data.groups.max() + 1
     pairs = np.unique(rows * size + data.groups)
     return int((np.bincount(pairs // size) > 1)[rows].sum())

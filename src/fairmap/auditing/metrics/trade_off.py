@@ -1,4 +1,4 @@
-"""Protection against cost as the amount of repair grows."""
+"""The trade-off between protection and cost, as the amount of repair grows from none to full."""
 
 from dataclasses import dataclass
 
@@ -14,29 +14,37 @@ from fairmap.transport.partial import PARTIALS, PartialRepair
 from fairmap.transport.step import Batch
 
 _AMOUNTS = (0.0, 0.25, 0.5, 0.75, 1.0)
-_MOST_CELLS = 80_000  # for each of eight attacks
+# The sample has about this many values (rows times columns). It is small because eight attacks are made on it.
+_MOST_VALUES = 80_000
 
 
 @dataclass(frozen=True)
 class Point:
-    partial: str
+    """The figures for one kind and amount of partial repair."""
+
+    partial: str  # the kind of partial repair
     amount: float
-    ber: float  # of the trees alone, on a smaller sample than the headline's
-    moved_protected: float
-    accuracy: float | None  # of a model of the original table
-    parity_gap: float | None
+    ber: float  # the mirrored balanced error of the "trees" attacker, on a smaller sample than the headline's
+    moved_protected: float  # the mean distance that a protected row's value moved
+    accuracy: float | None  # of the model that was trained on the original table, given these rows
+    parity_gap: float | None  # of the same model
 
 
 def measure_trade_off(data: AuditData, repaired: Floats, downstream: DownstreamModel | None) -> list[Point]:
-    before, variables, ideal = data.before.values, data.original.variables, data.chance
-    rows = slice(None, None, len(before) // max(_MOST_CELLS // before.shape[1], 2000) + 1)
+    """Return a point for each kind and amount of partial repair.
+
+    `repaired` has the fully repaired rows, with shape (n_rows, n_columns). The partial repairs are made from those and
+    the original rows, so the map itself is not needed.
+    """
+    before, variables, chance = data.before.values, data.original.variables, data.chance
+    rows = slice(None, None, len(before) // max(_MOST_VALUES // before.shape[1], 2000) + 1)
     groups = data.groups[rows]
     batch = Batch(variables, before, repaired, data.groups, RowGenerator.numbered(0, len(before)))
     figures: dict[tuple[float, str], tuple[float, float, float | None, float | None]] = {}
     points = []
     for partial in PARTIALS:
         for amount in _AMOUNTS:
-            # At either end the two kinds of repair are the same.
+            # At amounts 0 and 1, both kinds of partial repair give the same rows, so those are measured only once.
             if (key := (amount, partial if 0 < amount < 1 else "")) not in figures:
                 values = PartialRepair(amount, partial).apply(batch) if amount else before
                 guessed = out_of_fold_predictions(
@@ -50,7 +58,7 @@ def measure_trade_off(data: AuditData, repaired: Floats, downstream: DownstreamM
                 rates = downstream.rates(values) if downstream else None
                 moved = distances(variables, before, values).mean(axis=1)
                 figures[key] = (
-                    ideal - abs(ideal - data.balanced_error(guessed, rows)),
+                    chance - abs(chance - data.balanced_error(guessed, rows)),
                     float(np.average(moved[data.protected], weights=data.weights[data.protected])),
                     rates.accuracy.value if rates and rates.accuracy else None,
                     rates.parity_gap.value if rates and rates.parity_gap else None,

@@ -1,4 +1,9 @@
-"""Fairness and utility of a model's decisions, in the three use cases of Fair Mapping (its Table 3)."""
+"""The fairness and accuracy of a model's decisions, in the three use cases of Table 3 of the Fair Mapping paper.
+
+- Data publishing: the model is trained on mapped rows, and decides on mapped rows.
+- Fair classification: the model is trained on mapped rows, and decides on original rows.
+- Local sanitisation: the model is trained on original rows, and decides on mapped rows.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,41 +16,47 @@ from fairmap.auditing.data import AuditData
 from fairmap.auditing.metrics.decisions import Rates, rates
 from fairmap.auditing.metrics.estimates import top_share
 
-#: Given the mapped columns of all the audited rows, scores some of them. Over a half is favourable.
+#: A fitted model. It takes the values of all audited rows, with shape (n_rows, n_columns), and a mask of the rows to
+#: score, and returns those rows' scores. Unless a share to approve is set, a score over 0.5 is favourable.
 Decide = Callable[[Floats, Mask], Floats]
-#: Given those columns, the rows to learn from and which of all the rows are favourable, fits a model.
+#: Fits a model. It takes the same values, a mask of the training rows, and a mask of the rows with a favourable label.
 Learner = Callable[[Floats, Mask, Mask], Decide]
-_NEAR_COPY = 0.05  # balanced error in guessing the label
+# A column is a near-copy of the label if it predicts the label by itself with a balanced error under this.
+_NEAR_COPY = 0.05
 
 
 @dataclass(frozen=True)
 class UseCase:
+    """The decisions in one use case, on one view of the mapped table."""
+
     name: str
-    view: str  # "rc": as mapped; "og": with the privileged rows as they were
+    view: str  # "rc" if all rows are as mapped, or "og" if the privileged rows are the original ones
     rates: Rates
 
 
 @dataclass(frozen=True)
 class Flips:
-    """What mapping does to one group under a model of the original table."""
+    """How mapping changes one group's decisions, under the model that was trained on the original table."""
 
     group: str
     rows: int
-    better: int
-    worse: int
-    unstable: int | None  # differ under another random draw of the map
+    better: int  # the rows whose decision becomes favourable
+    worse: int  # the rows whose decision becomes unfavourable
+    unstable: int | None  # the rows whose decision changes with the map's random seed; None without the map
 
 
 @dataclass(frozen=True)
 class Fairness:
-    baseline: Rates
+    """The decisions of the downstream model, before mapping and in each use case."""
+
+    baseline: Rates  # of the model that is trained on original rows, and decides on original rows
     use_cases: list[UseCase]
     flips: list[Flips]
-    near_copies_of_label: list[str]
+    near_copies_of_label: list[str]  # the columns that nearly repeat the label, and so inflate the accuracy
 
 
 class DownstreamModel:
-    """Models trained on one table, each of which decides only on the fold that it did not see."""
+    """A cross-validated model of the label. Each row is decided by a model that was not trained on its fold."""
 
     def __init__(
         self,
@@ -56,6 +67,7 @@ class DownstreamModel:
         approve: float | None,
         donor_folds: Ints | None = None,
     ) -> None:
+        """Train a model for each fold on `values`, with shape (n_rows, n_columns), and `label`, of 1, 0 or NaN."""
         self.data, self.approve = data, approve
         self.models = [
             (learner(values, fit & ~np.isnan(label), label == 1), held)
@@ -63,6 +75,7 @@ class DownstreamModel:
         ]
 
     def decide(self, values: Floats) -> Mask:
+        """Return which rows of `values` get a favourable decision. They may be any version of the audited rows."""
         scores = np.zeros(len(values))
         for decide, held in self.models:
             scores[held] = decide(values, held)
@@ -73,9 +86,10 @@ class DownstreamModel:
 
 
 def rates_in(data: AuditData, decisions: Mask) -> Rates:
-    """Against the original labels, on the rows that have one."""
+    """Measure the audited rows' `decisions` against the original labels, on the rows that have a label."""
     label = np.asarray(data.original.label)
-    known, names = ~np.isnan(label), data.original.group_names
+    known = ~np.isnan(label)
+    names = data.original.group_names
     return rates(
         decisions[known],
         label[known] == 1,
@@ -89,11 +103,18 @@ def rates_in(data: AuditData, decisions: Mask) -> Rates:
 def measure_fairness(
     data: AuditData, outcome: Floats, original: DownstreamModel, learner: Learner, redrawn: Floats | None
 ) -> Fairness:
-    before, cases, flips = data.before.values, [], []
+    """Measure the decisions before mapping and in each use case, and count the decisions that mapping changes.
+
+    `outcome` is the original label, as 1, 0 or NaN, and `original` is the model that was trained on the original rows.
+    `redrawn` has the rows as mapped with another seed. There are no use cases or flips unless there is a mapped table
+    with the same columns.
+    """
+    before = data.before.values
+    cases, flips = [], []
     if data.after is not None and data.paired:
         after = data.after.values
         views = {"rc": after, "og": np.where(data.protected[:, None], after, before)}
-        # A model of the mapped table learns the labels that were written with it, where those can be read.
+        # A model of the mapped table is trained on that table's own labels, if it has any that can be read.
         written = (
             outcome
             if data.written_label is None or np.isnan(data.written_label).all()
@@ -110,17 +131,19 @@ def measure_fairness(
                 UseCase("fair classification", view, retrained.rates(before)),
                 UseCase("local sanitisation", view, original.rates(values)),
             ]
-        was, now = original.decide(before), original.decide(after)
-        again = None if redrawn is None else original.decide(redrawn)
+        decided_before, decided_after = original.decide(before), original.decide(after)
+        decided_redrawn = None if redrawn is None else original.decide(redrawn)
         for g, name in enumerate(data.original.group_names):
             members = data.groups == g
-            unstable = None if again is None else int((again != now)[members].sum())
+            unstable = (
+                None if decided_redrawn is None else int((decided_redrawn != decided_after)[members].sum())
+            )
             flips.append(
                 Flips(
                     name,
                     int(members.sum()),
-                    int((now > was)[members].sum()),
-                    int((now < was)[members].sum()),
+                    int((decided_after > decided_before)[members].sum()),
+                    int((decided_after < decided_before)[members].sum()),
                     unstable,
                 )
             )
@@ -130,6 +153,11 @@ def measure_fairness(
 
 
 def _near_copies(data: AuditData, known: Mask, truth: Mask) -> list[str]:
+    """Return the columns that predict the label almost perfectly by themselves.
+
+    `known` marks the rows that have a label, and `truth` those whose label is favourable. Nothing is returned if either
+    outcome has under ten rows.
+    """
     labels, folds = truth[known].astype(int), data.folds[known]
     if np.bincount(labels, minlength=2).min() < 10:
         return []
