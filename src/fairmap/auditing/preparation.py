@@ -1,4 +1,11 @@
-"""Turn an original table, and perhaps a mapped one, into the arrays that are audited."""
+"""Turn an original table, and its mapped version if there is one, into the arrays that are audited.
+
+Three nested sets of rows appear here:
+
+- The paired rows are those that are in both tables.
+- The compared rows are a sample of those, from which the attacker learns what real rows are like.
+- The audited rows are a smaller sample, on which attackers and models are trained and scored.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -34,28 +41,36 @@ from fairmap.table.table import Table
 from fairmap.table.text.words import word_key
 from fairmap.table.weights import weights_of
 
-# Attackers' time grows with the audited cells. The rows that those are compared with cost less.
-_MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 24_000, 600_000, 3000
-_COMPARED_FOR_EACH = 2.5  # real rows for each audited one
-#: With fewer, the share of a group that is guessed right is not known to within 0.18.
+# The attackers' time grows with rows times columns, so the audited sample has about this many values.
+_MOST_VALUES = 600_000
+# However narrow the table is, the sample has no more than about this many rows.
+_MOST_ROWS = 24_000
+# However wide the table is, the sample is not cut to fewer rows than this.
+_FEWEST_ROWS = 3000
+# The number of compared rows for each audited row. A row that is only compared with takes much less time.
+_COMPARED_PER_AUDITED = 2.5
+#: Attackers are scored on groups of at least this many rows. With fewer, the 95% margin of error on the share that is
+#: guessed right can exceed 0.18.
 FEWEST_JUDGED_ROWS = 30
-_LEAST_JUDGED_SHARE = 0.05  # in a short table every group is small, and is judged all the same
+# A group with at least this share of the rows is scored too, because in a short table every group is small.
+_LEAST_JUDGED_SHARE = 0.05
 
 
 @dataclass(frozen=True)
 class Tables:
+    """The tables to audit, with what is known about how the mapped one was made."""
+
     original: Table
-    mapped: Table | None
+    mapped: Table | None  # None to audit the original alone
     roles: Roles
     groups: Groups
-    columns: Sequence[Column] | None = None  # those that the map reads, where it is at hand
-    positions: Ints | None = None  # of the written rows in their file; None if they are shuffled
-    # For each of the original's rows, which of several maps held it out; -1 for a row that is not to be audited.
+    columns: Sequence[Column] | None = None  # the columns that the map reads, if the map is known
+    positions: Ints | None = None  # each written row's position in its file; None if the rows are shuffled
+    # For each original row, the number of the map that held it out of its fit, or -1 if it must not be audited.
     held_out_by: Ints | None = None
-    weights: Floats | None = None  # the rows that each stands for, where the original is a sample
-    are_copies: bool = (
-        False  # every written row is known to be a real one, if perhaps from outside the sample
-    )
+    weights: Floats | None = None  # if the original is a sample, how many rows each of its rows stands for
+    # Whether every written row is known to be a copy of a real row, which may be one from outside the sample.
+    are_copies: bool = False
 
     @property
     def written(self) -> Table:
@@ -63,156 +78,352 @@ class Tables:
 
     @cached_property
     def row_weights(self) -> Floats:
-        """Those times the survey's own."""
+        """Each original row's sampling weight times its survey weight."""
         return weights_of(self.original, self.roles) * (1 if self.weights is None else self.weights)
 
 
 @dataclass(frozen=True)
 class Prepared:
+    """The arrays to audit, with what is needed to trace them back to the tables."""
+
     data: AuditData
-    before: Columns
-    rows: Ints  # the audited rows' places in the original
-    partners: Ints  # and in the mapped table
-    real_privileged: Keys  # of all the original's privileged rows
-    labels_changed: float | None
-    order_reveals: bool
+    before: Columns  # the original's columns that a map may change, at all its rows
+    rows: Ints  # the audited rows' indices in the original
+    partners: Ints  # the same rows' indices in the written table
+    real_privileged: Keys  # a hash of each privileged row of the original, whether it is audited or not
+    labels_changed: (
+        float | None
+    )  # the share of labels that differ; None unless the mapped table has the label
+    order_reveals: bool  # whether the order of the written rows reveals the group
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Some rows that are in both tables. Every array has one entry for each of them."""
+
+    original: Ints  # the index in the original
+    written: Ints  # the index in the written table
+    groups: Ints
+    people: Ints
+    held_out_by: Ints  # as in `Tables`, or 0 throughout if that has none
+
+    def __getitem__(self, selection: Ints | Mask) -> "_Rows":
+        return _Rows(
+            self.original[selection],
+            self.written[selection],
+            self.groups[selection],
+            self.people[selection],
+            self.held_out_by[selection],
+        )
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """The compared rows, and the audited rows among them."""
+
+    compared: _Rows
+    compared_indices: Ints  # of the compared rows among the paired rows
+    audited: _Rows
+    audited_indices: Ints  # of the audited rows among the compared rows
+    weights: Floats  # for each audited row, how many rows of its group it stands for, times its own weight
+
+
+@dataclass(frozen=True)
+class _ParsedTables:
+    """The columns of both tables, parsed at all their rows."""
+
+    before: Columns  # the original's columns that a map may change
+    after: Columns  # the mapped columns; the same as `before` if there is no mapped table
+    carried: Columns  # the written table's other columns
+    carried_roles: dict[str, str]
+    same_columns: bool  # whether `after` has the columns of `before`, parsed in the same way
 
 
 def prepare(tables: Tables) -> Prepared:
-    original, mapped, roles, positions = tables.original, tables.mapped, tables.roles, tables.positions
-    written = tables.written
-    rows, partners = pair_rows(original, written, roles.id if mapped is not None else None)
-    members, people = tables.groups.assign(original), people_of(original, roles)
-    maps = np.zeros(len(original), int) if tables.held_out_by is None else tables.held_out_by
-    offered = (maps[rows] >= 0) & (tables.row_weights[rows] > 0)
-    if offered.sum() < 2 * FOLDS or len(np.unique(members[rows[offered]] > 0)) < 2:
-        raise FairmapError(
-            f"An audit needs {2 * FOLDS} rows or more, both privileged and not. It has {offered.sum()}."
-        )
-    reveals = positions is not None and order_reveals(positions[partners], members[rows])
+    """Pair the rows of the two tables, parse their columns, draw a sample, and assign it to folds.
 
-    unmapped = replace(roles, map_label=False, keep=roles.keep + roles.fixed)
-    columns = tables.columns or learn_columns(original, unmapped, copies=written.header.labels)[0]
-    before = {c.name: ParsedColumn.read(original, c) for c in columns if c.name not in unmapped.carried}
-    with quietly():
-        after, paired = (
-            (before, True) if mapped is None else mapped_columns(original, mapped, before, unmapped)
-        )
-        carried_as = carried_roles(written, list(after), roles, is_raw=mapped is None)
-        carried = {name: ParsedColumn.learn(written, name, roles) for name in carried_as}
+    The arrays of the result's `data` have one row for each audited row. Raises `FairmapError` if the rows cannot be
+    paired, or if there are too few rows or people to audit.
+    """
+    paired, all_groups = _paired_rows(tables)
+    eligible = _eligible_rows(tables, paired)
+    positions = tables.positions
+    reveals = positions is not None and order_reveals(positions[paired.written], paired.groups)
 
-    every_row, copies = _matrix(before, len(original)), None
-    if mapped is not None and paired:
-        copies = Copies.find(
-            every_row[rows], _matrix(after, len(mapped))[partners], is_known=tables.are_copies
-        )
-    compared, audited, weights = _sample(people[rows], members[rows], offered, len(before))
-    rows, partners, compared_places = rows[compared], partners[compared], np.flatnonzero(compared)
-    compared_people = pd.factorize(people[rows])[0]
-    others = Comparison(compared_people, audited, owners=compared_people)
-    is_linked = any(_same_partition(written.cells(name).index[partners], others.people) for name in carried)
+    parsed = _parse_tables(tables)
+    original_values = _matrix(parsed.before, len(tables.original))
+    copies = _find_copies(tables, parsed, paired, original_values)
+    sample = _draw_sample(tables, paired, eligible, len(parsed.before))
+    audited = sample.audited
 
-    def facts(columns: Columns, places: Ints, real: Columns) -> Facts:
-        found: Facts = {}
-        for name, parsed in columns.items():
-            found |= parsed.facts(places, real[name].words)
-        return found | (
-            person_facts(found, others.people) if is_linked and has_repeats(others.people) else {}
-        )
+    original_reader, written_reader = _feature_readers(tables, parsed, sample, copies)
+    before = view_of(parsed.before, audited.original, original_reader)
+    after = None if tables.mapped is None else view_of(parsed.after, audited.written, written_reader)
+    carried, roles = _carried_view(tables, parsed, audited, written_reader)
 
-    # Where a written column has no original, it is all that an attacker can know of real rows.
-    originals = {name: found for name in carried if (found := counterpart(original, carried[name]))} | before
-    news = {name: parsed for name, parsed in carried.items() if name not in originals}
-    real = RealRows(
-        lambda: facts(originals, rows, originals) | facts(news, partners, news),
-        others,
-        [*before, *roles.fixed],
+    folds, mapped_folds = _folds(audited)
+    outcome = outcome_of(tables.original, tables.roles)
+    written_label, labels_changed = _written_label(tables, parsed, sample, outcome)
+    data = AuditData(
+        original=_dataset(tables, before, sample, outcome),
+        folds=folds,
+        mapped_folds=mapped_folds,
+        donor_folds=_donor_folds(copies, sample, folds),
+        before=before,
+        after=after,
+        after_og=_with_original_privileged(before, after, sample) if after and parsed.same_columns else None,
+        carried=carried,
+        roles=roles,
+        written_label=written_label,
+        amounts=_numeric_label(tables, parsed, audited),
+        judged=_judged(tables.groups, audited.groups),
+        respelled=_respelled(parsed, audited),
     )
-    places, written_columns = None if positions is None else positions[partners], after | carried
-    if mapped is None:
-        reader = FeatureReader(real, None, places)
-    elif paired:
-        owners = copies.owners(compared_people, compared_places) if copies else None
+    real_privileged = value_keys(original_values[all_groups == 0])
+    return Prepared(
+        data, parsed.before, audited.original, audited.written, real_privileged, labels_changed, reveals
+    )
+
+
+def _paired_rows(tables: Tables) -> tuple[_Rows, Ints]:
+    """Return the rows that are in both tables, and the group of every row of the original."""
+    original = tables.original
+    key = None if tables.mapped is None else tables.roles.id
+    rows, partners = pair_rows(original, tables.written, key)
+    groups = tables.groups.assign(original)
+    people = people_of(original, tables.roles)
+    held_out_by = np.zeros(len(original), int) if tables.held_out_by is None else tables.held_out_by
+    return _Rows(rows, partners, groups[rows], people[rows], held_out_by[rows]), groups
+
+
+def _eligible_rows(tables: Tables, paired: _Rows) -> Mask:
+    """Return which paired rows may be audited, or raise an error if they are too few."""
+    eligible = (paired.held_out_by >= 0) & (tables.row_weights[paired.original] > 0)
+    n_protected = np.count_nonzero(paired.groups[eligible] > 0)
+    n_privileged = eligible.sum() - n_protected
+    if eligible.sum() < 2 * FOLDS or not n_protected or not n_privileged:
+        raise FairmapError(
+            f"An audit needs at least {2 * FOLDS} rows, with both privileged and protected rows among them. Here "
+            f"there are {n_privileged:,} privileged and {n_protected:,} protected rows to audit. Use a larger "
+            "table, or check `sensitive` and `privileged`."
+        )
+    return eligible
+
+
+def _parse_tables(tables: Tables) -> _ParsedTables:
+    """Parse the columns of both tables, and sort the written ones into mapped and carried columns."""
+    original, mapped, written, roles = tables.original, tables.mapped, tables.written, tables.roles
+    # The audit treats the label and the fixed columns as carried, whether or not the map read them.
+    audit_roles = replace(roles, map_label=False, keep=roles.keep + roles.fixed)
+    columns = tables.columns or learn_columns(original, audit_roles, copies=written.header.labels)[0]
+    before = {
+        column.name: ParsedColumn.read(original, column)
+        for column in columns
+        if column.name not in audit_roles.carried
+    }
+    with quietly():
+        if mapped is None:
+            after, same_columns = before, True
+        else:
+            after, same_columns = mapped_columns(original, mapped, before, audit_roles)
+        role_by_name = carried_roles(written, list(after), roles, is_raw=mapped is None)
+        carried = {name: ParsedColumn.learn(written, name, roles) for name in role_by_name}
+    return _ParsedTables(before, after, carried, role_by_name, same_columns)
+
+
+def _find_copies(
+    tables: Tables, parsed: _ParsedTables, paired: _Rows, original_values: Floats
+) -> Copies | None:
+    """Link the paired rows to their donors, or return None if the mapped rows are not copies of real ones."""
+    if tables.mapped is None or not parsed.same_columns:
+        return None
+    written_values = _matrix(parsed.after, len(tables.mapped))
+    return Copies.find(
+        original_values[paired.original], written_values[paired.written], is_known=tables.are_copies
+    )
+
+
+def _draw_sample(tables: Tables, paired: _Rows, eligible: Mask, n_columns: int) -> _Sample:
+    """Draw the audited rows from the `eligible` ones, and the compared rows from all the paired ones.
+
+    A person's rows are drawn together, and small groups are oversampled. The weights correct for that.
+    """
+    most_rows = int(np.clip(_MOST_VALUES // max(n_columns, 1), _FEWEST_ROWS, _MOST_ROWS))
+    draws = RowGenerator.keyed(1, paired.people.astype(np.uint64)).uniform()
+    is_audited = eligible.copy()
+    is_audited[eligible] = chosen(draws[eligible], paired.groups[eligible], most_rows)
+    is_compared = is_audited | chosen(draws, paired.groups, int(_COMPARED_PER_AUDITED * most_rows))
+    audited = paired[is_audited]
+    sampling_weights = stratum_weights(audited.groups, pd.Series(paired.groups[eligible]).value_counts())
+    return _Sample(
+        compared=paired[is_compared],
+        compared_indices=np.flatnonzero(is_compared),
+        audited=audited,
+        audited_indices=np.flatnonzero(is_audited[is_compared]),
+        weights=sampling_weights * tables.row_weights[audited.original],
+    )
+
+
+def _feature_readers(
+    tables: Tables, parsed: _ParsedTables, sample: _Sample, copies: Copies | None
+) -> tuple[FeatureReader, FeatureReader]:
+    """Return the readers of attacker features for the original table and for the written table.
+
+    They are one and the same if there is no mapped table. No facts are computed until a reader is first used.
+    """
+    rows, partners = sample.compared.original, sample.compared.written
+    people = pd.factorize(sample.compared.people)[0]
+    others = Comparison(people, sample.audited_indices, owners=people)
+    # An attacker can compare a person's rows with each other only if a published column links them.
+    is_linked = any(
+        _same_partition(tables.written.cells(name).index[partners], people) for name in parsed.carried
+    )
+
+    def facts_of(columns: Columns, indices: Ints, real_columns: Columns) -> Facts:
+        facts: Facts = {}
+        for name, column in columns.items():
+            facts |= column.facts(indices, real_columns[name].words)
+        if is_linked and has_repeats(people):
+            facts |= person_facts(facts, people)
+        return facts
+
+    originals, added = _real_columns(tables.original, parsed)
+    real = RealRows(
+        lambda: facts_of(originals, rows, originals) | facts_of(added, partners, added),
+        others,
+        [*parsed.before, *tables.roles.fixed],
+    )
+    positions = None if tables.positions is None else tables.positions[partners]
+    if tables.mapped is None:
+        reader = FeatureReader(real, None, positions)
+        return reader, reader
+    written = parsed.after | parsed.carried
+    if parsed.same_columns:
+        owners = copies.owners(people, sample.compared_indices) if copies else None
         reader = FeatureReader(
-            real, lambda: facts(written_columns, partners, originals | news), places, owners
+            real, lambda: facts_of(written, partners, originals | added), positions, owners
         )
     else:
-        unpaired = RealRows(lambda: facts(written_columns, partners, written_columns), others, list(after))
-        reader = FeatureReader(unpaired, None, places)
+        # The original's rules do not apply to different columns, so the written rows are compared with each other.
+        stand_in = RealRows(lambda: facts_of(written, partners, written), others, list(parsed.after))
+        reader = FeatureReader(stand_in, None, positions)
+    return FeatureReader(real, None, None), reader
 
-    own_rows, own_partners, groups = rows[audited], partners[audited], members[rows[audited]]
-    was = view_of(before, own_rows, reader if mapped is None else FeatureReader(real, None, None))
-    now = None if mapped is None else view_of(after, own_partners, reader)
-    extras = view_of(carried, own_partners, reader, carried=True)
-    if places is not None:
-        extras = extras.beside(View([ROW_ORDER], 1.0 * places[audited, None], np.array([False]), reader))
-        carried_as[ROW_ORDER] = "order"
-    now_og = None
-    if now and paired:
-        values = np.where(groups[:, None] > 0, now.values, was.values)
-        now_og = replace(now, values=values, reader=reader.only_at(members[rows] > 0))
 
-    folds = stratified_group_folds(groups, np.random.default_rng(0), people[own_rows])
+def _real_columns(original: Table, parsed: _ParsedTables) -> tuple[Columns, Columns]:
+    """Return the columns from which an attacker learns what real rows are like, in two parts.
+
+    The first has the original's version of each mapped or carried column. The second has the carried columns that
+    have no such version, whose written values are all that an attacker can know about them.
+    """
+    originals: Columns = {}
+    for name, written in parsed.carried.items():
+        if column := counterpart(original, written):
+            originals[name] = column
+    originals |= parsed.before
+    return originals, {name: column for name, column in parsed.carried.items() if name not in originals}
+
+
+def _carried_view(
+    tables: Tables, parsed: _ParsedTables, audited: _Rows, reader: FeatureReader
+) -> tuple[View, dict[str, str]]:
+    """Return the carried columns and their roles. Unless the rows are shuffled, their order is one more column."""
+    view = view_of(parsed.carried, audited.written, reader, carried=True)
+    if tables.positions is None:
+        return view, parsed.carried_roles
+    order = View([ROW_ORDER], 1.0 * tables.positions[audited.written, None], np.array([False]), reader)
+    return view.beside(order), parsed.carried_roles | {ROW_ORDER: "order"}
+
+
+def _with_original_privileged(before: View, after: View, sample: _Sample) -> View:
+    """Return the view in which the protected rows are mapped, and the privileged rows are as in the original."""
+    values = np.where(sample.audited.groups[:, None] > 0, after.values, before.values)
+    return replace(after, values=values, reader=after.reader.only_at(sample.compared.groups > 0))
+
+
+def _folds(audited: _Rows) -> tuple[Ints, Ints]:
+    """Return the `folds` and the `mapped_folds` of `AuditData`. Both are stratified by group."""
+    folds = stratified_group_folds(audited.groups, np.random.default_rng(0), audited.people)
     if not np.ptp(folds):
-        raise FairmapError("The rows have too few different values of `id` to hold some out. Is it an id?")
-    strata = groups * FOLDS + maps[own_rows]
-    mapped_folds = FOLDS * maps[own_rows] + stratified_group_folds(
-        strata, np.random.default_rng(0), people[own_rows]
-    )
-    weights = weights * tables.row_weights[own_rows]
-    outcome, written_label, changed = outcome_of(original, roles), None, None
-    if mapped is not None and roles.label in carried:
-        old, new = (_label_keys(table, roles) for table in (original, mapped))
-        changed = float(np.average(old[own_rows] != new[own_partners], weights=weights))
-        if outcome is not None:
-            # A written label means what the same word means in the original.
-            meanings = pd.Series(outcome, old).groupby(level=0).first()
-            written_label = meanings.reindex(new[own_partners]).to_numpy()
-    amounts = None
-    if (
-        roles.favourable is None
-        and (amount := label_as_number(original, roles)) is not None
-        and len(np.unique(amount[~np.isnan(amount)])) > 2
-    ):
-        written_amount = label_as_number(written, roles) if roles.label in carried else None
-        amounts = (
-            amount[own_rows],
-            amount[own_rows] if written_amount is None else written_amount[own_partners],
+        raise FairmapError(
+            "The audited rows belong to too few people for cross-validation, which keeps each person's rows together "
+            f"(people found: {len(np.unique(audited.people)):,}). Check that `id` names a column that has a "
+            "different value for each person."
         )
-    dataset = Dataset(
-        _variables(was),
+    strata = audited.groups * FOLDS + audited.held_out_by
+    within_map = stratified_group_folds(strata, np.random.default_rng(0), audited.people)
+    return folds, FOLDS * audited.held_out_by + within_map
+
+
+def _donor_folds(copies: Copies | None, sample: _Sample, folds: Ints) -> Ints:
+    if copies is None:
+        return folds
+    return copies.donor_folds(folds, sample.audited.people, sample.compared_indices[sample.audited_indices])
+
+
+def _written_label(
+    tables: Tables, parsed: _ParsedTables, sample: _Sample, outcome: Floats | None
+) -> tuple[Floats | None, float | None]:
+    """Return the audited rows' labels in the mapped table, and the weighted share of them that changed.
+
+    `outcome` is the label of every original row, as 1, 0 or NaN, and the written labels are coded in the same way.
+    They are None if `outcome` is. Both results are None unless there is a mapped table with the label column.
+    """
+    if tables.mapped is None or tables.roles.label not in parsed.carried:
+        return None, None
+    original_keys = _label_keys(tables.original, tables.roles)
+    written_keys = _label_keys(tables.mapped, tables.roles)[sample.audited.written]
+    changed = float(
+        np.average(original_keys[sample.audited.original] != written_keys, weights=sample.weights)
+    )
+    if outcome is None:
+        return None, changed
+    # A written label means what the same text means in the original.
+    meanings = pd.Series(outcome, original_keys).groupby(level=0).first()
+    return meanings.reindex(written_keys).to_numpy(), changed
+
+
+def _numeric_label(tables: Tables, parsed: _ParsedTables, audited: _Rows) -> tuple[Floats, Floats] | None:
+    """Return the audited rows' original and written labels, or None unless the label is a quantity.
+
+    It is a quantity if it has more than two numeric values, and none was named as favourable. If the written table
+    has no such label, the original one is returned twice.
+    """
+    roles = tables.roles
+    if roles.favourable is not None:
+        return None
+    label = label_as_number(tables.original, roles)
+    if label is None or len(np.unique(label[~np.isnan(label)])) <= 2:
+        return None
+    written = label_as_number(tables.written, roles) if roles.label in parsed.carried else None
+    return label[audited.original], label[audited.original] if written is None else written[audited.written]
+
+
+def _dataset(tables: Tables, before: View, sample: _Sample, outcome: Floats | None) -> Dataset:
+    """Return the audited rows of the original as a `Dataset`. `outcome` is the label of every original row."""
+    audited = sample.audited
+    return Dataset(
+        _variables(before),
         tables.groups.names,
         tables.groups.shares,
-        was.values,
-        groups,
-        people[own_rows],
-        np.zeros(len(groups), int),
-        weights,
-        None if outcome is None else outcome[own_rows],
-    )
-    data = AuditData(
-        dataset,
-        folds,
-        mapped_folds,
-        copies.donor_folds(folds, people[own_rows], compared_places[audited]) if copies else folds,
-        was,
-        now,
-        now_og,
-        extras,
-        carried_as,
-        written_label,
-        amounts,
-        _judged(tables.groups, groups),
-        _respelled(before, own_rows, after, own_partners) if paired and before else False,
-    )
-    return Prepared(
-        data, before, own_rows, own_partners, value_keys(every_row[members == 0]), changed, reveals
+        before.values,
+        audited.groups,
+        audited.people,
+        np.zeros(len(audited.groups), int),
+        sample.weights,
+        None if outcome is None else outcome[audited.original],
     )
 
 
-def _respelled(before: Columns, rows: Ints, after: Columns, partners: Ints) -> Mask:
+def _respelled(parsed: _ParsedTables, audited: _Rows) -> Mask | bool:
+    """Return where the texts differ, with shape (n_audited, n_columns), or False if they cannot be compared."""
+    if not parsed.same_columns or not parsed.before:
+        return False
     return np.column_stack(
-        [differs(before[name].spellings[rows], after[name].spellings[partners]) for name in before]
+        [
+            differs(column.spellings[audited.original], parsed.after[name].spellings[audited.written])
+            for name, column in parsed.before.items()
+        ]
     )
 
 
@@ -220,21 +431,12 @@ def _matrix(columns: Columns, rows: int) -> Floats:
     return np.reshape([parsed.values for parsed in columns.values()], (len(columns), rows)).T
 
 
-def _sample(people: Ints, groups: Ints, offered: Mask, columns: int) -> tuple[Mask, Ints, Floats]:
-    """The rows to compare with, the audited ones' places among those, and how many offered rows each stands for."""
-    most = int(np.clip(_MOST_CELLS // max(columns, 1), _FEWEST_ROWS, _MOST_ROWS))
-    lots, audited = RowGenerator.keyed(1, people.astype(np.uint64)).uniform(), offered.copy()
-    audited[offered] = chosen(lots[offered], groups[offered], most)
-    compared = audited | chosen(lots, groups, int(_COMPARED_FOR_EACH * most))
-    return (
-        compared,
-        np.flatnonzero(audited[compared]),
-        stratum_weights(groups[audited], pd.Series(groups[offered]).value_counts()),
-    )
-
-
 def _judged(table_groups: Groups, groups: Ints) -> Mask:
-    """By the groups' sizes in the whole table, so that its held-out part is judged on the same groups."""
+    """Return the audited rows on which attackers are scored: those of the privileged group and of large groups.
+
+    Sizes are taken from the whole table, so that its held-out part is scored on the same groups. If no protected group
+    is large enough, all rows are scored.
+    """
     is_large = (np.array(table_groups.counts) >= FEWEST_JUDGED_ROWS) | (
         table_groups.shares >= _LEAST_JUDGED_SHARE
     )
@@ -243,16 +445,18 @@ def _judged(table_groups: Groups, groups: Ints) -> Mask:
 
 
 def _same_partition(first: Ints, second: Ints) -> bool:
+    """Return whether two arrays of codes group the rows in the same way."""
     return np.array_equal(pd.factorize(first)[0], pd.factorize(second)[0])
 
 
 def _label_keys(table: Table, roles: Roles) -> Objects:
+    """Return each row's label as text, with its case and spacing normalised."""
     cells = table.cells(str(roles.label))
     return np.array(list(map(word_key, cells.texts)), object)[cells.index]
 
 
 def _variables(view: View) -> list[Variable]:
-    """The columns as they are, with no constraint folded away: change is measured cell by cell."""
+    """Return a variable for each column. No constraint is applied, because the audit measures every column's change."""
     variables = []
     for j, (name, column) in enumerate(zip(view.names, view.values.T, strict=True)):
         places = next((k for k in range(12) if np.array_equal(column.round(k), column, equal_nan=True)), 15)
