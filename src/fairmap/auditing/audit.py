@@ -1,4 +1,4 @@
-"""One audit in progress. Each part is measured when it is first asked for, and once."""
+"""An audit in progress. Each part is measured the first time that it is asked for, and is then cached."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -28,33 +28,38 @@ from fairmap.randomness import Keys
 
 @dataclass(frozen=True)
 class Audit:
-    """A part that the tables at hand do not allow is None."""
+    """The inputs of an audit, with a property for each measurement.
+
+    A property is None if the inputs do not allow it to be measured. For example, `cost` needs a mapped table.
+    """
 
     data: AuditData
-    attackers: Sequence[str]
-    learner: Learner | None = None  # makes the downstream model
+    attackers: Sequence[str]  # keys of `MODELS`, or "traces"
+    learner: Learner | None = None  # fits the downstream model, which predicts the label
+    # A hash of each privileged row of the original, by which copies of those rows are recognised.
     real_privileged: Keys = field(default_factory=lambda: np.zeros(0, np.uint64))
-    # Where the map is at hand: the rows under its full repair, and under other draws.
-    repaired: Floats | None = None
-    redrawn: Floats | None = None
-    file: AuditData | None = None  # the rows of the written file, where `data` has only held-out ones
-    gate: Gate | None = None
-    # Where the map's training rows are at hand: models of the group that were fitted on them.
-    group_models: Sequence[Classifier] = ()
-    edited: tuple[Ints, Floats] | None = (
-        None  # a group for each row, and the row as it was mapped to that one
+    repaired: Floats | None = (
+        None  # if the map is known and is a partial repair, the rows under its full repair
     )
+    redrawn: Floats | None = None  # if the map is known, the rows as it maps them with another random seed
+    file: AuditData | None = None  # the rows of the whole written file, if `data` has only held-out rows
+    gate: Gate | None = None  # the test that the file must pass for `run` to publish it
+    # If the map's training rows are known, classifiers of the group that were trained on those rows.
+    group_models: Sequence[Classifier] = ()
+    # For a map that can target any group: a random group for each row, and the row as it is mapped to that group.
+    edited: tuple[Ints, Floats] | None = None
 
-    approve: float | None = None  # the share of people whom the audit's own models approve
-    breakdowns: Sequence[Breakdown] = ()  # of the audited rows
-    own_models: Sequence[OwnModel] = ()  # the user's: in the original, and perhaps in the mapped table
-    label_impact: Sequence[ImpactTable] = ()
-    proof: Certificate | None = None
-    shifts: list[Shift] | None = None  # since the map was fitted
+    approve: float | None = None  # the share of people whom the models that the audit trains should approve
+    breakdowns: Sequence[Breakdown] = ()  # the audited rows' categories, for the adverse-impact tables
+    # The user's own model: as the original table shows it, and then as the mapped table does if that differs.
+    own_models: Sequence[OwnModel] = ()
+    label_impact: Sequence[ImpactTable] = ()  # the adverse-impact tables of the original label
+    proof: Certificate | None = None  # the certificate, before it has been checked against the attackers
+    shifts: list[Shift] | None = None  # how the distributions have shifted since the map was fitted
 
     @property
     def mapped(self) -> Floats | None:
-        """The mapped rows, if they have the columns of `data.before`."""
+        """The mapped values, or None unless there is a mapped table with the same columns as `data.before`."""
         return self.data.after.values if self.data.after and self.data.paired else None
 
     @cached_property
@@ -63,11 +68,12 @@ class Audit:
 
     @cached_property
     def attacks(self) -> ColumnAttacks:
-        """On the columns as they are written."""
+        """The attacks on the mapped columns, or on the original ones if there is no mapped table."""
         return attack_columns(self.data, self.attackers)
 
     @cached_property
     def certificate(self) -> Certificate | None:
+        """The proof's certificate, which is withdrawn if an attacker beats its bound."""
         return self.proof.checked_against(self.attacks.rc) if self.proof and self.data.after else self.proof
 
     @cached_property
@@ -91,13 +97,14 @@ class Audit:
 
     @cached_property
     def labels(self) -> Rates | None:
+        """The fairness of the original labels, as if they were decisions."""
         return (
             None if self.data.original.label is None else rates_in(self.data, self.data.original.label == 1)
         )
 
     @cached_property
     def downstream(self) -> DownstreamModel | None:
-        """Fitted on the original rows, out of fold."""
+        """The model that predicts the label, trained out of fold on the original rows."""
         if (label := self.data.original.label) is None or self.learner is None:
             return None
         return DownstreamModel(self.data, self.data.before.values, label, self.learner, self.approve)
@@ -125,11 +132,14 @@ class Audit:
 
     @cached_property
     def impact(self) -> list[list[ImpactTable]]:
-        """Of the user's own decisions, or else of the downstream model's: before, and after if they differ."""
+        """The adverse-impact tables of the user's own decisions, or else of the downstream model's.
+
+        The first list is for the original rows. A second list, if there is one, is for the mapped rows.
+        """
         if self.own_models or self.downstream is None or not self.breakdowns:
             return [model.tables for model in self.own_models]
         versions = {
-            "a model of the original table": self.data.before.values,
+            "a model trained on the original table": self.data.before.values,
             "an unchanged model, given the mapped rows": self.mapped,
         }
         return [
@@ -142,13 +152,14 @@ class Audit:
 
     @property
     def decisions_before(self) -> Rates | None:
-        return (
-            self.own_models[0].rates if self.own_models else self.fairness.baseline if self.fairness else None
-        )
+        """The rates of the user's own decisions, or else of the downstream model's, on the original table."""
+        if self.own_models:
+            return self.own_models[0].rates
+        return self.fairness.baseline if self.fairness else None
 
     @property
     def decisions(self) -> Rates | None:
-        """The user's own, or else those of the downstream model, on the table as it is written."""
+        """The rates of the user's own decisions, or else of the downstream model's, on the written table."""
         if self.own_models:
             return self.own_models[-1].rates
         if self.fairness is None or self.data.after is None:

@@ -1,4 +1,4 @@
-"""Whose real row each written row is, in a table that was made by copying rows."""
+"""In a table that was made by copying real rows, find the donor: the person whose row each written row is."""
 
 from dataclasses import dataclass
 
@@ -11,38 +11,45 @@ from fairmap.randomness import Keys, value_keys
 
 @dataclass(frozen=True)
 class Copies:
-    """An attacker knows other people's real rows, and not the original of the row that it judges.
+    """Links each written row to the real row that it is a copy of.
 
-    For a copied row that original is the donor's, so it is the donor who must be left out of the comparison.
+    The audit's attacker knows other people's real rows, but not the original of the row that it is judging. The
+    original of a copied row is the donor's row, so the donor is the person to leave out of the comparison.
     """
 
-    real: Keys  # one key for each real row
-    written: Keys  # and for the row that was written in its place
+    real: Keys  # a hash of each real row
+    written: Keys  # a hash of the row that was written in its place
 
     @classmethod
     def find(cls, real: Floats, written: Floats, *, is_known: bool) -> "Copies | None":
-        """None unless the table `is_known` to hold copies, or every row that changed is a real one.
+        """Return the links between `real` and `written`, both with shape (n_rows, n_columns), if the rows are copies.
 
-        A row that a model made up may equal a real one by chance, and that real row is then no donor.
+        They count as copies if the caller says so with `is_known`, or if some rows changed and all of those equal a
+        real row. Otherwise the result is None: a generated row may equal a real row by chance, without being its copy.
         """
         copies = cls(value_keys(real), value_keys(written))
         changed = copies.written[copies.written != copies.real]
         return copies if is_known or (len(changed) and np.isin(changed, copies.real).all()) else None
 
     def owners(self, people: Ints, rows: Ints) -> Ints:
-        """For each of these rows, the first of their people whose real row equals it, or else its own person.
+        """Return the donor of each of `rows`, whose people are `people`.
 
-        The choice depends on what was written alone, so it treats a kept row and a copy of it alike.
+        The donor is the first of those people whose real row equals the written row, or the row's own person if there
+        is none. The choice depends only on the written values, so an unchanged row and a copy of it get the same donor.
         """
         return self._looked_up(pd.Series(people, self.real[rows]), people, rows)
 
     def donor_folds(self, folds: Ints, people: Ints, rows: Ints) -> Ints:
-        """For each of these rows, the fold of the one person whose real row equals it, or else its own fold."""
+        """Return the fold of each row's donor. `folds` and `people` have one entry for each of `rows`.
+
+        A row keeps its own fold unless exactly one person has a real row that equals it.
+        """
         keys = self.real[rows]
         is_one_persons = pd.Series(people).groupby(keys).transform("nunique").to_numpy() == 1
         return self._looked_up(pd.Series(folds, keys)[is_one_persons], folds, rows)
 
     def _looked_up(self, by_key: pd.Series, defaults: Ints, rows: Ints) -> Ints:
+        """Look up each written row's hash in `by_key`, and return the first match, or else the row's default."""
         firsts = by_key[~by_key.index.duplicated()]
         places = firsts.index.get_indexer(pd.Index(self.written[rows]))
         return np.where(places >= 0, np.r_[firsts.to_numpy(), 0][places], defaults)

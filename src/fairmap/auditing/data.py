@@ -1,4 +1,4 @@
-"""What is audited: a table before and after, as arrays."""
+"""The input of an audit: a table before and after mapping, as arrays."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,54 +19,63 @@ class View:
     """Some columns of one version of the table, at the audited rows."""
 
     names: list[str]
-    values: Floats
-    categorical: Mask
-    reader: FeatureReader
+    values: Floats  # shape (n_rows, n_columns), with NaN for a blank
+    categorical: Mask  # shape (n_columns,)
+    reader: FeatureReader  # computes the attacker features of this version of the table
 
     def columns(self, names: Sequence[str]) -> "View":
+        """Return a view of only the named columns."""
         kept = [self.names.index(name) for name in names]
         return View(list(names), self.values[:, kept], self.categorical[kept], self.reader)
 
     def beside(self, other: "View") -> "View":
-        values, categorical = (
-            np.hstack([self.values, other.values]),
-            np.r_[self.categorical, other.categorical],
-        )
+        """Return a view of these columns followed by those of `other`. It keeps this view's reader."""
+        values = np.hstack([self.values, other.values])
+        categorical = np.r_[self.categorical, other.categorical]
         return replace(self, names=self.names + other.names, values=values, categorical=categorical)
 
     @cached_property
     def value_features(self) -> list[Feature]:
+        """One attacker feature for each column, which holds the column's plain values."""
         columns = zip(self.names, self.values.T, self.categorical, strict=True)
         return [Feature("value", (name,), values, not categorical) for name, values, categorical in columns]
 
     @cached_property
     def derived_features(self) -> list[Feature]:
+        """All the other attacker features that can be computed from these columns."""
         return self.reader.features(self.names)
 
 
 @dataclass(frozen=True)
 class AuditData:
-    """Rows correspond throughout. Group 0 is the privileged one."""
+    """The audited rows, before and after mapping.
 
-    original: Dataset
-    folds: Ints
-    # Maps that were fitted on each other's rows err in opposite directions, so an attacker of mapped rows
-    # learns from those of one map, and is scored on others of the same.
+    Row i is the same record in every array and view. Group 0 is the privileged group.
+    """
+
+    original: Dataset  # the audited rows of the original table
+    folds: Ints  # each row's cross-validation fold; a person's rows share a fold
+    # The folds for attacks on mapped rows. Under cross-fitting, several maps were fitted on each other's rows, and
+    # their errors point in opposite directions. So each map's rows have their own set of folds, and an attacker is
+    # trained and scored on the rows of a single map.
     mapped_folds: Ints
-    # The fold of the person whose label was written in each row. A model that is scored on a fold must not learn
-    # from copies of that fold's rows.
+    # If the written rows are copies of real ones, the fold of the person whose row and label were copied. Otherwise the
+    # same as `folds`. A model that is scored on a fold must not be trained on copies of that fold's rows.
     donor_folds: Ints
-    before: View  # the columns that a map may change
-    after: View | None
-    after_og: View | None  # with the privileged rows as they were; None where the two tables' columns differ
-    carried: View  # the other columns of the file as it is written, and each row's position
-    roles: dict[str, str]  # of each carried column
-    written_label: Floats | None  # as `original.label`, in the written table
+    before: View  # the original values of the columns that a map may change
+    after: View | None  # the mapped columns; None if an original table is audited alone
+    # The "og" view of Fair Mapping: mapped protected rows together with the original privileged rows. It is None if
+    # there is no mapped table, or if the two tables have different columns.
+    after_og: View | None
+    carried: View  # the written file's other columns, and each row's position in the file
+    roles: dict[str, str]  # the role of each carried column, such as "label", "kept" or "order"
+    written_label: Floats | None  # the written table's label, coded in the same way as `original.label`
     amounts: tuple[Floats, Floats] | None  # a numeric label, in the original and in the written table
-    # The rows that attackers are scored on. Every group counts equally there, so a handful of rows with a blank
-    # or rare group would drown the others in noise.
+    # The rows on which attackers are scored, which leaves out tiny groups. Every group counts equally in the balanced
+    # error, so a handful of rows with a blank or rare group would drown the other groups in noise.
     judged: Mask
-    # Shape (n_rows, n_columns): categories that were written as another text of the same value, as by merged spellings.
+    # Shape (n_rows, n_columns): where the written text differs from the original. This catches the changes that the
+    # parsed values do not show, as when two spellings of one category were merged.
     respelled: Mask | bool = False
 
     @property
@@ -83,15 +92,17 @@ class AuditData:
 
     @property
     def paired(self) -> bool:
-        """Whether `after` has the columns of `before`, read in the same way."""
+        """Whether `after` has the same columns as `before`, parsed in the same way, so that values can be compared."""
         return self.after_og is not None
 
     @property
     def written(self) -> View:
+        """The mapped columns, or the original ones if there is no mapped table."""
         return self.after or self.before
 
     @property
     def chance(self) -> float:
+        """The balanced error of a random guess: 1 - 1 / (the number of judged groups)."""
         return 1 - 1 / len(np.unique(self.groups[self.judged]))
 
     @cached_property
@@ -99,13 +110,14 @@ class AuditData:
         return FeatureScales.learn(self.before.values, self.before.categorical)
 
     def folds_for(self, view: View) -> Ints:
-        """For attackers. Rows that are not judged have a fold of their own, which trains no other."""
+        """Return the folds for an attack on `view`. Rows that are not judged get fold -1, and are never trained on."""
         return np.where(self.judged, self.folds if view is self.before else self.mapped_folds, -1)
 
     def balanced_error(self, guesses: Ints, rows: slice = slice(None)) -> float:
-        """Of guesses at the groups of these rows."""
+        """Return the weighted balanced error of `guesses` at the groups of `rows`, counting only judged rows."""
         judged = self.judged[rows]
         return balanced_error(guesses[judged], self.groups[rows][judged], self.weights[rows][judged])
 
     def carried_as(self, *roles: str) -> View:
+        """Return a view of the carried columns that have one of these roles."""
         return self.carried.columns([name for name, role in self.roles.items() if role in roles])

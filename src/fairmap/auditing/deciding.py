@@ -1,4 +1,4 @@
-"""Read the user's own scores or decisions, and the categories that they are compared across."""
+"""Read the user's own scores or decisions, and the categories of people between which they are compared."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,29 +22,38 @@ from fairmap.table.table import Table
 from fairmap.table.text.words import TRUTH_PAIRS, blank_words, word_key
 from fairmap.table.weights import numbers_in
 
+#: The name under which a report pools the categories that are too small to be named.
 FEW_PEOPLE = f"(categories of under {RARE_BELOW} people)"
-_REVERSED_BELOW = 0.4  # an AUC that is no accident of a weak model
-_NEAR_SHARE = 0.02  # of the people, between those asked to be approved and those who are
+# A score whose AUC is clearly under this is taken to be reversed. A merely weak model would be near 0.5.
+_REVERSED_BELOW = 0.4
+# The user gets a notice if the share that is approved differs from `approve` by more than this.
+_NEAR_SHARE = 0.02
 
 
 @dataclass(frozen=True)
 class DecisionOptions:
-    score: str | None = None
-    decision: str | None = None
-    approve: float | None = None
+    """The user's options that say where their model's output is, and how to read it."""
+
+    score: str | None = None  # the name of the column of scores
+    decision: str | None = None  # the name of the column of decisions
+    approve: float | None = None  # the share of people to approve, starting from the best score
     lower_is_better: bool = False
-    favourable_decision: object = None
+    favourable_decision: object = None  # the value of the `decision` column that is good for the person
 
     def __post_init__(self) -> None:
+        """Refuse an `approve` that is not a share, and `lower_is_better` without a score."""
         if self.approve is not None and not (
             isinstance(self.approve, float | np.floating) and 0 < self.approve < 1
         ):
             raise FairmapError(
-                f"`approve` is the share of people who are approved, between 0 and 1, not {quoted(self.approve)}. "
-                "To audit a cut-off on the score itself, add a column of decisions and name it with `decision`."
+                "`approve` is the share of people who are approved, so it must be a number between 0 and 1, not "
+                f"{quoted(self.approve)}. To audit a cut-off on the score itself, add a column of decisions and name "
+                "it with `decision`."
             )
         if self.lower_is_better and self.score is None:
-            raise FairmapError("`lower_is_better=True` describes a score: name its column with `score`.")
+            raise FairmapError(
+                "`lower_is_better=True` applies to a score, but none was given. Name its column with `score`."
+            )
 
     @property
     def columns(self) -> list[str]:
@@ -53,24 +62,29 @@ class DecisionOptions:
 
 @dataclass(frozen=True)
 class OwnModel:
-    """The user's model, as one table shows it."""
+    """The fairness and accuracy of the user's own model, as measured from one version of the table."""
 
-    subject: str
-    approved: float  # the share
+    subject: str  # names the decisions in the report
+    approved: float  # the share of the decisions that are favourable
     rates: Rates
-    auc: float | None
+    auc: float | None  # None without scores, or without labels of both kinds
     tables: list[ImpactTable]
 
 
 def breakdowns_of(
     table: Table, groups: Groups, people: Ints, *, names_all: bool, has_reference: bool
 ) -> list[Breakdown]:
-    """By each sensitive column, and by all together.
+    """Return a breakdown of the rows by each sensitive column, and one by their intersection if there are several.
 
-    Unless `names_all`, no category names a few people. With `has_reference`, the user chose the privileged group.
+    Categories of under five people are pooled, unless `names_all` is set. `has_reference` says that the user chose the
+    privileged group, which each breakdown then records as the category to compare with.
     """
-    found, privileged = [], dict(zip((column.name for column in groups.columns), groups.keys[0], strict=True))
-    for columns in [*([column] for column in groups.columns), *[groups.columns] * (len(groups.columns) > 1)]:
+    privileged = dict(zip((column.name for column in groups.columns), groups.keys[0], strict=True))
+    column_sets = [[column] for column in groups.columns]
+    if len(groups.columns) > 1:
+        column_sets.append(list(groups.columns))
+    breakdowns = []
+    for columns in column_sets:
         index, keys = combinations_of(
             columns, [table.cells(column.name) for column in columns], table.conventions
         )
@@ -82,66 +96,74 @@ def breakdowns_of(
         places, distinct = pd.factorize(np.array(names, object))
         sensitive = [column.name for column in columns]
         reference = " & ".join(privileged[name] for name in sensitive) if has_reference else None
-        found.append(Breakdown(sensitive, distinct.tolist(), places[index], people, reference))
-    return found
+        breakdowns.append(Breakdown(sensitive, distinct.tolist(), places[index], people, reference))
+    return breakdowns
 
 
 def scores_in(table: Table, options: DecisionOptions) -> Floats | None:
-    """Higher is better."""
+    """Return the table's scores, negated if need be so that higher is better, or None if it has no score column."""
     if options.score is None or not table.header.find(options.score):
         return None
     return numbers_in(table, options.score, "the `score`") * (-1 if options.lower_is_better else 1)
 
 
 def own_models(tables: Tables, options: DecisionOptions, breakdowns: Sequence[Breakdown]) -> list[OwnModel]:
-    """On every row at hand: as the original shows it, and as the mapped table does, if that has other decisions."""
-    original, mapped, found = tables.original, tables.mapped, []
+    """Measure the user's scores or decisions, on all rows of `tables` and not only on the attackers' sample.
+
+    The first result is for the original table. A second follows if the mapped table has those columns too, with
+    different values. The list is empty if `options` names no score and no decision.
+    """
     if not options.columns:
         return []
+    original, mapped = tables.original, tables.mapped
     everyone: Ints = np.arange(len(original))
     versions = [("", original, everyone, everyone)]
     if mapped is not None and all(map(mapped.header.find, options.columns)):
         versions.append((", mapped", mapped, *pair_rows(original, mapped, tables.roles.id)))
-    outcome, groups = outcome_of(original, tables.roles), tables.groups.assign(original)
-    earlier: Floats = np.zeros(0)
-    for words, table, rows, partners in versions:
-        weights, scores = tables.row_weights[rows], scores_in(table, options)
-        scores, truth = (
-            None if scores is None else scores[partners],
-            None if outcome is None else outcome[rows],
-        )
+    outcome = outcome_of(original, tables.roles)
+    groups = tables.groups.assign(original)
+    names = tables.groups.names
+    models = []
+    previous_output: Floats = np.zeros(0)
+    for suffix, table, rows, partners in versions:
+        weights = tables.row_weights[rows]
+        all_scores = scores_in(table, options)
+        scores = None if all_scores is None else all_scores[partners]
+        truth = None if outcome is None else outcome[rows]
         decisions = _decisions(table, options, tables, partners, scores, weights)
-        shown = decisions if scores is None else scores
-        if len(earlier) and np.array_equal(shown, earlier[rows], equal_nan=True):
+        output = decisions if scores is None else scores
+        if len(previous_output) and np.array_equal(output, previous_output[rows], equal_nan=True):
             break
-        subject, earlier, known = quoted(options.columns[-1]) + words, shown, ~np.isnan(decisions)
-        names, people = tables.groups.names, people_of(original, tables.roles)[rows]
+        previous_output = output
+        subject = quoted(options.columns[-1]) + suffix
+        known = ~np.isnan(decisions)
+        people = people_of(original, tables.roles)[rows]
         decided = rates(
             decisions[known] == 1, None, groups[rows][known], names, weights[known], people[known]
         )
         auc = None
         if truth is not None and (both := known & ~np.isnan(truth)).any():
-            judged = rates(
+            labelled = rates(
                 decisions[both] == 1, truth[both] == 1, groups[rows][both], names, weights[both], people[both]
             )
-            decided = _with_errors(decided, judged)
+            decided = _with_errors(decided, labelled)
             auc = None if scores is None else _auc(truth[both], scores[both], weights[both], options)
-        found_tables = impact_tables(subject, decisions, scores, [each[rows] for each in breakdowns], weights)
-        found.append(
-            OwnModel(
-                subject,
-                float(np.average(decisions[known], weights=weights[known])),
-                decided,
-                auc,
-                _signed(found_tables, options),
-            )
+        impact = impact_tables(
+            subject, decisions, scores, [breakdown[rows] for breakdown in breakdowns], weights
         )
-    return found
+        approved = float(np.average(decisions[known], weights=weights[known]))
+        models.append(OwnModel(subject, approved, decided, auc, _signed(impact, options)))
+    return models
 
 
 def _decisions(
     table: Table, options: DecisionOptions, tables: Tables, rows: Ints, scores: Floats | None, weights: Floats
 ) -> Floats:
+    """Return the decision for each of `rows`: 1 for favourable, 0 for unfavourable, and NaN for none.
+
+    They come from the `decision` column if one is named, and otherwise from a cut-off on `scores`. If there are scores,
+    a row with a blank score has no decision. `scores` and `weights` have one entry for each of `rows`.
+    """
     if options.decision is not None:
         decisions = _stated_decisions(table, options.decision, options, tables.roles.favourable)[rows]
         decisions = decisions if scores is None else np.where(np.isnan(scores), np.nan, decisions)
@@ -152,60 +174,83 @@ def _decisions(
         decisions = np.full(len(rows), np.nan)
     if np.isnan(decisions).all():
         raise FairmapError(
-            f"No row has a value in {listed(options.columns)}, so there is no decision to audit."
+            f"No row has a value in {listed(options.columns)}, so there is no decision to audit. Check that `score` "
+            "or `decision` names the right column."
         )
     return decisions
 
 
 def _by_cut_off(scores: Floats, weights: Floats, approve: float | None) -> Mask:
+    """Return which rows are approved: the best-scoring share `approve`, or by default those above the median."""
     if approve is None:
-        notice("Taking the scores that are better than the median as favourable. `approve` sets the share.")
+        notice(
+            "Scores that are better than the median are counted as favourable decisions. To use another cut-off, set "
+            "`approve` to the share of people who are approved."
+        )
         return above_median(scores, weights)
     approved = top_share(scores, weights, approve)
     if abs((reached := np.average(approved, weights=weights)) - approve) > _NEAR_SHARE:
-        notice(f"Equal scores fare alike, so the nearest cut-off approves {reached:.0%}.")
+        notice(
+            f"No cut-off approves the share {approve:g} exactly, because equal scores get the same decision. The "
+            f"nearest cut-off is used, which approves {reached:.0%}."
+        )
     return approved
 
 
 def _stated_decisions(table: Table, name: str, options: DecisionOptions, favourable: str | None) -> Floats:
+    """Read the column `name` as 1 for a favourable decision, 0 for any other, and NaN for a blank.
+
+    The favourable decision is `options.favourable_decision` if that is given. Otherwise it is the favourable label, if
+    the column has that value, or else the positive one of a pair such as yes and no.
+    """
     cells = table.cells(name, "the `decision`")
-    blanks, keys = blank_words(cells.texts), list(map(_decision_key, cells.texts))
+    blanks = blank_words(cells.texts)
+    keys = list(map(_decision_key, cells.texts))
     answers = sorted({key for key in keys if key not in blanks})
     if options.favourable_decision is not None:
         good = _decision_key(as_text(options.favourable_decision))
     elif favourable is not None and (good := _decision_key(favourable)) in answers:
-        # A good label of 0, as for no default, leaves open whether the decision says "default" or "approve".
-        good = "" if any(good == no and {*answers} <= {no, yes} for no, yes in TRUTH_PAIRS) else good
+        # If the favourable label is 0, as for "did not default", a decision of 1 could mean either "will default" or
+        # "approve". The user has to say which.
+        if any(good == no and {*answers} <= {no, yes} for no, yes in TRUTH_PAIRS):
+            good = ""
     elif tuple(answers) in TRUTH_PAIRS:
         good = answers[1]
-        notice(f"Taking {quoted(good)} as the favourable decision. `favourable_decision` sets it.")
+        notice(
+            f"The value {quoted(good)} in column {quoted(name)} is counted as the favourable decision. To choose the "
+            "other value, set `favourable_decision`."
+        )
     else:
         good = ""
     if good not in answers:
         raise FairmapError(
-            f"Name the good decision with `favourable_decision`: column {quoted(name)} holds {listed(answers, 8)}."
+            f"It is not clear which value of column {quoted(name)} is the favourable decision. Set "
+            f"`favourable_decision` to one of the values that it holds: {listed(answers, 8)}."
         )
     return np.array([np.nan if key in blanks and key != good else key == good for key in keys])[cells.index]
 
 
 def _decision_key(text: str) -> str:
-    """A column of whole numbers with a blank in it is often saved as 1.0 and 0.0."""
+    """Normalise a decision's text. A column of 1 and 0 with a blank in it is often saved as 1.0 and 0.0."""
     return word_key(text).removesuffix(".0")
 
 
-def _with_errors(decided: Rates, judged: Rates) -> Rates:
-    """The rates of all decided rows, beside the errors of those that have a label. Often only approved rows do."""
+def _with_errors(decided: Rates, labelled: Rates) -> Rates:
+    """Combine the favourable rates of all `decided` rows with the error rates of the `labelled` ones.
+
+    The two sets of rows can differ, because the true outcome is often known only for the people who were approved.
+    """
     groups = [
         replace(
-            own,
-            accuracy=other.accuracy,
-            true_positive_rate=other.true_positive_rate,
-            false_positive_rate=other.false_positive_rate,
+            of_decided,
+            accuracy=of_labelled.accuracy,
+            true_positive_rate=of_labelled.true_positive_rate,
+            false_positive_rate=of_labelled.false_positive_rate,
         )
-        for own, other in zip(decided.groups, judged.groups, strict=True)
+        for of_decided, of_labelled in zip(decided.groups, labelled.groups, strict=True)
     ]
     return replace(
-        judged,
+        labelled,
         parity_gap=decided.parity_gap,
         disparate_impact=decided.disparate_impact,
         all_alike=decided.all_alike,
@@ -214,23 +259,33 @@ def _with_errors(decided: Rates, judged: Rates) -> Rates:
 
 
 def _auc(truth: Floats, scores: Floats, weights: Floats, options: DecisionOptions) -> float | None:
+    """Return the scores' AUC, or None if all labels are equal. Raises an error if the scores are clearly reversed."""
     if not np.ptp(truth):
         return None
     auc = float(roc_auc_score(truth, scores, sample_weight=weights))
     if auc < _REVERSED_BELOW - 1 / np.sqrt(min(truth.sum(), (1 - truth).sum())):
-        remedy = "Leave out" if options.lower_is_better else "If it is a risk, pass"
+        remedy = (
+            "If a higher score is better, leave out"
+            if options.lower_is_better
+            else "If a lower score is better, pass"
+        )
         raise FairmapError(
-            f"The score {quoted(options.score)} runs against the label: its AUC is {auc:.2f}. {remedy} "
-            "`lower_is_better=True`; otherwise check `favourable`."
+            f"The score {quoted(options.score)} ranks unfavourable labels above favourable ones: its AUC is {auc:.2f}. "
+            f"{remedy} `lower_is_better=True`. Otherwise check that `favourable` names the good label."
         )
     return auc
 
 
 def _signed(tables: list[ImpactTable], options: DecisionOptions) -> list[ImpactTable]:
-    """Mean scores in the column's own sign."""
+    """Undo the negation of `scores_in`, so that the mean scores are reported as the user's column has them."""
     if not options.lower_is_better:
         return tables
     return [
-        replace(t, categories=[replace(c, mean_score=-(c.mean_score or 0)) for c in t.categories])
-        for t in tables
+        replace(
+            table,
+            categories=[
+                replace(category, mean_score=-(category.mean_score or 0)) for category in table.categories
+            ],
+        )
+        for table in tables
     ]

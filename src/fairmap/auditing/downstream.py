@@ -1,4 +1,4 @@
-"""The model that decides in an audit's use cases: a built-in one, or the user's own."""
+"""Build the downstream model, which predicts the label in an audit. It is a built-in model or the user's own."""
 
 from typing import Any
 
@@ -21,12 +21,17 @@ from fairmap.table.text.words import word_key
 
 
 def learner_for(estimator: Any, prepared: Prepared, tables: Tables, *, needs_scores: bool) -> Learner:
-    fixed, weights = prepared.data.carried_as("fixed"), prepared.data.weights
+    """Return a function that fits the downstream model on the mapped and the fixed columns.
+
+    `estimator` is a key of `MODELS`, or a scikit-learn classifier. A classifier is cloned for each fit, except that a
+    `FrozenEstimator` is used as it is. With `needs_scores`, the user's classifier must give scores that can be ranked.
+    Without it, its predicted classes are used.
+    """
+    fixed = prepared.data.carried_as("fixed")
+    weights = prepared.data.weights
     inputs = prepared.data.before.beside(fixed)
-    scales, is_frozen = (
-        FeatureScales.learn(inputs.values, inputs.categorical),
-        isinstance(estimator, FrozenEstimator),
-    )
+    scales = FeatureScales.learn(inputs.values, inputs.categorical)
+    is_frozen = isinstance(estimator, FrozenEstimator)
 
     def matrix(values: Floats, rows: Mask) -> Floats:
         return np.hstack([values, fixed.values])[rows]
@@ -37,7 +42,8 @@ def learner_for(estimator: Any, prepared: Prepared, tables: Tables, *, needs_sco
         )
         return lambda values, rows: model.probabilities(matrix(values, rows), 2)[:, 1]
 
-    def shown(values: Floats, rows: Mask) -> Any:
+    def estimator_input(values: Floats, rows: Mask) -> Any:
+        """A fitted model or a pipeline gets the user's own data frame. A bare estimator gets encoded numbers."""
         if not is_frozen and not any(
             isinstance(part, Pipeline) for part in [estimator, *estimator.get_params().values()]
         ):
@@ -46,58 +52,70 @@ def learner_for(estimator: Any, prepared: Prepared, tables: Tables, *, needs_sco
         return _frame(prepared, tables, inputs.names if names is None else list(names), values)[rows]
 
     def learn_users(values: Floats, rows: Mask, good: Mask) -> Decide:
+        """Fit the user's classifier on `rows`, unless it is frozen, and return its scoring function."""
         model = estimator
         if not is_frozen:
             model = clone(estimator).fit(
-                shown(values, rows),
+                estimator_input(values, rows),
                 good[rows].astype(int),
-                **_weighing(estimator, weights[rows], tables.roles),
+                **_weight_keywords(estimator, weights[rows], tables.roles),
             )
 
         def is_favourable(answers: Any) -> Mask:
             return _is_favourable(answers, tables.roles) if is_frozen else np.asarray(answers) == 1
 
         if not needs_scores:
-            return lambda values, rows: 1.0 * is_favourable(model.predict(shown(values, rows)))
+            return lambda values, rows: 1.0 * is_favourable(model.predict(estimator_input(values, rows)))
         if hasattr(model, "predict_proba"):
             return lambda values, rows: (
-                model.predict_proba(shown(values, rows)) @ is_favourable(model.classes_)
+                model.predict_proba(estimator_input(values, rows)) @ is_favourable(model.classes_)
             )
         if not hasattr(model, "decision_function"):
             raise FairmapError(
-                "`approve` needs scores, and the estimator has no predict_proba or decision_function."
+                f"`approve` needs scores to rank people by, but the estimator {type(model).__name__} has neither "
+                "predict_proba nor decision_function. Choose another `estimator`, or leave out `approve`."
             )
         sign = 1 if is_favourable(model.classes_)[-1] else -1
-        return lambda values, rows: sign * model.decision_function(shown(values, rows))
+        return lambda values, rows: sign * model.decision_function(estimator_input(values, rows))
 
     return learn_built_in if isinstance(estimator, str) else learn_users
 
 
-def _weighing(estimator: Any, weights: Floats, roles: Roles) -> dict[str, Floats]:
-    """The keyword that gives a survey's weights to an estimator, or to a pipeline's last step."""
+def _weight_keywords(estimator: Any, weights: Floats, roles: Roles) -> dict[str, Floats]:
+    """Return the keyword argument of `fit` that passes survey weights to an estimator, or a pipeline's last step."""
     if roles.weight is None:
         return {}
     name, last = estimator.steps[-1] if isinstance(estimator, Pipeline) else ("", estimator)
     if not has_fit_parameter(last, "sample_weight"):
-        raise FairmapError(f"The estimator {type(last).__name__} cannot take weights. Choose another.")
+        raise FairmapError(
+            f"The estimator {type(last).__name__} cannot take weights, because its fit method has no sample_weight "
+            "parameter. Choose another `estimator`, or leave out `weight`."
+        )
     return {f"{name}__sample_weight".lstrip("_"): weights / weights.mean()}
 
 
 def _frame(prepared: Prepared, tables: Tables, names: list[str], values: Floats) -> pd.DataFrame:
-    """These columns of the user's own frame, in its types, with `values` in the mapped ones."""
+    """Return the named columns of the user's frame at the audited rows, in their original types.
+
+    The mapped columns are filled from `values`, which has shape (n_audited, n_mapped_columns).
+    """
     original = tables.original
-    cells = {name: original.cells(name, "which the estimator was fitted on").series for name in names}
+    series = {name: original.cells(name, "which the estimator was fitted on").series for name in names}
     for j, (name, parsed) in enumerate(prepared.before.items()):
-        if name in cells:
+        if name in series:
             column = parsed.values.copy()
             column[prepared.rows] = values[:, j]
-            cells[name] = parsed.column.read(original.cells(name), original.conventions).written(column)
-    return pd.concat(cells.values(), axis=1).iloc[prepared.rows]
+            series[name] = parsed.column.read(original.cells(name), original.conventions).written(column)
+    return pd.concat(series.values(), axis=1).iloc[prepared.rows]
 
 
 def _is_favourable(predicted: Any, roles: Roles) -> Mask:
-    """A fitted model answers in the label's own words, or else with 1 or True for the favourable one."""
-    cells, favourable = Cells(pd.Series(np.asarray(predicted))), word_key(str(roles.favourable))
+    """Return which of a fitted model's predictions are favourable.
+
+    The model may predict the label's own values, or else 1 or True for the favourable one.
+    """
+    cells = Cells(pd.Series(np.asarray(predicted)))
+    favourable = word_key(str(roles.favourable))
     keys = [word_key(text) for text in cells.texts]
     wanted = [favourable] if favourable in ("0", "1", "false", "true") else [favourable, "1", "true"]
     return np.isin(keys, wanted)[cells.index]

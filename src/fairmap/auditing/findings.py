@@ -1,4 +1,4 @@
-"""All that an audit found, as plain values."""
+"""The results of an audit as plain values, from which the report is rendered."""
 
 from dataclasses import dataclass, field
 
@@ -25,44 +25,54 @@ from fairmap.messages import tracked
 
 @dataclass(frozen=True)
 class Alternative:
-    kind: str  # "own", "raw", "dropped", "proxies", "map" or "score"
+    """One model in the comparison of less discriminatory alternatives."""
+
+    # "own" is the user's score, and "score" is a repair of it. The others are boosted trees: "raw" with the group,
+    # "dropped" without it, "proxies" without its strongest proxies too, and "map" on mapped rows.
+    kind: str
     name: str
-    needs_group: bool | None  # at the time of a decision; None where that is not known
+    needs_group: bool | None  # whether a decision needs the person's group; None if that is not known
     auc: float
-    impact_ratio: Estimate | None  # of the category that fares worst
-    auc_gain: Estimate | None = None  # over the user's score, on the same rows
+    impact_ratio: Estimate | None  # the impact ratio of the category that fares worst
+    auc_gain: Estimate | None = None  # this model's AUC minus that of the user's score, on the same rows
 
 
 @dataclass(frozen=True)
 class OwnDecisions:
-    subject: str
-    approved: float
+    """The decisions of the user's own model, in one version of the table."""
+
+    subject: str  # names the decisions in the report
+    approved: float  # the share of the decisions that are favourable
     rates: Rates
 
 
 @dataclass(frozen=True)
 class Findings:
+    """Everything that an audit measured. A part is None or empty if the given tables do not allow it."""
+
     headline: Figures
-    groups: list[str]  # the privileged one first
-    rows: list[int]  # audited, of each group
+    groups: list[str]  # the names of the groups, with the privileged group first
+    rows: list[int]  # the number of audited rows in each group
     protection: Protection
     transformation: Transformation | None = None
     cost: Cost | None = None
-    labels: Rates | None = None  # the original labels, taken as decisions
+    labels: Rates | None = None  # the fairness of the original labels, as if they were decisions
     fairness: Fairness | None = None
     trade_off: list[Point] | None = None
     impossible: Impossible | None = None
-    exposure: Exposure | None = None  # where `run` judges the file
-    amounts: Amounts | None = None  # for a numeric label
+    exposure: Exposure | None = None  # only if `run` put the file through its gate
+    amounts: Amounts | None = None  # only for a numeric label
     certificate: Certificate | None = None
     shifts: list[Shift] | None = None
     own_decisions: list[OwnDecisions] = field(default_factory=list)
-    adverse_impact: list[ImpactTable] = field(default_factory=list)  # of the decisions, and then of the label
+    # The tables of the decisions come first, and then those of the label.
+    adverse_impact: list[ImpactTable] = field(default_factory=list)
     alternatives: list[Alternative] | None = None
-    distortions: list[Distortion] | None = None  # where `run` writes the file
+    distortions: list[Distortion] | None = None  # only if `run` wrote the file
 
 
 def findings_of(audit: Audit) -> Findings:
+    """Measure every part of the audit, with progress reports, and return the results."""
     parts = (
         "exposure",
         "protection",
@@ -76,12 +86,12 @@ def findings_of(audit: Audit) -> Findings:
         "certificate",
         "shifts",
     )
-    found = {name: getattr(audit, name) for name in tracked("Auditing", parts)}
-    found["own_decisions"] = [
-        OwnDecisions(each.subject, each.approved, each.rates) for each in audit.own_models
+    results = {name: getattr(audit, name) for name in tracked("Auditing", parts)}
+    results["own_decisions"] = [
+        OwnDecisions(model.subject, model.approved, model.rates) for model in audit.own_models
     ]
-    found["adverse_impact"] = [table for tables in (*audit.impact, audit.label_impact) for table in tables]
+    results["adverse_impact"] = [table for tables in (*audit.impact, audit.label_impact) for table in tables]
     groups = list(audit.data.original.group_names)
     return Findings(
-        figures_of(audit), groups, np.bincount(audit.data.groups, minlength=len(groups)).tolist(), **found
+        figures_of(audit), groups, np.bincount(audit.data.groups, minlength=len(groups)).tolist(), **results
     )

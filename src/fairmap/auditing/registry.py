@@ -1,4 +1,7 @@
-"""The figures by name. A report's headline, `require` and the search all read them here."""
+"""The audit's figures by name. The report's headline, `require` and the search all look them up here.
+
+docs/report.md says what each figure means.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -10,12 +13,12 @@ from fairmap.auditing.audit import Audit
 from fairmap.auditing.metrics.estimates import Estimate
 from fairmap.auditing.metrics.impact import worst_ratio
 
-Figure = float | Estimate | None  # None where it cannot be measured, or is undefined
+Figure = float | Estimate | None  # None if the figure cannot be measured, or is undefined
 Figures = dict[str, float | None]
 
 
 class Sense(IntEnum):
-    """Which way is better."""
+    """Whether a lower or a higher value of a metric is better."""
 
     LOWER = -1
     NEITHER = 0
@@ -24,22 +27,31 @@ class Sense(IntEnum):
 
 @dataclass(frozen=True)
 class Metric:
+    """A named figure, and the function that reads it from an audit."""
+
     name: str
     sense: Sense
     measure: Callable[[Audit], Figure]
-    judges_protection: bool = False  # a requirement on it replaces the gate of `run`
+    judges_protection: bool = False  # if so, a requirement on this metric replaces the gate of `run`
 
 
 def _pc(audit: Audit, *, protected_only: bool) -> Figure:
-    """Equation 21 of Fair Mapping: the worst over the models of the training rows, or else out of fold."""
+    """Return Pc, the share of mapped rows that a classifier calls privileged (equation 21 of Fair Mapping).
+
+    If there are classifiers that were trained on the map's training rows, the lowest of their shares counts. Otherwise
+    the classifier is trained out of fold on the audited rows.
+    """
     if audit.mapped is not None and audit.group_models:
         rows = audit.mapped[audit.data.protected] if protected_only else audit.mapped
         return min(float(np.mean(classify(rows) == 0)) for classify in audit.group_models)
-    found = audit.transformation
-    return None if found is None else found.pc_protected if protected_only else found.pc_all
+    transformation = audit.transformation
+    if transformation is None:
+        return None
+    return transformation.pc_protected if protected_only else transformation.pc_all
 
 
 def _pc_shuffled(audit: Audit) -> Figure:
+    """Return the lowest share of rows that a classifier assigns to the random group to which they were mapped."""
     if audit.edited is None:
         return None
     wanted, rows = audit.edited
@@ -47,7 +59,9 @@ def _pc_shuffled(audit: Audit) -> Figure:
 
 
 LOWER, NEITHER, HIGHER = Sense
+# In each lambda, `a` is the `Audit`.
 _REGISTERED = [
+    # Protection: how well the group can be guessed.
     Metric("chance", NEITHER, lambda a: a.data.chance),
     Metric("ber_before", NEITHER, lambda a: a.protection.before.ber),
     Metric("ber", HIGHER, lambda a: a.attacks.rc.ber, judges_protection=True),
@@ -59,6 +73,7 @@ _REGISTERED = [
     Metric("sacc_og", LOWER, lambda a: a.attacks.og.accuracy if a.attacks.og else None),
     Metric("mi", LOWER, lambda a: a.attacks.rc.mutual_information),
     Metric("mi_og", LOWER, lambda a: a.attacks.og.mutual_information if a.attacks.og else None),
+    # Cost: how much the rows changed.
     Metric("cells_changed", LOWER, lambda a: a.cost.all.cells_changed if a.cost else None),
     Metric("moved_prot", LOWER, lambda a: a.cost.protected.moved if a.cost else None),
     Metric("moved_priv", LOWER, lambda a: a.cost.privileged.moved if a.cost else None),
@@ -67,9 +82,11 @@ _REGISTERED = [
     Metric("fid_prot", HIGHER, lambda a: a.cost.protected.fidelity if a.cost else None),
     Metric("diversity", NEITHER, lambda a: a.cost.diversity_ratio if a.cost else None),
     Metric("copies", LOWER, lambda a: a.cost.copies_after if a.cost else None),
+    # Transformation: whether mapped rows pass for rows of the target group.
     Metric("pc_prot", HIGHER, lambda a: _pc(a, protected_only=True)),
     Metric("pc_all", HIGHER, lambda a: _pc(a, protected_only=False)),
     Metric("pc_shuffled", HIGHER, _pc_shuffled),
+    # The fairness and the accuracy of decisions.
     Metric(
         "parity_gap_before", NEITHER, lambda a: a.decisions_before.parity_gap if a.decisions_before else None
     ),
@@ -102,12 +119,14 @@ _REGISTERED = [
     Metric("disparate_impact", HIGHER, lambda a: a.decisions.disparate_impact if a.decisions else None),
     Metric("impact_ratio_before", NEITHER, lambda a: worst_ratio(a.impact[0]) if a.impact else None),
     Metric("impact_ratio", HIGHER, lambda a: worst_ratio(a.impact[-1]) if a.impact else None),
+    # The fairness and the accuracy of a model of a numeric label.
     Metric("r2_before", NEITHER, lambda a: a.amounts.before.r2 if a.amounts else None),
     Metric("r2", HIGHER, lambda a: a.amounts.written.r2 if a.amounts else None),
     Metric("mean_gap_before", NEITHER, lambda a: a.amounts.before.mean_gap if a.amounts else None),
     Metric("mean_gap", LOWER, lambda a: a.amounts.written.mean_gap if a.amounts else None),
     Metric("ks_before", NEITHER, lambda a: a.amounts.before.ks if a.amounts else None),
     Metric("ks", LOWER, lambda a: a.amounts.written.ks if a.amounts else None),
+    # The proved bound, and the largest shift since the map was fitted.
     Metric(
         "certified_gap",
         LOWER,
@@ -122,8 +141,9 @@ METRICS = {metric.name: metric for metric in _REGISTERED}
 
 
 def figures_of(audit: Audit, names: Iterable[str] = METRICS) -> Figures:
-    found = {name: METRICS[name].measure(audit) for name in names}
+    """Return the named figures as plain floats, without their intervals."""
+    figures = {name: METRICS[name].measure(audit) for name in names}
     values = {
-        name: figure.value if isinstance(figure, Estimate) else figure for name, figure in found.items()
+        name: figure.value if isinstance(figure, Estimate) else figure for name, figure in figures.items()
     }
     return {name: None if value is None else float(value) for name, value in values.items()}

@@ -1,4 +1,4 @@
-"""Find the fewest columns without which a file passes its gate."""
+"""Find a small set of columns to drop so that a file passes the gate of `run`."""
 
 from collections import Counter
 
@@ -7,20 +7,23 @@ import numpy as np
 from fairmap.auditing.attackers.forensic import log_p_values
 from fairmap.auditing.metrics.exposure import Gate
 
-_MOST_RETRIED = 12  # columns that are tried again one by one, at an attack each
+# The most dropped columns that the search tries to put back. Each try costs one attack.
+_MOST_RETRIED = 12
 
 
 def columns_to_drop(gate: Gate) -> list[str] | None:
-    """Drop the most blamed until the rest pass, then put back each that can be spared. None if nothing passes.
+    """Return the columns to drop so that the file passes the gate, or None if the search finds no such set.
 
-    No map is fitted again, so the caller must check the result.
+    The search is greedy. It drops the columns that reveal most until the rest pass, and then puts back those that did
+    not need to go. The map is not fitted again without those columns, so the caller must check the result.
     """
-    candidates, dropped = gate.file.written.names, list[str]()
+    candidates = gate.file.written.names
+    dropped: list[str] = []
     while not dropped or gate.exposure_without(dropped).is_excessive:
         left = [name for name in _by_blame(gate, dropped) if name in candidates]
         if len(left) < 2:
             return None
-        # Ever larger steps, since a wide table may leak a little through every column.
+        # Drop more columns at a time as the search goes on, because a wide table may leak a little through every one.
         dropped += left[: min(max(len(dropped) // 3, 1), len(left) - 1)]
     for name in dropped[:-1][-_MOST_RETRIED:][::-1]:
         rest = [other for other in dropped if other != name]
@@ -30,14 +33,16 @@ def columns_to_drop(gate: Gate) -> list[str] | None:
 
 
 def _by_blame(gate: Gate, dropped: list[str]) -> list[str]:
-    """The remaining columns, by the evidence of the signs that need them. A sign's evidence is shared out."""
+    """Return the columns that are not yet dropped, with those that reveal most about the group first.
+
+    Each attacker feature's evidence, which grows with -log p, is divided equally among the columns that it needs.
+    """
     view = gate.without(dropped)
-    tested, blame = (
-        log_p_values(view.value_features, view.derived_features, gate.file.groups * gate.file.judged),
-        Counter[str](),
-    )
-    for sign, log_p in tested:
-        # Past what the best of this many reaches by luck; a trace of the rest breaks ties.
+    tested = log_p_values(view.value_features, view.derived_features, gate.file.groups * gate.file.judged)
+    blame = Counter[str]()
+    for feature, log_p in tested:
+        # The best of n features reaches a -log p of about log n by chance, so only the excess counts. A feature with no
+        # excess keeps a thousandth of its -log p, to order the columns that would otherwise have equal blame.
         evidence = max(-log_p - np.log(len(tested)), -log_p / 1000)
-        blame.update(dict.fromkeys(sign.columns, evidence / len(sign.columns)))
+        blame.update(dict.fromkeys(feature.columns, evidence / len(feature.columns)))
     return sorted(view.names, key=lambda name: -blame[name])
