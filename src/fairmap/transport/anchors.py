@@ -1,8 +1,11 @@
-"""Send any row to a training row of its group, in such a way that every training row is used equally.
+"""Assign any row to a nearby training row of its group, its *anchor*, so that all anchors are used about equally.
 
-A row picks anchor j with odds w_j exp(-c d_j^2 / d^2), where d is its distance from the nearest anchor. So
-the closer it is to a training row, the surer it is to pick that one, and a training row picks itself.
-Taking the nearest would favour each group's central rows, and so tell the groups apart. The weights w undo that.
+A row picks anchor j with probability proportional to w_j exp(-c d_j^2 / d^2). Here d_j is its distance from anchor j, d
+is its distance from the nearest anchor, and c is the sharpness. The closer a row is to a training row, the more likely
+it is to pick that one, and a training row always picks itself.
+
+Always picking the nearest anchor would favour the central rows of each group, which would reveal the group. The weights
+w correct that bias.
 """
 
 import numpy as np
@@ -13,36 +16,50 @@ from fairmap.randomness import RowGenerator, value_keys
 from fairmap.stored import stored
 from fairmap.transport.coupling import pick
 
-_BLOCK_ROWS = 512  # bounds the memory of the distances
+_BLOCK_ROWS = 512  # rows handled at a time, which bounds the size of the distance matrix
 
 
 @stored("anchors")
 class Anchors:
-    """Equal training rows make one anchor. Anchors are dealt to buckets by their values, as new rows are."""
+    """The anchors of one group in one stratum. Identical training rows form a single anchor.
 
-    rows: Ints
-    buckets: Ints
-    weights: Floats
-    sharpness: float
+    To bound the work for each row, anchors and new rows are hashed into buckets by their values, and a row considers
+    only the anchors in its bucket.
+    """
+
+    rows: Ints  # shape (n_anchors,): the index of each anchor among the training rows
+    buckets: Ints  # shape (n_anchors,)
+    weights: Floats  # shape (n_anchors,): w in the formula above
+    sharpness: float  # c in the formula above
 
     def draw(self, anchor_points: Floats, points: Floats, row_rng: RowGenerator) -> tuple[Ints, Floats]:
-        """Each point's anchor, as a place in `rows`, and its distance from it."""
+        """Draw an anchor for each point.
+
+        `anchor_points` has shape (n_anchors, n_coordinates), and `points` has shape (n_rows, n_coordinates). Returns
+        each point's anchor, as an index into `rows`, and its distance from that anchor. Both have shape (n_rows,).
+        """
         buckets = (value_keys(points) % np.uint64(self.buckets.max() + 1)).astype(int)
-        uniform, picked, away = row_rng.uniform("anchor"), np.zeros(len(points), int), np.zeros(len(points))
+        uniform = row_rng.uniform("anchor")
+        picked, distances = np.zeros(len(points), int), np.zeros(len(points))
         for bucket in np.unique(buckets):
-            members, waiting = np.flatnonzero(self.buckets == bucket), np.flatnonzero(buckets == bucket)
-            for rows in np.array_split(waiting, -(-len(waiting) // _BLOCK_ROWS)):
-                squares = squared_distances(points[rows], anchor_points[members])
-                odds = kernel(squares, self.sharpness) * self.weights[members]
-                # At a distance that is only rounding, the row is the anchor itself.
+            bucket_anchors = np.flatnonzero(self.buckets == bucket)
+            bucket_rows = np.flatnonzero(buckets == bucket)
+            for rows in np.array_split(bucket_rows, -(-len(bucket_rows) // _BLOCK_ROWS)):
+                squares = squared_distances(points[rows], anchor_points[bucket_anchors])
+                odds = kernel(squares, self.sharpness) * self.weights[bucket_anchors]
+                # If the smallest distance is only rounding error, the row is that anchor and must pick it.
                 choice = np.where(
                     squares.min(axis=1) < 1e-11, squares.argmin(axis=1), pick(odds, uniform[rows])
                 )
-                picked[rows] = members[choice]
-                away[rows] = np.linalg.norm(points[rows] - anchor_points[members[choice]], axis=1)
-        return picked, away
+                picked[rows] = bucket_anchors[choice]
+                distances[rows] = np.linalg.norm(points[rows] - anchor_points[bucket_anchors[choice]], axis=1)
+        return picked, distances
 
 
 def kernel(squares: Floats, sharpness: float) -> Floats:
+    """Return exp(c - c d_j^2 / d^2) for squared distances d_j^2 with shape (n_rows, n_anchors).
+
+    c is the sharpness and d^2 is the minimum of the row, so the nearest anchor gets 1. The exponent is floored at -40.
+    """
     logs = squares * (-sharpness / (squares.min(axis=1, keepdims=True) + 1e-11))
     return np.exp(np.maximum(logs + sharpness, -40))

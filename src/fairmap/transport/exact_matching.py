@@ -1,11 +1,11 @@
 """Exact matching: give every person a real privileged row, so that the rows are independent of the groups.
 
 1. Make one slot for each person, and fill the slots with the privileged people's rows, as evenly as possible.
-2. Deal the slots to the groups by lot.
+2. Distribute the slots among the groups at random.
 3. Within each group, assign the people to that group's slots at the least total cost.
 
-Step 3 only reorders the rows inside a group. Which rows a group receives is therefore decided by the lot alone,
-whatever rules the table has. A *donor* is the privileged person whose row fills a slot.
+Step 3 only reorders the rows inside a group. Which rows a group receives is therefore decided by chance alone,
+whatever constraints the table has. A *donor* is the privileged person whose row fills a slot.
 """
 
 from collections.abc import Iterator
@@ -20,23 +20,26 @@ from fairmap.arrays import Floats, Ints
 from fairmap.cores import on_all_cores
 from fairmap.randomness import value_keys
 
-#: The most people in one assignment problem. Its time grows faster than the square of this.
+#: The largest number of people in one assignment problem. The solver's time grows faster than the square of this.
 BATCH_PEOPLE = 2000
 
 
 @dataclass(frozen=True)
 class Points:
-    """Rows as the cost sees them: the sum of the gaps in `amounts`, plus 1 for each category that differs."""
+    """The coordinates from which the cost of replacing one row with another is computed.
+
+    The cost is the L1 distance between the `amounts`, plus 1 for each of the `categories` that differs.
+    """
 
     amounts: Floats  # shape (n_rows, n_amounts)
     categories: Floats  # shape (n_rows, n_categories); codes, without NaN
 
     def of_people(self, rows: Ints) -> "Points":
-        """One point for each person. `rows` has shape (n_people, rows_per_person), and those go side by side."""
+        """Concatenate each person's rows into one point. `rows` holds row indices: (n_people, rows_per_person)."""
         return Points(self.amounts[rows].reshape(len(rows), -1), self.categories[rows].reshape(len(rows), -1))
 
     def costs(self, other: "Points") -> Floats:
-        """The cost of moving each of these points to each of the other's, with shape (n_rows, n_other_rows)."""
+        """Return the cost between each of these points and each point of `other`, with shape (n_rows, n_other_rows)."""
         costs = cdist(self.amounts, other.amounts, "cityblock")
         if width := self.categories.shape[1]:
             costs += width * cdist(self.categories, other.categories, "hamming")
@@ -44,7 +47,7 @@ class Points:
 
 
 class _Batch(NamedTuple):
-    """Two arrays of row numbers, each with shape (n_people, rows_per_person)."""
+    """People and equally many slots to assign them to. Both hold row indices: (n_people, rows_per_person)."""
 
     people: Ints
     slots: Ints
@@ -53,15 +56,15 @@ class _Batch(NamedTuple):
 def match(
     points: Points, groups: Ints, weights: Floats, people: Ints, strata: Ints, rng: np.random.Generator
 ) -> Ints:
-    """For each row, the number of the privileged row that replaces it.
+    """Return, for each row, the index of the privileged row that replaces it.
 
-    Every array has one entry for each row. Group 0 is the privileged one, and needs a person with some weight.
-    `people` is equal for rows that must be replaced together: a person then gets all the rows of one donor,
-    in order. `strata` is equal for rows that may replace each other.
+    `groups`, `weights`, `people`, `strata` and the result have shape (n_rows,). Group 0 is the privileged group, and
+    must contain a person with a positive weight. Rows with the same value in `people` are replaced together: such a
+    person gets all the rows of one donor, in order. Rows with the same value in `strata` may replace each other.
     """
     donors, batches = np.arange(len(groups)), list[_Batch]()
-    for hand in _dealt(_People.of(people, groups, weights, strata), rng):
-        batches += _in_batches(hand, rng)
+    for allotment in _dealt(_People.of(people, groups, weights, strata), rng):
+        batches += _in_batches(allotment, rng)
 
     def solved(batch: _Batch) -> Ints:
         costs = points.of_people(batch.people).costs(points.of_people(batch.slots))
@@ -73,75 +76,87 @@ def match(
 
 
 def draw_slots(weights: Floats, slots: int, rng: np.random.Generator) -> Ints:
-    """The donor of each slot, in random order. A donor's number of slots is within one of their weight's share.
+    """Return the donor of each of `slots` slots, as an index into the donors' `weights`, in random order.
 
-    This is systematic sampling, so with equal weights the donors are repeated as evenly as possible.
+    This is systematic sampling: a donor's number of slots is within one of slots * weight / sum(weights). With equal
+    weights, the donors are therefore repeated as evenly as possible.
     """
     order = rng.permutation(len(weights))
     ends = np.cumsum(weights[order]) * slots / weights.sum()
-    places = np.searchsorted(ends, np.arange(slots) + rng.random(), "right")
-    return rng.permutation(order[places.clip(max=len(order) - 1)])
+    positions = np.searchsorted(ends, np.arange(slots) + rng.random(), "right")
+    return rng.permutation(order[positions.clip(max=len(order) - 1)])
 
 
 @dataclass(frozen=True)
 class _People:
-    """Each array but `order` has one entry for each person."""
+    """The rows of a table, grouped by person. All arrays but `order` and `can_donate` have shape (n_people,)."""
 
-    order: Ints  # the row numbers, sorted by person
+    order: Ints  # all row indices, sorted by person
     starts: Ints  # where the person's rows start in `order`
-    sizes: Ints
-    weights: Floats
-    can_donate: Ints
-    strata: Ints  # equal for people with as many rows, in the same strata
-    hands: Ints  # equal for people who share one hand of slots: those of one group and of similar weight
+    sizes: Ints  # the person's number of rows
+    weights: Floats  # the mean weight of the person's rows
+    can_donate: Ints  # the indices of the people who have only privileged rows and a positive weight
+    strata: Ints  # equal for people whose rows have the same sequence of strata
+    # Equal for people who receive their slots as one allotment: those of the same group and the same weight band.
+    allotments: Ints
 
     @classmethod
     def of(cls, people: Ints, groups: Ints, weights: Floats, strata: Ints) -> "_People":
+        """Group the rows by person. Every argument has shape (n_rows,)."""
         order = np.argsort(people, kind="stable")
         _, starts, sizes = np.unique(people[order], return_index=True, return_counts=True)
-        places = np.arange(len(order)) - np.repeat(starts, sizes)
+        row_in_person = np.arange(len(order)) - np.repeat(starts, sizes)
 
         def sequences(values: Ints) -> Ints:
-            keys = value_keys(1.0 * np.column_stack([places, values[order]]))
+            """Number the people so that two get the same number if their rows have the same sequence of `values`."""
+            keys = value_keys(1.0 * np.column_stack([row_in_person, values[order]]))
             return np.unique(np.add.reduceat(keys, starts), return_inverse=True)[1]
 
-        means = np.add.reduceat(weights[order], starts) / sizes
-        can_donate = (np.maximum.reduceat(groups[order], starts) == 0) & (means > 0)
-        hand_keys = value_keys(np.column_stack([sequences(groups), _weight_bands(means)]))
-        hands = np.unique(hand_keys, return_inverse=True)[1]
-        return cls(order, starts, sizes, means, np.flatnonzero(can_donate), sequences(strata), hands)
+        mean_weights = np.add.reduceat(weights[order], starts) / sizes
+        can_donate = (np.maximum.reduceat(groups[order], starts) == 0) & (mean_weights > 0)
+        allotment_keys = value_keys(np.column_stack([sequences(groups), _weight_bands(mean_weights)]))
+        allotments = np.unique(allotment_keys, return_inverse=True)[1]
+        return cls(
+            order, starts, sizes, mean_weights, np.flatnonzero(can_donate), sequences(strata), allotments
+        )
 
     def rows(self, people: Ints, size: int) -> Ints:
-        """Their first `size` rows, with shape (n_people, size). A person with fewer rows starts over."""
+        """Return the first `size` row indices of each person, cycling through the rows of anyone who has fewer.
+
+        The result has shape (n_people, size).
+        """
         return self.order[self.starts[people, None] + np.arange(size) % self.sizes[people, None]]
 
 
 def _weight_bands(weights: Floats) -> Floats:
-    """Bands within which the weights differ by at most a factor of two.
+    """Return a band for each weight, such that the weights in one band differ by at most a factor of two.
 
-    People keep their own weights, so the assignment could give heavier people other rows than lighter ones, and
-    the groups' weighted means would differ. Dealing each band its own hand prevents that.
+    People keep their original weights. The assignment could therefore give systematically different rows to people with
+    large and small weights, and the groups' weighted means would differ. Giving each band a separate random allotment
+    of slots prevents that.
     """
     with np.errstate(divide="ignore"):
         return np.rint(np.log2(weights / np.median(weights[weights > 0])))
 
 
 def _dealt(people: _People, rng: np.random.Generator) -> Iterator[_Batch]:
-    """Steps 1 and 2 within each stratum. Yields each hand: some people, and as many slots."""
+    """Carry out steps 1 and 2 within each stratum. Yields each allotment: some people, and equally many slots."""
     for members, donors in _strata_with_donors(people):
         size = int(people.sizes[members[0]])
         slots = donors[draw_slots(people.weights[donors], len(members), rng)]
-        dealt = 0
-        for hand in _split_by(members, people.hands):
-            yield _Batch(people.rows(hand, size), people.rows(slots[dealt : dealt + len(hand)], size))
-            dealt += len(hand)
+        start = 0
+        for recipients in _split_by(members, people.allotments):
+            yield _Batch(
+                people.rows(recipients, size), people.rows(slots[start : start + len(recipients)], size)
+            )
+            start += len(recipients)
 
 
 def _strata_with_donors(people: _People) -> Iterator[tuple[Ints, Ints]]:
-    """The people of each stratum, and their donors.
+    """Yield the people of each stratum and the donors that they may draw on, both as arrays of person indices.
 
-    People whose stratum has no privileged person draw on the donors of all strata. They take those with as many
-    rows as they have, or else with the nearest number, and more rows rather than fewer.
+    People whose stratum has no privileged person draw on the donors of all strata. They use the donors who have the
+    same number of rows as they do. Failing that, they use those with the next larger number, or else the largest.
     """
     everyone, donors = np.arange(len(people.sizes)), people.can_donate
     has_donors = np.isin(people.strata, people.strata[donors])
@@ -155,18 +170,20 @@ def _strata_with_donors(people: _People) -> Iterator[tuple[Ints, Ints]]:
 
 
 def _split_by(people: Ints, keys: Ints) -> list[Ints]:
-    """One array for each value that `keys` has for these people, in the order of the values."""
+    """Split `people` into one array for each value of `keys[people]`, in increasing order of that value."""
     ordered = people[np.argsort(keys[people], kind="stable")]
     return np.split(ordered, np.flatnonzero(np.diff(keys[ordered])) + 1) if len(people) else []
 
 
-def _in_batches(hand: _Batch, rng: np.random.Generator) -> list[_Batch]:
-    """The assignment problems of one hand, without the people whose own row was dealt to it.
+def _in_batches(allotment: _Batch, rng: np.random.Generator) -> list[_Batch]:
+    """Split one allotment at random into assignment problems of at most `BATCH_PEOPLE` people.
 
-    Those people keep their row. The cost obeys the triangle inequality, so no cheaper assignment is lost.
+    A person whose original row fills one of the allotment's slots keeps that row, and is left out of the problems. The
+    cost obeys the triangle inequality, so this never rules out a cheaper assignment.
     """
-    _, kept, taken = np.intersect1d(hand.people[:, 0], hand.slots[:, 0], return_indices=True)
-    people, slots = rng.permutation(np.delete(hand.people, kept, 0)), np.delete(hand.slots, taken, 0)
+    _, kept, taken = np.intersect1d(allotment.people[:, 0], allotment.slots[:, 0], return_indices=True)
+    people = rng.permutation(np.delete(allotment.people, kept, 0))
+    slots = np.delete(allotment.slots, taken, 0)
     if not len(people):
         return []
     count = -(-len(people) // BATCH_PEOPLE)

@@ -1,7 +1,11 @@
-"""Round a score to levels that every group takes equally often, without being told the group.
+"""Round a score to levels that every group takes equally often, without knowing any row's group.
 
-This is Xian, Yin and Zhao's LinearPost. A row takes the level k that minimises (score - v_k)^2 + sum of
-psi_sk d_s, where d_s = P(s | row) / P(s) - P(0 | row) / P(0).
+This is LinearPost (Xian, Yin and Zhao, 2023). A row x takes the level k that minimises
+
+    (score - v_k)^2 + sum_s psi_sk d_s,   where d_s = P(s | x) / P(s) - P(0 | x) / P(0).
+
+v_k is the value of level k, s runs over the protected groups, group 0 is the privileged group, and psi holds the fitted
+dual potentials.
 """
 
 from collections.abc import Sequence
@@ -19,19 +23,22 @@ from fairmap.transport.trees import BoostedTrees
 
 @stored("fair_levels")
 class FairLevels:
-    levels: Floats
-    group_odds: list[BoostedTrees]  # for each protected group: its log odds against all the others
-    priors: Floats  # strata x groups
-    potentials: Floats  # strata x protected groups x levels
-    temperature: float  # above 0 the minimum is a soft one, so that equal rows can be shared between levels
+    levels: Floats  # shape (n_levels,): v in the formula above
+    group_odds: list[BoostedTrees]  # for each protected group, a model of its log odds against the rest
+    priors: Floats  # shape (n_strata, n_groups): P(s) in each stratum
+    potentials: Floats  # shape (n_strata, n_groups - 1, n_levels): psi
+    # At 0, a row takes its cheapest level. Above 0, the level is drawn from softmax(-cost / temperature), so that a
+    # block of equal rows can be divided between levels.
+    temperature: float
 
     def assign(self, scores: Floats, codes: Ints, strata: Ints, row_rng: RowGenerator) -> Ints:
+        """Return the index of each row's level. The group is predicted from `codes`: (n_rows, n_variables)."""
         return self.assign_given(scores, group_probabilities(self.group_odds, codes), strata, row_rng)
 
     def assign_given(
         self, scores: Floats, probabilities: Floats, strata: Ints, row_rng: RowGenerator
     ) -> Ints:
-        """`probabilities` of the groups have shape (n_rows, n_groups)."""
+        """Return the index of each row's level, given P(group | row) as `probabilities`: (n_rows, n_groups)."""
         ratios = probabilities / self.priors[strata]
         prices = ((ratios[:, 1:] - ratios[:, :1])[:, :, None] * self.potentials[strata]).sum(axis=1)
         costs = (scores[:, None] - self.levels) ** 2 + prices
@@ -41,6 +48,10 @@ class FairLevels:
 
 
 def group_probabilities(group_odds: Sequence[BoostedTrees], codes: Ints) -> Floats:
-    """The privileged group has what is left. That may dip below 0, and cutting it off would bias its mean."""
+    """Return P(group | row) for each row of `codes`, with shape (n_rows, n_groups).
+
+    The privileged group gets 1 minus the sum of the other groups' probabilities. That can be slightly negative. It is
+    not clipped, because clipping would bias its mean.
+    """
     protected = expit(np.column_stack([odds.predict(codes) for odds in group_odds]))
     return np.column_stack([1 - protected.sum(axis=1), protected])

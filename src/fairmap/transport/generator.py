@@ -1,4 +1,8 @@
-"""The generator G: how it sees a row, what it gives back, and how that becomes cells again."""
+"""The generator network of the adversarial methods, and the step that applies it.
+
+A *decoder* defines how a row is encoded for the network, and how the network's output becomes a row again. The methods
+that training calls accept both NumPy and JAX arrays.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -15,45 +19,52 @@ from fairmap.transport.step import Batch, Step
 
 
 class Output(NamedTuple):
-    rows: Array  # what each row becomes if it moves
-    gate: Array  # the probability that it does
+    rows: Array  # shape (n_rows, width): the encoded row that each input becomes if it is changed
+    gate: Array  # shape (n_rows,): the probability that the row is changed at all
 
 
 @stored("typed_decoder")
 class TypedDecoder:
-    """A row is one-hot over every variable's codes, and the generator draws a code for each variable.
+    """Encodes every variable one-hot, and lets the generator draw one code for each variable.
 
-    So its output is always a valid row, with no watermark. Gradients pass straight through the draw.
+    The output is therefore always a valid row, with no numerical artefact that would mark it as generated. Gradients
+    pass through the draw by the straight-through estimator. Below, n_codes counts the codes of all variables.
     """
 
-    owner: Ints  # each code's variable
-    member: Floats  # codes x variables
-    places: Floats  # a bin's rank; categories and blanks stand 2 apart
-    basis: Floats  # codes x the features that networks see
-    allowed: Floats  # 1 for a code that a cell may move to
-    noise: int = 8  # random inputs, which let equal rows part
-    stay_logit: float = 4.0  # added for a cell's own code, so that a new generator changes little
+    owner: Ints  # shape (n_codes,): the index of the variable that each code belongs to
+    member: Floats  # shape (n_codes, n_variables): `owner`, one-hot encoded
+    # Shape (n_codes,): each code's position, for measuring distances, which are capped at 1. A bin lies at its middle
+    # rank. Categories and blanks lie far enough from the other codes to reach the cap.
+    places: Floats
+    basis: Floats  # shape (n_codes, n_features): the features by which the networks see each code
+    allowed: Floats  # shape (n_codes,): 1 if a value may move to the code, and otherwise 0
+    noise: int = 8  # the number of random inputs, which let equal rows get different outputs
+    # Added to the logit of a value's current code, so that an untrained generator changes little.
+    stay_logit: float = 4.0
 
     @property
     def uniforms(self) -> int:
+        """How many uniform random numbers a row needs: the noise inputs, and one draw for each variable."""
         return self.noise + self.member.shape[1]
 
     def encode(self, variables: Sequence[Variable], values: Floats) -> Floats:
+        """Turn `values` with shape (n_rows, n_variables) into one-hot rows with shape (n_rows, n_codes)."""
         rows = np.zeros((len(values), len(self.owner)), np.float32)
         np.put_along_axis(rows, encode(variables, values) + self.member.argmax(axis=0), 1, axis=1)
         return rows
 
     def seen(self, rows: Array) -> Array:
+        """Return the features that the networks take as input, with shape (n_rows, n_features)."""
         return rows @ self.basis
 
-    def _away(self, rows: Array) -> Array:
-        """Each code's distance from the row's own."""
+    def _code_distances(self, rows: Array) -> Array:
+        """Return each code's distance from the row's current code of that variable: shape (n_rows, n_codes)."""
         present = ((rows * self.places) @ self.member)[:, self.owner]
         return abs(self.places - present).clip(max=1)
 
     def change(self, rows: Array, generated: Array) -> Array:
-        """The mean over variables: 1 for another category, the ranks passed for a number."""
-        return (generated * self._away(rows)).sum(axis=1) / self.member.shape[1]
+        """Return each row's mean change per variable: 1 for a new category, and the change in rank for a number."""
+        return (generated * self._code_distances(rows)).sum(axis=1) / self.member.shape[1]
 
     def generate(
         self,
@@ -63,26 +74,39 @@ class TypedDecoder:
         uniforms: Array,
         stop_gradient: Callable[[Array], Array],
     ) -> Output:
-        xp, (codes, variables) = rows.__array_namespace__(), self.member.shape
+        """Run the generator `layers` on one-hot `rows`, and draw a new code for every variable.
+
+        `rows` has shape (n_rows, n_codes). `condition` is the one-hot group that the generator is conditioned on, and
+        has no columns if there is none. `uniforms` has shape (n_rows, self.uniforms). `stop_gradient` is JAX's function
+        in training, and the identity otherwise. Returns the new one-hot rows and the gate.
+        """
+        xp = rows.__array_namespace__()
+        n_codes, n_variables = self.member.shape
         outputs = forward(
             layers, xp.concat([self.seen(rows), condition, 4 * uniforms[:, : self.noise] - 2], axis=1)
         )
-        stay, pull = (outputs[:, codes + k * variables :][:, self.owner] for k in (0, 1))
-        logits = outputs[:, :codes] + rows * (stay + self.stay_logit) - self._away(rows) * (3 * pull + 3)
+        # After one logit for each code, the network has two outputs for each variable. `stay` favours the current code,
+        # and `pull` favours the codes near it. The last output is the gate.
+        stay, pull = (outputs[:, n_codes + k * n_variables :][:, self.owner] for k in (0, 1))
+        distances = self._code_distances(rows)
+        logits = outputs[:, :n_codes] + rows * (stay + self.stay_logit) - distances * (3 * pull + 3)
+        # tanh bounds the logits, so that exp cannot overflow. The current code is always allowed.
         odds = xp.exp(20 * xp.tanh(logits / 20)) * xp.maximum(self.allowed, rows)
         distributions = odds / (odds @ self.member)[:, self.owner]
-        # Each variable's distribution sums to 1, so one running total serves them all.
+        # Inverse-CDF sampling for all variables at once. Each variable's distribution sums to 1, so the cumulative sum
+        # over all codes, minus the variable's index, is that variable's CDF.
         passed = (
             xp.cumsum(stop_gradient(distributions), axis=1) - self.owner
             > uniforms[:, self.noise :].clip(1e-4, 1 - 1e-4)[:, self.owner]
         )
-        firsts = (((~passed).astype(rows.dtype)) @ self.member + self.member.argmax(axis=0))[:, self.owner]
-        drawn = (firsts == xp.arange(codes)).astype(rows.dtype)
+        drawn_codes = (~passed).astype(rows.dtype) @ self.member + self.member.argmax(axis=0)
+        drawn = (drawn_codes[:, self.owner] == xp.arange(n_codes)).astype(rows.dtype)
         return Output(drawn + (distributions - stop_gradient(distributions)), sigmoid(outputs[:, -1] * 3))
 
     def decode(
         self, variables: Sequence[Variable], values: Floats, generated: Floats, row_rng: RowGenerator
     ) -> Floats:
+        """Turn `generated` one-hot rows into values with shape (n_rows, n_variables), given the original `values`."""
         codes = (
             generated @ (self.member * (np.arange(len(self.owner))[:, None] - self.member.argmax(axis=0)))
         ).round()
@@ -91,16 +115,22 @@ class TypedDecoder:
 
 @stored("plain_decoder", added={"skip": 0.0})
 class PlainDecoder:
-    """That of Fair Mapping: numbers scaled from 0 to 1, categories one-hot, and a sigmoid for each."""
+    """The encoding of the Fair Mapping paper, with a sigmoid output for every entry.
 
-    owner: Ints
-    free: Floats  # 0 for a fixed variable's entries
-    # Times the input less a half, this is added to the logits, so that a new generator changes little.
+    A number is scaled to [0, 1] and followed by an indicator for a blank. A category is one-hot encoded. The methods
+    have the same meaning as those of `TypedDecoder`.
+    """
+
+    owner: Ints  # shape (n_entries,): the index of the variable that each entry belongs to
+    free: Floats  # shape (n_entries,): 0 for the entries of a fixed variable, and otherwise 1
+    # The strength of a skip connection: skip * (input - 0.5) is added to the logits, so that an untrained generator
+    # changes little.
     skip: float = 4.0
 
-    uniforms = 0
+    uniforms = 0  # this generator needs no random numbers
 
     def encode(self, variables: Sequence[Variable], values: Floats) -> Floats:
+        """Turn `values` with shape (n_rows, n_variables) into scaled rows with shape (n_rows, n_entries)."""
         blocks = []
         for encoder, column in zip((variable.encoder for variable in variables), values.T, strict=True):
             if isinstance(encoder, Discretiser):
@@ -116,7 +146,7 @@ class PlainDecoder:
         return rows
 
     def change(self, rows: Array, generated: Array) -> Array:
-        """The L1 norm of Fair Mapping's equation 12, over the number of variables."""
+        """Return each row's L1 change (equation 12 of Fair Mapping), divided by the number of variables."""
         return abs(generated - rows).sum(axis=1) / (self.owner[-1] + 1)
 
     def generate(
@@ -127,6 +157,7 @@ class PlainDecoder:
         uniforms: Array,
         stop_gradient: Callable[[Array], Array],
     ) -> Output:
+        """Run the generator `layers` on `rows`, and return new rows of the same shape, with a gate of 1."""
         xp = rows.__array_namespace__()
         generated = sigmoid(forward(layers, xp.concat([rows, condition], axis=1)) + self.skip * (rows - 0.5))
         return Output(rows + self.free * (generated - rows), xp.ones(len(rows)))
@@ -134,6 +165,11 @@ class PlainDecoder:
     def decode(
         self, variables: Sequence[Variable], values: Floats, generated: Floats, row_rng: RowGenerator
     ) -> Floats:
+        """Turn `generated` rows, with shape (n_rows, n_entries), into values with shape (n_rows, n_variables).
+
+        A number is scaled back, and snapped to a value that its column can hold. A category takes the possible code
+        with the highest output. Fixed variables keep their original `values`.
+        """
         result = values.copy()
         for j, variable in enumerate(variables):
             encoder, outputs = variable.encoder, generated[:, self.owner == j]
@@ -143,6 +179,8 @@ class PlainDecoder:
                 number = encoder.snap(encoder.support[0] + outputs[:, 0] * np.ptp(encoder.support))
                 result[:, j] = np.where((outputs[:, 1] > 0.5) & (variable.blank_share > 0), np.nan, number)
             else:
+                # In code order: the frequent categories, the tail, the rare code and the blank. The outputs lie between
+                # 0 and 1, so adding this mask makes a possible code win.
                 possible = np.r_[
                     np.full(encoder.tail, True),
                     len(encoder.tail_counts) > 0,
@@ -160,11 +198,13 @@ Decoder = TypedDecoder | PlainDecoder
 
 @stored("generate", version=1)
 class Generate(Step):
+    """Map the rows with a trained generator."""
+
     decoder: Decoder
     layers: Layers
-    gated: bool  # a row may stay exactly as it is
-    conditions: int  # the groups that it may be told of; 0 for none
-    told_group: int | None  # None for each row's own
+    gated: bool  # whether the generator's gate may leave a row exactly as it is
+    conditions: int  # the width of the generator's one-hot group input, or 0 if it has no such input
+    told_group: int | None  # the group that is fed to that input, or None to feed each row's actual group
     spares_privileged: bool
 
     @property
@@ -172,13 +212,18 @@ class Generate(Step):
         return self.spares_privileged or (self.conditions > 0 and self.told_group is None)
 
     def apply(self, batch: Batch) -> Floats:
-        mapped, moving = batch.values.copy(), batch.groups >= self.spares_privileged
+        """Return the generated values, with shape (n_rows, n_variables)."""
+        mapped = batch.values.copy()
+        moving = batch.groups >= (1 if self.spares_privileged else 0)
         batch = batch[moving]
-        # In double precision, so that the size of a batch cannot tip a draw.
-        rows, row_rng = self.decoder.encode(batch.variables, batch.values).astype(float), batch.row_rng
+        # Rounding errors depend on the size of the batch. In double precision they are too small to alter a draw.
+        rows = self.decoder.encode(batch.variables, batch.values).astype(float)
+        row_rng = batch.row_rng
         uniforms = np.array([row_rng.uniform("noise", k) for k in range(self.decoder.uniforms)]).T
-        told = batch.groups if self.told_group is None else np.full_like(batch.groups, self.told_group)
-        condition = (told[:, None] == np.arange(self.conditions)).astype(float)
+        input_groups = (
+            batch.groups if self.told_group is None else np.full_like(batch.groups, self.told_group)
+        )
+        condition = (input_groups[:, None] == np.arange(self.conditions)).astype(float)
         output = self.decoder.generate(self.layers, rows, condition, uniforms, lambda values: values)
         stays = (row_rng.uniform("gate") > output.gate) & self.gated
         generated = np.where(stays[:, None], rows, output.rows)

@@ -1,4 +1,8 @@
-"""What keys a row's random numbers, where it has no id."""
+"""Ways to derive the key that seeds a row's random numbers, for tables without an id column.
+
+Each class has a method `keys`, which returns one key for each parsed row. Its argument `positions` holds a key for each
+row's index label or position in the file, or is None if positions must not be used.
+"""
 
 import numpy as np
 
@@ -13,79 +17,105 @@ from fairmap.table.text.words import word_key
 
 @stored("row_density", added={"log_floors": {"pairs": []}})
 class RowDensity:
-    """A Chow-Liu tree over the codes: each variable's distribution given one other."""
+    """A rough model of how probable a row is, which decides how much of the row goes into its key.
 
-    parents: dict[int, int]  # the root is its own
-    log_tables: dict[int, Floats]  # its parent's codes x its own
-    log_limit: float  # a likelier row is expected to have equals
-    log_floors: dict[int, Floats]  # for a number, by code: any value's share of it, were all as likely
+    The model is a Chow-Liu tree over the codes: it gives the distribution of each variable given one parent variable.
+    """
+
+    parents: dict[int, int]  # variable -> its parent; the root has itself as parent
+    # Variable -> log P(code | parent's code), with shape (n_parent_codes, n_codes).
+    log_tables: dict[int, Floats]
+    log_limit: float  # a row with a higher log probability is likely to equal other rows by chance
+    # Numeric variable -> for each code, a lower bound on log P(value | code). The bound is the probability that a value
+    # would have if all the possible values in the bin were equally likely.
+    log_floors: dict[int, Floats]
 
     def keys(self, schema: Schema, parsed: Parsed, positions: Keys | None) -> Keys:
-        """The least that parts rows which are alike by chance: their codes, or their values, or also their places.
+        """Key each row by the least information that separates it from rows that resemble it by chance.
 
-        So a record has one image wherever it stands, and an edit within a bin redraws nothing.
+        - A row whose codes are improbable is keyed by its codes.
+        - A row whose codes are probable, but whose exact values are not, is keyed by its values.
+        - A row whose exact values are probable too is keyed by its values and its position.
+
+        An unusual record thus gets the same mapped row wherever it stands in the table, and an edit that stays within a
+        bin does not change its random numbers. Returns keys with shape (n_rows,).
         """
         variables, values = schema.variables, schema.fold(parsed.values)
-        read, codes = sorted(self.parents), encode(variables, values)
-        of_codes = sum(self.log_tables[j][codes[:, self.parents[j]], codes[:, j]] for j in read)
-        shares = {j: _log_share_of_code(variables[j], values[:, j], codes[:, j]) for j in read}
-        shares |= {j: np.maximum(shares[j], floors[codes[:, j]]) for j, floors in self.log_floors.items()}
-        of_values = of_codes + sum(shares.values())
-        exact = value_keys(values[:, read])
-        placed = (
-            exact
+        modelled, codes = sorted(self.parents), encode(variables, values)
+        log_p_codes = sum(self.log_tables[j][codes[:, self.parents[j]], codes[:, j]] for j in modelled)
+        log_shares = {j: _log_share_of_code(variables[j], values[:, j], codes[:, j]) for j in modelled}
+        log_shares |= {
+            j: np.maximum(log_shares[j], floors[codes[:, j]]) for j, floors in self.log_floors.items()
+        }
+        log_p_values = log_p_codes + sum(log_shares.values())
+        by_values = value_keys(values[:, modelled])
+        # A float cannot hold a 64-bit position exactly, so the position is hashed as two 32-bit halves.
+        by_position = (
+            by_values
             if positions is None
             else value_keys(
                 np.column_stack(
-                    [values[:, read], positions >> np.uint64(32), positions & np.uint64(2**32 - 1)]
+                    [values[:, modelled], positions >> np.uint64(32), positions & np.uint64(2**32 - 1)]
                 )
             )
         )
-        coarse = value_keys(codes[:, read].astype(float))
+        by_codes = value_keys(codes[:, modelled].astype(float))
         return np.where(
-            of_values > self.log_limit, placed, np.where(of_codes > self.log_limit, exact, coarse)
+            log_p_values > self.log_limit,
+            by_position,
+            np.where(log_p_codes > self.log_limit, by_values, by_codes),
         )
 
 
 @stored("cell_keys")
 class CellKeys:
-    """For a map that reads so few columns that only the carried ones can tell its rows apart."""
+    """Key each row by its values and by the text of its carried columns.
 
-    columns: list[str]  # carried ones; a table may lack some
-    by_place: bool  # even with those, many training rows were equal
+    This suits a map that reads so few columns that only the carried ones can distinguish its rows.
+    """
+
+    columns: list[str]  # the names of the carried columns; those that a table lacks are skipped
+    by_place: bool  # also use the row's position, because many training rows were equal even in these columns
 
     def keys(self, schema: Schema, parsed: Parsed, positions: Keys | None) -> Keys:
         table, parts = parsed.table, [value_keys(parsed.values)]
         for cells in (table.cells(name) for name in self.columns if table.header.find(name)):
             parts.append(text_keys(map(word_key, cells.texts))[cells.index])
-        return RowGenerator.keyed(
-            0, *parts, *[positions] if self.by_place and positions is not None else []
-        ).keys
+        if self.by_place and positions is not None:
+            parts.append(positions)
+        return RowGenerator.keyed(0, *parts).keys
 
 
 @stored("person_keys")
 class PersonKeys:
-    """For a table in which one column names the person, though it is no id. A table may lack it."""
+    """Key each row by a column that identifies the person, although it was not declared as the id.
+
+    Where that column is blank or absent, a row is keyed by its values.
+    """
 
     column: str
 
     def keys(self, schema: Schema, parsed: Parsed, positions: Keys | None) -> Keys:
-        own = schema.row_keys(parsed.table, parsed.values)
+        by_values = schema.row_keys(parsed.table, parsed.values)
         if not parsed.table.header.find(self.column):
-            return own
+            return by_values
         cells = parsed.table.cells(self.column)
         is_named = np.array(list(map(bool, cells.texts)))[cells.index]
-        return np.where(is_named, text_keys(map(word_key, cells.texts))[cells.index], own)
+        return np.where(is_named, text_keys(map(word_key, cells.texts))[cells.index], by_values)
 
 
 Keying = RowDensity | CellKeys | PersonKeys
 
 
 def _log_share_of_code(variable: Variable, values: Floats, codes: Ints) -> Floats:
-    """A value that is not known to recur has none, unless its code has no values to tell apart."""
-    known, known_codes, weights, fresh = variable.encoder.items()
-    totals = np.bincount(known_codes, weights + fresh, variable.encoder.size)
-    places = np.searchsorted(known, values).clip(max=len(known) - 1)
-    shares = np.where(known[places] == values, weights[places], 0) if len(known) else 0 * codes
-    is_whole = np.isnan(values) | (isinstance(variable.encoder, CategoryEncoder) & (totals[codes] == 0))
-    return np.log(np.where(is_whole, 1, shares / np.maximum(totals[codes], 1e-300)) + 1e-300)
+    """Return log P(value | code) for each of one variable's `values`, with shape (n_rows,).
+
+    The probability is 1 for a blank, and for a categorical code that is not divided into several known values. It is
+    practically 0 for any other value that is not known to recur.
+    """
+    known, known_codes, weights, unseen_weights = variable.encoder.items()
+    totals = np.bincount(known_codes, weights + unseen_weights, variable.encoder.size)
+    positions = np.searchsorted(known, values).clip(max=len(known) - 1)
+    shares = np.where(known[positions] == values, weights[positions], 0) if len(known) else 0 * codes
+    is_undivided = np.isnan(values) | (isinstance(variable.encoder, CategoryEncoder) & (totals[codes] == 0))
+    return np.log(np.where(is_undivided, 1, shares / np.maximum(totals[codes], 1e-300)) + 1e-300)

@@ -1,4 +1,4 @@
-"""The step that gives matched rows their weighted average: total repair (Gordaliza et al., 2019)."""
+"""The step that replaces matched rows with their weighted average: total repair (Gordaliza et al., 2019)."""
 
 from typing import Any
 
@@ -17,73 +17,97 @@ from fairmap.transport.step import Batch, Step
 
 @stored("average_matches", version=1)
 class AverageMatches(Step):
-    """A row draws a training row of its group as its anchor, and then one of the plan's atoms that hold it."""
+    """Map rows through a stored optimal transport plan.
 
-    values: Floats  # the training rows
+    The plan is a list of *atoms*. An atom matches one training row of every group, and has a probability mass. A new
+    row first draws a nearby training row of its group as its anchor. It then draws one of the atoms that contain the
+    anchor, and becomes the weighted average of that atom's rows.
+    """
+
+    values: Floats  # shape (n_training_rows, n_variables)
     embedding: Embedding
     strata: Strata
-    anchors: list[list[Anchors]]  # strata x groups
-    weights: Floats  # of each group
-    atoms: Ints  # atoms x groups: a training row of each
-    owners: Ints  # the same, with equal rows replaced by their anchor
-    masses: Floats  # of each atom
+    anchors: list[list[Anchors]]  # indexed by stratum, then by group
+    weights: Floats  # shape (n_groups,): each group's weight in the average
+    atoms: Ints  # shape (n_atoms, n_groups): the index of the atom's training row in each group
+    owners: Ints  # like `atoms`, but with each row replaced by the anchor that represents its duplicates
+    masses: Floats  # shape (n_atoms,)
     onto_privileged: bool
-    averages_atoms: bool  # repair A; repair B takes the one that was drawn
-    redraws_values: bool  # within the matched row's bins, so that nobody's exact values are handed out
-    jitter: float  # the most noise on a new row's numbers, in standard deviations, lest they recur
+    # True for repair A, which averages over all of an anchor's atoms. False for repair B, which uses the drawn atom.
+    averages_atoms: bool
+    # Whether values are redrawn within the bins of the matched row, so that no person's exact values are published.
+    redraws_values: bool
+    # The largest scale of the noise that is added to a new row's numbers, in standard deviations. Without noise, all
+    # the rows that draw the same atom would get identical numbers.
+    jitter: float
 
     def apply(self, batch: Batch) -> Floats:
-        result, moving = batch.values.copy(), batch.groups >= self.onto_privileged
+        """Draw an anchor and an atom for each row, and return the mapped values: shape (n_rows, n_variables)."""
+        result = batch.values.copy()
+        moving = batch.groups >= (1 if self.onto_privileged else 0)
         batch = batch[moving]
         anchors, distances = self.draw_anchors(batch)
         atoms, means = np.zeros(len(anchors), int), np.full_like(batch.values, np.nan)
         for g in np.unique(batch.groups):
             rows = batch.groups == g
             order, starts, ends = self.atoms_of(anchors[rows], g)
-            total = np.r_[0, np.cumsum(self.masses[order])]
-            reached = total[starts] + batch.row_rng[rows].uniform("atom") * (total[ends] - total[starts])
-            atoms[rows] = order[np.clip(np.searchsorted(total, reached) - 1, starts, ends - 1)]
+            cumulative = np.r_[0, np.cumsum(self.masses[order])]
+            anchor_masses = cumulative[ends] - cumulative[starts]
+            drawn_mass = cumulative[starts] + batch.row_rng[rows].uniform("atom") * anchor_masses
+            atoms[rows] = order[np.clip(np.searchsorted(cumulative, drawn_mass) - 1, starts, ends - 1)]
             if self.averages_atoms:
                 means[rows] = self._means(self._averages(batch, order), order, starts, ends)
         result[moving] = self.at_atoms(batch, atoms, means, distances)
         return result
 
     def draw_anchors(self, batch: Batch) -> tuple[Ints, Floats]:
-        """Each row's anchor, as a training row, and its distance from it."""
+        """Return each row's anchor, as an index into the training rows, and the row's distance from it.
+
+        Both arrays have shape (n_rows,). An anchor comes from the same stratum and group as the row.
+        """
         variables, groups = batch.variables, batch.groups
-        strata, picked, distances = (
-            self.strata.assign(variables, batch.values),
-            groups * 0,
-            np.zeros(len(groups)),
-        )
+        strata = self.strata.assign(variables, batch.values)
+        picked, distances = np.zeros_like(groups), np.zeros(len(groups))
         for stratum, g in np.unique(np.column_stack([strata, groups]), axis=0):
             rows, anchors = (strata == stratum) & (groups == g), self.anchors[stratum][g]
-            known, new = (
+            anchor_points, row_points = (
                 self.embedding.points(variables, values, label=False)
                 for values in (self.values[anchors.rows], batch.values[rows])
             )
-            places, distances[rows] = anchors.draw(known, new, batch.row_rng[rows])
-            picked[rows] = anchors.rows[places]
+            choices, distances[rows] = anchors.draw(anchor_points, row_points, batch.row_rng[rows])
+            picked[rows] = anchors.rows[choices]
         return picked, distances
 
     def atoms_of(self, anchors: Ints, group: int) -> tuple[Ints, Ints, Ints]:
-        """All atoms, sorted by their anchor in a group; and where those of each given anchor start and end."""
+        """Find the atoms that contain each of these anchors of one group.
+
+        Returns `order`, `starts` and `ends`, such that the atoms of `anchors[i]` are `order[starts[i] : ends[i]]`.
+        """
         order = np.argsort(self.owners[:, group], kind="stable")
         owners = self.owners[order, group]
         return order, np.searchsorted(owners, anchors), np.searchsorted(owners, anchors, "right")
 
     def at_atoms(self, batch: Batch, atoms: Ints, means: Floats | None = None, distances: Any = 0) -> Floats:
-        """Numbers are averaged. A category, a blank or a sentinel comes from one of the atom's rows."""
+        """Return the mapped values, with shape (n_rows, n_variables), given the index of each row's atom.
+
+        Numbers are averaged over the atom's rows. A category, a blank or a sentinel cannot be averaged, so it is copied
+        from one of those rows, which is drawn by the groups' weights.
+
+        For repair A, `means` has the shape of the result, and replaces the averages wherever both exist. `distances`
+        holds each row's distance from its anchor. It limits the jitter, so a training row gets none.
+        """
         variables, values, groups = batch.variables, batch.values, batch.groups
         donors = np.searchsorted(np.cumsum(self.weights)[:-1], batch.row_rng.uniform("donor"))
         mapped, averages = self.values[self.atoms[atoms, donors]], self._averages(batch, atoms)
         if means is not None:
             averages = np.where(np.isnan(means) | np.isnan(averages), averages, means)
         for j, variable in enumerate(variables):
-            encoder, row_rng, average = variable.encoder, batch.row_rng.fork("value", j), averages[:, j]
+            encoder, average = variable.encoder, averages[:, j]
+            row_rng = batch.row_rng.fork("value", j)
             if variable.fixed:
                 mapped[:, j] = values[:, j]
             elif isinstance(encoder, Discretiser):
+                # A spike is a value so common that it fills a bin. Real rows repeat it, so it gets no jitter.
                 in_spike = np.r_[encoder.spikes, False][encoder.code(average)]
                 is_spike = in_spike & np.isin(encoder.snap(average), encoder.support)
                 noise = (
@@ -94,7 +118,8 @@ class AverageMatches(Step):
                 mapped[:, j] = np.where(
                     np.isnan(average), mapped[:, j], encoder.snap(average + noise * ~is_spike)
                 )
-            else:  # a rare category's text is not stored, so a stand-in is drawn
+            else:
+                # The map does not store the text of a rare category, so a substitute is drawn for it.
                 codes = encoder.code(mapped[:, j])
                 mapped[:, j] = np.where(
                     codes == encoder.rare, encoder.recode(values[:, j], codes, row_rng), mapped[:, j]
@@ -104,19 +129,31 @@ class AverageMatches(Step):
         return np.where((groups == 0)[:, None] & self.onto_privileged, values, mapped)
 
     def _averages(self, batch: Batch, atoms: Ints) -> Floats:
-        """Each atom's weighted average, or NaN where one of its cells is no amount."""
-        averages, weighted = np.full((len(atoms), len(batch.variables)), np.nan), np.flatnonzero(self.weights)
+        """Return the weighted average of each atom's rows, with shape (len(atoms), n_variables).
+
+        The average is NaN for a categorical variable, and wherever a row with a positive weight has a blank or a
+        sentinel.
+        """
+        averages = np.full((len(atoms), len(batch.variables)), np.nan)
+        weighted_groups = np.flatnonzero(self.weights)
         for j, variable in enumerate(batch.variables):
             if isinstance(variable.encoder, Discretiser):
-                cells = self.values[:, j][self.atoms[atoms][:, weighted]]
+                matched_values = self.values[:, j][self.atoms[atoms][:, weighted_groups]]
                 averages[:, j] = (
-                    np.where(variable.encoder.is_amount(cells), cells, np.nan) @ self.weights[weighted]
+                    np.where(variable.encoder.is_amount(matched_values), matched_values, np.nan)
+                    @ self.weights[weighted_groups]
                 )
         return averages
 
     def _means(self, averages: Floats, order: Ints, starts: Ints, ends: Ints) -> Floats:
-        """The mean of those averages over each anchor's atoms."""
+        """Return the mass-weighted mean of `averages` over the atoms of each anchor, skipping NaN.
+
+        `order`, `starts` and `ends` come from `atoms_of`, and `averages` has one row for each atom in `order`. The
+        result has shape (len(starts), n_variables).
+        """
         masses = self.masses[order, None] * ~np.isnan(averages)
-        firsts = np.unique(np.r_[starts, ends[ends < len(order)]])
-        sums, totals = (np.add.reduceat(part, firsts) for part in (np.nan_to_num(averages) * masses, masses))
-        return (sums / np.where(totals > 0, totals, np.nan))[np.searchsorted(firsts, starts)]
+        boundaries = np.unique(np.r_[starts, ends[ends < len(order)]])
+        sums, totals = (
+            np.add.reduceat(part, boundaries) for part in (np.nan_to_num(averages) * masses, masses)
+        )
+        return (sums / np.where(totals > 0, totals, np.nan))[np.searchsorted(boundaries, starts)]

@@ -1,4 +1,4 @@
-"""The step that treats a value outside the fitted range alike in every group."""
+"""The step that leaves values far outside the fitted range unchanged, in every group."""
 
 from collections.abc import Sequence
 
@@ -10,19 +10,25 @@ from fairmap.encoding.variables import Variable
 from fairmap.stored import stored
 from fairmap.transport.step import Batch, Step
 
-_MARGIN = 0.25  # of the fitted range; a new extreme within it is an ordinary member of the last bin
+# A value is an outlier if it lies beyond the fitted range by more than this fraction of the range's width. A value
+# within that margin is mapped like any other value of the first or last bin.
+_MARGIN = 0.25
 
 
 def widened(ends: Floats) -> Floats:
-    """The lowest and the highest value that count as ordinary, given the ends of a known range."""
+    """Given the two ends of a fitted range, return the lowest and the highest value that are not outliers."""
     return ends + _MARGIN * np.ptp(ends) * np.array([-1, 1])
 
 
 @stored("keep_outliers", version=1)
 class KeepOutliers(Step):
-    """No model knows such a value. Pulled in for one group and left for another, it would tell them apart."""
+    """Restore the original value of every outlier.
 
-    bounds: dict[int, list[float]]  # by variable: the lowest and highest values that are mapped
+    A map pulls an outlier into the fitted range in the groups that it moves, but not in a group that it leaves
+    untouched. The remaining outliers would then reveal that group.
+    """
+
+    bounds: dict[int, list[float]]  # variable index -> [lowest, highest] value that is mapped
 
     @classmethod
     def around(cls, variables: Sequence[Variable]) -> "KeepOutliers":

@@ -1,4 +1,4 @@
-"""Partial repair (Gordaliza et al., 2019), the last step of every method."""
+"""Partial repair (Gordaliza et al., 2019), which is the last step of every method."""
 
 import numpy as np
 
@@ -12,20 +12,24 @@ PARTIALS = ("random", "geometric")
 
 @stored("partial_repair", version=1)
 class PartialRepair(Step):
-    """Random repair gives T(x) with probability `amount`, else x. Geometric repair goes that part of the way.
+    """Combine each original row x with its fully repaired row T(x).
 
-    What has no halfway point (a category, a blank, a sentinel) switches as in random repair, on one coin
-    for the row, so that its categories stay consistent with each other.
+    Random repair returns T(x) with probability `amount`, and x otherwise. Geometric repair returns (1 - amount) x +
+    amount T(x).
+
+    Categories, blanks and sentinels cannot be interpolated, so geometric repair switches them as random repair does.
+    One random draw decides for the whole row, which keeps the row's categories consistent with each other.
     """
 
     amount: float
-    kind: str
+    kind: str  # one of PARTIALS
 
     @property
     def needs_groups(self) -> bool:
         return False
 
     def apply(self, batch: Batch) -> Floats:
+        """Return the partly repaired values. `batch.original` holds x, and `batch.values` holds T(x)."""
         if self.amount == 1:
             return batch.values
         is_repaired = batch.row_rng.uniform("amount") < self.amount

@@ -1,4 +1,4 @@
-"""The steps that repair one score, and leave every other variable."""
+"""The steps that repair one score column and leave every other variable unchanged."""
 
 import numpy as np
 
@@ -14,25 +14,31 @@ from fairmap.transport.step import Batch, Step
 
 @stored("match_scores", version=1, added={"group_places": []})
 class MatchScores(Step):
-    """A score goes to the weighted mean of the groups' quantiles at its own rank. A blank stays."""
+    """Replace each score with the weighted mean of the groups' quantiles at its within-group rank.
 
-    variable: int
+    A blank score stays blank.
+    """
+
+    variable: int  # the index of the score
     strata: Strata
-    quantiles: list[
-        list[Quantiles]
-    ]  # strata x groups, and perhaps a further distribution that only serves as the target
-    weights: Floats  # of each; a group that has all of it is left untouched
-    # Each group's place among the quantiles, or -1 where the group is unknown and scores stay. Empty: all in order.
+    # Indexed by stratum, then by group. The groups may be followed by one more distribution, which is only a target.
+    quantiles: list[list[Quantiles]]
+    # The weight of each of those distributions in the mean. A group with weight 1 is left unchanged.
+    weights: Floats
+    # For each of the schema's groups, its index in `quantiles[stratum]`, or -1 for a blank group, whose scores stay
+    # unchanged. An empty list means that group g has index g.
     group_places: list[int]
 
     def apply(self, batch: Batch) -> Floats:
+        """Return the batch's values, with shape (n_rows, n_variables), in which only the score is changed."""
         mapped, scores = batch.values.copy(), batch.values[:, self.variable]
-        strata, ties = self.strata.assign(batch.variables, batch.values), batch.row_rng.uniform("tie")
+        strata = self.strata.assign(batch.variables, batch.values)
+        uniforms = batch.row_rng.uniform("tie")
         groups = np.array(self.group_places)[batch.groups] if self.group_places else batch.groups
         moving = ~np.isnan(scores) & (groups >= 0) & (self.weights[groups] < 1)
         for stratum, g in np.unique(np.column_stack([strata, groups])[moving], axis=0):
             rows, by_group = moving & (strata == stratum) & (groups == g), self.quantiles[stratum]
-            ranks = _ranks(by_group[g].values, scores[rows], ties[rows])
+            ranks = _ranks(by_group[g].values, scores[rows], uniforms[rows])
             at_rank = (
                 np.interp(ranks * len(q.values) - 0.5, np.arange(len(q.values)), q.values) for q in by_group
             )
@@ -43,9 +49,9 @@ class MatchScores(Step):
 
 @stored("level_scores", version=1)
 class LevelScores(Step):
-    """A score goes to a level that is independent of the group, by the row's other variables."""
+    """Replace each score with a level that is independent of the group, using the row's other variables."""
 
-    variable: int
+    variable: int  # the index of the score
     strata: Strata
     levels: FairLevels
 
@@ -56,27 +62,30 @@ class LevelScores(Step):
     def apply(self, batch: Batch) -> Floats:
         mapped, rows = batch.values.copy(), ~np.isnan(batch.values[:, self.variable])
         batch = batch[rows]
-        codes, strata = (
-            encode(batch.variables, batch.values),
-            self.strata.assign(batch.variables, batch.values),
-        )
-        taken = self.levels.assign(batch.values[:, self.variable], codes, strata, batch.row_rng)
-        mapped[rows, self.variable] = _snapped(batch, self.variable, self.levels.levels[taken])
+        codes = encode(batch.variables, batch.values)
+        strata = self.strata.assign(batch.variables, batch.values)
+        level_indices = self.levels.assign(batch.values[:, self.variable], codes, strata, batch.row_rng)
+        mapped[rows, self.variable] = _snapped(batch, self.variable, self.levels.levels[level_indices])
         return mapped
 
 
-def _ranks(known: Floats, scores: Floats, ties: Floats) -> Floats:
-    """Never lower for a higher score. Repeated values share their ranks by `ties`, and others lie between those."""
-    distinct, starts, counts = np.unique(known, return_index=True, return_counts=True)
+def _ranks(fitted_scores: Floats, scores: Floats, uniforms: Floats) -> Floats:
+    """Return the rank of each score among `fitted_scores`, from 0 to 1. A higher score never gets a lower rank.
+
+    A score that was fitted several times covers an interval of ranks, and the row's entry in `uniforms` picks a rank in
+    that interval. A score between two fitted scores is interpolated between their intervals.
+    """
+    distinct, starts, counts = np.unique(fitted_scores, return_index=True, return_counts=True)
     lowest, highest = starts + (counts == 1) / 2, starts + counts - (counts == 1) / 2
     left = (np.searchsorted(distinct, scores, "right") - 1).clip(0)
     right = np.minimum(left + 1, len(distinct) - 1)
-    past = (scores - distinct[left]) / np.where(right > left, distinct[right] - distinct[left], 1)
-    among_equals = lowest[left] + ties * (highest[left] - lowest[left])
-    ranks = np.where(past == 0, among_equals, highest[left] + past * (lowest[right] - highest[left]))
-    return np.select([scores < distinct[0], scores > distinct[-1]], [0, 1], ranks / len(known))
+    fraction = (scores - distinct[left]) / np.where(right > left, distinct[right] - distinct[left], 1)
+    among_equals = lowest[left] + uniforms * (highest[left] - lowest[left])
+    ranks = np.where(fraction == 0, among_equals, highest[left] + fraction * (lowest[right] - highest[left]))
+    return np.select([scores < distinct[0], scores > distinct[-1]], [0, 1], ranks / len(fitted_scores))
 
 
 def _snapped(batch: Batch, j: int, scores: Floats) -> Floats:
+    """Round the scores to the nearest values that variable j can hold."""
     encoder = batch.variables[j].encoder
     return encoder.snap(scores) if isinstance(encoder, Discretiser) else scores
