@@ -1,6 +1,7 @@
-"""Weigh a group's training rows, so that new rows which draw nearby ones use them all equally.
+"""Fit weights for a group's anchors, so that new rows use all the training rows about equally.
 
-The weights are Sinkhorn's scalings for a plan in which each training row in turn is held out as a new one.
+`fairmap.transport.anchors` explains how a row draws an anchor. The weights are the Sinkhorn scalings of a leave-one-out
+transport plan, in which each training row acts as a new row that picks among the other training rows.
 """
 
 import numpy as np
@@ -10,17 +11,22 @@ from fairmap.encoding.embedding import squared_distances
 from fairmap.randomness import value_keys
 from fairmap.transport.anchors import Anchors, kernel
 
-_BUCKET_ROWS = 5500  # anchors that one row looks at, which keeps the cost linear
-_TRIAL_ROWS = 200  # on which the sharpness is set
-# A typical new row picks among this over the root of the anchors, within the bounds. Fewer choices move it less
-# far, and more even out the noise of the weights, which is larger where anchors are few.
+_BUCKET_ROWS = 5500  # the approximate limit on the anchors in a bucket, which keeps the cost linear
+_TRIAL_ROWS = 200  # the number of rows that are used to choose the sharpness
+# The sharpness is chosen so that a typical new row picks among about _CHOICES / sqrt(n_anchors) anchors, clipped to
+# _CHOICE_BOUNDS. With fewer choices a row moves less far. More choices average out the noise in the weights, which is
+# larger when there are few anchors.
 _CHOICES, _CHOICE_BOUNDS = 150, (2.3, 6)
-_SHARPNESSES = np.geomspace(0.2, 60, 32)
+_SHARPNESSES = np.geomspace(0.2, 60, 32)  # the candidate values, in increasing order
 _SINKHORN_STEPS = 30
 
 
 def fit_anchors(points: Floats, rows: Ints, relaxation: float) -> tuple[Anchors, Ints]:
-    """Also gives each of `rows` its anchor's row. A `relaxation` under 1 makes the plan an unbalanced one."""
+    """Fit the anchors for the training rows `rows`, which are indices into `points`: (n_points, n_coordinates).
+
+    A `relaxation` of 1 gives a balanced plan. A lower value gives an unbalanced plan, which uses the anchors less
+    evenly. Returns the anchors, and for each of `rows` the index of the training row that is its anchor.
+    """
     keys, first, index, counts = np.unique(value_keys(points[rows]), True, True, True)
     buckets = (keys % np.uint64(-(-len(keys) // _BUCKET_ROWS))).astype(int)
     weights, sharpness = np.ones(len(keys)), 0.0
@@ -35,6 +41,11 @@ def fit_anchors(points: Floats, rows: Ints, relaxation: float) -> tuple[Anchors,
 
 
 def _sharpness(squares: Floats) -> float:
+    """Return the lowest candidate sharpness at which the median row has no more effective choices than wanted.
+
+    `squares` holds squared distances, with shape (n_rows, n_anchors). A row with odds o has sum(o)^2 / sum(o^2)
+    effective choices. If no candidate is sharp enough, the highest is returned.
+    """
     wanted = np.clip(_CHOICES / squares.shape[1] ** 0.5, *_CHOICE_BOUNDS)
 
     def effective_choices(sharpness: float) -> float:
@@ -47,7 +58,11 @@ def _sharpness(squares: Floats) -> float:
 
 
 def _scalings(odds: Floats, counts: Ints, relaxation: float) -> Floats:
-    """A row with an equal would pick that one. So only the lone rows count as new, and only they need mass."""
+    """Return a weight for each anchor by Sinkhorn iterations on `odds`, with shape (n_anchors, n_anchors).
+
+    `counts` holds the number of identical training rows behind each anchor. A held-out row that has a duplicate would
+    simply pick that duplicate. So only the unique rows act as new rows, and only they need to receive mass.
+    """
     wanted, weights = (counts == 1).astype(np.float32) + 0.01, np.ones(len(counts), np.float32)
     for _ in range(_SINKHORN_STEPS):
         offered = (wanted / (odds @ weights)) @ odds

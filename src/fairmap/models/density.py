@@ -1,4 +1,4 @@
-"""Fit the rough density that tells which rows have equals by chance."""
+"""Fit a rough density of the rows, which predicts whether a row is likely to equal other rows by chance."""
 
 import numpy as np
 from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
@@ -11,39 +11,49 @@ from fairmap.encoding.variables import encode
 from fairmap.table.people import RARE_BELOW
 from fairmap.transport.keying import RowDensity
 
-# Equals that a row is expected to have in the training table. Rarer ones share their draws, which hardly shows.
+# A row gets a finer random key if the training table is expected to hold more than this many rows equal to it. Rarer
+# rows that happen to be equal share their random numbers, which has hardly any visible effect.
 _EXPECTED_EQUALS = 0.25
-_PRIOR_ROWS = 10  # draw each distribution toward the variable's overall one
+_PRIOR_ROWS = 10  # pseudo-counts that shrink each conditional distribution toward the marginal one
 
 
 def fit_density(data: Dataset) -> RowDensity | None:
-    read = [
+    """Fit a Chow-Liu tree to the codes of all variables except a mapped label and endings.
+
+    Returns None if there is no such variable.
+    """
+    modelled = [
         j for j, variable in enumerate(data.variables) if not variable.is_label and not variable.is_ending
     ]
-    if not read:
+    if not modelled:
         return None
     codes, sizes = encode(data.variables, data.values), [variable.encoder.size for variable in data.variables]
-    strengths = associations([codes[:, j] for j in read])  # in place of mutual information, which is slower
+    # Chow and Liu use mutual information here, but this measure is faster to compute.
+    strengths = associations([codes[:, j] for j in modelled])
     parents = breadth_first_order(minimum_spanning_tree(-1 - strengths), 0, directed=False)[1].clip(0)
 
-    parent_of, tables = {j: read[k] for j, k in zip(read, parents, strict=True)}, {}
+    parent_of, tables = {j: modelled[k] for j, k in zip(modelled, parents, strict=True)}, {}
     for j, parent in parent_of.items():
-        overall = (np.bincount(codes[:, j], minlength=sizes[j]) + 0.5) / len(codes)
+        marginal = (np.bincount(codes[:, j], minlength=sizes[j]) + 0.5) / len(codes)
+        # The root is its own parent. Its counts are zeroed, which leaves it with the marginal distribution.
         counts = crosstab(codes[:, parent], codes[:, j], (sizes[parent], sizes[j])) * (parent != j)
-        # A pair that few rows have would store those rows, so its weight is spread like the prior's.
+        # Storing a pair of codes that few rows have would disclose those rows. The counts of such pairs are added to
+        # the prior's weight instead.
         common = counts * (counts >= RARE_BELOW)
-        spare = (counts - common).sum(axis=1, keepdims=True) + _PRIOR_ROWS
-        tables[j] = np.log((common + spare * overall) / (common.sum(axis=1, keepdims=True) + spare)).astype(
-            np.float32
-        )
+        prior_weight = (counts - common).sum(axis=1, keepdims=True) + _PRIOR_ROWS
+        tables[j] = np.log(
+            (common + prior_weight * marginal) / (common.sum(axis=1, keepdims=True) + prior_weight)
+        ).astype(np.float32)
     floors = {
-        j: _log_floors(encoder) for j in read if isinstance(encoder := data.variables[j].encoder, Discretiser)
+        j: _log_floors(encoder)
+        for j in modelled
+        if isinstance(encoder := data.variables[j].encoder, Discretiser)
     }
     return RowDensity(parent_of, tables, float(np.log(_EXPECTED_EQUALS / len(data))), floors)
 
 
 def _log_floors(discretiser: Discretiser) -> Floats:
-    """By the number of values that each bin has room for."""
+    """Return -log(1 + the number of possible values in the bin) for each bin, followed by 0 for the blank."""
     ranks = np.column_stack([discretiser.rank_below, discretiser.rank_above]).ravel()
     widths = np.diff(np.interp(discretiser.edges, ranks, np.repeat(discretiser.support, 2)))
     return np.r_[

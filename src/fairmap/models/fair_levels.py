@@ -1,4 +1,7 @@
-"""Fit levels of a score that are independent of the group, by the dual of their transport problem."""
+"""Fit score levels that are independent of the group, by solving the dual of an optimal transport problem.
+
+`fairmap.transport.fair_levels` gives the rule by which a row takes a level.
+"""
 
 from collections.abc import Sequence
 
@@ -14,7 +17,7 @@ from fairmap.table.folds import stratified_group_folds
 from fairmap.transport.fair_levels import FairLevels, group_probabilities
 from fairmap.transport.trees import BoostedTrees
 
-_MOST_ITERATIONS = 300
+_MOST_ITERATIONS = 300  # of each L-BFGS run
 
 
 def fit_fair_levels(
@@ -28,32 +31,37 @@ def fit_fair_levels(
     *,
     is_soft: bool = True,
 ) -> tuple[FairLevels, Floats]:
-    """At most `size` levels: halfway between even ranks and even spacing, so that a long tail has some too.
+    """Fit at most `size` levels for the scores, such that all groups take each level equally often in every stratum.
 
-    `temperature` softens the choice of a level, as a share of the scores' variance. Unless `is_soft`, it
-    serves the fitting alone, and every row takes its cheapest level. Also returns each row's out-of-fold level.
+    `scores` and `strata` have shape (n_rows,). `codes` has shape (n_rows, n_variables), and `inputs` lists the columns
+    of it from which the group is predicted. The levels lie halfway between evenly spaced quantiles and evenly spaced
+    values, so that a long tail gets some levels too.
+
+    `temperature` softens the choice of a level, and is given as a fraction of the scores' variance. If `is_soft` is
+    False, it is used only in fitting, and every row then takes its cheapest level.
+
+    Returns the fitted levels, and the value of each row's level under out-of-fold predictions of its group.
     """
-    groups, count = data.groups, len(data.shares)
+    groups, group_count = data.groups, len(data.shares)
 
-    def odds(rows: Mask) -> list[BoostedTrees]:
-        return [fit_trees(codes[rows], inputs, 1.0 * (groups[rows] == g)) for g in range(1, count)]
+    def fit_group_odds(rows: Mask) -> list[BoostedTrees]:
+        return [fit_trees(codes[rows], inputs, 1.0 * (groups[rows] == g)) for g in range(1, group_count)]
 
-    # New rows get less certain probabilities than training rows do, so the potentials are fitted out of fold.
+    # The group models are more confident on their training rows than on new rows. So the potentials are fitted to
+    # out-of-fold probabilities, which behave like those of new rows.
     folds, probabilities = (
         stratified_group_folds(groups, np.random.default_rng(0), data.people),
-        np.zeros((len(data), count)),
+        np.zeros((len(data), group_count)),
     )
     for fold in np.unique(folds):
+        # A group whose rows all lie in this fold stays in the training set, or its model would have no examples.
         is_lone = ~np.isin(groups, groups[folds != fold])
         probabilities[folds == fold] = group_probabilities(
-            odds((folds != fold) | is_lone), codes[folds == fold]
+            fit_group_odds((folds != fold) | is_lone), codes[folds == fold]
         )
-    middles = (np.arange(size) + 0.5) / size
-    by_rank = np.quantile(scores, middles)
-    levels, variance = (
-        np.unique((by_rank + np.linspace(by_rank[0], by_rank[-1], size)) / 2),
-        float(scores.var() or 1),
-    )
+    by_rank = np.quantile(scores, (np.arange(size) + 0.5) / size)
+    levels = np.unique((by_rank + np.linspace(by_rank[0], by_rank[-1], size)) / 2)
+    variance = float(scores.var() or 1)
     priors = np.array([probabilities[strata == s].mean(axis=0) for s in range(strata.max() + 1)])
     costs, ratios = (scores[:, None] - levels) ** 2 / variance, probabilities / priors[strata]
     potentials = [
@@ -61,7 +69,11 @@ def fit_fair_levels(
         for s in range(len(priors))
     ]
     fitted = FairLevels(
-        levels, odds(folds >= 0), priors, variance * np.array(potentials), variance * temperature * is_soft
+        levels,
+        fit_group_odds(folds >= 0),
+        priors,
+        variance * np.array(potentials),
+        variance * temperature * is_soft,
     )
     return fitted, levels[
         fitted.assign_given(scores, probabilities, strata, RowGenerator.numbered(0, len(data)))
@@ -69,7 +81,12 @@ def fit_fair_levels(
 
 
 def _potentials(costs: Floats, contrasts: Floats, temperature: float) -> Floats:
-    """They maximise the mean soft minimum. Its gradient is each group's gap in each level's share."""
+    """Return the dual potentials of one stratum, with shape (n_groups - 1, n_levels).
+
+    `costs` has shape (n_rows, n_levels), and `contrasts` has shape (n_rows, n_groups - 1). The potentials maximise the
+    mean over the rows of softmin(costs + contrasts @ potentials). The gradient is the gap between each protected group
+    and the privileged group in the share of each level, so those gaps vanish at the maximum.
+    """
     shape = (contrasts.shape[1], costs.shape[1])
 
     def negative_dual(flat: Floats, temperature: float) -> tuple[float, Floats]:
@@ -78,7 +95,8 @@ def _potentials(costs: Floats, contrasts: Floats, temperature: float) -> Floats:
         return temperature * logsumexp(logits, axis=1).mean(), -gaps.ravel()
 
     flat = np.zeros(shape).ravel()
-    for each in (25 * temperature, temperature):  # the smoother problem gives the other its start
+    # A smoother problem, at a higher temperature, is solved first. Its solution is the start for the real problem.
+    for stage_temperature in (25 * temperature, temperature):
         options = {"maxiter": _MOST_ITERATIONS, "gtol": 1e-4}
-        flat = minimize(negative_dual, flat, (each,), "L-BFGS-B", jac=True, options=options).x
+        flat = minimize(negative_dual, flat, (stage_temperature,), "L-BFGS-B", jac=True, options=options).x
     return flat.reshape(shape)

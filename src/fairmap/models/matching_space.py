@@ -1,4 +1,4 @@
-"""What exact matching compares: each row as a point, its cross-fitted rank, and its stratum."""
+"""The inputs of exact matching: each row's coordinates, its within-group rank and its stratum."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,27 +14,29 @@ from fairmap.table.folds import FOLDS, stratified_group_folds
 from fairmap.table.table import Table
 from fairmap.transport.exact_matching import Points
 
-# The rank's weight in the cost, as a share of all the other columns' together. On Adult, 0.15, 0.3 and 0.5 give a
-# retrained AUC of 0.872, 0.879 and 0.881, and move a protected cell by 0.204, 0.210 and 0.217.
+# The weight of the within-group rank in the matching cost, as a fraction of the total weight of the other columns. On
+# Adult, weights of 0.15, 0.3 and 0.5 give a retrained AUC of 0.872, 0.879 and 0.881, and change a value of a protected
+# row by 0.204, 0.210 and 0.217.
 RANK_WEIGHT = 0.3
-_CODES = 64  # of one column, as the trees that predict the label see it
-_MOST_FITTED_ROWS = 30_000  # more barely change the ranks
-_FEWEST_LABELS = 30  # three folds of fewer rows teach the trees nothing
-_LEAST_Z = 3  # standard errors of the correlation between the predicted and the true label
-_MOST_EXACT_VALUES = 32  # a fixed column with more distinct amounts is cut into bands
-_ROWS_A_STRATUM = 100  # narrower bands leave each person too few donors to choose among
+_CODES = 64  # the number of codes for each column, in the trees that predict the label
+_MOST_FITTED_ROWS = 30_000  # the trees train on at most this many rows; more barely change the ranks
+_FEWEST_LABELS = 30  # with fewer labelled training rows in a fold, the trees learn nothing
+# Ranks are kept only if their correlation with the true label is this many standard errors above 0.
+_LEAST_Z = 3
+_MOST_EXACT_VALUES = 32  # a fixed numeric column with more distinct values is cut into bands
+_ROWS_A_STRATUM = 100  # the size that bands aim for; smaller strata offer too few donors to choose among
 
 
 @dataclass(frozen=True)
 class ParsedRows:
-    """Some columns of a table, as numbers."""
+    """Selected columns of a table, parsed into numbers."""
 
     values: Floats  # shape (n_rows, n_columns), with NaN for a blank
-    is_category: Mask  # of each column
+    is_category: Mask  # shape (n_columns,)
 
     @classmethod
     def read(cls, table: Table, columns: Sequence[Column], *, exact_case: bool = False) -> "ParsedRows":
-        """A category becomes a hash of its text, which is the same in any part of a file."""
+        """Parse these columns. A category becomes a hash of its text, so it has one value in all parts of a file."""
         values = np.zeros((len(table), len(columns)))
         for j, column in enumerate(columns):
             cells = table.cells(column.name)
@@ -44,16 +46,20 @@ class ParsedRows:
         return cls(values, np.array([isinstance(column, CategoryColumn) for column in columns], bool))
 
     def keys(self) -> Keys:
-        """Equal for rows with equal values."""
+        """Return a hash of each row, which is equal for rows with equal values."""
         return value_keys(self.values)
 
     def quantiles(self) -> Floats:
-        """Each value's mid-rank in its column, from 0 to 1."""
+        """Return each value's mid-rank in its column, from 0 to 1, or NaN for a blank."""
         frame = pd.DataFrame(self.values)
         return ((frame.rank() - 0.5) / frame.count()).to_numpy()
 
     def points(self, ranks: Floats | None = None) -> Points:
-        """An amount costs the share of rows that it passes. Another category, or a blank, costs about 1."""
+        """Return the coordinates for the matching cost, optionally with each row's within-group rank from `ranks`.
+
+        Changing a number costs the difference between its old and new quantile. Changing a category costs 1, and
+        changing to or from a blank costs about 1.
+        """
         amounts = self.quantiles()[:, ~self.is_category]
         blanks = np.isnan(amounts)
         categories = np.nan_to_num(self.values[:, self.is_category], nan=-1)
@@ -63,7 +69,10 @@ class ParsedRows:
         return Points(amounts, np.column_stack([categories, blanks[:, blanks.any(axis=0)]]))
 
     def strata(self, is_fixed: Mask) -> Ints:
-        """Equal for rows whose fixed columns agree. Amounts with many values need only share a band."""
+        """Return a stratum number for each row, which is equal for rows that agree in the columns `is_fixed`.
+
+        A numeric column with many distinct values is cut into quantile bands, and rows only need to share its band.
+        """
         fixed = ParsedRows(self.values[:, is_fixed], self.is_category[is_fixed])
         is_banded = ~fixed.is_category & (
             pd.DataFrame(fixed.values).nunique().to_numpy() > _MOST_EXACT_VALUES
@@ -76,7 +85,11 @@ class ParsedRows:
         return pd.factorize(value_keys(keys))[0]
 
     def codes(self) -> Ints:
-        """Quantile bins of amounts, and the commonest categories. A blank has a code of its own."""
+        """Return codes below `_CODES` for the trees, with shape (n_rows, n_columns).
+
+        A number becomes its quantile bin, with 0 for a blank. Categories, including the blank, are numbered by
+        frequency, and the least common ones share the last code.
+        """
         codes = np.nan_to_num(1 + self.quantiles() * (_CODES - 1)).astype(int)
         for j in np.flatnonzero(self.is_category):
             index = pd.factorize(self.values[:, j], use_na_sentinel=False)[0]
@@ -88,11 +101,15 @@ class ParsedRows:
 def cross_fitted_ranks(
     rows: ParsedRows, label: Floats, groups: Ints, people: Ints, strata: Ints, weights: Floats
 ) -> Floats | None:
-    """Each row's rank from 0 to 1 by its expected label, among the rows of its group and stratum.
+    """Return each row's rank by expected label, from 0 to 1, among the rows of the same group and stratum.
 
-    A row's expected label comes from trees that saw none of that person's rows. Otherwise the person's own
-    label would choose their donor, and a model could read it back from the published row. Returns None where
-    the trees predict no better than chance, since keeping such a rank would only change more cells.
+    All the arrays, and the result, have shape (n_rows,). `label` is NaN where it is unknown.
+
+    A row's expected label comes from trees that were trained on none of that person's rows. Otherwise a person's true
+    label would influence the choice of their donor, and a model could recover it from the published row.
+
+    Returns None if there are too few labels, or if the trees predict no better than chance. Preserving such a rank
+    would only change more values.
     """
     rng, known = np.random.default_rng(0), ~np.isnan(label)
     folds, expected = stratified_group_folds(groups, rng, people), np.zeros(len(label))
@@ -100,10 +117,10 @@ def cross_fitted_ranks(
     inputs = [Input(j, _CODES, not is_category) for j, is_category in enumerate(rows.is_category)]
     inputs.append(Input(len(inputs), groups.max() + 1, ordered=False))
     for fold in range(FOLDS):
-        fitted = rng.permutation(np.flatnonzero(known & (folds != fold)))[:_MOST_FITTED_ROWS]
-        if len(fitted) < _FEWEST_LABELS or not np.ptp(label[fitted]):
+        training = rng.permutation(np.flatnonzero(known & (folds != fold)))[:_MOST_FITTED_ROWS]
+        if len(training) < _FEWEST_LABELS or not np.ptp(label[training]):
             return None
-        expected[folds == fold] = fit_trees(codes[fitted], inputs, label[fitted]).predict(
+        expected[folds == fold] = fit_trees(codes[training], inputs, label[training]).predict(
             codes[folds == fold]
         )
     ranks = _weighted_ranks(expected, strata * (groups.max() + 1) + groups, weights)
@@ -114,7 +131,7 @@ def cross_fitted_ranks(
 
 
 def _weighted_ranks(scores: Floats, classes: Ints, weights: Floats) -> Floats:
-    """The share of its class's weight that lies under each score, with equal scores counted by half."""
+    """Return, for each score, the share of its class's weight that has a lower score. Equal scores count half."""
     masses = pd.Series(weights).groupby([classes, scores]).sum()
     by_class = masses.groupby(level=0)
     shares = ((by_class.cumsum() - masses / 2) / by_class.transform("sum")).fillna(0.5)

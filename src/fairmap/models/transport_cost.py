@@ -1,4 +1,4 @@
-"""How far a map moves its training rows."""
+"""Measure how far a map moves its training rows."""
 
 from collections.abc import Sequence
 
@@ -10,13 +10,17 @@ from fairmap.randomness import RowGenerator
 from fairmap.transport.fitted_map import apply_steps
 from fairmap.transport.step import Batch, Step
 
-_MOST_ROWS = 1000  # enough for a mean to about 5%
+_MOST_ROWS = 1000  # the sample size, which is enough to estimate the mean to about 5%
 
 
 def transport_cost(steps: Sequence[Step], data: Dataset, seed: int) -> float:
-    """The mean squared distance, with each group weighted by its share of the table."""
+    """Return the mean squared distance by which `steps` move a sample of the rows, measured in an `Embedding`.
+
+    The mean is taken within each group, and the groups are then weighted by their shares of the table.
+    """
     embedding = Embedding.learn(data.variables, data.values)
     data = data.as_effective_sample().at_most(_MOST_ROWS, np.random.default_rng(0))
+    # If no step needs the groups, every row is passed as group 0, just as when the map is applied.
     groups = data.groups * any(step.needs_groups for step in steps)
     mapped = apply_steps(
         steps, Batch(data.variables, data.values, data.values, groups, RowGenerator.numbered(seed, len(data)))

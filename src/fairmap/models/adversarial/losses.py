@@ -1,7 +1,9 @@
-"""The paper's losses. Each works on NumPy or JAX arrays.
+"""The loss terms of Fair Mapping (Gambs and Ngueveu), with that paper's equation numbers.
 
-`confusion` is groups x groups: the mean probability that a model gives each group, over each group's rows.
-`shares` is each group's share of the table. Group 0 is the privileged one.
+Every function accepts NumPy or JAX arrays, and returns a scalar. Group 0 is the privileged group.
+
+`confusion` has shape (n_groups, n_groups). Entry [g, h] is the probability that a model gives to group h, averaged over
+the rows of group g. `shares` has shape (n_groups,), and holds each group's share of the table.
 """
 
 from typing import Any
@@ -10,34 +12,37 @@ from fairmap.arrays import Array
 
 
 def soft_accuracy(confusion: Array, shares: Array) -> Array:
-    """Equation 17, over all rows. One less this is the loss of equations 8 and 10."""
+    """Return sum_g shares[g] confusion[g, g] (equation 17). The loss in equations 8 and 10 is 1 minus this."""
     return shares @ confusion.diagonal()
 
 
 def soft_ber(confusion: Array) -> Array:
-    """Equations 4 and 11."""
+    """Return the balanced error rate (BER), 1 - mean_g confusion[g, g] (equations 4 and 11)."""
     return 1 - confusion.diagonal().mean()
 
 
 def ber_shortfall(confusion: Array) -> Array:
-    """Equations 15 and 16."""
+    """Return how far the BER lies below that of random guessing: (1 - 1 / n_groups) - BER (equations 15 and 16)."""
     return 1 - 1 / len(confusion) - soft_ber(confusion)
 
 
 def mutual_information(confusion: Array, shares: Array) -> Array:
-    """Between the group and its guess, in nats, from the distributions of equations 25 and 26."""
+    """Return the mutual information between the true and the predicted group, in nats (equations 25 and 26)."""
     log = confusion.__array_namespace__().log
     joint = shares[:, None] * confusion
     return (joint * (log(confusion + 1e-9) - log(joint.sum(axis=0) + 1e-9))).sum()
 
 
 def over_protected(by_group: Array, shares: Array) -> Array:
-    """A mean over all protected rows, from each group's mean. Equations 13 and 14 are such means."""
+    """Combine the groups' means into a mean over all protected rows, as equations 13 and 14 need."""
     return shares[1:] @ by_group[1:] / shares[1:].sum()
 
 
 def wasserstein(real: Array, mapped: Array, shares: Array) -> Array:
-    """Equation 9, from the critic's mean score of each group's real rows and mapped rows."""
+    """Return the critic's estimate of the distance from mapped protected rows to real privileged rows (equation 9).
+
+    `real` and `mapped` hold the critic's mean score for each group's real rows and mapped rows.
+    """
     return real[0] - over_protected(mapped, shares)
 
 
@@ -49,10 +54,11 @@ def generator_loss(
     protection: Array,
     shares: Array,
 ) -> Array:
-    """Equation 19, plus a cost on moving protected rows.
+    """Return the generator's loss: equation 19, plus a cost for changing protected rows.
 
-    `changes` is each group's mean L1 change (equation 12), `classified` is C's guesses on mapped rows, and
-    `scores` is the critic's mean for each group's.
+    `changes` is each group's mean L1 change (equation 12). `classified` is the classifier's confusion matrix on mapped
+    rows. `scores` is the critic's mean score for each group's mapped rows. `protection` is a scalar that measures how
+    well the discriminator predicts the group.
     """
     return (
         weights["lambda_rec"] * changes[0]

@@ -1,4 +1,4 @@
-"""The one training loop, compiled by JAX. No other module of the package imports JAX."""
+"""The training loop of all the adversarial methods, compiled by JAX. No other module of fairmap imports JAX."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import MISSING, dataclass, fields
@@ -17,20 +17,32 @@ from fairmap.models.adversarial.networks import new_generator, new_layers
 from fairmap.transport.generator import Decoder, Output, PlainDecoder, TypedDecoder
 from fairmap.transport.layers import Layers, forward
 
-CHECKPOINTS = 12  # each is judged by trees, which takes about as long as the steps between two
-_BATCH = 192  # rows, shared equally among the groups
-_PENALISED_EVERY = 4  # rows; the gradient penalty costs a second derivative
-# for each of the generator's, at twice its rate (the two time-scale rule of Heusel et al.)
+# The number of checkpoints. Validating one takes about as long as the training steps between two of them.
+CHECKPOINTS = 12
+_BATCH = 192  # rows in a mini-batch, divided equally among the groups
+# The gradient penalty uses only one row in this many, because it needs a costly second derivative.
+_PENALISED_EVERY = 4
+# The adversary's steps for each step of the generator. The adversary also has twice the learning rate, following the
+# two time-scale update rule of Heusel et al.
 _ADVERSARY_STEPS = 2
+# The classifier is pre-trained for _CLASSIFIER_EPOCHS passes over the rows, with the number of steps clipped to the
+# range _CLASSIFIER_STEPS, at the learning rate _CLASSIFIER_RATE.
 _CLASSIFIER_EPOCHS, _CLASSIFIER_STEPS, _CLASSIFIER_RATE = 12, (150, 1500), 1e-3
-_TOLL = 0.08  # on moving a privileged row at all, so that most are left exactly: about one cell of a dozen
-# Both are over the rows of the smallest group, and keep the adversary from learning those by heart.
+# A fixed cost for changing a privileged row at all, so that most of those rows stay exactly as they are. It is about
+# the cost of changing one value in a row of twelve.
+_TOLL = 0.08
+# Two regularisers keep the adversary from memorising a small group. Let n be the size of the smallest group.
+# The adversary's weight decay is _DECAY / n.
+# Each value is replaced by that of another row of its group with probability _SWAPS / n.
 _DECAY, _SWAPS = 40.0, 35.0
-_MOST_SWAPS = 0.4  # of the cells
-# the generator that is kept averages about the last hundred steps, which damps cycling
+_MOST_SWAPS = 0.4  # the upper limit on that probability
+# The saved generator is an exponential moving average over roughly the last 100 steps. Averaging damps the oscillations
+# of adversarial training.
 _AVERAGING_RATE = 0.01
-_ADAM = optax.scale_by_adam(0.5, 0.99)  # low momentum, as is usual where the objective moves
+_ADAM = optax.scale_by_adam(0.5, 0.99)  # low momentum, as is usual in adversarial training
 
+# Let compiled functions take a decoder as an argument. The fields without a default are its arrays, and the others are
+# static settings.
 for _decoder in (TypedDecoder, PlainDecoder):
     _arrays = [field.name for field in fields(_decoder) if field.default is MISSING]
     jax.tree_util.register_dataclass(
@@ -39,24 +51,30 @@ for _decoder in (TypedDecoder, PlainDecoder):
 
 
 class Data(NamedTuple):
+    """The inputs that stay constant during training."""
+
     decoder: Decoder
-    rows: Array  # sorted by group
-    starts: Array
-    counts: Array
-    shares: Array
-    classifier: list[Layers]
+    rows: Array  # the encoded training rows, sorted by group
+    starts: Array  # the index of each group's first row
+    counts: Array  # each group's number of rows
+    shares: Array  # each group's share of the table
+    classifier: list[Layers]  # the pre-trained classifier, or an empty list
 
 
 class State(NamedTuple):
+    """The parameters and the Adam moments that training updates."""
+
     generator: Layers
-    averaged: Layers
-    adversary: list[Layers]  # one network for D and the critic, or one each
+    averaged: Layers  # the moving average of `generator`
+    adversary: list[Layers]  # one network for both the critic and the discriminator, or one for each
     generator_moments: Any
     adversary_moments: Any
 
 
 @dataclass
 class _Round:
+    """The implementation of `Round`. It samples one mini-batch from the random `key`."""
+
     game: Game
     data: Data
     generator: Layers
@@ -64,25 +82,32 @@ class _Round:
     key: Array
 
     def __post_init__(self) -> None:
-        self.shares, size = self.data.shares, len(self.data.shares)
-        self.groups = np.repeat(np.arange(size), max(_BATCH // size, 8))
-        decoder, (key, other) = self.data.decoder, jax.random.split(self.key)
+        """Draw equally many rows from each group, and the group on which the generator is conditioned for each row."""
+        self.shares, group_count = self.data.shares, len(self.data.shares)
+        self.groups = np.repeat(np.arange(group_count), max(_BATCH // group_count, 8))
+        decoder, (key, swap_key) = self.data.decoder, jax.random.split(self.key)
+        # Column 0 picks the row, column 1 picks the wanted group, and column 2 interpolates for the gradient penalty.
+        # The other columns go to the decoder.
         self.uniforms = jax.random.uniform(key, (len(self.groups), 3 + decoder.uniforms))
         picks = (self.uniforms[:, 0] * self.data.counts[self.groups]).astype(int)
         self.rows = self.data.rows[self.data.starts[self.groups] + picks].astype(jnp.float32)
         if isinstance(decoder, TypedDecoder):
-            # A few cells come from another row of the group, so that a small group is not learned by heart.
-            swaps = jax.random.uniform(other, (len(self.groups), decoder.member.shape[1]))
-            others = jnp.roll(self.rows.reshape(size, -1, self.rows.shape[1]), 1, axis=1).reshape(
+            # Take some values from another row of the same group, so that a small group cannot be memorised.
+            swaps = jax.random.uniform(swap_key, (len(self.groups), decoder.member.shape[1]))
+            others = jnp.roll(self.rows.reshape(group_count, -1, self.rows.shape[1]), 1, axis=1).reshape(
                 self.rows.shape
             )
             swapped = swaps < jnp.minimum(_SWAPS / self.data.counts.min(), _MOST_SWAPS)
             self.rows = jnp.where(swapped[:, decoder.owner], others, self.rows)
-        self.told = (self.uniforms[:, 1] * size).astype(int) if self.game.told == "wanted" else self.groups
-        # XLA would share these, but only after tracing and differentiating each copy.
+        self.told = (
+            (self.uniforms[:, 1] * group_count).astype(int) if self.game.told == "wanted" else self.groups
+        )
+        # Cache the adversary's outputs. XLA would merge repeated calls too, but only after it had traced and
+        # differentiated each of them.
         self._judged = cache(self._judge)
 
     def _generate(self, told: Array) -> Output:
+        """Run the generator on the batch. `told` holds the group on which each row is conditioned, if any is."""
         condition = jnp.eye(len(self.shares))[told][:, : len(self.shares) * (self.game.told != "nothing")]
         output = self.data.decoder.generate(
             self.generator, self.rows, condition, self.uniforms[:, 3:], jax.lax.stop_gradient
@@ -94,13 +119,19 @@ class _Round:
         return self._generate(self.told)
 
     def _judge(self, generated: bool) -> Array:
+        """Return the adversary's outputs for the generated rows, or for the real rows if `generated` is False."""
         return _outputs(self.adversary, self.data.decoder.seen(self._output.rows if generated else self.rows))
 
     def _mean(self, values: Array) -> Array:
+        """Average the per-row `values` within each group."""
         return values.reshape(len(self.shares), -1, *values.shape[1:]).mean(axis=1)
 
     def _expected(self, mapped: str, measure: Callable[[bool], Array]) -> Array:
-        """The gate is averaged over, not drawn, which gives it an exact gradient."""
+        """Return each group's mean of a per-row measure, after mapping the rows that `mapped` selects.
+
+        `measure(True)` evaluates the generated rows, and `measure(False)` the real rows. The two are mixed by the
+        gate's probability. Taking this expectation, instead of sampling the gate, gives the gate an exact gradient.
+        """
         if mapped == "none" or (mapped == "all" and not self.game.gated):
             return self._mean(measure(mapped == "all"))
         gate, moved = self._output.gate * (self.groups >= (mapped == "protected")), measure(True)
@@ -132,65 +163,84 @@ class _Round:
         return self._expected("all", measure)
 
     def gradient_penalty(self) -> Array:
-        # Reversed, the batch pairs each group's images with another group's rows.
+        """Return the mean of (|gradient of the critic| - 1)^2, at random points between real and generated rows."""
+        # The batch is sorted by group, so reversing it pairs real rows with generated rows from another group.
         real, fake = (
             self.data.decoder.seen(rows[::_PENALISED_EVERY]) for rows in (self.rows, self._output.rows[::-1])
         )
         between = real + self.uniforms[::_PENALISED_EVERY, 2:3] * (fake - real)
         slopes = jax.grad(lambda points: _outputs(self.adversary, points)[:, 0].sum())(between)
         excess = jnp.sqrt((slopes**2).sum(axis=1) + 1e-9) - 1
+        # The paper's penalty is two-sided. The default penalises only slopes above 1, so that the critic may be flat
+        # where the groups already agree.
         return ((excess if self.game.plain else jax.nn.relu(excess)) ** 2).mean()
 
 
 def _outputs(adversary: list[Layers], seen: Array) -> Array:
-    """The critic's score, then D's logits."""
+    """Return the critic's score in column 0, then the discriminator's logits: shape (n_rows, 1 + n_groups)."""
     return jnp.concatenate([forward(layers, seen) for layers in adversary], axis=1)
 
 
 def _descend(
-    loss: Callable[[Any], Array], values: Any, moments: Any, rate: Array, decay: Array
+    loss: Callable[[Any], Array], parameters: Any, moments: Any, rate: Array, decay: Array
 ) -> tuple[Any, Any, Array]:
-    value, slopes = jax.value_and_grad(loss)(values)
-    steps, moments = _ADAM.update(slopes, moments)
-    return jax.tree.map(lambda old, step: old - rate * (step + decay * old), values, steps), moments, value
+    """Take one Adam step with decoupled weight decay. Returns the new parameters, the new moments and the loss."""
+    loss_value, gradients = jax.value_and_grad(loss)(parameters)
+    updates, moments = _ADAM.update(gradients, moments)
+    return (
+        jax.tree.map(lambda old, update: old - rate * (update + decay * old), parameters, updates),
+        moments,
+        loss_value,
+    )
 
 
 @partial(jax.jit, static_argnames="game")
 def _play(
     game: Game, state: State, data: Data, weights: LossWeights, keys: Array, rates: Array
 ) -> tuple[State, Array]:
-    def adversary_step(state: State, given: tuple[Array, Array]) -> tuple[State, Array]:
+    """Train from one checkpoint to the next. Returns the new state, and the mean [generator, adversary] losses.
+
+    `rates` holds the learning rate of each generator step, with shape (n_steps,). `keys` holds random keys with shape
+    (n_steps, 1 + _ADVERSARY_STEPS): one for the generator's mini-batch, and one for each of the adversary's.
+    """
+
+    def adversary_step(state: State, key_and_rate: tuple[Array, Array]) -> tuple[State, Array]:
         def loss(adversary: list[Layers]) -> Array:
-            return game.adversary_loss(_Round(game, data, state.generator, adversary, given[0]), weights)
+            return game.adversary_loss(
+                _Round(game, data, state.generator, adversary, key_and_rate[0]), weights
+            )
 
-        adversary, moments, value = _descend(
-            loss, state.adversary, state.adversary_moments, given[1], weights["decay"]
+        adversary, moments, loss_value = _descend(
+            loss, state.adversary, state.adversary_moments, key_and_rate[1], weights["decay"]
         )
-        return state._replace(adversary=adversary, adversary_moments=moments), value
+        return state._replace(adversary=adversary, adversary_moments=moments), loss_value
 
-    def step(state: State, given: tuple[Array, Array]) -> tuple[State, Array]:
-        keys, rate = given
-        state, values = jax.lax.scan(adversary_step, state, (keys[1:], jnp.full(_ADVERSARY_STEPS, 2 * rate)))
+    def step(state: State, key_and_rate: tuple[Array, Array]) -> tuple[State, Array]:
+        """Update the adversary several times, and then the generator once. Returns the state and both losses."""
+        keys, rate = key_and_rate
+        state, losses = jax.lax.scan(adversary_step, state, (keys[1:], jnp.full(_ADVERSARY_STEPS, 2 * rate)))
 
         def loss(generator: Layers) -> Array:
             return game.generator_loss(_Round(game, data, generator, state.adversary, keys[0]), weights)
 
-        generator, moments, value = _descend(
+        generator, moments, loss_value = _descend(
             loss, state.generator, state.generator_moments, rate, 0.1 * weights["decay"]
         )
         averaged = optax.incremental_update(generator, state.averaged, 1 if game.plain else _AVERAGING_RATE)
         return state._replace(generator=generator, averaged=averaged, generator_moments=moments), jnp.array(
-            [value, values[-1]]
+            [loss_value, losses[-1]]
         )
 
-    state, values = jax.lax.scan(step, state, (keys, rates))
-    return state, values.mean(axis=0)
+    state, losses = jax.lax.scan(step, state, (keys, rates))
+    return state, losses.mean(axis=0)
 
 
 @partial(jax.jit, static_argnames="game")
 def _pretrain(
     game: Game, classifier: list[Layers], data: Data, weights: LossWeights, keys: Array
 ) -> list[Layers]:
+    """Train the classifier on the original rows, with one step for each random key in `keys`, and return it."""
+
     def step(carried: tuple[Any, Any], key: Array) -> tuple[tuple[Any, Any], None]:
         def loss(layers: list[Layers]) -> Array:
             return game.classifier_loss(_Round(game, data, [], layers, key), weights)
@@ -213,13 +263,21 @@ def train(
     hidden: int,
     rate: float,
 ) -> Iterator[tuple[Layers, int, Floats]]:
-    """Yield each checkpoint: the generator's running average, its step, and both players' mean losses."""
-    size, counts, width = len(shares), np.bincount(groups), decoder.seen(rows[:1]).shape[1]
+    """Train a generator, and yield `CHECKPOINTS` evenly spaced checkpoints.
+
+    `rows` holds the rows as `decoder` encodes them, `groups` has shape (n_rows,), and `shares` has shape (n_groups,).
+    `weights` are the weights of the game's losses. `steps` is the number of generator steps, which is rounded up to a
+    multiple of `CHECKPOINTS`. `hidden` is the width of the hidden layers, and `rate` is the initial learning rate.
+
+    A checkpoint consists of the moving average of the generator, the number of steps so far, and the mean [generator,
+    adversary] losses since the previous checkpoint.
+    """
+    group_count, counts, width = len(shares), np.bincount(groups), decoder.seen(rows[:1]).shape[1]
 
     def keys(*shape: int) -> Array:
         return jax.random.split(jax.random.key(int(rng.integers(2**31))), shape)
 
-    # The fewer rows the smallest group has, the more the adversary must be kept from learning them by heart.
+    # The smaller the smallest group, the more weight decay it takes to keep the adversary from memorising it.
     decay = 0 if game.plain else _DECAY / counts.min()
     weights = {name: np.float32(value) for name, value in (weights | {"decay": decay}).items()}
     ordered = rows[np.argsort(groups, kind="stable")].astype(np.float32 if game.plain else np.int8)
@@ -228,14 +286,15 @@ def train(
     )
     if game.has_classifier:
         length = int(np.clip(_CLASSIFIER_EPOCHS * len(rows) // _BATCH, *_CLASSIFIER_STEPS))
-        untrained = [new_layers([width, hidden // 2 + 1, 1 + size], rng, 0.1)]
+        untrained = [new_layers([width, hidden // 2 + 1, 1 + group_count], rng, 0.1)]
         data = data._replace(classifier=_pretrain(game, untrained, data, weights, keys(length)))
 
-    generator = new_generator(decoder, size * (game.told != "nothing"), hidden, rng)
-    heads = [1 + size] if game.shared_trunk else [1, size]
+    generator = new_generator(decoder, group_count * (game.told != "nothing"), hidden, rng)
+    heads = [1 + group_count] if game.shared_trunk else [1, group_count]
     adversary = [new_layers([width, hidden, hidden, outputs], rng, 0.1) for outputs in heads]
     state = State(generator, generator, adversary, _ADAM.init(generator), _ADAM.init(adversary))
     length = -(-steps // CHECKPOINTS)
+    # The learning rate is constant for about half of the steps, and then falls linearly to a tenth.
     rates = rate * np.minimum(np.linspace(2, 0.1, CHECKPOINTS * length, dtype=np.float32), 1).reshape(
         CHECKPOINTS, -1
     )
@@ -243,6 +302,7 @@ def train(
         state, losses = _play(game, state, data, weights, keys(length, 1 + _ADVERSARY_STEPS), rates[k])
         if not all(np.isfinite(part).all() for part in jax.tree.leaves((losses, state.averaged))):
             raise FairmapError(
-                "Training diverged, so no map was made. Lower the weights, or the rate, as in `learning_rate=0.0003`."
+                "Training diverged, so no map was made. Lower the learning rate, for example to "
+                "`learning_rate=0.0003`, or lower the weights of the loss terms."
             )
         yield jax.device_get(state.averaged), (k + 1) * length, np.asarray(losses)
