@@ -1,1 +1,1 @@
-"""The estimators. Each fits models to a dataset, and returns the steps of a map."""
+"""The estimators. Each one fits models to a dataset, and returns the steps that make up a map."""

@@ -1,4 +1,4 @@
-"""Total repair on exact transport plans, for training rows and new ones."""
+"""Total repair by exact optimal transport, extended from the training rows to new rows."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -21,39 +21,47 @@ from fairmap.table.roles import as_list
 from fairmap.transport.matching import AverageMatches
 from fairmap.transport.step import Batch, Step
 
-MOST_ROWS = 60_000  # the map file holds them all
-# Where all groups draw anchors, a slight lean toward the centre is common to them, and spares long moves.
+MOST_ROWS = 60_000  # a larger table is sampled, because the map stores all its training rows
+# The relaxation of the anchor weights for each target (see `fit_anchors`). A value below 1 slightly favours central
+# rows, which avoids long moves. With the barycenter target all groups draw anchors and share that bias, so it is
+# harmless. With the privileged target only the protected groups would have it.
 _RELAXATION = {"barycenter": 0.8, "privileged": 1.0}
-_JITTER = 0.03  # standard deviations: enough to part equal images, and a thousandth of the variance
+# The noise on the numbers of a new row, in standard deviations. It is enough to separate rows that map to the same
+# point, and adds only about a thousandth to the variance.
+_JITTER = 0.03
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class BarycenterRepair(BaseMap):
-    """Match rows across groups by optimal transport, and give matched rows their weighted average.
+    """Match rows across groups by optimal transport, and replace matched rows with their weighted average.
 
-    A category, a blank or a sentinel is taken from one of the matched rows, drawn by the weights. The map
-    holds its training rows, so saving it needs ``store_rows=True``.
+    Categories, blanks and sentinels (special codes such as -999) cannot be averaged. They are copied from one of the
+    matched rows, which is drawn according to the groups' weights. The map contains its training rows, so saving it
+    requires ``store_rows=True``.
 
     Parameters
     ----------
     target : {"barycenter", "privileged"}, default="barycenter"
-        Move all groups, or carry the others onto the privileged one.
+        "barycenter" moves all groups to their Wasserstein barycenter. "privileged" moves the other groups onto the
+        privileged group, and leaves that group unchanged.
     repair : {"B", "A"}, default="B"
-        B draws one of a row's matches, so all groups get one distribution. A averages over them.
+        How to treat a row that is matched to several rows. "B" draws one of the matches at random, which gives all
+        groups the same distribution. "A" averages over the matches.
     weights : dict, optional
-        Each group's weight, as ``{"Male": 1, "Female": 1}``. By default, its share of the rows.
+        Each group's weight in the barycenter, such as ``{"Male": 1, "Female": 1}``. By default, a group's weight is its
+        share of the rows.
     allow_copies : bool, default=False
-        With the privileged target, hand out the matched person's own values. By default each number is drawn
-        afresh near theirs.
+        With the privileged target, whether to output the exact values of the matched person. By default, each number is
+        redrawn near that person's value.
     batch_rows : int, default=3000
-        A larger table is solved in random batches of this many rows.
+        A table with more rows is split into random batches of about this size, which are matched separately.
     max_iter : int, default=50_000_000
-        The solver's limit, past which fitting fails.
+        The iteration limit of the transport solver. Fitting fails if the solver has not converged by then.
 
     Attributes
     ----------
     batches_ : int
-        The number of batches. With one, the plan is exact.
+        The number of batches. The transport plan is approximate if there is more than one.
 
     References
     ----------
@@ -81,17 +89,19 @@ class BarycenterRepair(BaseMap):
     saved_attributes: ClassVar[tuple[str, ...]] = (*BaseMap.saved_attributes, "batches_")
 
     def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
-        weights, table_rows, onto_privileged = (
-            self._group_weights(data),
-            len(data),
-            self.target == "privileged",
-        )
+        """Solve a transport plan and fit the anchors in each stratum, and return them as one step."""
+        weights = self._group_weights(data)
+        table_rows = len(data)
+        onto_privileged = self.target == "privileged"
         data = data.as_repeated_rows(self.batch_rows).at_most(MOST_ROWS, rng)
         variables, values = data.variables, data.values
         embedding, strata = Embedding.learn(variables, values), Strata.learn(data)
         points, assigned = embedding.points(variables, values), strata.assign(variables, values)
+        # A new row may have no label, so anchors are chosen without it.
         unlabelled = embedding.points(variables, values, label=False)
-        plans, anchors, owners, self.batches_ = [], [], np.zeros(len(values), int), 1
+        plans, anchors = [], []
+        owners = np.zeros(len(values), int)  # for each training row, the row that serves as its anchor
+        self.batches_ = 1
         for stratum in range(len(strata)):
             members = [
                 np.flatnonzero((assigned == stratum) & (data.groups == g)) for g in range(len(weights))
@@ -100,12 +110,12 @@ class BarycenterRepair(BaseMap):
             fitted = [fit_anchors(unlabelled, rows, _RELAXATION[self.target]) for rows in members]
             owners[np.concatenate(members)] = np.concatenate([owner for _, owner in fitted])
             plans.append(plan)
-            anchors.append([found for found, _ in fitted])
+            anchors.append([group_anchors for group_anchors, _ in fitted])
             self.batches_ = max(self.batches_, batches)
         if self.batches_ > 1:
             notice(
-                f"The plan is approximate: it matches {len(values):,} of {table_rows:,} rows, "
-                f"in {self.batches_} random batches."
+                f"The transport plan is approximate: {len(values):,} of the table's {table_rows:,} rows were "
+                f"matched in {self.batches_} separate random batches. Raise `batch_rows` to use fewer batches."
             )
         atoms = np.vstack([atoms for atoms, _ in plans])
         step = AverageMatches(
@@ -130,21 +140,22 @@ class BarycenterRepair(BaseMap):
         return super().facts() | {"plan": exact if self.batches_ == 1 else batched}
 
     def split_rows(self, X: Any) -> tuple[Any, Floats]:
-        """Total repair B with no draw among a row's matches.
+        """Apply total repair B, but return all the matches of each row, with weights, instead of drawing one.
 
-        On the training table the groups' weighted rows are the same, so any classifier has a disparate impact
-        of exactly 1.
+        On the training table, all groups then have the same weighted rows. Any classifier therefore has a disparate
+        impact ratio of exactly 1.
 
         Parameters
         ----------
         X : pandas, polars or Arrow table, or array
+            The rows to map, with the sensitive columns.
 
         Returns
         -------
         rows : table
-            A mapped row for each match, with the sensitive columns.
-        weights : ndarray
-            Those of one original row sum to 1.
+            One mapped row for each match of each input row. The sensitive columns are included.
+        weights : ndarray of shape (n_matches,)
+            The weight of each mapped row. The weights that belong to one input row sum to 1.
         """
         mapper, schema, step = self.mapper(), self.schema_, self._step
         frame, rebuild = to_pandas(X, schema.names)
@@ -158,6 +169,7 @@ class BarycenterRepair(BaseMap):
             order[starts[k] : ends[k]] for k, (order, starts, ends) in enumerate(by_group[g] for g in groups)
         ]
         rows, atoms = np.repeat(np.arange(len(matches)), list(map(len, matches))), np.concatenate(matches)
+        # Key the random numbers by atom, so that all the rows of one atom make the same draws.
         row_rng = RowGenerator.keyed(self.seed_, atoms.astype(np.uint64))
         mapped = step.at_atoms(
             Batch(schema.variables, values[rows], values[rows], groups[rows], row_rng), atoms
@@ -171,13 +183,17 @@ class BarycenterRepair(BaseMap):
         return cast(AverageMatches, self.fitted_map_.steps[0])
 
     def _group_weights(self, data: Dataset) -> Floats:
-        if self.target == "privileged" or self.weights is None:
-            return np.eye(len(data.shares))[0] if self.target == "privileged" else data.shares
+        """Return each group's weight in the average, with shape (n_groups,). The weights sum to 1."""
+        if self.target == "privileged":
+            return np.eye(len(data.shares))[0]
+        if self.weights is None:
+            return data.shares
         given = self.weights if isinstance(self.weights, Mapping) else {}
         named = {" & ".join(map(as_text, as_list(key))): weight for key, weight in given.items()}
         weights = [named.get(name) for name in data.group_names]
         if not all(isinstance(weight, int | float) and weight >= 0 for weight in weights) or not any(weights):
             raise FairmapError(
-                f"`weights` must give a number from 0 up to each group: {listed(data.group_names)}."
+                "`weights` must give every group a weight of 0 or more, and at least one group a positive weight. "
+                f"The groups are {listed(data.group_names)}."
             )
         return np.array(weights) / np.sum(np.array(weights))

@@ -1,4 +1,4 @@
-"""A map with a proof."""
+"""The certified map, which comes with a provable bound on how much the mapped groups can differ."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -31,27 +31,31 @@ from fairmap.transport.step import Step
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class CertifiedMap(BaseMap):
-    """Replace every row with a real privileged row from its cell, in a tree whose cells hold each group alike.
+    """Replace every row with a similar real privileged row, so that the difference between groups is provably bounded.
 
-    A mapped row depends on its group only through its cell, which bounds what any model can tell or do. It changes
-    far more than `SequentialMap` does, and privileged rows too. The map holds real rows, so saving it needs
-    ``store_rows=True``.
+    A tree partitions the rows into leaves, called *cells*, each of which holds the same share of every group. A row is
+    replaced by a privileged row that is drawn from its cell. The mapped row thus depends on the group only through the
+    cell. This bounds both how well any model can infer the group, and how differently it can treat the groups.
 
-    `run` needs no map for a file. Given this class without ``store_rows``, ``cells`` or a partial ``amount``, it
-    matches the rows exactly instead, which changes less.
+    This method changes the rows far more than `SequentialMap` does, and it changes privileged rows too. The map
+    contains real rows, so saving it requires ``store_rows=True``.
+
+    `run` does not need a map in order to publish a file. If it is given this class without ``store_rows``, ``cells`` or
+    a partial ``amount``, it uses exact matching instead, which changes the rows less.
 
     Parameters
     ----------
     cells : int, optional
-        More cells change rows less. Fewer give a tighter bound for new rows. By default a cell has about ten rows
-        of the smallest group, and there are at most 4,096.
+        The number of leaves. More leaves change the rows less, and fewer give a tighter bound for new rows. By default,
+        a leaf has about ten rows of the smallest group, and there are at most 4,096 leaves.
     keep_rank : bool, default=True
-        Where a `label` is named, the first splits follow its expected value, which keeps each person's standing.
+        If a `label` is named, make the first splits follow its expected value. This preserves each person's
+        within-group rank: how likely their favourable outcome is, compared with others in their group.
 
     Attributes
     ----------
     cells_ : int
-        The number of cells. It is under `cells` where the rows cannot be parted further.
+        The number of leaves. It is less than `cells` if the rows cannot be split any further.
 
     Examples
     --------
@@ -71,19 +75,24 @@ class CertifiedMap(BaseMap):
     saved_attributes: ClassVar[tuple[str, ...]] = (*BaseMap.saved_attributes, "cells_")
 
     def _read(self, table: Table, settings: Mapping[str, Any]) -> tuple[Schema, Dataset]:
+        """Learn the schema and encode the table. No constraints are needed, because whole real rows are copied."""
         if self.cells is not None and not (isinstance(self.cells, Integral) and self.cells >= 1):
-            raise FairmapError(f"`cells` is a whole number from 1 up, not {quoted(self.cells)}.")
+            raise FairmapError(f"`cells` must be a whole number of at least 1, not {quoted(self.cells)}.")
         schema, data = Schema.learn(
             table, Roles.resolve(table.header, settings), constrained=False, store_rows=True
         )
-        # A row's own rare text must not survive, so its donor's is stored.
+        # A rare category must be replaced like any other value, or it would reveal the original row. So the schema also
+        # stores the rare categories of the privileged rows, which are the replacements.
         schema = replace(
             schema, columns=[_with_rare_texts(c, table, data.groups == 0) for c in schema.columns]
         )
         return schema, replace(data, values=schema.parse(table).values)
 
     def _keying(self, table: Table, schema: Schema, data: Dataset) -> None:
-        """Equal rows draw apart, or their images would show how often a group's rows repeat."""
+        """Use no keying, so that equal rows draw independently by their positions.
+
+        If equal rows shared one draw, the mapped table would reveal how often each group's rows repeat.
+        """
 
     def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
         step = fit_cells(data, self.cells, keep_rank=self.keep_rank and _label_is_predictable(data))
@@ -94,22 +103,23 @@ class CertifiedMap(BaseMap):
         return super().facts() | {"cells": self.cells_}
 
     def certify(self, X: Any, *, held_out: bool = False, sensitive_features: Any = None) -> Certificate:
-        """Bound how far the groups' mapped columns can differ, for new people like those of a held-out table.
+        """Bound how much the groups' mapped columns can differ, for new people who resemble a held-out table.
 
         Parameters
         ----------
         X : pandas, polars or Arrow table, or array
-            People whom the map was not fitted on, with the sensitive columns.
+            Rows of people on whom the map was not fitted, with the sensitive columns.
         held_out : bool, default=False
-            Your word that it was not. It is needed only where rows repeat too often for that to be checked.
+            Pass True to confirm that the map was not fitted on these rows. This is needed only if rows repeat so often
+            that fairmap cannot check it.
         sensitive_features : array, series or table, optional
             Each row's group, in place of the sensitive columns in `X`.
 
         Returns
         -------
         Certificate
-            Its ``gap`` holds with 95% confidence, and its ``statement`` says what is bounded. Where the proof does
-            not apply, ``gap`` is None and the statement says why.
+            Its ``gap`` is a bound that holds with 95% confidence, and its ``statement`` says what is bounded. If the
+            proof does not apply, ``gap`` is None and the statement explains why.
         """
         schema, step = self.schema_, self._step
         parsed = self.mapper().parse(self.with_groups(to_pandas(X, self._input_names)[0], sensitive_features))
@@ -117,7 +127,8 @@ class CertifiedMap(BaseMap):
             value_keys(parsed.values[:, [not v.is_label for v in schema.variables]])
         )
         unread = [name for name in (*schema.roles.drop, *schema.left_out) if parsed.table.header.find(name)]
-        # Where rows are seldom equal by chance, equal ones may be one person's.
+        # The bound counts independent people. If rows are seldom equal by chance, then equal rows may belong to one
+        # person, so they are counted as one.
         copies = None if were_fitted is None else value_keys(parsed.values)
         return self._release.certify_new_rows(
             *self._masses(parsed),
@@ -126,29 +137,38 @@ class CertifiedMap(BaseMap):
         )
 
     def certify_chunks(self, frames: Iterable[pd.DataFrame], *, is_shuffled: bool) -> Certificate:
-        """The exact figure for the file of these rows."""
+        """Return the certificate for a file that consists of these chunks. Its gap is exact, not an estimate."""
         masses = sum(self._masses(self.mapper().parse(frame))[0] for frame in frames)
         return self._release.certify_file(np.asarray(masses), is_shuffled=is_shuffled)
 
     def could_write(self, frame: pd.DataFrame) -> bool:
-        """Whether a table has no column beyond the map's, and about as many of the map's own rows as it should."""
+        """Return whether `frame` is plausible as an output of this map.
+
+        It must have no column that the map does not write. The share of its rows that are among the map's stored
+        privileged rows must also reach `amount`, give or take four standard errors.
+        """
         schema, parsed = self.schema_, self.mapper().parse(frame)
         written = {parsed.table.header.find(name) for name in schema.output_names(keep_sensitive=False)}
-        read = [not variable.is_label and not variable.fixed for variable in schema.variables]
-        share = np.isin(value_keys(parsed.values[:, read]), value_keys(self._step.rows[:, read])).mean()
+        is_compared = [not variable.is_label and not variable.fixed for variable in schema.variables]
+        share = np.isin(
+            value_keys(parsed.values[:, is_compared]), value_keys(self._step.rows[:, is_compared])
+        ).mean()
         noise = 4 * np.sqrt(self.amount * (1 - self.amount) / len(frame))
         return set(parsed.table.header.labels) <= written and bool(share >= self.amount - noise)
 
     def _masses(self, parsed: Parsed) -> tuple[Floats, Ints]:
+        """Return the expected row counts, with shape (n_groups, n_leaves), and each row's group."""
         groups = self.fitted_map_.groups_of(parsed.table)
-        return self._step.tree.masses(
-            self.schema_.variables, parsed.values, groups, np.ones(len(groups))
-        ), groups
+        masses = self._step.tree.masses(self.schema_.variables, parsed.values, groups, np.ones(len(groups)))
+        return masses, groups
 
     @property
     def _release(self) -> Release:
-        roles, has_pool = self.schema_.roles, POOLED in self.schema_.groups.names
-        unmapped = [*roles.carried, *roles.fixed, *roles.sensitive * self.keep_sensitive]
+        roles = self.schema_.roles
+        has_pool = POOLED in self.schema_.groups.names
+        unmapped = [*roles.carried, *roles.fixed]
+        if self.keep_sensitive:
+            unmapped += roles.sensitive
         return Release(unmapped, roles.label, self.amount, self.partial, has_pool)
 
     @property
@@ -157,7 +177,11 @@ class CertifiedMap(BaseMap):
 
 
 def _label_is_predictable(data: Dataset) -> bool:
-    """Splits that follow a label which is mere noise would write each person's own label into their row."""
+    """Return whether the other columns predict the label better than chance.
+
+    If they do not, a model of the label can only memorise it. Splits that followed that model would leak each person's
+    true label into their mapped row.
+    """
     if data.label is None:
         return False
     inputs = [j for j, variable in enumerate(data.variables) if not variable.is_label]
@@ -167,6 +191,7 @@ def _label_is_predictable(data: Dataset) -> bool:
 
 
 def _with_rare_texts(column: Column, table: Table, rows: Mask) -> Column:
+    """Return the column with the rare categories that occur in `rows` added to its levels."""
     if not isinstance(column, CategoryColumn):
         return column
     cells = table.cells(column.name)

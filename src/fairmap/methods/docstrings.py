@@ -1,4 +1,4 @@
-"""Let `help` on a map show the parameters and attributes that it inherits."""
+"""Merge docstrings, so that `help` on a map also shows the parameters and attributes that it inherits."""
 
 import inspect
 import re
@@ -8,6 +8,7 @@ _INHERITED = ("Parameters", "Attributes")
 
 
 def with_inherited_sections(docstring: str, parents_docstring: str) -> str:
+    """Return a numpydoc `docstring` with the parent's Parameters and Attributes appended to those sections."""
     sections, inherited = _sections(docstring), _sections(parents_docstring)
     for name in _INHERITED:
         sections[name] = "\n".join(filter(None, [sections.get(name), inherited.get(name)]))
@@ -16,5 +17,6 @@ def with_inherited_sections(docstring: str, parents_docstring: str) -> str:
 
 
 def _sections(docstring: str) -> dict[str, str]:
+    """Split a numpydoc docstring into {heading: text}. The text before the first heading has the key ""."""
     parts = ["", *re.split(r"^(\w[\w ]*)\n-{3,}$", inspect.cleandoc(docstring), flags=re.MULTILINE)]
     return {name: text.strip("\n") for name, text in zip(parts[::2], parts[1::2], strict=True)}

@@ -1,4 +1,4 @@
-"""Exact matching of a table's rows. It yields a table and no map, so it is not an estimator."""
+"""Exact matching of a table's rows. It produces a table but no reusable map, so it is not an estimator."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -33,23 +33,25 @@ from fairmap.transport.exact_matching import match
 
 
 class Matched(NamedTuple):
-    written: pd.DataFrame  # with the index of the rows that were matched
+    """The result of matching one frame. The arrays have shape (n_rows,)."""
+
+    written: pd.DataFrame  # the rows to publish, with the index of the input frame
     groups: Ints
-    # Equal for rows whose mapped columns are equal, before and after matching.
+    # A hash of each row's mapped columns, before and after matching.
     keys_before: Keys
     keys_after: Keys
-    person_sizes: set[int]  # the numbers of rows that one person has
-    spans_groups: bool  # some person has rows in two groups
-    kept_ranks: bool
+    person_sizes: set[int]  # the distinct numbers of rows per person
+    spans_groups: bool  # whether some person has rows in more than one group
+    kept_ranks: bool  # whether the within-group rank was part of the matching cost
 
 
 @dataclass(frozen=True)
 class Matcher:
-    """How to read a table for exact matching. It is learned from a sample, and then matches any part of the file."""
+    """Reads and matches the rows of a table. It is learned from a sample, and can then match any part of the file."""
 
     roles: Roles
     groups: Groups
-    columns: list[Column]  # the mapped and the fixed ones
+    columns: list[Column]  # the mapped columns and the fixed columns
     written: list[str]  # the names of all the columns that reach the output
     person_key: str | None  # a published column that links the rows of one person
     keep_rank: bool
@@ -58,10 +60,14 @@ class Matcher:
 
     @classmethod
     def learn(cls, table: Table, settings: Mapping[str, Any]) -> "Matcher":
-        """`settings` are a map's keywords. The roles, `keep_rank` and `keep_sensitive` are heeded."""
+        """Learn the roles, the groups and the column types from `table`.
+
+        `settings` holds the keywords of a map. Only the roles, `keep_rank` and `keep_sensitive` are used.
+        """
         roles = Roles.resolve(table.header, settings)
         groups = learn_groups(table, roles)
-        with quietly():  # these notices are about spellings, and matching copies cells as they are written
+        # Hide the notices about how values are spelled. They do not apply, because matching copies the text as it is.
+        with quietly():
             columns, _, left_out = learn_columns(table, roles)
         notice_left_out(left_out)
         require_a_mapped_column(columns, roles)
@@ -84,7 +90,10 @@ class Matcher:
         return [column for column in self.columns if column.name not in self.roles.fixed]
 
     def person_keys(self, frame: pd.DataFrame) -> Keys:
-        """Equal for rows that a reader can link to one person. Any other row is keyed by its number in the file."""
+        """Return a key for each row, which is equal for rows that a reader of the output could link to one person.
+
+        A row that cannot be linked is keyed by its index in `frame`, which is its row number in the file.
+        """
         numbers = frame.index.to_numpy(np.uint64)
         if self.person_key is None:
             return numbers
@@ -94,17 +103,21 @@ class Matcher:
         return np.where(is_blank[cells.index], numbers, keys[cells.index])
 
     def match(self, frame: pd.DataFrame, rng: np.random.Generator) -> Matched:
-        """Replace the mapped columns of every row by those of a privileged row of the same frame."""
+        """Replace the mapped columns of every row with those of a privileged row of the same frame.
+
+        Returns the rows to publish, together with the facts that the certificate needs.
+        """
         table = self._table(frame)
         groups, weights = self.groups.assign(table), weights_of(table, self.roles)
         _, people, sizes = np.unique(self.person_keys(frame), return_inverse=True, return_counts=True)
         is_privileged = np.bincount(people, groups > 0) == 0
         if not np.bincount(people, weights)[is_privileged].any():
             raise FairmapError(
-                f"Exact matching copies rows of the group {quoted(self.groups.names[0])}, and that group has too "
-                "few people. Choose a larger one with `privileged`."
+                f"Exact matching copies rows of the privileged group {quoted(self.groups.names[0])}, but that group "
+                "has too few people. Choose a larger group with `privileged`."
             )
-        # A mapped label travels with its row. If it counted in the cost, people would keep their own labels.
+        # A mapped label is copied from the donor with the rest of the row. It is left out of the cost, because people
+        # would otherwise tend to get a donor with the same label, which would disclose their true label.
         compared = [column for column in self.columns if column.name != self.roles.label]
         rows = ParsedRows.read(table, compared)
         strata = rows.strata(np.array([column.name in self.roles.fixed for column in compared], bool))
@@ -124,7 +137,10 @@ class Matcher:
         )
 
     def _without_free_text(self, table: Table) -> pd.DataFrame:
-        """A note among categories may name a person, so it is replaced as a map would replace it."""
+        """Return the frame with free text in categorical columns replaced by `OTHER_TEXT`, as a map would replace it.
+
+        Such text may name a person, so it must not be copied to the output.
+        """
         frame = table.frame.copy(deep=False)
         for column in self.mapped:
             if isinstance(column, CategoryColumn) and OTHER_TEXT in column.levels:
@@ -139,17 +155,20 @@ class Matcher:
     def _ranks(
         self, table: Table, rows: ParsedRows, groups: Ints, strata: Ints, weights: Floats
     ) -> Floats | None:
+        """Return each row's within-group rank by expected label, or None if there is no label that can be predicted."""
         label = None
-        with suppress(FairmapError):  # a very rare favourable value may be missing from one part of a file
+        # The favourable value may be so rare that this part of the file lacks it. Ranks are then not kept.
+        with suppress(FairmapError):
             label = label_as_number(table, self.roles)
         if label is None:
             return None
-        with threadpool_limits(1):  # sums must not depend on the number of threads
+        # With one thread, floating-point sums do not depend on the number of cores.
+        with threadpool_limits(1):
             return cross_fitted_ranks(rows, label, groups, people_of(table, self.roles), strata, weights)
 
 
 def with_cells_of(donors: pd.DataFrame, frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """A copy of `frame` whose named columns come from `donors`, row for row and exactly as they are written."""
+    """Return a copy of `frame` in which the named columns are taken verbatim from `donors`, row by row."""
     result = frame.copy(deep=False)
     for label in frame.columns:
         if str(label) in names:

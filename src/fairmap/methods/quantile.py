@@ -1,4 +1,4 @@
-"""The Disparate Impact Remover: each column repaired by itself."""
+"""The Disparate Impact Remover, which repairs each column separately."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,19 +19,20 @@ from fairmap.transport.step import Step
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class QuantileRepair(BaseMap):
-    """Send each value to the same quantile of the groups' median, or of the privileged group.
+    """Move each value to the same quantile of a target distribution, one column at a time.
 
-    Categories and blanks are equalised too. Columns are repaired one at a time, so whatever the groups
-    show only through the dependence between columns remains.
+    The shares of categories and of blanks are equalised too. Because the columns are repaired separately, the
+    dependence between columns can still reveal the group.
 
     Parameters
     ----------
     target : {"barycenter", "privileged"}, default="barycenter"
-        The median of the groups' quantiles and the mean of their shares of a category (the method ``dirm``), or
-        the privileged group's, which is left untouched (``dirm-om``).
+        "barycenter" (the method ``dirm``) targets the median of the groups' quantiles, and the mean of their shares of
+        each category. "privileged" (the method ``dirm-om``) targets the privileged group's distribution, and leaves
+        that group unchanged.
     variant : {"default", "paper"}, default="default"
-        "paper" makes ``dirm-om`` that of Gambs and Ngueveu: the privileged group is left untouched, but the others
-        still go to the median, so they move only part of the way.
+        With the privileged target, "paper" selects ``dirm-om`` as Gambs and Ngueveu define it. The privileged group is
+        left unchanged, but the other groups still go to the median, so they move only part of the way.
 
     References
     ----------
@@ -56,5 +57,6 @@ class QuantileRepair(BaseMap):
         strata = Strata.learn(data)
         hides_rare = hides_rare_numbers(data.people, store_rows=self.store_rows) or has_repeats(data.people)
         marginals = fit_marginals(data.as_repeated_rows(MOST_ROWS), strata, hides_rare=hides_rare)
-        spares = self.target == "privileged"
-        return [MatchQuantiles(strata, marginals, spares and self.variant != "paper", spares)]
+        spares_privileged = self.target == "privileged"
+        onto_privileged = spares_privileged and self.variant != "paper"
+        return [MatchQuantiles(strata, marginals, onto_privileged, spares_privileged)]

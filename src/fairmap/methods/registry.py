@@ -1,4 +1,4 @@
-"""The methods by name, and loading a saved one."""
+"""Look up the methods by name, and load saved maps."""
 
 from os import PathLike
 from typing import Any
@@ -15,7 +15,7 @@ from fairmap.methods.sequential import SequentialMap
 from fairmap.methods.settings import check_settings
 from fairmap.storage.mapfile import damaged, read_map
 
-#: Each `--method`: its class, and the settings that the name implies.
+#: For each value of `--method`: the estimator's class, and the settings that the name implies.
 METHODS: dict[str, tuple[type[BaseMap], dict[str, Any]]] = {
     "sequential": (SequentialMap, {}),
     "blind": (BlindMap, {}),
@@ -33,23 +33,27 @@ METHODS: dict[str, tuple[type[BaseMap], dict[str, Any]]] = {
 
 
 def make_map(method: str, **settings: Any) -> BaseMap:
+    """Return an unfitted estimator for a name in `METHODS`, after checking the names and values of `settings`."""
     if method not in METHODS:
         raise FairmapError(f"There is no method {quoted(method)}. The methods are {listed(METHODS)}.")
     cls, implied = METHODS[method]
     known = cls().get_params()
     if unknown := [name for name in settings if name not in known]:
-        particular = [name for name in known if name not in BaseMap().get_params()]
+        specific = [name for name in known if name not in BaseMap().get_params()]
         raise FairmapError(
             f"The method {quoted(method)} has no setting {listed(unknown)}. "
-            f"Its own are: {listed(particular) or 'none'}."
+            f"The settings specific to this method are: {listed(specific) or 'none'}."
         )
-    made = cls(**implied | settings)
-    check_settings(made, made.choices)
-    return made
+    estimator = cls(**implied | settings)
+    check_settings(estimator, estimator.choices)
+    return estimator
 
 
 def method_name(fitted: BaseMap) -> str:
-    """A class that is not registered goes by its nearest registered base, or else by its own name."""
+    """Return the name in `METHODS` that matches an estimator's class and settings.
+
+    An unregistered class takes the name of its nearest registered base class. If it has none, its class name is used.
+    """
     names = (
         name
         for base in type(fitted).__mro__
@@ -60,7 +64,7 @@ def method_name(fitted: BaseMap) -> str:
 
 
 def describe(fitted: BaseMap) -> dict[str, Any]:
-    """The method's name, its settings and what it says of its fit. Never the seed."""
+    """Return the method's name, its settings and the facts about its fit. The seed is secret and never included."""
     settings = {name: value for name, value in fitted.settings().items() if value is not None}
     plain = {
         name: value if isinstance(value, str | int | float) else str(value)
@@ -70,17 +74,18 @@ def describe(fitted: BaseMap) -> dict[str, Any]:
 
 
 def load(path: str | PathLike[str]) -> BaseMap:
-    """Read a map that `save`, ``fairmap fit`` or ``fairmap run`` wrote. No code in the file is run.
+    """Read a map that `save`, ``fairmap fit`` or ``fairmap run`` wrote. Loading never runs code from the file.
 
     Parameters
     ----------
-    path : path
-        A map file of this release or an earlier one.
+    path : str or path-like
+        A map file from this release of fairmap or an earlier one.
 
     Returns
     -------
-    A fitted map of the class that saved it. One of your own subclass comes back as its nearest base in fairmap,
-    and gives the same rows.
+    BaseMap
+        A fitted map of the class that saved it. A map that was saved by your own subclass is loaded as its nearest base
+        class in fairmap, and produces the same rows.
 
     Examples
     --------
@@ -90,7 +95,8 @@ def load(path: str | PathLike[str]) -> BaseMap:
     >>> load("hiring.fairmap").groups_
     [('man',), ('woman',)]
     """
-    saved, classes = read_map(path), {cls.__name__: cls for cls, _ in METHODS.values()}
+    saved = read_map(path)
+    classes = {cls.__name__: cls for cls, _ in METHODS.values()}
     try:
         cls = next((classes[name] for name in saved.provenance.estimators if name in classes), BaseMap)
         fitted = cls.from_fitted_map(saved)

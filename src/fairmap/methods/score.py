@@ -1,4 +1,4 @@
-"""Fair decisions from a model that one already has."""
+"""Post-process the scores of an existing model, so that decisions based on them treat the groups alike."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -30,31 +30,41 @@ from fairmap.transport.keying import CellKeys
 from fairmap.transport.scores import LevelScores, MatchScores
 from fairmap.transport.step import Step
 
-_FEW_EQUALS = 0.05  # of the rows; so many may share their draws without a gap between the groups showing
-_BLIND_LEVELS = 64  # each holds about 1.5% of the rows, which is the finest cut-off that they allow
-_BLIND_TEMPERATURE = 0.002  # of the scores' variance: a level is blurred by about 3% of a deviation
+# Up to this share of the rows may be identical to other rows, and so be treated identically, without causing a visible
+# gap between the groups.
+_FEW_EQUALS = 0.05
+# The number of levels in a blind repair. Each holds about 1.5% of the rows, so the share of rows above a cut-off can
+# only be set in steps of about that size.
+_BLIND_LEVELS = 64
+# The temperature for choosing a level, as a fraction of the scores' variance. It blurs a score by about 3% of a
+# standard deviation.
+_BLIND_TEMPERATURE = 0.002
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ScoreRepair(BaseMap):
-    """Give every group one distribution of a model's scores, so that any cut-off treats the groups alike.
+    """Give a model's scores the same distribution in every group, so that any cut-off treats the groups alike.
 
-    Each score goes to the groups' barycenter at its own rank. Two people of one group and stratum are never
-    reversed, and only equal scores are parted at random. The other columns are carried. With `fixed` columns,
-    each stratum of them is repaired by itself: the true label as one gives equal distributions within each
-    outcome.
+    Each score is replaced by the target distribution's quantile at the score's within-group rank. The order of two
+    people in the same group and stratum is never reversed, and only equal scores are separated at random. The other
+    columns are carried over unchanged.
 
-    `partial` is "geometric" by default here, since a random one would reverse people.
+    With `fixed` columns, each stratum of those columns is repaired separately. If the true label is a fixed column, the
+    groups get equal score distributions within each outcome.
+
+    Unlike in the other methods, `partial` defaults to "geometric", because a random partial repair would change the
+    order of people.
 
     Parameters
     ----------
     score : str or int
         The column to repair.
     target : {"barycenter", "privileged"}, default="barycenter"
-        The barycenter changes the scores least. "privileged" leaves that group's scores untouched.
+        The target distribution. The groups' barycenter changes the scores least. "privileged" leaves the scores of the
+        privileged group unchanged.
     blind : bool, default=False
-        Need no group when applied. The other columns are then read to guess it, the target is the barycenter,
-        and order within a group is no longer kept.
+        If True, the map does not need the group when it is applied, and predicts the group from the other columns
+        instead. The target must then be the barycenter, and the order within a group is not preserved.
 
     References
     ----------
@@ -77,61 +87,77 @@ class ScoreRepair(BaseMap):
     partial: str = "geometric"
 
     takes_weights: ClassVar[bool] = True
-    harmless_crowd: ClassVar[float] = (
-        0.02  # people with one score move a cut-off's rate by their share at most
-    )
+    # People who share one score and one random draw can shift the rate at a cut-off by at most their share of the rows.
+    harmless_crowd: ClassVar[float] = 0.02
     choices: ClassVar[dict[str, Sequence[str]]] = BaseMap.choices | {"target": TARGETS}
 
     def settings(self) -> dict[str, Any]:
-        # The schema's roles list every carried column. These are the user's own.
+        # `_read` adds columns to the roles in the schema. These settings record the roles as the user gave them.
         return super().settings() | {
             name: getattr(self, name) for name in ("keep", "fixed", "numeric", "label")
         }
 
     def _read(self, table: Table, settings: Mapping[str, Any]) -> tuple[Schema, Dataset]:
+        """Learn a schema in which the score is the only mapped column, and return it with the encoded table.
+
+        Columns without a role are carried. A blind repair has to read them, so it makes them fixed columns instead.
+        """
         if self.score is None:
             raise FairmapError(
-                f"Name the column to repair with `score`: one of {listed(table.header.labels)}."
+                f"Name the column to repair with `score`. The table's columns are {listed(table.header.labels)}."
             )
         if self.blind and self.target == "privileged":
-            raise FairmapError("A blind repair cannot spare the privileged group. Leave `target` out.")
-        score, options = table.header.require(self.score, "`score`"), {**settings, "map_label": False}
+            raise FairmapError(
+                "A blind repair does not know each row's group, so it cannot leave the privileged group unchanged. "
+                "Leave out either `target` or `blind`."
+            )
+        score = table.header.require(self.score, "`score`")
+        options = {**settings, "map_label": False}
         if self.label is not None and self.label in as_list(self.fixed):
             options |= {"label": None, "favourable": None}
         roles = Roles.resolve(table.header, options)
-        taken = {*roles.sensitive, *roles.carried, *roles.fixed, *roles.drop}
-        if score in taken or score in roles.categorical:
-            raise FairmapError(f"Column {quoted(score)} is the `score`, so it can have no other role.")
-        others = [name for name in table.header.labels if name not in {*taken, score}]
-        read, carried = (others, []) if self.blind else ([], others)
+        has_role = {*roles.sensitive, *roles.carried, *roles.fixed, *roles.drop}
+        if score in has_role or score in roles.categorical:
+            raise FairmapError(
+                f"Column {quoted(score)} is the `score`, so it can have no other role. Remove it from the "
+                "other column settings."
+            )
+        others = [name for name in table.header.labels if name not in {*has_role, score}]
+        predictors, carried = (others, []) if self.blind else ([], others)
         notice_telling_carried(table, roles, carried)
         roles = replace(
-            roles, fixed=roles.fixed + read, keep=roles.keep + carried, numeric=[*roles.numeric, score]
+            roles, fixed=roles.fixed + predictors, keep=roles.keep + carried, numeric=[*roles.numeric, score]
         )
-        # A score is often a formula of the other columns, and must not be held to it.
+        # A score is often a formula of the other columns. Constraints are turned off, because restoring that formula
+        # would undo the repair.
         schema, data = Schema.learn(table, roles, constrained=False, store_rows=self.store_rows)
         self._score_place = j = [variable.name for variable in data.variables].index(score)
         variables = list(schema.variables)
-        if isinstance(
-            encoder := variables[j].encoder, Discretiser
-        ):  # a far score is no sentinel, and keeps its order
-            whole = replace(
+        encoder = variables[j].encoder
+        if isinstance(encoder, Discretiser):
+            # An extreme score is an ordinary number, not a sentinel, and must keep its place in the order.
+            without_sentinels = replace(
                 encoder, amount_range=encoder.support[[0, -1]], empty_gaps=np.zeros_like(encoder.empty_gaps)
             )
-            variables[j] = replace(variables[j], encoder=whole)
-        # Only the user's fixed columns make strata.
-        stratifying = [replace(v, fixed=v.fixed and v.name not in read) for v in variables]
+            variables[j] = replace(variables[j], encoder=without_sentinels)
+        # Only the columns that the user fixed define strata. The predictors of a blind repair do not.
+        stratifying = [replace(v, fixed=v.fixed and v.name not in predictors) for v in variables]
         return replace(schema, variables=variables), replace(data, variables=stratifying)
 
     def _keying(self, table: Table, schema: Schema, data: Dataset) -> CellKeys:
+        """Key each row by its values and its carried columns, and also by its position if many rows are still equal."""
         keys = CellKeys(schema.roles.keep, False).keys(schema, schema.parse(table), None)
         return CellKeys(schema.roles.keep, bool(len(np.unique(keys)) < (1 - _FEW_EQUALS) * len(keys)))
 
     def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
+        """Return the step that repairs the score. Rows with a blank score or a blank group are not used."""
         j = self._score_place
         data, group_places = data[~np.isnan(data.values[:, j])].with_known_groups()
         if missing := [name for g, name in enumerate(data.group_names) if g not in data.groups]:
-            raise FairmapError(f"No row of the group {listed(missing)} has a score.")
+            raise FairmapError(
+                f"The score is blank in every row of the group {listed(missing)}. Fill in those scores, or "
+                "remove those rows."
+            )
         strata, sizes = Strata.learn(data), np.bincount(data.groups)
         data = (
             data.as_effective_sample().at_most(MOST_ROWS, rng)
@@ -139,12 +165,17 @@ class ScoreRepair(BaseMap):
             else data.as_repeated_rows(3 * MOST_ROWS)
         )
         scores = data.values[:, j]
-        if len(strata) == 1 and any(
-            v.fixed and np.ptp(v.encoder.code(c)) for v, c in zip(data.variables, data.values.T, strict=True)
-        ):
+        varying_fixed = [
+            variable.name
+            for variable, column in zip(data.variables, data.values.T, strict=True)
+            if variable.fixed and np.ptp(variable.encoder.code(column))
+        ]
+        if len(strata) == 1 and varying_fixed:
             raise FairmapError(
-                "Some group has too few rows to be repaired within each value of the `fixed` columns. "
-                "Merge small groups with `group`, or leave `fixed` out."
+                f"There are too few rows to repair the score separately by {listed(varying_fixed)}: no split on the "
+                "`fixed` columns leaves 25 rows of every group on both sides. The smallest group, "
+                f"{quoted(data.group_names[sizes.argmin()])}, has {sizes.min():,} rows in all. "
+                "Merge small groups with `group`, or leave out `fixed`."
             )
         assigned = strata.assign(data.variables, data.values)
         if self.blind:
@@ -156,7 +187,8 @@ class ScoreRepair(BaseMap):
         is_coarse = len(np.unique(scores)) <= min(FEW_VALUES, sizes.sum() / RARE_BELOW)
         weights = np.eye(len(data.shares))[0] if self.target == "privileged" else data.shares
         if is_coarse and self.target == "barycenter":
-            # No score lies between a yes and a no, so the target is all the groups' scores together.
+            # A score with few values, such as 0 or 1, cannot be averaged, because the values in between do not exist.
+            # The target is therefore the pooled distribution of all groups, which gets all the weight.
             samples, weights = (
                 [[*by_group, np.concatenate(by_group)] for by_group in samples],
                 np.r_[0 * weights, 1],
@@ -171,24 +203,32 @@ class ScoreRepair(BaseMap):
 
 
 def _blind_step(data: Dataset, j: int, strata: Strata, assigned: Ints) -> LevelScores:
-    """Variable j is the score. Levels are drawn at random only where many rows are equal, and must be parted."""
+    """Fit the blind repair of the score, which is variable j. `assigned` holds each row's stratum.
+
+    Levels are drawn at random only if many rows are identical, because such rows cannot otherwise be divided between
+    levels. A notice tells the user how much accuracy the repair costs.
+    """
     scores, codes = data.values[:, j], encode(data.variables, data.values)
     is_soft = share_in_crowds(value_keys(np.column_stack([scores, codes])), data.people, 0) > _FEW_EQUALS
     temperature = _BLIND_TEMPERATURE if is_soft else _BLIND_TEMPERATURE / 4
     levels, repaired = fit_fair_levels(
         data, codes, inputs_of(data.variables), scores, assigned, _BLIND_LEVELS, temperature, is_soft=is_soft
     )
-    notice(f"A blind repair costs accuracy. Out of fold, {_cost_in_words(scores, repaired, data.label)}.")
+    notice(
+        f"A blind repair costs accuracy. In cross-validation, {_cost_in_words(scores, repaired, data.label)}."
+    )
     return LevelScores(j, strata, levels)
 
 
 def _cost_in_words(scores: Floats, repaired: Floats, label: Floats | None) -> str:
+    """Describe the loss of accuracy: by the AUC if there is a binary label, and otherwise by a rank correlation."""
     if label is not None and is_binary(label[known := ~np.isnan(label)]):
         before, after = (roc_auc_score(label[known], version[known]) for version in (scores, repaired))
-        # The score may be a risk, or the label's second value the bad one.
+        # An AUC below 0.5 means that high scores go with the label 0, as with a risk score. Reverse the direction.
         before, after = (before, after) if before >= 0.5 else (1 - before, 1 - after)
         return f"the score's AUC goes from {before:.3f} to {after:.3f}"
-    kept = pd.DataFrame({"before": scores, "after": repaired}).corr("spearman").fillna(0).iloc[0, 1]
+    correlation = pd.DataFrame({"before": scores, "after": repaired}).corr("spearman").fillna(0).iloc[0, 1]
     return (
-        f"the repaired scores have a rank correlation of {kept:.2f} with yours. Name a `label` to see the AUC"
+        f"the repaired scores have a rank correlation of {correlation:.2f} with the original scores. "
+        "Name a binary `label` to see the change in AUC"
     )

@@ -19,10 +19,11 @@ from fairmap.transport.step import Step
 
 @dataclass(frozen=True)
 class WassersteinGame(Game):
+    """The critic separates real privileged rows from mapped protected rows, and the generator tries to fool it."""
+
     def adversary_loss(self, play: Round, weights: LossWeights) -> Array:
-        return PENALTY * play.gradient_penalty() - losses.wasserstein(
-            play.scores("none"), play.scores("all"), play.shares
-        )
+        penalty = PENALTY * play.gradient_penalty()
+        return penalty - losses.wasserstein(play.scores("none"), play.scores("all"), play.shares)
 
     def generator_loss(self, play: Round, weights: LossWeights) -> Array:
         return -losses.over_protected(play.scores("all"), play.shares)
@@ -30,9 +31,10 @@ class WassersteinGame(Game):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class WGAN(AdversarialMap):
-    """A Wasserstein GAN from the protected rows to the privileged ones.
+    """A Wasserstein GAN that maps the protected rows onto the distribution of the privileged rows.
 
-    It is applied to every row, and nothing asks it to spare any.
+    The generator is applied to every row, including privileged ones. Its loss has no term that keeps a row close to the
+    original.
 
     References
     ----------
@@ -58,6 +60,8 @@ class WGAN(AdversarialMap):
 
 @dataclass(frozen=True)
 class AttributeGame(Game):
+    """The generator must make a row pass for a randomly wanted group, and reconstruct it if that is its true group."""
+
     told: str = "wanted"
 
     def adversary_loss(self, play: Round, weights: LossWeights) -> Array:
@@ -71,16 +75,17 @@ class AttributeGame(Game):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class AttGAN(AdversarialMap):
-    """Edit a row so that it passes for a wanted group's.
+    """Edit each row so that it looks like a row of a chosen group.
 
     Parameters
     ----------
     wanted : value or list of values, optional
-        The group to map to; by default the privileged one. It may be changed after fitting.
+        The group to map to. The default is the privileged group. It may be changed after fitting.
     lambda_rec : float, default=100.0
-        The weight on changing a row that is mapped to its own group.
+        The weight of the reconstruction loss: the change in a row that is mapped to the group it already belongs to.
     lambda_c : float, default=10.0
-        The weight on passing for the wanted group, before a classifier of real rows.
+        The weight of the classification loss: a classifier that is trained on real rows should assign a mapped row to
+        the wanted group.
 
     References
     ----------
@@ -117,16 +122,19 @@ class AttGAN(AdversarialMap):
         names = self.schema_.groups.names
         name = names[0] if self.wanted is None else " & ".join(map(as_text, as_list(self.wanted)))
         if name not in names:
-            raise FairmapError(f"`wanted` is one of the groups {listed(names)}, not {quoted(name)}.")
+            raise FairmapError(f"`wanted` must be one of the groups {listed(names)}, not {quoted(name)}.")
         return replace(step, told_group=names.index(name))
 
 
 @dataclass(frozen=True)
 class SanitiserGame(Game):
+    """The discriminator predicts the group, and the generator trades hiding the group against changing the rows."""
+
     told: str = "own"
 
     @property
     def _view(self) -> str:
+        """Whose rows are mapped before the discriminator sees them."""
         return "protected" if self.spares_privileged else "all"
 
     def adversary_loss(self, play: Round, weights: LossWeights) -> Array:
@@ -147,14 +155,15 @@ class SanitiserGame(Game):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class GANSan(AdversarialMap):
-    """Change each row, given its group, as little as hides that group.
+    """Change each row as little as possible while hiding its group. The generator takes the group as an input.
 
     Parameters
     ----------
     alpha : float, default=0.95
-        From 0 to 1, the weight on protection. The rest is on change.
+        The weight of hiding the group, from 0 to 1. The change in the rows has the weight 1 - alpha.
     target : {"barycenter", "privileged"}, default="barycenter"
-        Let all groups move, to wherever is cheapest; or leave the privileged one untouched (the method ``gansan-om``).
+        "barycenter" lets all groups move to whichever common distribution needs the least change. "privileged" (the
+        method ``gansan-om``) leaves the privileged group unchanged.
 
     References
     ----------
@@ -183,9 +192,10 @@ class GANSan(AdversarialMap):
 
     def _loss_weights(self) -> LossWeights:
         if self.alpha > 1:
-            raise FairmapError(f"`alpha` is a number from 0 to 1, not {quoted(self.alpha)}.")
+            raise FairmapError(f"`alpha` must be a number from 0 to 1, not {quoted(self.alpha)}.")
         return {"alpha": self.alpha}
 
     def _validation_loss(self, measures: Measures) -> float:
-        change = (measures.moved_privileged + measures.moved_protected) / (2 - self._spares_privileged)
+        moving_sides = 1 if self._spares_privileged else 2
+        change = (measures.moved_privileged + measures.moved_protected) / moving_sides
         return self.alpha * measures.shortfall + (1 - self.alpha) * change

@@ -1,4 +1,8 @@
-"""Choose a generator's checkpoint by what trees that took no part in training make of its decoded rows."""
+"""Choose the best checkpoint of a generator, on validation rows.
+
+The decoded rows are judged by boosted trees. The generator was never trained against those, so it cannot have learned
+to exploit their weaknesses.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,28 +19,36 @@ from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.variables import distances
 from fairmap.table.folds import stratified_group_folds
 
-_VALIDATION_SHARE, _MOST_VALIDATION_ROWS = 0.15, 4000  # those give a balanced error to about 0.01
-_FEWEST_TO_JUDGE = 25  # validation rows of each group; fewer would judge by noise, and are better trained on
+_VALIDATION_SHARE = 0.15  # the share of each group's rows that is held out
+_MOST_VALIDATION_ROWS = 4000  # over all groups; enough to estimate a balanced error to about 0.01
+# Validation needs this many rows of every group. With fewer, the choice of a checkpoint would be mostly noise, and the
+# rows are better used for training.
+_FEWEST_TO_JUDGE = 25
 
 
 class Measures(NamedTuple):
-    shortfall: float  # chance less the attacker's balanced error
-    shortfall_og: float  # the same, with the privileged rows as they were
-    pc: float
-    moved_privileged: float
-    moved_protected: float
+    """How well one checkpoint does on the validation rows."""
+
+    shortfall: float  # how far the attacker's balanced error is from that of random guessing
+    shortfall_og: float  # the same, but with the original privileged rows in place of the mapped ones
+    pc: float  # the share of mapped protected rows that a classifier of real rows takes for privileged
+    moved_privileged: float  # the mean change in a value of a privileged row, from 0 to 1
+    moved_protected: float  # the mean change in a value of a protected row, from 0 to 1
 
 
 def validation_rows(data: Dataset, rng: np.random.Generator) -> Mask:
-    """None at all, where a group is too small."""
+    """Return a mask of the rows to hold out for validation. No row is held out if any group is too small."""
     held = np.zeros(len(data), bool)
     sizes = np.minimum(np.bincount(data.groups) * _VALIDATION_SHARE, _MOST_VALIDATION_ROWS / len(data.shares))
-    for group, size in enumerate(sizes.astype(int) * (sizes.min() >= _FEWEST_TO_JUDGE)):
+    counts = sizes.astype(int) if sizes.min() >= _FEWEST_TO_JUDGE else np.zeros(len(sizes), int)
+    for group, size in enumerate(counts):
         held[rng.permutation(np.flatnonzero(data.groups == group))[:size]] = True
     return held
 
 
 class Validator:
+    """Measures checkpoints on the validation rows, and picks the best one."""
+
     def __init__(self, training: Dataset, validation: Dataset) -> None:
         self.data = validation
         self.categorical = np.array([isinstance(v.encoder, CategoryEncoder) for v in training.variables])
@@ -46,6 +58,7 @@ class Validator:
             self.classify = MODELS["trees"].fit(scales, training.values, training.groups, balanced=False)
 
     def measure(self, mapped: Floats) -> Measures:
+        """Measure one checkpoint from its `mapped` validation rows, which have shape (n_rows, n_variables)."""
         values, groups, protected = self.data.values, self.data.groups, self.data.groups > 0
 
         def shortfall(view: Floats) -> float:
@@ -63,6 +76,10 @@ class Validator:
             )
 
     def best(self, losses: Sequence[float]) -> int:
-        """An earlier checkpoint must beat the later ones by more than the validation rows' noise."""
-        lateness = np.linspace(0, 1, len(losses)) / np.bincount(self.data.groups).min() ** 0.5
-        return int(np.argmin(losses - lateness))
+        """Return the index of the checkpoint with the lowest loss, with a preference for later checkpoints.
+
+        The first checkpoint must beat the last by 1 / sqrt(n), where n is the number of validation rows in the smallest
+        group. That is the scale of the sampling noise. The margin is proportionally smaller for closer checkpoints.
+        """
+        late_bonus = np.linspace(0, 1, len(losses)) / np.bincount(self.data.groups).min() ** 0.5
+        return int(np.argmin(losses - late_bonus))

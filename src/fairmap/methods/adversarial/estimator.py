@@ -1,4 +1,4 @@
-"""What the adversarial methods share: training, and the choice of a checkpoint."""
+"""The base class of the adversarial methods, which trains a generator and chooses a checkpoint."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,31 +15,34 @@ from fairmap.randomness import RowGenerator
 from fairmap.transport.generator import Generate
 from fairmap.transport.step import Batch, Step
 
-_MOST_ROWS = 60_000  # they are held one-hot, and the default steps see about this many five times
+# A larger table is sampled, because the rows are held in memory one-hot encoded. The default number of steps makes
+# about five passes over this many rows.
+_MOST_ROWS = 60_000
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class AdversarialMap(BaseMap):
-    """A generator that is trained against adversaries.
+    """A map whose generator network is trained against adversaries.
 
     Parameters
     ----------
     steps : int, default=1800
-        Of the generator; the adversary takes two for each. A short table gets fewer: one for each row, and at
-        least half of these.
+        The number of training steps of the generator. The adversary takes two steps for each of them. A table with
+        fewer training rows than this gets one step per row, but at least half of `steps`.
     hidden : int, default=128
-        Units in each of a network's two hidden layers.
+        The number of units in each of a network's two hidden layers.
     learning_rate : float, default=0.001
-        The generator's; the adversary's is twice that.
+        The learning rate of the generator. The adversary's learning rate is twice as high.
     variant : {"default", "paper"}, default="default"
-        "paper" has the losses and the plain decoder of Gambs and Ngueveu, and none of our aids to training.
+        "paper" uses the losses and the output encoding of Gambs and Ngueveu, without fairmap's additions such as
+        regularisation, parameter averaging and the choice of a checkpoint on validation rows.
 
     Attributes
     ----------
     history_ : list of dict
-        For each checkpoint, its step, both losses and its validation measures.
+        For each checkpoint: its step, the losses of the generator and the adversary, and its validation measures.
     chosen_step_ : int
-        The step of the checkpoint that was kept.
+        The training step of the checkpoint that was kept.
     """
 
     steps: int = 1800
@@ -55,22 +58,28 @@ class AdversarialMap(BaseMap):
         return self.variant == "paper"
 
     def _game(self, groups: int) -> Game:
+        """Return the method's game for a table with this number of groups."""
         raise NotImplementedError
 
     def _loss_weights(self) -> LossWeights:
+        """Return the weights that the game's losses look up by name."""
         raise NotImplementedError
 
     def _validation_loss(self, measures: Measures) -> float:
-        """The method's own objective, by which the best checkpoint is chosen."""
+        """Return the method's objective on the validation rows, by which a checkpoint is chosen. Lower is better."""
         raise NotImplementedError
 
     def facts(self) -> dict[str, Any]:
         return super().facts() | {"chosen_step": self.chosen_step_}
 
     def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
-        from fairmap.models.adversarial.training import train  # applying a map must not import JAX
+        """Train the generator, and return its best checkpoint, or its last if there are no validation rows."""
+        # Imported late because it imports JAX, which applying a map must not do.
+        from fairmap.models.adversarial.training import train
 
-        data, game, variables = data.at_most(_MOST_ROWS, rng), self._game(len(data.shares)), data.variables
+        data = data.at_most(_MOST_ROWS, rng)
+        game = self._game(len(data.shares))
+        variables = data.variables
         held = np.zeros(len(data), bool) if game.plain else validation_rows(data, rng)
         training, validation = data[~held], data[held]
         decoder = plain_decoder(variables) if game.plain else typed_decoder(variables, data.values)
@@ -88,10 +97,8 @@ class AdversarialMap(BaseMap):
             hidden=self.hidden,
             rate=self.learning_rate,
         )
-        conditions, told_group = (
-            len(data.shares) * (game.told != "nothing"),
-            None if game.told == "own" else 0,
-        )
+        conditions = 0 if game.told == "nothing" else len(data.shares)
+        told_group = None if game.told == "own" else 0
         generators: list[Step] = []
         history: list[dict[str, float]] = []
         for layers, step, losses in checkpoints:

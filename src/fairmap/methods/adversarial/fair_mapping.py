@@ -1,4 +1,4 @@
-"""Fair Mapping: section 4 of Gambs and Ngueveu."""
+"""Fair Mapping, as defined in section 4 of Gambs and Ngueveu. Equation numbers refer to that paper."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,14 +15,20 @@ from fairmap.transport.step import Step
 
 @dataclass(frozen=True)
 class FairMappingGame(Game):
+    """The losses of Fair Mapping, in which the generator faces a classifier, a critic and a discriminator."""
+
     gated: bool = True
     has_classifier: bool = True
-    by_accuracy: bool = False
-    with_information: bool = False
+    by_accuracy: bool = False  # measure protection by accuracy instead of the balanced error rate
+    with_information: bool = False  # add the mutual information terms to both losses
 
     @property
     def _view(self) -> str:
-        """The critic always compares with the original privileged rows, so by default D guards the other view."""
+        """Whose rows are mapped before the discriminator sees them.
+
+        The critic always compares mapped protected rows with the original privileged rows. By default the discriminator
+        therefore covers the other use of the map, in which the privileged rows are mapped too.
+        """
         return "protected" if self.plain else "all"
 
     def classifier_loss(self, play: Round, weights: LossWeights) -> Array:
@@ -31,6 +37,7 @@ class FairMappingGame(Game):
         return super().classifier_loss(play, weights)
 
     def adversary_loss(self, play: Round, weights: LossWeights) -> Array:
+        """Return the discriminator's loss plus `lambda_critic` times the critic's loss."""
         confusion = play.confusion(self._view)
         if self.plain:
             loss = (
@@ -46,6 +53,7 @@ class FairMappingGame(Game):
         return loss + weights["lambda_critic"] * (PENALTY * play.gradient_penalty() - distance)
 
     def generator_loss(self, play: Round, weights: LossWeights) -> Array:
+        """Return equation 19, with the protection term that the game's settings select."""
         confusion = play.confusion(self._view)
         protection = (
             losses.soft_accuracy(confusion, play.shares)
@@ -61,30 +69,34 @@ class FairMappingGame(Game):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class FairMapping(AdversarialMap):
-    """A generator that maps any row onto the privileged distribution, without being told its group.
+    """Train a generator that maps any row onto the privileged distribution, without knowing the row's group.
 
-    It is trained to leave privileged rows as they are, to pass for privileged before a classifier C and a
-    critic, and to hide the group from a discriminator D (equation 19).
+    The generator's loss (equation 19 of the paper) has three aims. Privileged rows should stay unchanged. Mapped
+    protected rows should look privileged to a pre-trained classifier and to a Wasserstein critic. And a discriminator
+    should be unable to predict the group from a mapped row.
 
     Parameters
     ----------
     lambda_rec, lambda_c, lambda_gan, lambda_d : float, default=0.165, 0.33, 0.1 and 1.0
-        Equation 19's weights: on changing privileged rows, on C, on the critic and on D.
+        The weights of the four terms of equation 19. In order, these are the change in privileged rows, the
+        classifier's term, the critic's term and the discriminator's term.
     lambda_move : float, default=0.02
-        The weight on changing protected rows, which the paper lacks.
+        The weight of the change in protected rows. The paper has no such term, so ``variant="paper"`` ignores it.
     lambda_critic : float, default=1.0
-        The critic's weight in the loss that it shares with D.
+        The weight of the critic's loss relative to the discriminator's loss.
     lambda_d_mi, lambda_g_mi : float, default=1.0
-        The weights of mutual information, for D and for the generator.
+        The weights of the mutual information term in the discriminator's loss and in the generator's loss.
     mutual_information : {"auto", "on", "off"}, default="auto"
-        "auto" uses it past two groups.
+        Whether the losses include the mutual information between the true and the predicted group. "auto" includes it
+        if there are more than two groups.
     protection : {"ber", "accuracy"}, default="ber"
-        Equation 16, or equation 17.
+        How the discriminator's success is measured: by its balanced error rate (equation 16), or by its accuracy
+        (equation 17).
     trunk : {"shared", "apart"}, default="shared"
-        Whether D and the critic are one network. "apart" is the paper's FM2D.
+        Whether the discriminator and the critic are one network or two. "apart" is the paper's FM2D.
     spare_privileged : bool, default=False
-        Leave privileged rows untouched (the paper's og view), which needs the group when applying. It may be
-        changed after fitting.
+        Leave privileged rows unchanged, which the paper calls the "og" view. The map then needs each row's group when
+        it is applied. This may be changed after fitting.
 
     References
     ----------
@@ -140,7 +152,7 @@ class FairMapping(AdversarialMap):
         return weights | {"lambda_move": 0} if self._is_plain else weights
 
     def _validation_loss(self, measures: Measures) -> float:
-        """Equation 19, with each network's opinion replaced by what was measured."""
+        """Return equation 19, with each network's term replaced by the corresponding validation measure."""
         loss = (
             self.lambda_rec * measures.moved_privileged
             - self.lambda_c * measures.pc
