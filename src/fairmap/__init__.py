@@ -24,8 +24,9 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 
-# Imported on first use, so that `fairmap --help` does not wait for pandas and scikit-learn.
-_HOMES = {
+# The module that defines each public name. A module is imported only when its name is first used, so that `fairmap
+# --help` does not have to wait for pandas and scikit-learn.
+_DEFINING_MODULES = {
     "AttGAN": "methods.adversarial",
     "FairMapping": "methods.adversarial",
     "GANSan": "methods.adversarial",
@@ -43,13 +44,13 @@ _HOMES = {
     "search": "workflows.search",
 }
 __all__ = ["FairmapError"]
-__all__ += list(_HOMES)
+__all__ += list(_DEFINING_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _DEFINING_MODULES:
         raise AttributeError(f"module 'fairmap' has no attribute {name!r}")
-    return getattr(import_module(f"fairmap.{_HOMES[name]}"), name)
+    return getattr(import_module(f"fairmap.{_DEFINING_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

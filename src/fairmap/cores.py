@@ -1,4 +1,4 @@
-"""Work on several cores. NumPy and Arrow let other threads run while they compute."""
+"""Parallel work on threads. Threads suffice because NumPy and Arrow release the GIL while they compute."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
@@ -14,28 +14,34 @@ from fairmap.messages import progress_listener
 T = TypeVar("T")
 R = TypeVar("R")
 
-_MOST_THREADS = 4  # each holds its own arrays, and between NumPy calls they wait for each other
+# More threads gain little: each one needs memory for its arrays, and they compete for the GIL between NumPy calls.
+_MOST_THREADS = 4
 _is_worker = ContextVar("is_worker", default=False)
 
 
 def usable_cores() -> int:
-    """The cores that this process may use, under its CPU affinity and its container's quota."""
-    from joblib import cpu_count  # slow to import, and one row needs no threads
+    """Return the number of cores that this process may use, given its CPU affinity and its container's quota."""
+    # Imported late because joblib is slow to import, and mapping a single row needs no threads.
+    from joblib import cpu_count
 
     return int(cpu_count())
 
 
 def on_all_cores(task: str, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """`map`, with progress. No item's work may depend on another's, so the number of cores changes nothing.
+    """Yield `work(item)` for every item, in order, using several threads and reporting progress under the name `task`.
 
-    Of a stream only a few items are taken ahead, which bounds the memory.
+    The work on one item must not depend on the work on another, so that the results are the same for any number of
+    cores. If `items` has no length, only a few items are read ahead, which bounds the memory. A single item, or a call
+    from inside a worker thread, runs on the calling thread and reports no progress.
     """
     total = len(items) if isinstance(items, Sized) else 0
-    first = list(islice(items := iter(items), 2))
+    items = iter(items)
+    first = list(islice(items, 2))
     if len(first) < 2 or _is_worker.get():
         yield from map(work, chain(first, items))
         return
-    items, first = chain(iter(first), items), []
+    items = chain(iter(first), items)
+    first = []  # drop this reference, so that the first two items can be freed once they are done
 
     def as_worker(item: T) -> R:
         _is_worker.set(True)
@@ -43,10 +49,13 @@ def on_all_cores(task: str, work: Callable[[T], R], items: Iterable[T]) -> Itera
         return work(item)
 
     threads = min(usable_cores(), _MOST_THREADS)
-    pool, pending, done = ThreadPoolExecutor(threads), deque[Future[R]](), 0
+    pool = ThreadPoolExecutor(threads)
+    pending = deque[Future[R]]()
+    done = 0
     listener = progress_listener.get() or (lambda *_: None)
     try:
-        with threadpool_limits(1, "blas"):  # items share out better than small matrices do
+        # The matrices are small, so the cores are better spent on separate items than inside BLAS.
+        with threadpool_limits(1, "blas"):
             while True:
                 for item in islice(items, max(total, threads + 1) - len(pending)):
                     pending.append(pool.submit(copy_context().run, as_worker, item))

@@ -1,11 +1,12 @@
-"""Sizes past which input is refused. Each lies well above real use."""
+"""Size limits above which an input is refused. Each limit is well above what real tables need."""
 
 MOST_COLUMNS = 2000
 MOST_GROUPS = 100
-MOST_CELL_CHARACTERS = 131_072  # the csv module's own
+MOST_CELL_CHARACTERS = 131_072  # the default field size limit of Python's csv module
 MOST_LINE_CHARACTERS = 4_000_000
-MOST_UNPACKED_BYTES = 500_000_000  # of a workbook or a survey file, which is read whole
+# The unpacked size of a workbook or a survey file, both of which are read into memory whole.
+MOST_UNPACKED_BYTES = 500_000_000
 MOST_SHEET_CELLS = 20_000_000
-MOST_PACKING = 200  # a gzipped file's unpacked size over its own
-MOST_HEADER_BYTES = 50_000_000  # of a map file
-MOST_GENERATED_CODES = 6000  # of all columns, for the adversarial methods
+MOST_PACKING = 200  # the compression ratio of a gzipped file: unpacked size / packed size
+MOST_HEADER_BYTES = 50_000_000  # the JSON header of a map file
+MOST_GENERATED_CODES = 6000  # the codes of all columns together, in the adversarial methods

@@ -1,4 +1,4 @@
-"""How every layer speaks to the user: errors, notices and progress."""
+"""The errors, notices and progress reports that every layer uses to address the user."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,20 +9,23 @@ from typing import TypeVar
 T = TypeVar("T")
 
 logger = logging.getLogger("fairmap")
-#: Called with a task's name, its finished steps and its total. The command line draws bars from it.
+#: A callback that receives a task's name, the number of finished steps and the total number of steps.
+#: The command line uses it to draw progress bars.
 progress_listener: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("progress", default=None)
+# Inside `holding_notices`, the list that collects the notices. Otherwise None.
 _held: ContextVar[list[str] | None] = ContextVar("held notices", default=None)
 
 
 class FairmapError(ValueError):
-    """Something that the user can put right. The message names the cause and the remedy.
+    """An error that the user can correct. The message states the cause and the remedy.
 
-    It names a keyword in backticks, as `sensitive` or `allow_drift=True`. The command prints those as flags.
+    Write a keyword in backticks, as in `sensitive` or `allow_drift=True`. The command line prints such a keyword as the
+    corresponding option.
     """
 
 
 def notice(message: str) -> None:
-    """Tell the user of a choice made for them."""
+    """Log a warning for the user, typically about a choice that fairmap made on their behalf."""
     if (held := _held.get()) is None:
         logger.warning(message)
     else:
@@ -31,7 +34,7 @@ def notice(message: str) -> None:
 
 @contextmanager
 def holding_notices() -> Iterator[list[str]]:
-    """Collect the block's notices and show none, for work whose result may be discarded."""
+    """Collect the block's notices in a list instead of showing them. Use this for work that may be discarded."""
     held: list[str] = []
     token = _held.set(held)
     try:
@@ -42,7 +45,10 @@ def holding_notices() -> Iterator[list[str]]:
 
 @contextmanager
 def quietly(*, notices: bool = True) -> Iterator[None]:
-    """For work on the side, whose progress and notices would only repeat or confuse."""
+    """Hide the block's progress reports, and also its notices unless `notices` is False.
+
+    Use this for auxiliary work whose messages would repeat those of the main work, or confuse the user.
+    """
     listener = progress_listener.set(None)
     try:
         with holding_notices() if notices else nullcontext():
@@ -52,11 +58,12 @@ def quietly(*, notices: bool = True) -> Iterator[None]:
 
 
 def printable(text: str) -> str:
-    """With control characters escaped, so that they do nothing to a terminal or a page."""
+    """Escape the control characters in a text, so that they cannot affect a terminal or an HTML page."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def tracked(task: str, steps: Sequence[T]) -> Iterator[T]:
+    """Yield the steps in order, and report the progress under the name `task`."""
     listener = progress_listener.get() or (lambda *_: None)
     for done, step in enumerate(steps):
         listener(task, done, len(steps))
@@ -65,12 +72,13 @@ def tracked(task: str, steps: Sequence[T]) -> Iterator[T]:
 
 
 def quoted(value: object, longest: int = 60) -> str:
-    """A user's name or value for a message: in quotes, cut short, with control characters escaped."""
+    """Format a user's name or value for a message: quoted, truncated, and with control characters escaped."""
     text = str(value)
     return repr(text if len(text) <= longest else text[: longest - 1] + "…")
 
 
 def listed(values: Iterable[object], most: int = 30) -> str:
+    """Format values for a message as a quoted, comma-separated list. Values beyond `most` are only counted."""
     names = [quoted(value) for value in values]
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more

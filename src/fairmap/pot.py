@@ -1,4 +1,7 @@
-"""POT, imported when it is needed: that is slow, and brings in JAX, which applying a map must not."""
+"""Lazy import of POT, the Python Optimal Transport library.
+
+Importing POT is slow and also imports JAX. Applying a map must not import JAX, so POT is loaded only when needed.
+"""
 
 from typing import Any
 
@@ -6,7 +9,8 @@ import numpy as np
 
 
 def import_pot() -> Any:
-    # Importing it draws from NumPy's global generator, which is the user's.
+    # Importing POT draws from NumPy's global random generator. That generator belongs to the user, so its state is
+    # restored afterwards.
     state = np.random.get_state()  # noqa: NPY002
     import ot
 

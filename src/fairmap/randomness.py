@@ -1,4 +1,7 @@
-"""Random numbers keyed by seed, stream and row, so that batches and workers change nothing."""
+"""Random numbers that are a hash of the seed, the row and a stream name.
+
+A row therefore gets the same numbers however the table is split into batches or shared among workers.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -13,16 +16,17 @@ from fairmap.arrays import Floats, Ints, Mask
 
 Keys = NDArray[np.uint64]
 
-_CACHED_ROWS = 8192  # their keys fit the processor's cache
+_CACHED_ROWS = 8192  # rows hashed at a time, so that their keys fit in the CPU cache
 
 
 def text_keys(texts: Iterable[str]) -> Keys:
+    """Return the 64-bit hash of each text."""
     digests = (blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
     return np.frombuffer(b"".join(digests), dtype="<u8")
 
 
 def text_codes(texts: Sequence[str]) -> Floats:
-    """A number for each text, which is the same for that text in any table and is exact in a float."""
+    """Return a 52-bit hash of each text as a float, which holds it exactly. It is the same in every table."""
     index, distinct = pd.factorize(np.array(texts, object))
     return (text_keys(distinct) >> np.uint64(12)).astype(float)[index]
 
@@ -33,18 +37,20 @@ def _stream_key(stream: tuple[str | int, ...]) -> Keys:
 
 
 def value_keys(values: Floats) -> Keys:
-    """One key for each row of a matrix."""
+    """Hash each row of a matrix with shape (n_rows, n_columns) to one 64-bit key."""
     keys = np.zeros(len(values), np.uint64)
     for start in range(0, len(values), _CACHED_ROWS):
-        block = values[rows := slice(start, start + _CACHED_ROWS)]
-        # NaN and zero each have several bit patterns.
+        rows = slice(start, start + _CACHED_ROWS)
+        block = values[rows]
+        # Equal values must have equal bits, but NaN and zero each have several bit patterns. So NaN is replaced by
+        # infinity, and adding 0.0 turns -0.0 into 0.0.
         for column in np.where(np.isnan(block), np.inf, block + 0.0).astype(np.float64).view(np.uint64).T:
             keys[rows] = _mix(keys[rows] ^ column)
     return keys
 
 
 def _mix(keys: Keys) -> Keys:
-    """The SplitMix64 step (Steele, Lea and Flood, 2014)."""
+    """Scramble each key with one step of SplitMix64 (Steele, Lea and Flood, 2014)."""
     keys = keys + np.uint64(0x9E3779B97F4A7C15)
     keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -53,16 +59,18 @@ def _mix(keys: Keys) -> Keys:
 
 @dataclass(frozen=True)
 class RowGenerator:
-    """A counter-based random generator for each row. The same stream name gives the same numbers again.
+    """A counter-based random generator with one key for each row.
 
-    A saved map's output depends on the stream names that its steps use, so those never change.
+    It has no mutable state: asking for the same stream name twice returns the same numbers. The output of a saved map
+    depends on the stream names that its steps use, so those names must never change.
     """
 
-    keys: Keys
-    root: Keys  # one key, the same for all rows
+    keys: Keys  # shape (n_rows,)
+    root: Keys  # a single key that depends on the seed and the forks, but not on the row
 
     @classmethod
     def keyed(cls, seed: int | str, *row_keys: Keys) -> "RowGenerator":
+        """Combine the seed with any number of key arrays, each with shape (n_rows,)."""
         keys = root = text_keys([str(seed)])
         for part in row_keys:
             keys = _mix(keys ^ part)
@@ -70,24 +78,29 @@ class RowGenerator:
 
     @classmethod
     def numbered(cls, seed: int, rows: int) -> "RowGenerator":
+        """Make a generator for this many rows, in which each row is keyed by its position."""
         return cls.keyed(seed, np.arange(rows, dtype=np.uint64))
 
     def __getitem__(self, rows: Ints | Mask | slice) -> "RowGenerator":
         return RowGenerator(self.keys[rows], self.root)
 
     def fork(self, *stream: str | int) -> "RowGenerator":
+        """Return a generator for the same rows, whose numbers are independent of this generator's."""
         key = _stream_key(stream)
         return RowGenerator(_mix(self.keys ^ key), self.root * np.uint64(31) + key)
 
     def repeated(self, times: int) -> "RowGenerator":
-        """For each row in turn, that many rows with independent draws: its forks by "repeat" and a number."""
+        """Return a generator for n_rows * `times` rows, in which every repeat of a row draws independently.
+
+        The repeats of a row are adjacent, as in `np.repeat`. Repeat k uses the row's fork ("repeat", k).
+        """
         forks = [self.fork("repeat", k).keys for k in range(times)]
         return RowGenerator(np.column_stack(forks).ravel(), self.root)
 
     def for_values(self, values: Floats) -> "RowGenerator":
-        """Draws that are the same for equal values, whatever their rows."""
+        """Return a generator keyed by `values` instead of by row, so that equal values get equal numbers."""
         return RowGenerator(_mix(self.root ^ value_keys(values[:, None])), self.root)
 
     def uniform(self, *stream: str | int) -> Floats:
-        """One number for each row, strictly between 0 and 1."""
+        """Return one uniform random number for each row, strictly between 0 and 1."""
         return ((self.fork(*stream).keys >> np.uint64(12)) + 0.5) / 2.0**52

@@ -1,4 +1,4 @@
-"""How strongly each pair of coded columns is related, for all pairs at once."""
+"""A fast measure of the association between every pair of coded columns."""
 
 from collections.abc import Sequence
 
@@ -6,12 +6,18 @@ import numpy as np
 
 from fairmap.arrays import Floats, Ints
 
-_MOST_ROWS = 20_000  # ample to rank the pairs
-_FUNCTIONS = 4  # of each column: the code itself, which suits ordered ones, and three random ones
+_MOST_ROWS = 20_000  # longer columns are subsampled; this many rows are ample for ranking the pairs
+# The number of features of each column: the code itself, which suits ordered columns, and three random functions of the
+# code, which can pick up a relation between unordered categories.
+_FUNCTIONS = 4
 
 
 def associations(columns: Sequence[Ints]) -> Floats:
-    """The sum of squared correlations between a few functions of either column's codes."""
+    """Return the strength of association between each pair of columns, with shape (n_columns, n_columns).
+
+    Each column is an array of codes with shape (n_rows,), and is expanded into a few features. The strength for two
+    columns is the sum of corr(f, g)^2 over all features f of the first and g of the second.
+    """
     rng, features = np.random.default_rng(0), []
     for codes in columns:
         table = np.column_stack(

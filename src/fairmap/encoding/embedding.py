@@ -1,4 +1,4 @@
-"""Rows as points, so that squared distance is a cost that does not depend on units."""
+"""Embed rows as points, so that the squared distance between two rows does not depend on the columns' units."""
 
 from collections.abc import Sequence
 
@@ -12,13 +12,17 @@ from fairmap.stored import stored
 
 @stored("embedding")
 class Embedding:
-    """A number counts in standard deviations, and another category as two of them.
+    """Standardises the numbers and one-hot encodes the categories.
 
-    A blank or a sentinel is a category of its number."""
+    Differences between numbers are measured in standard deviations, and two different categories are
+    `category_distance` apart. In a numeric variable, a blank and a sentinel (a special code such as -999) each get an
+    indicator coordinate.
+    """
 
-    centres: Floats
-    scales: Floats
-    category_distance: float = 2.0  # the gap between two equally common values, once standardised
+    centres: Floats  # shape (n_variables,): the mean of each numeric variable
+    scales: Floats  # shape (n_variables,): the standard deviation of each numeric variable
+    # The default is the distance between the two values of a balanced binary column, after it is standardised.
+    category_distance: float = 2.0
 
     @classmethod
     def learn(cls, variables: Sequence[Variable], values: Floats) -> "Embedding":
@@ -32,6 +36,10 @@ class Embedding:
         return cls(centres, scales)
 
     def points(self, variables: Sequence[Variable], values: Floats, *, label: bool = True) -> Floats:
+        """Turn `values` with shape (n_rows, n_variables) into points with shape (n_rows, n_coordinates).
+
+        Variables that only hold the ending of another variable are left out. So is a mapped label, if `label` is False.
+        """
         blocks = [np.zeros((len(values), 1))]
         for j, variable in enumerate(variables):
             encoder, column = variable.encoder, values[:, j]
@@ -55,6 +63,7 @@ class Embedding:
 
 
 def squared_distances(first: Floats, second: Floats) -> Floats:
+    """Return the squared Euclidean distance between each pair of points, with shape (len(first), len(second))."""
     used = first.any(axis=0) | second.any(axis=0)
     first, second = first[:, used], second[:, used]
     distances = first @ (-2 * second.T)

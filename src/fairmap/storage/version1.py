@@ -1,6 +1,7 @@
-"""Rewrite a version-1 map's tree as version 2. Only names and numbers appear here, and no class.
+"""Convert the JSON tree of a version-1 map file to version 2.
 
-Version 1 stored Python's own class and field names, and left out the constants that are filled in below.
+Version 1 stored the Python names of classes and fields, and omitted some constants that version 2 stores. This module
+uses only literal names and numbers, and none of the stored classes, so later changes to those cannot affect it.
 """
 
 from typing import Any
@@ -11,6 +12,7 @@ from fairmap.storage.tree import Arrays
 
 Node = dict[str, Any]
 
+# The version-2 type name for each version-1 class name.
 _TYPES = {
     "Anchors": "anchors",
     "CategoryColumn": "category_column",
@@ -44,6 +46,7 @@ _TYPES = {
     "Chain": "chain",
     "Conditional": "network_conditional",
 }
+# For each version-1 class, the fields that were renamed: old name -> version-2 key.
 _KEYS = {
     "Chain": {"links": "conditionals"},
     "Detail": {"laws": "distributions"},
@@ -61,6 +64,7 @@ _KEYS = {
     "Trend": {"noise": "residuals"},
     "Variable": {"coder": "encoder", "detail": "within_bin", "mingling": "mixer"},
 }
+# For each version-1 class, the values that were constants in the code and are fields in version 2.
 _CONSTANTS: dict[str, Node] = {
     "Chain": {"most_steps": 40},
     "Conditional": {"excluded_logit": -30.0},
@@ -75,7 +79,10 @@ _CONSTANTS: dict[str, Node] = {
 
 
 def upgraded(tree: Any, arrays: Arrays) -> Node:
-    """Adds the arrays that version 1 left out to `arrays`."""
+    """Return the version-2 tree for a version-1 `tree`.
+
+    `arrays` holds the file's arrays by name. It is modified in place: the arrays that version 1 omitted are added.
+    """
     arrays |= {"centres": np.linspace(-4, 4, 641), "spreads": np.geomspace(0.03, 1.5, 9)}
     saved = _renamed(tree)
     settings = dict(saved["settings"]["pairs"])
@@ -91,8 +98,8 @@ def upgraded(tree: Any, arrays: Arrays) -> Node:
             "pairs": [["transport_cost_", saved["transport_cost"]], *map(list, attributes.items())]
         },
     }
-    step |= {"standing": None, "selection": None}  # a step ignores the keys that it does not have
-    steps = [each | {"version": 1} for each in (step, partial)]
+    step |= {"standing": None, "selection": None}  # loading skips keys that a step does not have
+    steps = [unversioned | {"version": 1} for unversioned in (step, partial)]
     return {
         "type": "map",
         "schema": saved["schema"],
@@ -104,15 +111,17 @@ def upgraded(tree: Any, arrays: Arrays) -> Node:
 
 
 def _renamed(node: Any) -> Any:
+    """Return a copy of a version-1 node and its descendants, with version-2 names and the omitted constants."""
     match node:
         case {"record": name, "fields": fields}:
             keys = _KEYS.get(name, {})
-            result = {keys.get(key, key): _renamed(value) for key, value in fields.items()} | _CONSTANTS.get(
-                name, {}
-            )
-            if name == "Variable":  # 1 stands for an unknown share
+            result = {keys.get(key, key): _renamed(value) for key, value in fields.items()}
+            result |= _CONSTANTS.get(name, {})
+            # Version 1 recorded only whether a variable had blanks. A share of 1 means "some, but unknown".
+            if name == "Variable":
                 result["blank_share"] = float(result["has_blanks"])
-            # A chain held every variable's features, and a conditional only its parents' numbers.
+            # In version 1 the chain held the features of all variables, and each conditional listed only the indices of
+            # its parents. In version 2 each conditional holds its parents' features.
             if name == "Chain":
                 for conditional in result["conditionals"]:
                     conditional["parents"] = {
@@ -127,7 +136,11 @@ def _renamed(node: Any) -> Any:
 
 
 def _step(estimator: str, model: Any, settings: Node, groups: int) -> tuple[Node, Node]:
-    """Version 1 read some settings when it applied a map. Also gives the estimator's attributes."""
+    """Return the version-2 step for a version-1 `model`, and the fitted attributes of its estimator.
+
+    `estimator` is the name of the estimator's class, and `groups` is the number of groups. Version 1 read some of the
+    `settings` whenever it applied a map. Version 2 stores those in the step.
+    """
     onto_privileged = settings.get("target") == "privileged"
     match estimator:
         case "SequentialMap" if onto_privileged:
@@ -151,9 +164,11 @@ def _step(estimator: str, model: Any, settings: Node, groups: int) -> tuple[Node
                 "jitter": 0.0 if onto_privileged else 0.03,
             }
             return model | step, {"batches_": model["batches"]}
+    # All the remaining estimators are adversarial methods.
     step = {
         "op": "generate",
-        "told_group": None if estimator == "GANSan" else 0,  # AttGAN sets it from its setting `wanted`
+        # AttGAN later overwrites this according to its `wanted` setting.
+        "told_group": None if estimator == "GANSan" else 0,
         "spares_privileged": onto_privileged or settings.get("spare_privileged", False),
     }
     chosen = dict(model["history"][model["chosen"]]["pairs"])
