@@ -1,4 +1,4 @@
-"""The `fairmap` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+"""The `fairmap` command line. Each command imports its dependencies only when it runs, so that `--help` is quick."""
 
 import gc
 
@@ -42,5 +42,6 @@ def _fairmap(
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # at Python's own rate, collecting slows the imports
+    # Imports allocate many objects, and at Python's default threshold the garbage collector slows them down.
+    gc.set_threshold(100_000)
     app()

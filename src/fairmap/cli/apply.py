@@ -1,3 +1,5 @@
+"""`fairmap apply`: map a table with a saved map."""
+
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,18 +20,26 @@ from fairmap.cli.options import (
 
 
 def apply(
-    map_file: Annotated[Path, typer.Argument(metavar="MAP", help="A file written by `fit` or `run`.")],
-    table: Annotated[Path, typer.Argument(help="A table, a folder of Parquet files, or - for JSON Lines.")],
+    map_file: Annotated[Path, typer.Argument(metavar="MAP", help="A map file written by `fit` or `run`.")],
+    table: Annotated[
+        Path,
+        typer.Argument(help="The table to map: a file, a Parquet folder, or - for JSON Lines on stdin."),
+    ],
     output: Annotated[
         Path,
-        typer.Option("--output", "-o", metavar="OUT", help="Its ending sets the format; - is JSON Lines."),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="OUT",
+            help="Where to write. The file extension sets the format, and - writes JSON Lines to stdout.",
+        ),
     ],
     files: FileOptions,
     keep_sensitive: Annotated[
         bool, typer.Option("--keep-sensitive", help="Write the sensitive columns too.")
     ] = False,
     allow_drift: Annotated[
-        bool, typer.Option("--allow-drift", help="Map a table unlike the fitted one.")
+        bool, typer.Option("--allow-drift", help="Map the table even if it is unlike the training table.")
     ] = False,
     amount: Annotated[float | None, AMOUNT] = None,
     partial: Annotated[str | None, PARTIAL] = None,
@@ -38,7 +48,7 @@ def apply(
     scheduler: Scheduler = None,
     force: Force = False,
 ) -> None:
-    """Map a table's rows with a saved map. They keep their order.
+    """Map a table with a saved map. The rows of a file keep their order.
 
     Example: fairmap apply people.fairmap new.csv -o fair.csv
     """
@@ -50,8 +60,10 @@ def apply(
         "keep_sensitive": keep_sensitive,
         "allow_drift": allow_drift,
     }
-    if changes := given(amount=amount, partial=partial) | parse_settings(settings):
-        from fairmap.methods.registry import load  # scikit-learn is slow to import
+    changes = given(amount=amount, partial=partial) | parse_settings(settings)
+    if changes:
+        # Only changing a setting needs the estimator, and with it scikit-learn, which is slow to import.
+        from fairmap.methods.registry import load
 
         mapper = load(map_file).adjusted(**changes | choices).mapper()
     else:

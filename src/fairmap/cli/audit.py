@@ -1,3 +1,5 @@
+"""`fairmap audit`: report on a table, on the user's model, or on any tool's repair of the table."""
+
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
@@ -27,18 +29,26 @@ def audit(
     output: Folder,
     roles: RoleOptions,
     options: AuditOptions,
-    own: OwnModelOptions,
+    own_model: OwnModelOptions,
     files: FileOptions,
     mapped: Annotated[
-        Path | None, typer.Argument(help="Any tool's repair of it. Rows pair by --id or position.")
+        Path | None,
+        typer.Argument(
+            help="The table after repair by any tool. Rows are paired by --id, or else by position."
+        ),
     ] = None,
     map_file: Annotated[
         Path | None,
-        auditing("MAP", "The map that made it. It supplies the roles, and shows what has shifted.", "--map"),
+        auditing(
+            "MAP",
+            "A fitted map. It supplies the column roles, and the report lists the columns whose distribution "
+            "has shifted since it was fitted.",
+            "--map",
+        ),
     ] = None,
     force: Force = False,
 ) -> None:
-    """Measure what a table gives away, how fair your model's decisions are, or what any tool's repair gained and cost.
+    """Measure how well a table reveals the group, how fair your model is, or what a repair gained and cost.
 
     Example: fairmap audit people.csv fair.csv --sensitive sex --label hired --favourable yes -o out
     """
@@ -56,29 +66,33 @@ def audit(
         if path
     }
     settings = options.settings()
-    deciding = DecisionOptions(**asdict(own), approve=settings.pop("approve"))
-    reading, checked = files.reading(), reporting.AuditOptions(**settings, deciding=deciding)
-    tables = output / "adverse_impact.csv"
+    deciding = DecisionOptions(**asdict(own_model), approve=settings.pop("approve"))
+    reading = files.reading()
+    audit_options = reporting.AuditOptions(**settings, deciding=deciding)
+    impact_path = output / "adverse_impact.csv"
     with (
-        claiming([tables], list(inputs.values()), force=force),
+        claiming([impact_path], list(inputs.values()), force=force),
         publishing(output, "report", list(inputs.values()), force=force) as publish,
     ):
-        first = open_table(original, reading).chunks()
-        # Where the names stand in the original says nothing of the file that a tool wrote.
-        second = (
+        original_chunks = open_table(original, reading).chunks()
+        # --names, --header-line and --sheet describe the original file only. A repair tool writes a layout of its own.
+        mapped_chunks = (
             open_table(mapped, replace(reading, names=None, header_line=None, sheet=None)).chunks()
             if mapped
             else None
         )
         hashes = {name: file_digest(path) for name, path in inputs.items()}
         fitted = load(map_file) if map_file else None
-        report = audit_chunks(first, second, roles.settings() | files.settings(), checked, hashes, fitted)
+        report = audit_chunks(
+            original_chunks, mapped_chunks, roles.settings() | files.settings(), audit_options, hashes, fitted
+        )
         publish(report)
         if report.findings.adverse_impact:
-            report.to_csv(tables)
-            wrote([tables])
+            report.to_csv(impact_path)
+            wrote([impact_path])
         else:
-            tables.unlink(missing_ok=True)  # an earlier audit's
+            # A file left by an earlier audit would be mistaken for part of this one.
+            impact_path.unlink(missing_ok=True)
     if any(flag.kind == "requirement" for flag in report.flags):
         raise typer.Exit(1)
 
@@ -87,7 +101,11 @@ def audit(
 def publishing(
     folder: Path, name: str, inputs: Sequence[Path], *, force: bool
 ) -> Iterator[Callable[["Result"], None]]:
-    """Claims a result's two files before the work starts, and yields the function that writes them."""
+    """Check and lock `<name>.html` and `<name>.json` in `folder`, so that a bad output fails before the work starts.
+
+    Yields a function that takes a result, writes it to both files and prints it. Neither file may be one of
+    `inputs`, and an existing file is replaced only with `force`.
+    """
     from fairmap.files.atomic import claiming
 
     paths = [folder / f"{name}.html", folder / f"{name}.json"]

@@ -1,4 +1,4 @@
-"""Notices and progress on standard error, and a user's mistake as one message."""
+"""Terminal output: results on standard output, and notices, progress bars and errors on standard error."""
 
 import functools
 import logging
@@ -16,18 +16,19 @@ from fairmap.cli.flags import with_flags
 from fairmap.messages import FairmapError, logger, printable, progress_listener, quoted
 
 
-def tell(message: str) -> None:
+def print_message(message: str) -> None:
+    """Print a message to standard error, with its control characters escaped."""
     print(printable(message), file=sys.stderr)
 
 
 def show(text: str) -> None:
-    """Print a result, even on a terminal that lacks some of its characters."""
+    """Print a result to standard output, replacing any character that the terminal's encoding lacks."""
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "replace").decode(encoding), flush=True)
 
 
 def conclude(text: str, paths: Iterable[Path]) -> None:
-    """The files are named even if the result cannot be printed."""
+    """Print a result, then list the files that were written. They are listed even if printing the result fails."""
     try:
         show(text)
     finally:
@@ -35,11 +36,11 @@ def conclude(text: str, paths: Iterable[Path]) -> None:
 
 
 def wrote(paths: Iterable[Path]) -> None:
-    tell(f"Wrote {', '.join(map(str, paths))}")
+    print_message(f"Wrote {', '.join(map(str, paths))}")
 
 
 class _Notices(logging.Handler):
-    """Each is said once, though every chunk of a table may give rise to it."""
+    """Prints each distinct notice once, because every chunk of a long table may raise the same notice."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -48,18 +49,20 @@ class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if (message := record.getMessage()) not in self.said:
             self.said.add(message)
-            tell(f"Note: {with_flags(message)}")
+            print_message(f"Note: {with_flags(message)}")
 
 
 @contextmanager
-def _bars() -> Iterator[None]:
+def _progress_bars() -> Iterator[None]:
+    """Draw a progress bar on standard error for each running task, if standard error is a terminal."""
     if not sys.stderr.isatty():
         yield
         return
     from rich.console import Console
-    from rich.progress import Progress
+    from rich.progress import Progress, TaskID
 
-    progress, tasks = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False), {}
+    progress = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+    tasks: dict[str, TaskID] = {}
 
     def update(task: str, done: int, total: int) -> None:
         if task not in tasks:
@@ -79,8 +82,11 @@ def _bars() -> Iterator[None]:
         progress_listener.reset(token)
 
 
-def _give_up_failed_output() -> None:
-    """Python would try to flush it again on leaving, and print an error of its own."""
+def _discard_failed_stdout() -> None:
+    """Point standard output at the null device if it cannot be flushed.
+
+    Otherwise Python would try to flush it again at exit, and print a second error.
+    """
     try:
         sys.stdout.flush()
     except OSError:
@@ -88,32 +94,44 @@ def _give_up_failed_output() -> None:
 
 
 def guarded(command: Callable[..., None]) -> Callable[..., None]:
+    """Wrap a command so that it prints notices and progress, and reports an expected failure without a traceback.
+
+    A `FairmapError`, an `OSError` or a lack of memory is printed as one message, and the exit status is 2.
+    """
+
     @functools.wraps(command)
     def guard(**options: Any) -> None:
-        logger.addHandler(handler := _Notices())
-        # As an exit, a polite kill lets drafts be removed.
-        kills = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-        earlier = {kill: signal.getsignal(kill) for kill in kills if signal.getsignal(kill) != signal.SIG_IGN}
-        for kill in earlier:
-            signal.signal(kill, lambda number, _: sys.exit(128 + number))
+        """Run the command, and restore the logger and the signal handlers afterwards."""
+        handler = _Notices()
+        logger.addHandler(handler)
+        # Turn SIGTERM and SIGHUP into SystemExit, so that `finally` blocks run and remove the temporary files.
+        # A signal that is being ignored, as SIGHUP is under nohup, stays ignored.
+        signums = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+        previous_handlers = {
+            signum: signal.getsignal(signum)
+            for signum in signums
+            if signal.getsignal(signum) != signal.SIG_IGN
+        }
+        for signum in previous_handlers:
+            signal.signal(signum, lambda number, _: sys.exit(128 + number))
         try:
-            with _bars():
+            with _progress_bars():
                 return command(**options)
         except BrokenPipeError:
-            _give_up_failed_output()
-            raise typer.Exit(141) from None
+            _discard_failed_stdout()
+            raise typer.Exit(141) from None  # 128 + SIGPIPE, as a shell reports a closed pipe
         except FairmapError as error:
-            tell(f"Error: {with_flags(str(error))}")
+            print_message(f"Error: {with_flags(str(error))}")
         except OSError as error:
             place = f" ({quoted(error.filename, 200)})" if error.filename else ""
-            tell(f"Error: {error.strerror or error}{place}. No half-written file is left.")
-            _give_up_failed_output()
+            print_message(f"Error: {error.strerror or error}{place}. No half-written file is left.")
+            _discard_failed_stdout()
         except MemoryError:
-            tell("Error: out of memory. No half-written file is left.")
+            print_message("Error: out of memory. No half-written file is left.")
         finally:
             logger.removeHandler(handler)
-            for kill, before in earlier.items():
-                signal.signal(kill, before)
+            for signum, previous in previous_handlers.items():
+                signal.signal(signum, previous)
         raise typer.Exit(2)
 
     return guard

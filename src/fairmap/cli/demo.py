@@ -1,7 +1,9 @@
+"""`fairmap demo`: generate a table and pass it through `fairmap run`."""
+
 import shlex
 from pathlib import Path
 
-from fairmap.cli.console import tell
+from fairmap.cli.console import print_message
 from fairmap.cli.options import Folder, Force
 from fairmap.cli.run import finish
 
@@ -20,10 +22,10 @@ def demo(output: Folder = Path("fairmap-demo"), force: Force = False) -> None:
     table = output / "loans.csv"
     for name in (table.name, "mapped.csv", "map.fairmap", "report.html", "report.json"):
         check_output(output / name, [], force=force)
-    with replacing(table) as draft:
-        make_loans(15_000).to_csv(draft, index=False)
+    with replacing(table) as temporary:
+        make_loans(15_000).to_csv(temporary, index=False)
     command = ["fairmap", "run", str(table), *_ROLES.split(), "--examples", "--seed", "0", "-o", str(output)]
-    tell(f"Running: {shlex.join(command)}")
+    print_message(f"Running: {shlex.join(command)}")
     unfitted = SequentialMap(
         sensitive=["sex", "ethnicity"],
         privileged=("male", "majority"),

@@ -1,3 +1,5 @@
+"""`fairmap fit`: fit a map and save it."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -16,7 +18,7 @@ def fit(
     files: FileOptions,
     force: Force = False,
 ) -> None:
-    """Learn a map from a table, and save it.
+    """Fit a map to a table, and save it for `fairmap apply`.
 
     Example: fairmap fit people.csv --sensitive sex --privileged Male --label hired -o people.fairmap
     """
@@ -27,8 +29,8 @@ def fit(
     unfitted = method.build(roles, files)
     unfitted.check_saveable()
     with claiming([output], [table], force=force):
-        drawn = draw_sample(open_table(table, files.reading()).chunks(), unfitted.get_params())
-        if len(drawn.frame) < drawn.table_rows:
-            notice(f"Fitting on a sample of {len(drawn.frame):,} of the {drawn.table_rows:,} rows.")
-        unfitted.fit(drawn.frame).save(output)
+        sample = draw_sample(open_table(table, files.reading()).chunks(), unfitted.get_params())
+        if len(sample.frame) < sample.table_rows:
+            notice(f"Fitting on a sample of {len(sample.frame):,} of the {sample.table_rows:,} rows.")
+        unfitted.fit(sample.frame).save(output)
     wrote([output])

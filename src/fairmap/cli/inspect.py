@@ -1,3 +1,5 @@
+"""`fairmap inspect`: describe a map file or a table, without fitting anything."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +14,7 @@ def inspect(
     roles: RoleOptions,
     files: FileOptions,
 ) -> None:
-    """Show what a map holds, or how a table is read and what would become of each column."""
+    """Show what a map file contains, or how a table is read and how each column would be treated."""
     from fairmap.storage.mapfile import looks_like_map
     from fairmap.workflows.inspection import inspect_map, inspect_table
 

@@ -1,4 +1,4 @@
-"""The options that commands share, in groups, and what the typed words mean."""
+"""The options that several commands share, grouped in dataclasses, and the parsing of their values."""
 
 import csv
 import functools
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 
 def _in_panel(panel: str) -> Callable[..., Any]:
+    """Return a function that declares an option under the heading `panel` in `--help`."""
     return lambda metavar, text, *names: typer.Option(
         *names, metavar=metavar, help=text, rich_help_panel=panel
     )
@@ -36,18 +37,28 @@ TableFile = Annotated[
 Folder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace an earlier output.")]
 Workers = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="Work in N processes (the extra `dask`).")
+    int | None, typer.Option(min=1, metavar="N", help="Use N processes. Needs fairmap's `dask` extra.")
 ]
-Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask cluster.")]
-Settings = Annotated[Words, mapping("NAME=VALUE", "One of the method's own settings.", "--set")]
-AMOUNT = mapping("0..1", "How much to repair. Default: 1.")
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Use the Dask cluster at this address.")
+]
+Settings = Annotated[
+    Words, mapping("NAME=VALUE", "A setting of the chosen method. Repeat it for several.", "--set")
+]
+AMOUNT = mapping("0..1", "How much to repair, from 0 (nothing) to 1 (fully). Default: 1.")
 PARTIAL = mapping(
-    "KIND", "random (default): repair that share of rows. geometric: move each row that part of the way."
+    "KIND",
+    "How an --amount under 1 is applied. random (default) repairs that share of the rows in full, and "
+    "geometric moves every row that fraction of the way.",
 )
 
 
 def flattened(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the fields of each dataclass parameter as options, and gather them again."""
+    """Adapt a command that takes dataclasses of options to Typer, which understands only plain parameters.
+
+    The returned function has a keyword-only parameter for each field of each dataclass. It gathers their values into
+    the dataclasses again, and calls `command` with those.
+    """
     parameters = inspect.signature(command).parameters
     groups: dict[str, Any] = {
         name: parameter.annotation
@@ -78,33 +89,46 @@ def flattened(command: Callable[..., None]) -> Callable[..., None]:
 
 @dataclass
 class RoleOptions:
+    """The options that say what each column is for."""
+
     sensitive: Annotated[
-        Words, role("COL", "A column that makes the groups. Repeat it to cross several.")
+        Words, role("COL", "A column that defines the groups. Repeat it for intersectional groups.")
     ] = None
     privileged: Annotated[
-        Words, role("VALUE", "The target group's value, once for each sensitive column.")
+        Words, role("VALUE", "The privileged group's value. Give one for each sensitive column, in order.")
     ] = None
     cut: Annotated[
-        Words, role("COL=25,60", "Cut a sensitive number into bands, named <=25, 25-60 and >60.")
+        Words, role("COL=25,60", "Cut a numeric sensitive column into bands, here <=25, 25-60 and >60.")
     ] = None
-    group: Annotated[Words, role("COL=NAME:V1,V2", "Merge values or bands; the rest are 'other'.")] = None
-    label: Annotated[str | None, role("COL", "The outcome. `run` maps it; the other commands carry it.")] = (
-        None
-    )
-    favourable: Annotated[str | None, role("VALUE", "The label's good value.")] = None
-    id: Annotated[str | None, role("COL", "Is carried, and gives a person the same draws in any batch.")] = (
-        None
-    )
+    group: Annotated[
+        Words,
+        role("COL=NAME:V1,V2", "Merge sensitive values or bands into the group NAME. The rest form 'other'."),
+    ] = None
+    label: Annotated[
+        str | None, role("COL", "The outcome column. By default `run` maps it, and other commands copy it.")
+    ] = None
+    favourable: Annotated[str | None, role("VALUE", "The label's favourable value, such as yes.")] = None
+    id: Annotated[
+        str | None,
+        role("COL", "An identifier. It is copied, and gives a person the same random draws in any batch."),
+    ] = None
     weight: Annotated[
-        str | None, role("COL", "Survey weights. Is carried, and weighs every fit and figure.")
+        str | None, role("COL", "Survey weights. They are copied, and used in every fit and figure.")
     ] = None
-    keep: Annotated[Words, role("COL", "Is carried unchanged, and not read.")] = None
-    fixed: Annotated[Words, role("COL", "Stays as it is; the others are mapped given it.")] = None
-    drop: Annotated[Words, role("COL", "Is left out.")] = None
-    categorical: Annotated[Words, role("COL", "Holds categories, whatever it looks like.")] = None
-    numeric: Annotated[Words, role("COL", "Holds continuous amounts, however few its values.")] = None
+    keep: Annotated[Words, role("COL", "Copy this column unchanged. The map ignores it.")] = None
+    fixed: Annotated[
+        Words, role("COL", "Leave this column unchanged, and map the others conditionally on it.")
+    ] = None
+    drop: Annotated[Words, role("COL", "Leave this column out.")] = None
+    categorical: Annotated[
+        Words, role("COL", "Treat this column as categorical, even if it looks numeric.")
+    ] = None
+    numeric: Annotated[
+        Words, role("COL", "Treat this column as continuous, even if it has few distinct values.")
+    ] = None
 
     def settings(self) -> dict[str, Any]:
+        """Return the options that were given as keywords for a map, with --cut and --group parsed into dicts."""
         cuts: dict[str, list[float]] = {}
         merges: dict[str, dict[str, list[str]]] = {}
         for text in self.cut or []:
@@ -112,17 +136,17 @@ class RoleOptions:
             try:
                 cuts.setdefault(name, []).extend(map(float, points.split(",")))
             except ValueError:
-                name = ""
+                name = ""  # so that the check below refuses it
             if not name or not all(map(math.isfinite, cuts[name])):
                 raise FairmapError(f"--cut takes a column and numbers, as in age=25,60, not {quoted(text)}.")
         for text in self.group or []:
             name, _, rest = text.partition("=")
-            title, _, values = rest.partition(":")
-            if not (name and title and values):
+            group_name, _, values = rest.partition(":")
+            if not (name and group_name and values):
                 raise FairmapError(
                     f"--group takes COL=NAME:V1,V2, as in race=White:White, not {quoted(text)}."
                 )
-            merges.setdefault(name, {}).setdefault(title.strip(), []).extend(_split(values))
+            merges.setdefault(name, {}).setdefault(group_name.strip(), []).extend(_split(values))
         return {
             name: value for name, value in (asdict(self) | {"cut": cuts, "group": merges}).items() if value
         }
@@ -130,15 +154,22 @@ class RoleOptions:
 
 @dataclass
 class FileOptions:
-    names: Annotated[str | None, reading("A,B,C", "The columns' names, for a file with no header.")] = None
-    header_line: Annotated[int | None, reading("N", "The line that holds the names.")] = None
-    sheet: Annotated[str | None, reading("NAME", "The workbook's sheet.")] = None
-    separator: Annotated[str | None, reading("CHAR", "What stands between cells, or 'tab'.")] = None
-    encoding: Annotated[str | None, reading("NAME", "Such as cp1252, where the file is not Unicode.")] = None
-    decimal: Annotated[str | None, reading("MARK", "The decimal mark, to settle 1,234.")] = None
-    date_order: Annotated[str | None, reading("ORDER", "day-first or month-first, to settle 01/02/2024.")] = (
-        None
-    )
+    """The options that say how to read a file, where its content leaves that ambiguous."""
+
+    names: Annotated[str | None, reading("A,B,C", "The column names, for a file with no header.")] = None
+    header_line: Annotated[int | None, reading("N", "The number of the line with the column names.")] = None
+    sheet: Annotated[str | None, reading("NAME", "The sheet to read from a workbook.")] = None
+    separator: Annotated[str | None, reading("CHAR", "The character between fields, or 'tab'.")] = None
+    encoding: Annotated[
+        str | None, reading("NAME", "The text encoding, such as cp1252, if the file is not Unicode.")
+    ] = None
+    decimal: Annotated[
+        str | None, reading("MARK", "The decimal mark, where numbers such as 1,234 are ambiguous.")
+    ] = None
+    date_order: Annotated[
+        str | None,
+        reading("ORDER", "day-first or month-first, where dates such as 01/02/2024 are ambiguous."),
+    ] = None
 
     def reading(self) -> "ReadOptions":
         from fairmap.files.source import ReadOptions
@@ -152,6 +183,8 @@ class FileOptions:
 
 @dataclass
 class MethodOptions:
+    """The options that choose a method and its settings."""
+
     method: Annotated[
         str,
         mapping(
@@ -159,20 +192,24 @@ class MethodOptions:
             "sequential, blind, certified, score, barycenter, dirm, dirm-om, fm, wgan, attgan, gansan or gansan-om.",
         ),
     ] = "sequential"
-    score: Annotated[str | None, mapping("COL", "The column that --method score repairs.")] = None
-    target: Annotated[str | None, mapping("TARGET", "privileged or barycenter.")] = None
+    score: Annotated[str | None, mapping("COL", "The column of scores that --method score repairs.")] = None
+    target: Annotated[
+        str | None, mapping("TARGET", "The distribution to map onto: privileged or barycenter.")
+    ] = None
     amount: Annotated[float | None, AMOUNT] = None
     partial: Annotated[str | None, PARTIAL] = None
     map_label: Annotated[bool, mapping(None, "Map the label too.", "--map-label")] = False
     seed: Annotated[
-        int | None, mapping("N", "For a repeatable result. By default a secret one is drawn.")
+        int | None,
+        mapping("N", "The random seed, for a repeatable result. By default a secret seed is drawn."),
     ] = None
     settings: Settings = None
     store_rows: Annotated[
-        bool, mapping(None, "Allow a map file that holds training rows.", "--store-rows")
+        bool, mapping(None, "Allow the map file to contain training rows.", "--store-rows")
     ] = False
 
     def build(self, roles: RoleOptions, files: FileOptions) -> "BaseMap":
+        """Return the unfitted map that the options describe. A --set value overrides any other option."""
         from fairmap.methods.registry import make_map
 
         chosen = given(
@@ -190,18 +227,33 @@ class MethodOptions:
 
 @dataclass
 class AuditOptions:
+    """The options of the audit, which `run` and `audit` share."""
+
     attackers: Annotated[
         Words,
-        auditing("NAME", "A panel (fast, the default; the paper's comparison or fairness), or one model."),
+        auditing(
+            "NAME",
+            "The models that try to guess the group: a single model, or the panel fast (default), comparison "
+            "or fairness. The last two are those of the Fair Mapping paper.",
+        ),
     ] = None
-    estimator: Annotated[str, auditing("NAME", "The model that decides: trees, mlp, tree, logistic...")] = (
-        "trees"
+    estimator: Annotated[
+        str,
+        auditing(
+            "NAME",
+            "The classifier that the audit trains to predict the label: trees, linear, boosting, svm, mlp, "
+            "tree or logistic.",
+        ),
+    ] = "trees"
+    examples: Annotated[bool, auditing(None, "Show a few real rows in the HTML report.", "--examples")] = (
+        False
     )
-    examples: Annotated[bool, auditing(None, "Show a few real rows in the page.", "--examples")] = False
     approve: Annotated[
-        float | None, auditing("0..1", "The share of people approved: those with the best scores.")
+        float | None, auditing("0..1", "The share of people to approve, starting from the best score.")
     ] = None
-    require: Annotated[Words, auditing("'ber>=0.45'", "Exit with 1 unless this holds.")] = None
+    require: Annotated[
+        Words, auditing("'ber>=0.45'", "A requirement on a figure. The exit status is 1 if it is not met.")
+    ] = None
 
     def settings(self) -> dict[str, Any]:
         return asdict(self) | {"attackers": self.attackers or "fast", "require": self.require or ()}
@@ -209,19 +261,29 @@ class AuditOptions:
 
 @dataclass
 class OwnModelOptions:
-    score: Annotated[str | None, auditing("COL", "Your own model's scores.")] = None
-    decision: Annotated[str | None, auditing("COL", "Your own model's decisions.")] = None
-    lower_is_better: Annotated[bool, auditing(None, "The score is a risk.", "--lower-is-better")] = False
+    """The options that name the output of the user's model, so that `audit` can measure its fairness."""
+
+    score: Annotated[str | None, auditing("COL", "The column with your model's scores.")] = None
+    decision: Annotated[str | None, auditing("COL", "The column with your model's decisions.")] = None
+    lower_is_better: Annotated[
+        bool, auditing(None, "A lower score is better, as with a risk score.", "--lower-is-better")
+    ] = False
     favourable_decision: Annotated[
-        str | None, auditing("VALUE", "The good decision, if it is not --favourable.")
+        str | None, auditing("VALUE", "The favourable decision, if it differs from --favourable.")
     ] = None
 
 
 def given(**values: Any) -> dict[str, Any]:
+    """Return the keyword arguments that are not None."""
     return {name: value for name, value in values.items() if value is not None}
 
 
 def parse_settings(texts: Words) -> dict[str, Any]:
+    """Turn the NAME=VALUE texts of --set into keywords for a map.
+
+    A value is read as JSON where possible, so that numbers, booleans and lists get their types. Any other value
+    stays text.
+    """
     settings = {}
     for text in texts or []:
         name, equals, value = (part.strip() for part in text.partition("="))
@@ -237,4 +299,5 @@ def parse_settings(texts: Words) -> dict[str, Any]:
 
 
 def _split(text: str) -> list[str]:
+    """Split a comma-separated list. An item that contains a comma can be put in double quotes, as in CSV."""
     return [word.strip() for word in next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True))]

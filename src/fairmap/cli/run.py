@@ -1,10 +1,12 @@
+"""`fairmap run`: map a table, audit the result, and write it only if it passes."""
+
 import shlex
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fairmap.cli.console import conclude, tell
+from fairmap.cli.console import conclude, print_message
 from fairmap.cli.options import (
     AuditOptions,
     FileOptions,
@@ -30,19 +32,26 @@ def run(
     audit: AuditOptions,
     files: FileOptions,
     keep_label: Annotated[
-        bool, typer.Option("--keep-label", help="Publish the true labels, which may tell the group.")
+        bool,
+        typer.Option("--keep-label", help="Publish the true labels, although they may reveal the group."),
     ] = False,
-    keep_order: Annotated[bool, typer.Option("--keep-order", help="Never shuffle the rows.")] = False,
+    keep_order: Annotated[
+        bool, typer.Option("--keep-order", help="Keep the order of the rows, even if it reveals the group.")
+    ] = False,
     no_fallback: Annotated[
-        bool, typer.Option("--no-fallback", help="Withhold a table that the map does not hide.")
+        bool,
+        typer.Option(
+            "--no-fallback",
+            help="If the map does not hide the group, withhold the table instead of using exact matching.",
+        ),
     ] = False,
     workers: Workers = None,
     force: Force = False,
 ) -> None:
     """Map a table to publish it: write the mapped table, its map and a report.
 
-    If the map does not hide the group, the table is made by exact matching, and no map is saved. If the audit can
-    tell the group even then, the table is withheld and the exit status is 1.
+    If the map does not hide the group, the table is made by exact matching, and no map is saved.
+    If an attacker can still infer the group, the table is withheld and the exit status is 1.
 
     Example: fairmap run people.csv --sensitive sex --privileged Male --label hired --favourable yes -o out
     """
@@ -62,26 +71,33 @@ def run(
             reading=files.reading(),
             **audit.settings(),
         ),
-        _typed_words(context),
+        _command_words(context),
     )
 
 
 def finish(outcome: "Outcome", command: Sequence[str]) -> None:
+    """Print the report of a run. If the table was withheld, say why and exit with status 1.
+
+    `command` holds the words of the command that was run. Where a variant of it could publish the table, the variant
+    is printed for the user to copy.
+    """
     conclude(outcome.report.to_text(), outcome.written)
     if failures := outcome.report.failures:
-        tell(f"The mapped table is withheld. {' '.join(failures)}")
+        print_message(f"The mapped table is withheld. {' '.join(failures)}")
         if outcome.passes_without:
             drops = [word for name in outcome.passes_without for word in ("--drop", name)]
-            tell(f"Without {listed(outcome.passes_without)} it passes the audit. To write it so:")
-            tell(shlex.join([*command, *drops, "--force"]))
+            print_message(
+                f"The table passes the audit without {listed(outcome.passes_without)}. To write that table, run:"
+            )
+            print_message(shlex.join([*command, *drops, "--force"]))
         if "--no-fallback" in command and any(flag.kind == "leak" for flag in outcome.report.flags):
-            tell("To keep every column by exact matching, which changes privileged rows too:")
-            tell(shlex.join([*(word for word in command if word != "--no-fallback"), "--force"]))
+            print_message("To keep every column by exact matching, which changes privileged rows too, run:")
+            print_message(shlex.join([*(word for word in command if word != "--no-fallback"), "--force"]))
         raise typer.Exit(1)
 
 
-def _typed_words(context: typer.Context) -> list[str]:
-    """The command again, without --force."""
+def _command_words(context: typer.Context) -> list[str]:
+    """Rebuild the words of the command from its parsed options, leaving out --force and the defaults."""
     words = ["fairmap", "run"]
     for option in context.command.params:
         value, flag = context.params[str(option.name)], option.opts[0]
@@ -89,6 +105,7 @@ def _typed_words(context: typer.Context) -> list[str]:
             continue
         if value is True:
             words.append(flag)
-        for each in [] if value is True else value if option.multiple else [value]:
-            words += [flag, str(each)] if flag.startswith("-") else [str(each)]
+            continue
+        for argument in value if option.multiple else [value]:
+            words += [flag, str(argument)] if flag.startswith("-") else [str(argument)]
     return words

@@ -1,3 +1,5 @@
+"""`fairmap search`: tune the settings of a method."""
+
 from typing import Annotated
 
 import typer
@@ -23,21 +25,31 @@ def search(
     method: MethodOptions,
     files: FileOptions,
     trials: Annotated[
-        int, typer.Option(min=1, metavar="N", help="How many, with those already in the folder.")
+        int,
+        typer.Option(
+            min=1, metavar="N", help="The total number of trials, including any already in the folder."
+        ),
     ] = 20,
     attackers: Annotated[
-        Words, typer.Option(metavar="NAME", help="Who scores the trials. Default: fast.")
+        Words, typer.Option(metavar="NAME", help="The attackers that score each trial. Default: fast.")
     ] = None,
     checkers: Annotated[
-        Words, typer.Option(metavar="NAME", help="Who checks the choice. Default: fairness.")
+        Words,
+        typer.Option(
+            metavar="NAME", help="The attackers that cross-validate the best trial. Default: fairness."
+        ),
     ] = None,
     coefficients: Annotated[
         str | None,
-        typer.Option(metavar="A,B,C,D", help="Weights on protection, information, Pc and fidelity."),
+        typer.Option(
+            metavar="A,B,C,D", help="The weights of ber, mi, pc_prot and fid_priv in choosing the best trial."
+        ),
     ] = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
-    force: Annotated[bool, typer.Option("--force", help="Start anew, and do not resume.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Discard the folder's earlier search instead of resuming it.")
+    ] = False,
 ) -> None:
     """Tune a method: write its Pareto front, the chosen map and the trials. Run it again to resume.
 
@@ -52,7 +64,7 @@ def search(
         weights = list(map(float, coefficients.split(","))) if coefficients else None
     except ValueError:
         raise FairmapError(
-            f"--coefficients is four numbers, as in 1,0,0.2,1, not {quoted(coefficients)}."
+            f"--coefficients takes four numbers, as in 1,0,0.2,1, not {quoted(coefficients)}."
         ) from None
     unfitted = method.build(roles, files)
     check_output(output / "trials.csv", [table], force=True)

@@ -1,1 +1,1 @@
-"""Search a method's settings: trials, Pareto fronts and selection."""
+"""Tuning of a method's settings: search spaces, stored trials, Pareto fronts and the selection of one trial."""

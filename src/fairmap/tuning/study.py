@@ -1,4 +1,4 @@
-"""Trials, chosen by Optuna and stored in SQLite, so that a search that was killed goes on where it stopped."""
+"""An Optuna study that proposes trials and stores them in SQLite, so that an interrupted search can be resumed."""
 
 import sqlite3
 import warnings
@@ -19,23 +19,32 @@ STUDY_VERSION = 1
 
 
 class Study:
+    """The stored trials of one search. Take settings from `proposals`, and pass each result to `record`."""
+
     def __init__(
         self, path: Path, space: SearchSpace, identity: dict[str, Any], seed: int, objectives: Sequence[str]
     ) -> None:
-        """`identity` is what the trials depend on. A stored study keeps its own seed and objectives."""
+        """Open the study at `path`, or create it.
+
+        `identity` holds everything that the trials' results depend on, such as the settings and a digest of the
+        table. A stored study with another identity is refused. `seed` and `objectives` apply only to a new study,
+        because a resumed one keeps those that it was created with.
+        """
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch(0o600)  # it holds the seed
+        path.touch(0o600)  # only the owner may read the file, because it holds the secret seed
         try:
             connect = {"creator": lambda: sqlite3.connect(path, check_same_thread=False)}
             self._storage = optuna.storages.RDBStorage("sqlite:///file", connect)
+            # Every objective is maximised, because `record` negates those for which lower is better.
             directions = [optuna.study.StudyDirection.MAXIMIZE] * len(space.objectives)
             self._study = optuna.create_study(
                 storage=self._storage, study_name="fairmap", directions=directions, load_if_exists=True
             )
-        except Exception as error:  # SQLAlchemy's, SQLite's or Optuna's
+        except Exception as error:  # SQLAlchemy, SQLite and Optuna each raise their own classes
             raise FairmapError(
-                f"{quoted(path, 200)} is damaged, or no study: {quoted(error, 100)}. `force=True` starts anew."
+                f"{quoted(path, 200)} is damaged, or is not a search study: {quoted(error, 100)}. "
+                "Pass `force=True` to discard it and start again."
             ) from None
         if "fairmap" not in self._study.user_attrs:
             self._study.set_user_attr(
@@ -50,17 +59,19 @@ class Study:
         stored = self._study.user_attrs["fairmap"]
         if stored["version"] > STUDY_VERSION:
             raise FairmapError(
-                f"{quoted(path, 200)} has format version {stored['version']}. Upgrade fairmap."
+                f"{quoted(path, 200)} has format version {stored['version']}, which is newer than this release "
+                "can read. Upgrade fairmap."
             )
-        if changed := [
-            name for name in identity if stored["identity"].get(name, identity[name]) != identity[name]
-        ]:
+        # A key that the stored study lacks, such as a setting added by a later release, is not a difference.
+        changed = [name for name, value in identity.items() if stored["identity"].get(name, value) != value]
+        if changed:
             raise FairmapError(
                 f"{quoted(path, 200)} holds another search: it differs in {listed(changed)}. "
-                "Choose another folder, or pass `force=True` to start anew."
+                "Choose another folder, or pass `force=True` to discard that search and start again."
             )
         self.space = replace(space, objectives=tuple(stored.get("objectives", space.objectives)))
         self.seed = int(stored["seed"])
+        # A trial that is still marked as running was interrupted, so its settings are queued again.
         for trial in self._study.get_trials(states=[TrialState.RUNNING]):
             self._study.tell(trial.number, state=TrialState.FAIL)
             self._study.enqueue_trial(trial.system_attrs.get("fixed_params", trial.params))
@@ -71,29 +82,40 @@ class Study:
         self._storage.engine.dispose()
 
     def finished(self) -> list[Trial]:
-        """Those that ran to their end, well or not. One that a kill cut short has been queued again."""
+        """Return the trials that gave figures or raised an error, numbered from 0. Interrupted trials are left out."""
         ended = self._study.get_trials(states=[TrialState.COMPLETE, TrialState.FAIL])
         outcomes = [(trial, trial.user_attrs.get("outcome")) for trial in ended]
-        found = [(t, o) for t, o in outcomes if o and (t.state == TrialState.COMPLETE or o["error"])]
+        recorded = [
+            (trial, outcome)
+            for trial, outcome in outcomes
+            if outcome and (trial.state == TrialState.COMPLETE or outcome["error"])
+        ]
         return [
             Trial(k, trial.params, outcome["figures"], outcome["error"])
-            for k, (trial, outcome) in enumerate(found)
+            for k, (trial, outcome) in enumerate(recorded)
         ]
 
     def proposals(self, total: int, first: dict[str, Any]) -> Iterator[tuple[int, dict[str, Any]]]:
-        """Tickets and settings, until `total` trials are finished or under way."""
+        """Yield (ticket, settings) for each new trial, until `total` trials are finished or under way.
+
+        The ticket is Optuna's number for the trial, which `record` takes. A new study starts with the settings
+        `first`.
+        """
         if not self._study.trials:
             self._study.enqueue_trial(first)
         for _ in range(total - len(self.finished())):
+            # Each trial has its own seed, so that a resumed search does not repeat the first random proposals.
             seed = (self.seed + len(self._study.get_trials(deepcopy=False))) % 2**32
             self._study.sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=6)
             with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # the user's own setting may lie outside the searched range
+                # Optuna warns if a starting setting lies outside the searched range, which is allowed here.
+                warnings.simplefilter("ignore")
                 trial = self._study.ask(dict(self.space.settings))
             self._asked[trial.number] = trial
             yield trial.number, trial.params
 
     def record(self, ticket: int, figures: dict[str, float], error: str | None) -> None:
+        """Store the figures, or the error, of the trial that `proposals` gave this ticket."""
         trial = self._asked.pop(ticket)
         trial.set_user_attr("outcome", {"figures": figures, "error": error})
         if error:
