@@ -170,7 +170,7 @@ def test_a_sure_tell_on_a_few_rows_is_counted_by_its_rule():
     assert report.headline["identified"] == pytest.approx(share, abs=0.01)
     assert report.headline["impossible"] == pytest.approx(share, abs=0.005)
     assert report.findings.impossible.rules[0].rule == "'low' <= 'high'"
-    assert "names" in report.to_dict()["title"]
+    assert "picks out" in report.to_dict()["title"]
 
 
 def test_rules_that_each_pick_out_a_few_people_add_up():

@@ -43,7 +43,7 @@ def test_a_full_repair(loan_map, new_loans):
     assert figures["cells_changed"] == pytest.approx(
         changed(new_loans, mapped.drop(columns="approved")).mean(axis=None)
     )
-    for words in ("The labels are unchanged", "not anonymisation", "possibly in sample", "--map-label"):
+    for words in ("The labels are unchanged", "not anonymisation", "may be in-sample", "--map-label"):
         assert words in text
     privileged, protected = report.findings.fairness.flips
     assert (
@@ -102,7 +102,7 @@ def test_the_direction_of_a_ratio_is_printed(favourable, ratio, counts):
     report = audit(table, **GROUPS, label="y", favourable=favourable)
     text = " ".join(report.to_text().split())
     assert f"'{favourable}' goes to {counts} in 'A'" in text
-    assert f"the first rate over the second is {ratio}" in text
+    assert f"The first rate divided by the second is {ratio}" in text
     assert "small group" in kinds(report)
     assert "<table" in report.to_html()
 

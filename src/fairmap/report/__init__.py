@@ -1,1 +1,1 @@
-"""One result, as terminal text, JSON or a page."""
+"""Render a result as terminal text, as JSON or as an HTML page."""

@@ -1,4 +1,7 @@
-"""The three questions that a reader asks first, each answered in a few plain words and a sentence or two."""
+"""The three questions at the top of a report, each with a short answer and a few sentences of detail.
+
+Each question has a generator that yields the short answer first, and then the pieces of the detail.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +16,8 @@ from fairmap.report.numbers import amount, number, percent, with_interval
 from fairmap.report.record import ReportContent
 from fairmap.report.verdict import SLIGHT, is_inconclusive
 
-_ALIKE_KS = 0.05  # between two groups' predictions
+# The groups' predictions are called alike if no two groups are further apart than this Kolmogorov-Smirnov distance.
+_ALIKE_KS = 0.05
 
 
 @dataclass(frozen=True)
@@ -24,17 +28,29 @@ class Answer:
 
 
 def answers(record: ReportContent) -> list[Answer]:
-    parts = {"Can the group be told?": _group, "Are decisions fair?": _decisions, "What did it cost?": _cost}
-    found = {question: list(part(record)) for question, part in parts.items()}
-    return [Answer(question, short, " ".join(detail)) for question, (short, *detail) in found.items()]
+    """Return the answers on protection, on the fairness of decisions and on cost, in that order."""
+    questions = {
+        "Can the group be inferred?": _group,
+        "Are decisions fair?": _decisions,
+        "What did the repair cost?": _cost,
+    }
+    answered = []
+    for question, answer in questions.items():
+        short, *detail = answer(record)
+        answered.append(Answer(question, short, " ".join(detail)))
+    return answered
 
 
 def _group(record: ReportContent) -> Iterator[str]:
+    """Answer whether the group can be inferred: from the proof if there is one, or else from the best attacker."""
     protection = record.findings.protection
     file, mapped = protection.whole_file, protection.after
     if (gap := proved_gap(record)) is not None:
         yield "No, by proof"
-        yield f"No model that is given a row tells two groups apart more than {percent((1 + gap) / 2)} of the time."
+        yield (
+            "Given one row, no model can choose correctly between two groups more than "
+            f"{percent((1 + gap) / 2)} of the time."
+        )
         return
     if file.leak > MOST_LEAK or file.identified > MOST_IDENTIFIED:
         yield (
@@ -43,28 +59,36 @@ def _group(record: ReportContent) -> Iterator[str]:
             else "Yes, from the whole file"
         )
     elif file.leak > SLIGHT:
-        yield "Faintly"
+        yield "Only slightly"
     else:
         yield ("Too few rows to say" if is_inconclusive(file) else "Not by these attackers")
     yield (
-        f"The best attacker guesses {listed(record.context.sensitive)} right {percent(1 - file.ber.value)} of the "
-        f"time from the whole file, where chance is {percent(1 - file.chance)}."
+        f"From the whole file, the best attacker guesses {listed(record.context.sensitive)} correctly "
+        f"{percent(1 - file.ber.value)} of the time. Random guessing scores {percent(1 - file.chance)}."
     )
     if mapped:
         yield (
-            f"From the mapped columns it is {percent(1 - mapped.ber.value)}, and from the original ones it was "
-            f"{percent(1 - protection.before.ber.value)}."
+            f"The best attacker scores {percent(1 - mapped.ber.value)} on the mapped columns, and "
+            f"{percent(1 - protection.before.ber.value)} on the original columns."
         )
 
 
 def _decisions(record: ReportContent) -> Iterator[str]:
+    """Answer whether decisions are fair: by the four-fifths rule, or for a numeric label by the groups' predictions."""
     findings, figures = record.findings, record.findings.headline
-    if (found := findings.amounts) and not findings.own_decisions:
-        yield "The groups' predictions " + ("are alike" if found.written.ks <= _ALIKE_KS else "differ")
-        yield f"A model's mean prediction of {quoted(record.context.label)} differs by {amount(found.written.mean_gap)}"
-        yield f"between groups, and their distributions by {number(found.written.ks)} (0 is alike, 1 is apart)."
-        if found.after:
-            yield f"Before mapping those were {amount(found.before.mean_gap)} and {number(found.before.ks)}."
+    amounts = findings.amounts
+    if amounts and not findings.own_decisions:
+        yield "The groups' predictions " + ("are alike" if amounts.written.ks <= _ALIKE_KS else "differ")
+        yield (
+            f"A model's mean prediction of {quoted(record.context.label)} differs between groups by up to "
+            f"{amount(amounts.written.mean_gap)}. The Kolmogorov-Smirnov distance between the groups' predictions "
+            f"is up to {number(amounts.written.ks)}, where 0 means identical and 1 means no overlap."
+        )
+        if amounts.after:
+            yield (
+                f"Before mapping, the difference was {amount(amounts.before.mean_gap)} and the distance was "
+                f"{number(amounts.before.ks)}."
+            )
         return
     if not (versions := decision_tables(findings)):
         yield "Not measured"
@@ -75,69 +99,91 @@ def _decisions(record: ReportContent) -> Iterator[str]:
         if unrated := [name for table in versions[-1] for name in table.unrated]:
             yield f"Nobody in {listed(unrated, 4)} has a decision."
         elif all(len(table.categories) < 2 for table in versions[-1]):
-            yield "Only one group has decisions."
+            yield "Only one group has decisions, so there is nothing to compare."
         else:
             yield "The model gives nobody the favourable decision. Set its cut-off with --approve."
         return
     yield f"They {against_four_fifths(ratio, versions[-1])}"
+    worst_table, category = worst
     approved = findings.own_decisions[-1].approved if findings.own_decisions else record.context.approved
+    cut_off = f" (with {approved:.0%} of people approved)" if approved else ""
     yield (
-        f"By {worst[0].subject}{f', with {approved:.0%} approved' if approved else ''}, {quoted(worst[1].category)} "
-        f"gets the favourable decision {number(ratio, 2)} times as often as {quoted(worst[0].highest)}."
+        f"In the decisions by {worst_table.subject}{cut_off}, {quoted(category.category)} gets the "
+        f"favourable decision {number(ratio, 2)} times as often as {quoted(worst_table.highest)}."
     )
     if len(versions) > 1:
-        yield f"Before mapping the worst ratio was {number(figures['impact_ratio_before'], 2)}."
+        yield f"Before mapping, the worst ratio was {number(figures['impact_ratio_before'], 2)}."
     if not approved:
-        yield "The ratio depends on the cut-off: give yours with --approve."
+        yield "The ratio depends on the cut-off. Pass the share of people that you approve with --approve."
 
 
 def _cost(record: ReportContent) -> Iterator[str]:
+    """Answer what the repair cost, in changed values and in a model's quality.
+
+    If that cost was not measured, describe the best alternative model that passes the four-fifths rule instead.
+    """
     findings, figures = record.findings, record.findings.headline
     if not findings.cost:
         yield "Not measured" if findings.protection.after else "Nothing was repaired"
         fair = [
-            a for a in findings.alternatives or [] if a.impact_ratio and a.impact_ratio.value >= FOUR_FIFTHS
+            alternative
+            for alternative in findings.alternatives or []
+            if alternative.impact_ratio and alternative.impact_ratio.value >= FOUR_FIFTHS
         ]
         if fair:
-            yield from _best_alternative(max(fair, key=lambda each: each.auc), findings.alternatives or [])
+            yield from _best_alternative(
+                max(fair, key=lambda alternative: alternative.auc), findings.alternatives or []
+            )
             return
         if figures["score_auc"] is not None:
             yield f"Your score's AUC is {number(figures['score_auc'])}."
         if findings.alternatives:
-            yield "No alternative that was tried is within four fifths."
+            yield "None of the alternative models that were tried passes the four-fifths rule."
         elif not findings.protection.after:
-            yield "Give a mapped table as well, to see what it gained and cost."
+            yield "Pass a mapped table as well, to see what its repair gained and cost."
         return
-    changed = f"{percent(findings.cost.all.cells_changed)} of the cells changed"
+    changed = f"{percent(findings.cost.all.cells_changed)} of the values changed"
     measures = {
         "score_auc": "Your score's AUC",
         "auc": "A retrained model's AUC",
         "r2": "A retrained model's R²",
     }
-    if len(findings.own_decisions) < 2:
+    if (
+        len(findings.own_decisions) < 2
+    ):  # the mapped table has no new scores to compare with the original ones
         del measures["score_auc"]
-    for name, words in measures.items():
+    for name, description in measures.items():
         if (before := figures[f"{name}_before"]) is not None and (after := figures[name]) is not None:
             yield f"{'R²' if name == 'r2' else 'AUC'} {after - before:+.3f}, and {changed}"
-            yield f"{words} goes from {number(before)} to {number(after)}."
+            yield f"{description} goes from {number(before)} to {number(after)}."
             break
     else:
         yield changed
-    yield f"{percent(findings.cost.protected.cells_changed)} of the protected rows' cells changed."
+    yield f"{percent(findings.cost.protected.cells_changed)} of the values in protected rows changed."
     if figures["accuracy"] is not None and len(findings.own_decisions) != 1:
         yield (
-            f"Accuracy goes from {percent(figures['accuracy_before'])} to {percent(figures['accuracy'])}; "
-            f"always giving the commonest answer scores {percent(figures['accuracy_commonest'])}."
+            f"Accuracy goes from {percent(figures['accuracy_before'])} to {percent(figures['accuracy'])}. "
+            f"Always predicting the most common label scores {percent(figures['accuracy_commonest'])}."
         )
 
 
 def _best_alternative(best: Alternative, alternatives: Sequence[Alternative]) -> Iterator[str]:
-    """All the figures come from the same held-out rows."""
+    """Compare the best fair alternative with the user's score. Both AUCs come from the same held-out rows."""
     if best.kind == "own":
-        yield f"No alternative within four fifths beats your score's AUC of {number(best.auc)}, on a third of the rows."
+        yield (
+            "On a held-out third of the rows, no alternative that passes the four-fifths rule beats your "
+            f"score's AUC of {number(best.auc)}."
+        )
         return
-    yield f"On a third of the rows, the best model within four fifths has an AUC of {number(best.auc)}: {best.name}."
-    if own := next((alternative for alternative in alternatives if alternative.kind == "own"), None):
-        yield f"Your score has {number(own.auc)} on the same rows, a difference of {with_interval(best.auc_gain)}."
+    yield (
+        "On a held-out third of the rows, the best model that passes the four-fifths rule has an AUC of "
+        f"{number(best.auc)}: {best.name}."
+    )
+    user_score = next((alternative for alternative in alternatives if alternative.kind == "own"), None)
+    if user_score:
+        yield (
+            f"Your score has {number(user_score.auc)} on the same rows, a difference of "
+            f"{with_interval(best.auc_gain)}."
+        )
     if best.needs_group is not None:
         yield f"That model {'needs' if best.needs_group else 'does not need'} each person's group in order to decide."

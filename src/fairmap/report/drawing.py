@@ -1,4 +1,4 @@
-"""Matplotlib figures as inline SVG, in one style, with no global state left behind."""
+"""Render Matplotlib figures as inline SVG in the report's style, without changing Matplotlib's global settings."""
 
 import io
 import warnings
@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from fairmap.messages import printable
 
 INK, BEFORE, AFTER, ACCENT = "#1f2933", "#9aa5b1", "#0b6aa2", "#d55e00"
-# Okabe and Ito's colours, which stay apart for colour-blind readers, then four more.
+# The list starts with six of Okabe and Ito's colours, which colour-blind readers can distinguish.
 _COLOURS = [
     "#0072b2",
     "#d55e00",
@@ -49,17 +49,23 @@ def colour(group: int) -> str:
 
 
 def short(text: str, longest: int = 22) -> str:
+    """Return the text with control characters escaped, and with its middle cut out if it is over `longest` long."""
     text = printable(text)
     return text if len(text) <= longest else text[: longest - 8] + "…" + text[-7:]
 
 
 def drawn(name: str, draw: Callable[[Figure], None], height: float = 2.6, width: float = 5.2) -> Markup:
+    """Call `draw` on a new figure, and return the figure as an <svg> element. `height` and `width` are in inches.
+
+    `name` salts the ids inside the SVG, so each figure on a page needs a different one.
+    """
     buffer = io.StringIO()
     with mpl.rc_context(_STYLE | {"svg.hashsalt": name}), warnings.catch_warnings():
-        # The browser draws the text, so it does not matter that Matplotlib's font lacks a script.
+        # The browser renders the text, so it does not matter if Matplotlib's font lacks some of its characters.
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         figure = Figure((width, height), layout="constrained")
         draw(figure)
         figure.savefig(buffer, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     svg = buffer.getvalue()
-    return Markup(svg[svg.index("<svg") :])  # Matplotlib has escaped the text in it
+    # The markup is safe to embed, because Matplotlib has escaped the user's text inside it.
+    return Markup(svg[svg.index("<svg") :])

@@ -1,4 +1,4 @@
-"""What a reader must not miss, and which of that stops a table from being published."""
+"""The warnings at the top of a report, and which of them stop a table from being published."""
 
 from dataclasses import dataclass, replace
 
@@ -9,134 +9,170 @@ from fairmap.report.gates import is_on_protection, unmet
 from fairmap.report.numbers import number, of, percent
 from fairmap.report.record import ReportContent
 
-_COLLAPSE = 0.5  # of the original diversity
+# The mapped table has collapsed if its protected rows keep less than this share of the original diversity.
+_COLLAPSE = 0.5
+# The two tables seem unrelated if the mean change is over this share of the change between randomly paired rows.
+_UNRELATED = 0.9
 
 
 @dataclass(frozen=True)
 class Flag:
+    """One warning. docs/report.md lists the values of `kind`."""
+
     kind: str
     text: str
 
 
 def objections(record: ReportContent) -> list[Flag]:
-    """What `run` publishes is judged by its gate alone. An audit objects to a repair that made things worse,
-    unless a requirement on protection says what is enough."""
-    is_settled = record.context.published or any(map(is_on_protection, record.context.requirements))
+    """Return the flags that are reasons not to publish the mapped table.
+
+    An unmet requirement, a failed gate and a refuted proof always count. The flag "worse" counts only if nothing
+    else says how much protection is enough, which either the gate of `run` or a requirement on protection would do.
+    """
+    has_other_criterion = record.context.published or any(map(is_on_protection, record.context.requirements))
     return [
         flag
         for flag in flags(record)
-        if flag.kind in ("requirement", "leak", "refuted") or (flag.kind == "worse" and not is_settled)
+        if flag.kind in ("requirement", "leak", "refuted")
+        or (flag.kind == "worse" and not has_other_criterion)
     ]
 
 
 def proved_gap(record: ReportContent) -> float | None:
-    """The certified bound, where it covers the whole table and is tight enough to call the group hidden."""
+    """Return the certified bound on any model's parity gap, if it justifies calling the group hidden, or else None.
+
+    The bound must cover the whole table. A gap of g lets an attacker's balanced error be g / 2 below chance, so g
+    must also be at most 2 * `MOST_LEAK`.
+    """
     gap = record.findings.headline["certified_gap"]
     covers_the_table = record.context.published or not record.findings.protection.carried
     return gap if covers_the_table and gap is not None and gap <= 2 * MOST_LEAK else None
 
 
 def _exposed(exposure: Exposure, rows: str) -> str:
-    found = []
+    """Describe each limit of the gate that `exposure` exceeds. `rows` names what was attacked, such as "the file"."""
+    sentences = []
     if exposure.leak > MOST_LEAK:
-        found.append(
+        sentences.append(
             f"An attacker's balanced error on {rows} is {number(exposure.attack.ber.value)}, and must be within "
             f"{MOST_LEAK:g} of {number(exposure.allowed_ber)}."
         )
     if exposure.identified > MOST_IDENTIFIED:
-        found.append(
-            f"An attacker names {percent(exposure.identified)} of a protected group with confidence, and the limit "
-            f"is {MOST_IDENTIFIED:.0%}."
+        sentences.append(
+            f"An attacker picks out {percent(exposure.identified)} of a protected group with 95% precision, and the "
+            f"limit is {MOST_IDENTIFIED:.0%}."
         )
     if rule := exposure.broken_rule:
-        found.append(
+        sentences.append(
             f"{percent(rule.share)} of the protected rows, and only {percent(rule.real_share)} of real rows, break "
             f"the rule that {rule.rule}."
         )
-    return " ".join(found)
+    return " ".join(sentences)
 
 
 def flags(record: ReportContent) -> list[Flag]:
-    findings, found = record.findings, []
+    """Return every flag that the findings raise, starting with unmet requirements and leaks."""
+    findings = record.findings
     protection, cost, fairness = findings.protection, findings.cost, findings.fairness
-    found += [
+    raised = [
         Flag("requirement", f"Not met: {failure}.")
         for failure in unmet(findings, record.context.requirements)
     ]
     if findings.exposure and findings.exposure.is_excessive:
-        found.append(Flag("leak", _exposed(findings.exposure, "the file")))
+        raised.append(Flag("leak", _exposed(findings.exposure, "the file")))
     elif (
         record.context.held_out
         and findings.exposure
         and protection.after
         and findings.exposure.is_overruled_by(protection.after)
     ):
-        found.append(
+        raised.append(
             Flag("leak", _exposed(replace(findings.exposure, attack=protection.after), "held-out rows"))
         )
     if findings.certificate and findings.certificate.is_refuted:
-        found.append(Flag("refuted", findings.certificate.statement))
+        raised.append(Flag("refuted", findings.certificate.statement))
     if protection.gain and (protection.gain.high or 0) < 0:
-        found.append(
-            Flag("worse", "The mapped columns leak more than the original ones: the map marks its rows.")
+        raised.append(
+            Flag(
+                "worse",
+                "The mapped columns reveal the group more than the original columns do: the repair leaves traces "
+                "that an attacker can recognise.",
+            )
         )
     if protection.collapsed or (
         cost and cost.diversity_ratio is not None and cost.diversity_ratio < _COLLAPSE
     ):
-        found.append(
-            Flag("collapse", "Collapse: the mapped rows are nearly all alike, so they hide everything.")
-        )
-    elif cost and cost.all.moved.value > 0.9 * cost.moved_if_shuffled > 0:
-        found.append(
+        raised.append(
             Flag(
-                "unrelated",
-                "Mapped rows are no closer to their originals than to others. If they were shuffled, pair "
-                "them with --id.",
+                "collapse",
+                "The mapped rows have collapsed: they are nearly all alike, so the table's information is lost "
+                "along with the group.",
             )
         )
-    if record.context.requirements and {"collapse", "unrelated"} & {flag.kind for flag in found}:
-        found.append(Flag("requirement", "Not met: a table that has lost its content meets no requirement."))
+    elif cost and cost.all.moved.value > _UNRELATED * cost.moved_if_shuffled > 0:
+        raised.append(
+            Flag(
+                "unrelated",
+                "The mapped rows are no closer to their originals than to random rows. If the rows were "
+                "shuffled, name a column that pairs them with --id.",
+            )
+        )
+    if record.context.requirements and {"collapse", "unrelated"} & {flag.kind for flag in raised}:
+        raised.append(
+            Flag(
+                "requirement",
+                "Not met: a mapped table that has collapsed, or is unrelated to the original, meets no requirement.",
+            )
+        )
     if fairness and any(
-        r.all_alike for r in (fairness.baseline, *(case.rates for case in fairness.use_cases))
+        rates.all_alike for rates in (fairness.baseline, *(case.rates for case in fairness.use_cases))
     ):
-        found.append(
+        raised.append(
             Flag(
                 "uniform",
-                "Collapse: a model gives everyone the same decision, so its gap of 0 means nothing.",
+                "A model gives everyone the same decision, so its parity gap of 0 is no evidence of fairness.",
             )
         )
     if (protection.after or protection.before).above_chance and proved_gap(record) is None:
         twins = of(protection.twins, sum(findings.rows))
         cause = f"{twins} rows have an exact twin in another group"
-        if protection.twins < sum(findings.rows) / 100:
+        if protection.twins < sum(findings.rows) / 100:  # too few exact twins to be the cause
             cause = "rows have near twins in another group, as when a map is audited on its own training rows"
-        found.append(
+        raised.append(
             Flag(
-                "above chance", f"An attacker is wrong more often than chance, which leaks as much: {cause}."
+                "above chance",
+                "An attacker is wrong more often than chance. That leaks as much as being right, because its "
+                f"guesses can be reversed. The likely cause is that {cause}.",
             )
         )
-    if small := [
+    small = [
         name for name, rows in zip(findings.groups, findings.rows, strict=True) if rows < FEWEST_JUDGED_ROWS
-    ]:
-        found.append(
+    ]
+    if small:
+        raised.append(
             Flag(
                 "small group",
-                f"Too small to judge, with under {FEWEST_JUDGED_ROWS} audited rows: {listed(small)}.",
+                f"These groups have under {FEWEST_JUDGED_ROWS} audited rows, which is too few for reliable "
+                f"figures: {listed(small)}.",
             )
         )
     if findings.shifts:
-        first, names = findings.shifts[0], listed(dict.fromkeys(shift.column for shift in findings.shifts), 6)
-        found.append(
+        largest = findings.shifts[0]
+        names = listed(dict.fromkeys(shift.column for shift in findings.shifts), 6)
+        raised.append(
             Flag(
                 "shift",
-                f"The table has shifted since the map was fitted, in {names}. Most of all, the {first.what} of "
-                f"{quoted(first.column)} in {quoted(first.group)} went from {first.before} to {first.after}. Check "
-                "the units, or fit again.",
+                f"The distribution of {names} has shifted since the map was fitted. The largest shift is in "
+                f"{quoted(largest.column)} for the group {quoted(largest.group)}, where the {largest.what} went from "
+                f"{largest.before} to {largest.after}. Check the column's units, or fit the map again.",
             )
         )
     if fairness and fairness.near_copies_of_label:
         names = listed(fairness.near_copies_of_label)
-        found.append(
-            Flag("label copy", f"Near-copies of the label, which flatter a model's accuracy: {names}.")
+        raised.append(
+            Flag(
+                "label copy",
+                f"These columns nearly repeat the label, which inflates a model's accuracy: {names}.",
+            )
         )
-    return found
+    return raised

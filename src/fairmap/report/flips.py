@@ -1,4 +1,4 @@
-"""FlipTest's result."""
+"""The report of a FlipTest."""
 
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -10,46 +10,56 @@ from fairmap.report.result import Result
 from fairmap.report.tables import Grid
 from fairmap.report.terminal import as_plain_text
 
-_SHOWN = 8
-_TITLE = "Decisions that turn when a row is mapped"
+_SHOWN_COLUMNS = 8  # listed for each flipset; the JSON report has them all
+_TITLE = "Decisions that flip when a row is mapped"
 
 
 @dataclass(frozen=True, repr=False)
 class FlipReport(Result):
+    """The result of `fliptest`: the name of the privileged group, and the two flipsets of each protected group."""
+
     privileged: str
     groups: list[GroupFlips]
 
     def _parts(self) -> list[str | Grid]:
+        """Return the introduction, a table of the flipsets' sizes, and a table of changed columns for each flipset."""
         parts: list[str | Grid] = [
-            f"Each row is compared with its counterpart in {quoted(self.privileged)}. A row is "
-            "disadvantaged if "
-            "only its counterpart gets the favourable decision, and advantaged if only the row does. Flips "
-            "show that the model treats the groups differently, and through which columns; they prove no "
-            "cause.",
+            f"Each row is compared with its mapped counterpart in the group {quoted(self.privileged)}. A row is "
+            "disadvantaged if only its counterpart gets the favourable decision, and advantaged if only the "
+            "row itself does. Flips show that the model treats the groups differently, and which columns are "
+            "involved. They do not prove a cause.",
             Grid(
-                "Flipsets",
+                "Flipsets: the rows whose decision flips",
                 ["Group", "Disadvantaged", "Advantaged"],
                 [
-                    [_name(g), *(of(len(s.rows), g.rows) for s in (g.disadvantaged, g.advantaged))]
-                    for g in self.groups
+                    [
+                        _name(group),
+                        of(len(group.disadvantaged.rows), group.rows),
+                        of(len(group.advantaged.rows), group.rows),
+                    ]
+                    for group in self.groups
                 ],
-                note=f"Columns are ranked for each set of at least {FEWEST_RANKED_ROWS} rows.",
+                note=f"The changed columns are listed for each flipset of at least {FEWEST_RANKED_ROWS} rows. Mean "
+                "sign is the share of its rows in which a column rises, minus the share in which it falls.",
             ),
         ]
+        header = ["Column", "Mean change", "In standard deviations", "Mean sign", "Rank by sign"]
         for group in self.groups:
-            for kind, found in (("disadvantaged", group.disadvantaged), ("advantaged", group.advantaged)):
+            for kind, flipset in (("disadvantaged", group.disadvantaged), ("advantaged", group.advantaged)):
                 rows = [
                     [
-                        s.column if s.category is None else f"{s.column} = {s.category}",
-                        amount(s.mean_change, signed=True),
-                        f"{s.mean_change_in_sd:+.2f}",
-                        f"{s.mean_sign:+.2f}",
-                        str(found.by_sign.index(s) + 1),
+                        shift.column if shift.category is None else f"{shift.column} = {shift.category}",
+                        amount(shift.mean_change, signed=True),
+                        f"{shift.mean_change_in_sd:+.2f}",
+                        f"{shift.mean_sign:+.2f}",
+                        str(flipset.by_sign.index(shift) + 1),
                     ]
-                    for s in found.by_change[:_SHOWN]
+                    for shift in flipset.by_change[:_SHOWN_COLUMNS]
                 ]
-                header = ["Column", "Mean change", "In standard deviations", "Mean sign", "Rank by sign"]
-                parts += [Grid(f"{_name(group)}, {kind}: from row to counterpart", header, rows)] * bool(rows)
+                if rows:
+                    parts.append(
+                        Grid(f"{_name(group)}, {kind}: change from row to counterpart", header, rows)
+                    )
         return parts
 
     def to_text(self) -> str:

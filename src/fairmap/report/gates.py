@@ -1,4 +1,4 @@
-"""Requirements on the headline figures, such as ``ber>=0.45``."""
+"""Parse and check the user's requirements on the headline figures, such as ``ber>=0.45``."""
 
 import operator
 import re
@@ -9,31 +9,34 @@ from fairmap.auditing.metrics.estimates import without_rounding_error
 from fairmap.auditing.registry import METRICS
 from fairmap.messages import FairmapError, listed, quoted
 
-_SIGNS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+_COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _REQUIREMENT = re.compile(r"\s*(\w+)\s*(>=|<=|>|<)\s*(-?(?:\d+[.,]?\d*|[.,]\d+))\s*")
 
 
 def parse_requirement(text: str) -> tuple[str, str, float]:
-    found = _REQUIREMENT.fullmatch(text)
-    if not found or found[1] not in METRICS:
+    """Split a requirement such as "ber>=0.45" into the figure's name, the comparison and the bound."""
+    match = _REQUIREMENT.fullmatch(text)
+    if not match or match[1] not in METRICS:
         raise FairmapError(
-            f"`require` {quoted(text)} is not a figure, a sign and a number, as 'ber>=0.45' is. "
-            f"In a shell, put it in quotes. The figures are {listed(METRICS)}."
+            f"`require` takes a figure's name, a comparison and a number, as in 'ber>=0.45', not {quoted(text)}. "
+            f"In a shell, put the requirement in quotes. The figures are {listed(METRICS)}."
         )
-    return found[1], found[2], float(found[3].replace(",", "."))
+    return match[1], match[2], float(match[3].replace(",", "."))
 
 
 def is_on_protection(requirement: str) -> bool:
+    """Whether the requirement is about how well the group is hidden. Such a requirement replaces the gate of `run`."""
     return METRICS[parse_requirement(requirement)[0]].judges_protection
 
 
 def unmet(findings: Findings, requirements: Sequence[str]) -> list[str]:
-    """An undefined figure meets no requirement."""
-    figures, failures = findings.headline, []
-    for name, sign, bound in map(parse_requirement, requirements):
+    """Describe each requirement that the findings do not meet. An undefined figure meets no requirement."""
+    figures = findings.headline
+    failures = []
+    for name, comparison, bound in map(parse_requirement, requirements):
         value = figures[name]
-        if value is None or not _SIGNS[sign](without_rounding_error(value), bound):
-            # Rounded, a near miss would seem to meet the bound.
+        if value is None or not _COMPARISONS[comparison](without_rounding_error(value), bound):
+            # A near miss is shown with all its digits, because after rounding it would seem to meet the bound.
             shown = "undefined" if value is None else value if round(value, 4) == bound else f"{value:.4f}"
-            failures.append(f"{name} is {shown}, and must be {sign} {bound:g}")
+            failures.append(f"{name} is {shown}, and must be {comparison} {bound:g}")
     return failures

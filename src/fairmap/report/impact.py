@@ -1,4 +1,4 @@
-"""The audit of decisions as tables of text, and as CSV."""
+"""Tables about the fairness of decisions: adverse impact (also as CSV), alternatives, numeric labels and shifts."""
 
 import csv
 import io
@@ -13,69 +13,97 @@ from fairmap.messages import listed
 from fairmap.report.numbers import amount, number, percent, with_interval
 from fairmap.report.tables import Grid
 
+# The four-fifths rule: a favourable rate under this share of the highest category's rate indicates adverse impact.
 FOUR_FIFTHS = 0.8
 NEEDS_GROUP = {True: "yes", False: "no", None: "not known"}
-_SURE_P = 0.01  # for a small category to be mentioned, of which there may be many
-_MOST_SHIFTS = 20  # the JSON has them all
+# A small category's failure is mentioned only under this p-value. It is strict, because there may be many of them.
+_SMALL_CATEGORY_P = 0.01
+_MOST_SHIFTS = 20  # rows in the table of shifts; the JSON report has them all
 
 
 def decision_tables(findings: Findings) -> list[list[ImpactTable]]:
-    """Of the decisions before mapping, and after it if they differ."""
+    """Return the adverse-impact tables of the decisions, leaving out those of the label.
+
+    The first list is for the decisions before mapping. A second list follows if there are decisions after mapping.
+    """
     tables = (table for table in findings.adverse_impact if not table.of_label)
-    return [list(own) for _, own in groupby(tables, lambda table: table.subject)]
+    return [list(subject_tables) for _, subject_tables in groupby(tables, lambda table: table.subject)]
 
 
 def against_four_fifths(ratio: Estimate, tables: Sequence[ImpactTable]) -> str:
-    """`ratio` is the worst of these tables, in which small categories do not count."""
-    is_unsure = ratio.low is not None and ratio.low < FOUR_FIFTHS < (ratio.high or 1)
+    """Say whether decisions pass the four-fifths rule, as the end of a sentence such as "Your decisions ...".
+
+    `ratio` is the worst impact ratio in `tables`. It normally ignores small categories, so a small category that
+    clearly fails is mentioned as an exception.
+    """
+    interval_spans_limit = ratio.low is not None and ratio.low < FOUR_FIFTHS < (ratio.high or 1)
+    caveat = ", but within the margin of error" if interval_spans_limit else ""
     if ratio.value < FOUR_FIFTHS:
-        return "fail the four-fifths rule" + ", but not surely" * is_unsure
-    small = (each for table in tables for each in table.categories if each.small)
-    if any(each.ratio and each.ratio.value < FOUR_FIFTHS and (each.p_value or 0) < _SURE_P for each in small):
+        return "fail the four-fifths rule" + caveat
+    small = (category for table in tables for category in table.categories if category.small)
+    if any(
+        category.ratio and category.ratio.value < FOUR_FIFTHS and (category.p_value or 0) < _SMALL_CATEGORY_P
+        for category in small
+    ):
         return "pass the four-fifths rule, except for a small category"
-    return "pass the four-fifths rule" + ", but not surely" * is_unsure
+    return "pass the four-fifths rule" + caveat
 
 
 def impact_grid(table: ImpactTable) -> Grid:
+    """Lay out one adverse-impact table, with a row for each category and only the columns that apply to it."""
     has_scores = table.categories[0].mean_score is not None
-    is_weighted = any(each.weighted_count != each.count for each in table.categories)
-    header = [" & ".join(table.columns), "Rows", *["Weighted"] * is_weighted, "Rate", "Impact ratio"]
-    # Where the chosen group fares best, the impact ratio already compares with it.
-    has_reference = table.privileged != table.highest and any(c.ratio_to_privileged for c in table.categories)
-    header += [
-        *[f"Against {table.privileged}"] * has_reference,
-        "p-value",
-        "Shortfall",
-        *["Score gap", "Lowest ratio"] * has_scores,
-    ]
-    rows = [
-        [
-            each.category + " (small)" * each.small,
-            f"{each.count:,}",
-            *[f"{each.weighted_count:,.0f}"] * is_weighted,
-            percent(each.rate),
-            "the highest" if each.category == table.highest else with_interval(each.ratio, 2),
-            *[
-                "the reference"
-                if each.category == table.privileged
-                else with_interval(each.ratio_to_privileged, 2)
-            ]
-            * has_reference,
-            "" if each.p_value is None else "<0.0001" if each.p_value < 1e-4 else f"{each.p_value:.4f}",
-            f"{each.shortfall:,.0f}",
-            *[number(each.standardised_difference, 2), number(_lowest_ratio(each), 2)] * has_scores,
-        ]
-        for each in table.categories
-    ]
-    note = f"Unknown, since {' or '.join(table.columns)} is blank: {table.unknown:,} rows."
-    note += f" Others with no value: {table.undecided:,}." * bool(table.undecided)
-    note += f" Nobody in {listed(table.unrated)} has one." * bool(table.unrated)
-    note += (
-        " The score gap is in standard deviations, and the lowest ratio is over all cut-offs." * has_scores
+    is_weighted = any(category.weighted_count != category.count for category in table.categories)
+    # If the privileged group has the highest rate, the impact ratio is already the comparison with that group.
+    has_reference = table.privileged != table.highest and any(
+        category.ratio_to_privileged for category in table.categories
     )
-    if any(each.small for each in table.categories):
-        note += f" A small category has under {SMALL_SHARE:.0%} of the people."
-    return Grid(f"Adverse impact of {table.subject}", header, rows, note=note)
+
+    header = [" & ".join(table.columns), "Rows"]
+    if is_weighted:
+        header.append("Weighted rows")
+    header += ["Rate", "Impact ratio"]
+    if has_reference:
+        header.append(f"Against {table.privileged}")
+    header += ["p-value", "Shortfall"]
+    if has_scores:
+        header += ["Score gap", "Lowest ratio"]
+
+    rows = []
+    for category in table.categories:
+        name = category.category
+        row = [f"{name} (small)" if category.small else name, f"{category.count:,}"]
+        if is_weighted:
+            row.append(f"{category.weighted_count:,.0f}")
+        row.append(percent(category.rate))
+        row.append("the highest" if name == table.highest else with_interval(category.ratio, 2))
+        if has_reference:
+            is_reference = name == table.privileged
+            row.append("the reference" if is_reference else with_interval(category.ratio_to_privileged, 2))
+        row += [_p_value(category.p_value), f"{category.shortfall:,.0f}"]
+        if has_scores:
+            row += [number(category.standardised_difference, 2), number(_lowest_ratio(category), 2)]
+        rows.append(row)
+
+    notes = [f"Rows left out because {' or '.join(table.columns)} is blank: {table.unknown:,}."]
+    outcome = "label" if table.of_label else "decision"
+    if table.undecided:
+        notes.append(f"Other rows left out because they have no {outcome}: {table.undecided:,}.")
+    if table.unrated:
+        notes.append(f"Nobody in {listed(table.unrated)} has a {outcome}.")
+    if has_scores:
+        notes.append(
+            "The score gap is the mean score minus that of the category with the highest rate, in standard "
+            "deviations. The lowest ratio is the worst impact ratio at any cut-off from 5% to 95% approved."
+        )
+    if any(category.small for category in table.categories):
+        notes.append(f"A category is marked small if it has under {SMALL_SHARE:.0%} of the people.")
+    return Grid(f"Adverse impact of {table.subject}", header, rows, note=" ".join(notes))
+
+
+def _p_value(p_value: float | None) -> str:
+    if p_value is None:
+        return ""
+    return "<0.0001" if p_value < 1e-4 else f"{p_value:.4f}"
 
 
 def _lowest_ratio(category: CategoryImpact) -> float | None:
@@ -83,68 +111,73 @@ def _lowest_ratio(category: CategoryImpact) -> float | None:
 
 
 def impact_csv(tables: Sequence[ImpactTable]) -> str:
+    """Return the adverse-impact tables as one CSV text, with a row for each category of each table."""
     rows = [
         {
             "subject": _as_text(table.subject.replace("'", "")),
             "sensitive": _as_text(" & ".join(table.columns)),
-            "category": _as_text(each.category),
-            "count": each.count,
-            "weighted_count": each.weighted_count,
-            "favoured": each.favoured,
-            "rate": each.rate,
+            "category": _as_text(category.category),
+            "count": category.count,
+            "weighted_count": category.weighted_count,
+            "favoured": category.favoured,
+            "rate": category.rate,
             "highest": _as_text(table.highest),
-            "impact_ratio": each.ratio and each.ratio.value,
-            "ratio_low": each.ratio and each.ratio.low,
-            "ratio_high": each.ratio and each.ratio.high,
-            "p_value": each.p_value,
-            "shortfall": each.shortfall,
-            "small": each.small,
+            "impact_ratio": category.ratio and category.ratio.value,
+            "ratio_low": category.ratio and category.ratio.low,
+            "ratio_high": category.ratio and category.ratio.high,
+            "p_value": category.p_value,
+            "shortfall": category.shortfall,
+            "small": category.small,
             "unknown": table.unknown,
             "undecided": table.undecided,
-            "mean_score": each.mean_score,
-            "standardised_difference": each.standardised_difference,
-            "lowest_ratio": _lowest_ratio(each),
-            "ratio_to_privileged": each.ratio_to_privileged and each.ratio_to_privileged.value,
+            "mean_score": category.mean_score,
+            "standardised_difference": category.standardised_difference,
+            "lowest_ratio": _lowest_ratio(category),
+            "ratio_to_privileged": category.ratio_to_privileged and category.ratio_to_privileged.value,
         }
         for table in tables
-        for each in table.categories
+        for category in table.categories
     ]
-    writer = csv.DictWriter(text := io.StringIO(), list(rows[0]), lineterminator="\n")
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
     writer.writeheader()
     writer.writerows(rows)
     return text.getvalue()
 
 
 def _as_text(cell: str) -> str:
-    """A spreadsheet would run it as a formula."""
-    return "'" * cell.startswith(("=", "+", "-", "@", "\t", "\r")) + cell
+    """Put an apostrophe before text that a spreadsheet would otherwise run as a formula."""
+    return "'" + cell if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 
 
 def alternatives(findings: Findings) -> Iterator[Grid]:
+    """Yield the table of less discriminatory alternatives, if any were measured. Its numbers label the chart."""
     if findings.alternatives:
         yield Grid(
-            "Alternatives",
+            "Alternative models",
             ["Model", "Needs the group to decide", "AUC", "Worst impact ratio"],
             [
                 [
-                    f"{k}. {each.name}",
-                    NEEDS_GROUP[each.needs_group],
-                    number(each.auc),
-                    with_interval(each.impact_ratio),
+                    f"{k}. {alternative.name}",
+                    NEEDS_GROUP[alternative.needs_group],
+                    number(alternative.auc),
+                    with_interval(alternative.impact_ratio),
                 ]
-                for k, each in enumerate(findings.alternatives, 1)
+                for k, alternative in enumerate(findings.alternatives, 1)
             ],
             words=2,
         )
 
 
-def amounts(found: Amounts) -> Grid:
+def amounts(measured: Amounts) -> Grid:
+    """Lay out each group's mean and its distance from the privileged group, for a numeric label and its predictions."""
     versions = {
-        "The original label": found.label,
-        "The mapped label": found.written_label,
-        "A model of the original table": found.before,
-        "A model of the mapped table": found.after,
+        "The original label": measured.label,
+        "The mapped label": measured.written_label,
+        "Predictions from the original table": measured.before,
+        "Predictions from the mapped table": measured.after,
     }
+    # The privileged group comes first (k == 0). Its row carries the version's name and R², and has no gaps.
     rows = [
         [
             *(["", ""] if k else [name, "" if gaps.r2 is None else number(gaps.r2)]),
@@ -156,17 +189,23 @@ def amounts(found: Amounts) -> Grid:
         if gaps
         for k, group in enumerate(gaps.groups)
     ]
-    return Grid("A numeric label", ["", "R²", "Group", "Mean", "Gap in means", "KS distance"], rows, words=3)
+    return Grid(
+        "A numeric label and its predictions, by group",
+        ["", "R²", "Group", "Mean", "Gap in means", "KS distance"],
+        rows,
+        words=3,
+    )
 
 
 def shifts(findings: Findings) -> Iterator[Grid]:
+    """Yield the table of the largest shifts since the map was fitted, if there are any."""
     if findings.shifts:
         yield Grid(
             "What has shifted since the map was fitted",
-            ["Group", "Column", "Figure", "Then", "Now", "Distance"],
+            ["Group", "Column", "Statistic", "When fitted", "Now", "Distance"],
             [
-                [s.group, s.column, s.what, s.before, s.after, number(s.distance, 2)]
-                for s in findings.shifts[:_MOST_SHIFTS]
+                [shift.group, shift.column, shift.what, shift.before, shift.after, number(shift.distance, 2)]
+                for shift in findings.shifts[:_MOST_SHIFTS]
             ],
             words=3,
         )

@@ -1,4 +1,4 @@
-"""How a figure is written. One that cannot be worked out is called undefined."""
+"""Format figures as text. A figure that is None, because it could not be computed, is written "undefined"."""
 
 import math
 
@@ -20,6 +20,7 @@ def percent(figure: Estimate | float | None) -> str:
 
 
 def with_interval(figure: Estimate | None, places: int = 3) -> str:
+    """Format an estimate as "0.512 (0.49 to 0.53)". `places` applies only to the ends of the interval."""
     if figure is None or figure.low is None:
         return number(figure)
     return f"{number(figure)} ({number(figure.low, places)} to {number(figure.high, places)})"
@@ -30,14 +31,14 @@ def of(part: int, whole: int) -> str:
 
 
 def amount(value: float | None, *, signed: bool = False) -> str:
-    """In a column's own units, with four digits or all its whole ones."""
+    """Format a value in a column's own units: with four significant digits, or from 1,000 up as a whole number."""
     if value is None:
         return UNDEFINED
-    if abs(value) >= 999.95:
-        return format(value, "+" * signed + ",.0f")
+    if abs(value) >= 999.95:  # the smallest value that rounds to 1,000 at four digits
+        return format(value, "+,.0f" if signed else ",.0f")
     return np.format_float_positional(value, 4, fractional=False, trim="-", sign=signed)
 
 
 def at_most(bound: float) -> str:
-    """Rounded up, so that it is still a bound."""
+    """Format an upper bound with three decimals. It is rounded up, so that the printed figure is still a bound."""
     return f"{math.ceil(bound * 1000 - 1e-6) / 1000:.3f}"

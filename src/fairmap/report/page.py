@@ -1,4 +1,4 @@
-"""The report as one HTML file that needs no network."""
+"""Render a report as one self-contained HTML file, which needs no network."""
 
 from functools import partial
 from typing import Any
@@ -12,10 +12,11 @@ from fairmap.report.drawing import colour, drawn
 from fairmap.report.flags import flags
 from fairmap.report.record import ReportContent
 
-_SHOWN_DISTORTIONS = 12
+_SHOWN_DISTORTIONS = 12  # rows in the page's table of changed statistics; the JSON report has them all
 
 
 def rendered(template: str, **values: Any) -> str:
+    """Fill in one of the files in `templates`. HTML and control characters in the values' text are escaped."""
     environment = Environment(
         loader=PackageLoader("fairmap.report"),
         autoescape=True,
@@ -28,13 +29,14 @@ def rendered(template: str, **values: Any) -> str:
 
 
 def audit_page(record: ReportContent) -> str:
+    """Draw the charts that the findings allow, and return the audit's page as HTML."""
     findings, protection = record.findings, record.findings.protection
     figures = {}
     if protection.columns:
         height = 0.9 + 0.25 * min(len(protection.columns), pictures.MOST_LEAKS)
-        figures["leaks"] = drawn("leaks", partial(pictures.leaking_columns, found=protection), height)
+        figures["leaks"] = drawn("leaks", partial(pictures.leaking_columns, protection=protection), height)
     if record.projection:
-        figures["projection"] = drawn("projection", partial(pictures.projection, found=record.projection))
+        figures["projection"] = drawn("projection", partial(pictures.projection, projected=record.projection))
     if findings.trade_off:
         draw = partial(pictures.trade_off, points=findings.trade_off, chance=protection.chance)
         figures["trade_off"] = drawn("trade-off", draw, 4 if findings.fairness else 2.4)
@@ -42,7 +44,7 @@ def audit_page(record: ReportContent) -> str:
         figures["gaps"] = drawn("gaps", partial(pictures.gaps, cases=cases), 1 + 0.5 * len(cases))
     if findings.alternatives:
         figures["alternatives"] = drawn(
-            "alternatives", partial(pictures.alternatives, found=findings.alternatives), 3.6
+            "alternatives", partial(pictures.alternatives, models=findings.alternatives), 3.6
         )
     scored = [table for table in findings.adverse_impact if table.categories[0].ratio_by_share]
     return rendered(
@@ -53,7 +55,7 @@ def audit_page(record: ReportContent) -> str:
         impact=impact,
         curves=[
             (
-                f"{' & '.join(table.columns)}: {table.subject} at every cut-off",
+                f"Impact ratio of {table.subject} at every cut-off, by {' & '.join(table.columns)}",
                 drawn(
                     f"cut-offs {k}", partial(pictures.cut_offs, table=table, approved=record.context.approved)
                 ),
@@ -68,8 +70,8 @@ def audit_page(record: ReportContent) -> str:
             (*group, colour(g)) for g, group in enumerate(zip(findings.groups, findings.rows, strict=True))
         ],
         distributions=[
-            (found.column, drawn(f"column {k}", partial(pictures.distribution, found=found), 2.3))
-            for k, found in enumerate(record.distributions)
+            (histogram.column, drawn(f"column {k}", partial(pictures.distribution, histogram=histogram), 2.3))
+            for k, histogram in enumerate(record.distributions)
         ],
         figures=figures,
         tables=tables,

@@ -1,4 +1,4 @@
-"""The report's pictures."""
+"""The report's charts. Each function draws on the empty Matplotlib figure that it is given."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,64 +17,74 @@ from fairmap.report.drawing import ACCENT, AFTER, BEFORE, INK, colour, short
 from fairmap.report.impact import FOUR_FIFTHS
 from fairmap.tuning.fronts import Trial
 
-MOST_LEAKS = 12
-_MOST_CURVES = 8
+MOST_LEAKS = 12  # columns in the chart of what each column reveals
+_MOST_CURVES = 8  # categories in the chart of impact ratios by cut-off
 _TIMES = ("Before", "After")
 
 
-def distribution(figure: Figure, found: Distribution) -> None:
-    panels = figure.subplots(1, len(found.shares), sharex=True, sharey=True, squeeze=False)[0]
-    places, labels = np.arange(len(found.labels)), [short(label, 16) for label in found.labels]
-    for axes, time, shares in zip(panels, _TIMES, found.shares, strict=False):
+def distribution(figure: Figure, histogram: Distribution) -> None:
+    """Draw one column's distribution in each group, with one panel before mapping and, if there is one, one after.
+
+    An ordered column is drawn as lines over its bins, and a categorical column as horizontal bars.
+    """
+    panels = figure.subplots(1, len(histogram.shares), sharex=True, sharey=True, squeeze=False)[0]
+    positions = np.arange(len(histogram.labels))
+    labels = [short(label, 16) for label in histogram.labels]
+    for axes, time, shares in zip(panels, _TIMES, histogram.shares, strict=False):
         axes.set_title(time if len(panels) > 1 else "")
         for g, group_shares in enumerate(shares):
-            if found.ordered:
-                joined = len(group_shares) - (found.labels[-1] == "(blank)")
+            if histogram.ordered:
+                # Blanks have no place in the order, so their point is not joined to the line.
+                joined = len(group_shares) - (histogram.labels[-1] == "(blank)")
                 axes.plot(group_shares[:joined], color=colour(g), linewidth=1.3)
                 axes.plot(group_shares, "o", color=colour(g), markersize=3)
             else:
                 thickness = 0.8 / len(shares)
-                axes.barh(places - 0.4 + (g + 0.5) * thickness, group_shares, thickness, color=colour(g))
-        if found.ordered:
-            step = len(places) // 5 + 1
-            axes.set_xticks(places[::-step], labels[::-step], rotation=30 * (max(map(len, labels)) > 6))
+                axes.barh(positions - 0.4 + (g + 0.5) * thickness, group_shares, thickness, color=colour(g))
+        if histogram.ordered:
+            step = len(positions) // 5 + 1
+            axes.set_xticks(
+                positions[::-step], labels[::-step], rotation=30 if max(map(len, labels)) > 6 else 0
+            )
         else:
-            axes.set_yticks(places, labels)
-            axes.set_ylim(len(places) - 0.5, -0.5)
-        (axes.yaxis if found.ordered else axes.xaxis).set_major_formatter(PercentFormatter(1, 0))
-    if found.ordered:
+            axes.set_yticks(positions, labels)
+            axes.set_ylim(len(positions) - 0.5, -0.5)
+        (axes.yaxis if histogram.ordered else axes.xaxis).set_major_formatter(PercentFormatter(1, 0))
+    if histogram.ordered:
         panels[0].set_ylim(bottom=0)
 
 
-def projection(figure: Figure, found: Projection) -> None:
-    panels = figure.subplots(1, len(found.points), sharex=True, sharey=True, squeeze=False)[0]
-    for axes, time, points in zip(panels, _TIMES, found.points, strict=False):
-        axes.scatter(*points.T, s=7, c=[colour(g) for g in found.groups], alpha=0.6, linewidths=0)
+def projection(figure: Figure, projected: Projection) -> None:
+    """Draw a sample of the rows in two dimensions, coloured by group, before and after mapping."""
+    panels = figure.subplots(1, len(projected.points), sharex=True, sharey=True, squeeze=False)[0]
+    for axes, time, points in zip(panels, _TIMES, projected.points, strict=False):
+        axes.scatter(*points.T, s=7, c=[colour(g) for g in projected.groups], alpha=0.6, linewidths=0)
         axes.set(title=time if len(panels) > 1 else "", xticks=[], yticks=[])
-    figure.supxlabel("The direction that best parts the original groups", fontsize=9)
+    figure.supxlabel("The direction that best separates the original groups", fontsize=9)
 
 
-def leaking_columns(figure: Figure, found: Protection) -> None:
-    axes, leaks = figure.subplots(), found.columns[:MOST_LEAKS]
-    series = [
-        ("Before", BEFORE, [leak.before for leak in leaks]),
-        ("After", AFTER, [leak.after for leak in leaks]),
-    ]
-    for k, (name, shade, errors) in enumerate(series[: 1 + bool(found.after)]):
-        edges = [0 if error is None else found.chance - error for error in errors]
-        axes.barh(
-            np.arange(len(leaks)) + (k - 0.5) * 0.4 * bool(found.after), edges, 0.4, color=shade, label=name
-        )
+def leaking_columns(figure: Figure, protection: Protection) -> None:
+    """Draw how far above chance an attacker gets from each column alone, for the columns that reveal the most."""
+    axes = figure.subplots()
+    leaks = protection.columns[:MOST_LEAKS]
+    series = [("Before", BEFORE, [leak.before for leak in leaks])]
+    if protection.after:
+        series.append(("After", AFTER, [leak.after for leak in leaks]))
+    for k, (name, shade, errors) in enumerate(series):
+        advantages = [0 if error is None else protection.chance - error for error in errors]
+        offset = (k - 0.5) * 0.4 if protection.after else 0.0
+        axes.barh(np.arange(len(leaks)) + offset, advantages, 0.4, color=shade, label=name)
     axes.set_yticks(range(len(leaks)), [short(leak.column) for leak in leaks])
-    axes.set(xlabel="Right guesses above chance, from one column alone", ylim=(len(leaks) - 0.4, -0.6))
+    axes.set(xlabel="Attacker's accuracy above chance, from one column", ylim=(len(leaks) - 0.4, -0.6))
     axes.set_xlim(0, max(axes.get_xlim()[1], 0.05))
     axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
-    if found.after:
+    if protection.after:
         axes.legend(loc="lower right")
 
 
 def trade_off(figure: Figure, points: Sequence[Point], chance: float) -> None:
-    measures = {"ber": "Attacker's balanced error", "moved_protected": "Mean change a protected cell"}
+    """Draw protection and cost against the amount of repair, with a line for each kind of partial repair."""
+    measures = {"ber": "Attacker's balanced error", "moved_protected": "Mean change per protected value"}
     if points[0].accuracy is not None:
         measures |= {"parity_gap": "A model's parity gap", "accuracy": "A model's accuracy"}
     panels: Any = figure.subplots(len(measures) // 2, 2, sharex=True, squeeze=False)
@@ -88,22 +98,26 @@ def trade_off(figure: Figure, points: Sequence[Point], chance: float) -> None:
     panels[0, 0].axhline(chance, color=INK, linewidth=0.8, linestyle=":", label="chance")
     panels[0, 0].set_ylim(top=chance + 0.02)
     for axes in panels[-1]:
-        axes.set_xlabel("Amount")
+        axes.set_xlabel("Amount of repair")
     figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
 
 
 def gaps(figure: Figure, cases: dict[str, Rates]) -> None:
+    """Draw the parity, true-positive and false-positive gaps of each set of decisions, with their intervals."""
     axes = figure.subplots()
     kinds = [
         ("parity_gap", "Parity", AFTER),
-        ("true_positive_gap", "True positives", ACCENT),
-        ("false_positive_gap", "False positives", BEFORE),
+        ("true_positive_gap", "True-positive rate", ACCENT),
+        ("false_positive_gap", "False-positive rate", BEFORE),
     ]
     for k, (kind, name, shade) in enumerate(kinds):
-        found = [(place, gap) for place, rates in enumerate(cases.values()) if (gap := getattr(rates, kind))]
-        places = [place + (k - 1) * 0.26 for place, _ in found]
-        axes.barh(places, [gap.value for _, gap in found], 0.26, color=shade, label=name)
-        axes.hlines(places, [gap.low for _, gap in found], [gap.high for _, gap in found], INK, linewidth=0.8)
+        case_gaps = [getattr(rates, kind) for rates in cases.values()]
+        positions = [case + (k - 1) * 0.26 for case, gap in enumerate(case_gaps) if gap]
+        defined = [gap for gap in case_gaps if gap]
+        axes.barh(positions, [gap.value for gap in defined], 0.26, color=shade, label=name)
+        axes.hlines(
+            positions, [gap.low for gap in defined], [gap.high for gap in defined], INK, linewidth=0.8
+        )
     axes.set_yticks(range(len(cases)), [name.replace(", ", ",\n") for name in cases])
     axes.set(xlabel="Gap between the highest and the lowest group", ylim=(len(cases) - 0.5, -0.5))
     axes.set_xlim(left=0)
@@ -112,43 +126,47 @@ def gaps(figure: Figure, cases: dict[str, Rates]) -> None:
 
 
 def cut_offs(figure: Figure, table: ImpactTable, approved: float | None) -> None:
+    """Draw the impact ratio of the largest categories against the share of people approved.
+
+    `approved` is the share at the user's cut-off, which is marked by a vertical line.
+    """
     axes = figure.subplots()
-    largest = sorted(table.categories, key=lambda each: -each.count)
-    for k, each in enumerate(
-        [each for each in largest if not each.small][:_MOST_CURVES] or largest[:_MOST_CURVES]
-    ):
-        ratios = np.array(each.ratio_by_share, float)
-        axes.plot(APPROVED_SHARES, ratios, color=colour(k), linewidth=1.4, label=short(each.category, 26))
+    largest = sorted(table.categories, key=lambda category: -category.count)
+    shown = [category for category in largest if not category.small] or largest
+    for k, category in enumerate(shown[:_MOST_CURVES]):
+        ratios = np.array(category.ratio_by_share, float)
+        axes.plot(APPROVED_SHARES, ratios, color=colour(k), linewidth=1.4, label=short(category.category, 26))
     axes.axhline(FOUR_FIFTHS, color=INK, linewidth=0.8, linestyle=":", label="four fifths")
     if approved:
         axes.axvline(approved, color=BEFORE, linewidth=1, label="your cut-off")
-    axes.set(
-        xlabel="Share of people approved", ylabel="Rate over the highest rate", xlim=(0, 1), ylim=(0, 1.04)
-    )
+    axes.set(xlabel="Share of people approved", ylabel="Impact ratio", xlim=(0, 1), ylim=(0, 1.04))
     axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
-    # Given in full, since Matplotlib leaves out a label that starts with an underscore.
+    # The labels are passed explicitly, because Matplotlib would skip a category that starts with an underscore.
     figure.legend(list(axes.lines), [str(line.get_label()) for line in axes.lines], loc="outside right upper")
 
 
-def alternatives(figure: Figure, found: Sequence[Alternative]) -> None:
-    """Each point carries its number in the table."""
+def alternatives(figure: Figure, models: Sequence[Alternative]) -> None:
+    """Draw each alternative model's AUC against its worst impact ratio, labelled with its number in the table.
+
+    A line joins the models that were trained on the mapped table at increasing amounts of repair.
+    """
     axes = figure.subplots()
-    points = [(k, each, each.impact_ratio.value) for k, each in enumerate(found, 1) if each.impact_ratio]
+    points = [(k, model, model.impact_ratio.value) for k, model in enumerate(models, 1) if model.impact_ratio]
     axes.plot(
-        *np.reshape([(ratio, each.auc) for _, each, ratio in points if each.kind == "map"], (-1, 2)).T,
+        *np.reshape([(ratio, model.auc) for _, model, ratio in points if model.kind == "map"], (-1, 2)).T,
         color=BEFORE,
         linewidth=1,
     )
     for needs, name, shade, mark in (
-        (True, "needs the group to decide", ACCENT, "s"),
-        (False, "does not", AFTER, "o"),
+        (True, "needs the group", ACCENT, "s"),
+        (False, "does not need it", AFTER, "o"),
         (None, "not known", INK, "D"),
     ):
-        own = [(k, ratio, each.auc) for k, each, ratio in points if each.needs_group is needs]
-        if own:
-            axes.plot(*np.array(own)[:, 1:].T, mark, color=shade, markersize=6, label=name)
-        for k, ratio, auc in own:
-            # Above and below in turn, so that the numbers of close points stay apart.
+        series = [(k, ratio, model.auc) for k, model, ratio in points if model.needs_group is needs]
+        if series:
+            axes.plot(*np.array(series)[:, 1:].T, mark, color=shade, markersize=6, label=name)
+        for k, ratio, auc in series:
+            # The numbers alternate above and below their points, so that those of close points do not overlap.
             axes.annotate(
                 str(k),
                 (ratio, auc),
@@ -166,11 +184,15 @@ def alternatives(figure: Figure, found: Sequence[Alternative]) -> None:
 def front(
     figure: Figure, trials: Sequence[Trial], on_front: Sequence[int], selected: int, across: str, up: str
 ) -> None:
+    """Plot a search's trials, with the metric named `across` on the x-axis and `up` on the y-axis.
+
+    `on_front` has the numbers of the trials on the Pareto front, and `selected` is the number of the selected trial.
+    """
     axes = figure.subplots()
     others = [trial.number for trial in trials if trial.figures and trial.number not in on_front]
     for name, numbers, shade, mark in (
-        ("beaten", others, BEFORE, "."),
-        ("front", on_front, AFTER, "o"),
+        ("dominated", others, BEFORE, "."),
+        ("Pareto front", on_front, AFTER, "o"),
         ("selected", [selected], ACCENT, "D"),
     ):
         points = [[trials[k].figures[key] for k in numbers] for key in (across, up)]

@@ -1,4 +1,4 @@
-"""What `run` did to make its table, and what a reader of that table will get wrong."""
+"""The parts of a report that only `run` has: how the table was made, and which of its statistics changed."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from fairmap.report.tables import Grid
 
 
 def way_and_cost(record: ReportContent) -> str:
-    """Two sentences: which way was taken and why, and what it cost. They are empty for an audit."""
+    """Return two sentences: how `run` made the table and why, and what that cost. For an audit, return ""."""
     if (publication := record.context.publication) is None:
         return ""
     if publication.fallback_reason:
@@ -20,10 +20,11 @@ def way_and_cost(record: ReportContent) -> str:
     elif publication.way == "sequential" and record.findings.exposure and not objections(record):
         way = "The table was made by the sequential map, which passed the audit."
     else:
-        way = f"The table was made by the {publication.way} map, as your settings ask."
+        way = f"The table was made by the {publication.way} map, with the settings that you chose."
     is_sample = publication.counted_rows < record.context.table_rows
+    subject = f"In a sample of {publication.counted_rows:,} rows, that" if is_sample else "That"
     return (
-        f"{way} {f'In a sample of {publication.counted_rows:,} rows, that' if is_sample else 'That'} changed "
+        f"{way} {subject} changed "
         f"{of(publication.privileged_rows_changed, publication.privileged_rows)} privileged rows and left "
         f"{publication.distinct_rows:,} distinct rows where there were {publication.distinct_rows_before:,}, and "
         f"{'the' if publication.map_saved else 'no'} map for later rows was saved."
@@ -31,17 +32,18 @@ def way_and_cost(record: ReportContent) -> str:
 
 
 def distortions(record: ReportContent, most: int) -> Iterator[Grid]:
-    """The `most` largest changes."""
+    """Yield a table of the `most` means and shares that publishing changed the most, if any changed."""
     if not (changes := record.findings.distortions):
         return
     context = record.context
-    notes = [f"The total of a share counts {'weighted ' * bool(context.settings.get('weight'))}rows."]
+    rows = "weighted rows" if context.settings.get("weight") else "rows"
+    notes = [f"For a mean, the total is the column's sum. For a share, it is the number of {rows}."]
     if len(changes) > most:
         notes.append(f"The JSON report lists all {len(changes):,} changes.")
     if context.publication and context.publication.is_estimated:
         notes.append("The figures are estimated from a sample of the file.")
     yield Grid(
-        "What a reader of the published table will get wrong, the largest change first",
+        "Statistics that differ between the original and the published table, the largest change first",
         ["Column", "Statistic", "Before", "After", "Total before", "Total after"],
         list(map(_row, changes[:most])),
         words=2,
@@ -50,10 +52,12 @@ def distortions(record: ReportContent, most: int) -> Iterator[Grid]:
 
 
 def _row(change: Distortion) -> list[str]:
+    """Format one changed statistic as a row of the table."""
+
     def written(value: float | str) -> str:
-        return (
-            value if isinstance(value, str) else amount(value) if change.category is None else percent(value)
-        )
+        if isinstance(value, str):  # a mean date or time is already text
+            return value
+        return amount(value) if change.category is None else percent(value)
 
     totals = ("" if total is None else amount(total) for total in (change.total_before, change.total_after))
     statistic = "mean" if change.category is None else f"share of {change.category}"

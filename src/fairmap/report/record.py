@@ -1,4 +1,4 @@
-"""Everything that a report says, before it is put into words."""
+"""The data behind an audit's report, before it is rendered as text, JSON or HTML."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +11,7 @@ MATCHING = "exact matching"
 
 @dataclass(frozen=True)
 class Publication:
-    """Which way `run` took, and what that cost. Rows are compared by their mapped columns."""
+    """How `run` made its table, and what that cost. The counts compare rows by their mapped columns only."""
 
     way: str  # `MATCHING`, or the name of a map's method
     counted_rows: int  # the counts below cover this many rows: the whole file, or a sample of a long one
@@ -19,8 +19,10 @@ class Publication:
     privileged_rows_changed: int
     distinct_rows_before: int
     distinct_rows: int
-    is_estimated: bool = False  # the file is so long that its means and shares come from a sample
-    fallback_reason: str | None = None  # what was wrong with the sequential map
+    is_estimated: bool = False  # the file is so long that the changed means and shares come from a sample
+    fallback_reason: str | None = (
+        None  # why matching was used; completes the sentence "The sequential map ..."
+    )
     map_saved: bool = False
 
 
@@ -32,17 +34,17 @@ class Context:
     label: str | None
     favourable: str | None
     table_rows: int
-    offered_rows: int  # the audited rows are a sample of these
+    offered_rows: int  # how many rows were eligible for the audit, which may have used only a sample of them
     held_out: bool = False  # the map is known not to have been fitted on the audited rows
     published: bool = False  # the mapped table is the one that `run` writes
-    approved: float | None = None  # the share of people whom the audit's own models approve
-    shuffled: bool = False
-    order_reveals: bool = False
-    labels_changed: float | None = None
-    method: dict[str, Any] = field(default_factory=dict)  # its name, settings, and what it says of itself
-    settings: dict[str, Any] = field(default_factory=dict)
-    sha256: dict[str, str] = field(default_factory=dict)
-    versions: dict[str, str] = field(default_factory=dict)
+    approved: float | None = None  # the share of people approved by the models that the audit trains
+    shuffled: bool = False  # `run` shuffled the rows
+    order_reveals: bool = False  # a row's position in the file is related to its group
+    labels_changed: float | None = None  # the share of labels that differ in the mapped table
+    method: dict[str, Any] = field(default_factory=dict)  # the map's method, settings and details of its fit
+    settings: dict[str, Any] = field(default_factory=dict)  # the column roles and the audit's options
+    sha256: dict[str, str] = field(default_factory=dict)  # digests of the tables and of the map file
+    versions: dict[str, str] = field(default_factory=dict)  # of Python and the main libraries
     requirements: list[str] = field(default_factory=list)
     passes_without: list[str] | None = None  # columns whose removal lets a withheld table pass
     publication: Publication | None = None  # None for an audit
@@ -50,6 +52,8 @@ class Context:
 
 @dataclass(frozen=True)
 class Example:
+    """One real row as text, before and after mapping, in the order of `ReportContent.example_columns`."""
+
     group: str
     before: list[str]
     after: list[str]
@@ -57,6 +61,8 @@ class Example:
 
 @dataclass(frozen=True)
 class ReportContent:
+    """Everything that a report is rendered from. The fields after `context` appear only on the HTML page."""
+
     findings: Findings
     context: Context
     distributions: list[Distribution]

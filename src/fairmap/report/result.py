@@ -1,4 +1,4 @@
-"""The results that users hold. Each renders as text, as versioned JSON and as a page."""
+"""The result objects that the public functions return. Each renders as text, as versioned JSON and as HTML."""
 
 import html
 import json
@@ -18,11 +18,13 @@ from fairmap.report.record import ReportContent
 from fairmap.report.terminal import as_plain_text
 
 REPORT_VERSION = 1
-_PRINTED_DISTORTIONS = 5
+_PRINTED_DISTORTIONS = 5  # rows in the terminal's table of changed statistics; the JSON report has them all
 Destination = str | PathLike[str] | None
 
 
 class Result(ABC):
+    """Base class of the results. A subclass supplies the terminal text, the JSON's content and the HTML page."""
+
     @abstractmethod
     def to_text(self) -> str: ...
 
@@ -33,35 +35,37 @@ class Result(ABC):
     def _page(self) -> str: ...
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain values only. An undefined figure is None."""
+        """Return the result as plain Python values, as in the JSON report. An undefined figure is None."""
         return {"version": REPORT_VERSION, **self._content()}
 
     def to_json(self, path: Destination = None) -> str:
+        """Return the result as JSON text, and also write it to `path` if one is given."""
         return _saved(json.dumps(self.to_dict(), indent=1, allow_nan=False) + "\n", path)
 
     def to_html(self, path: Destination = None) -> str:
-        """One file that needs no network."""
+        """Return the result as a self-contained HTML page, and also write it to `path` if one is given."""
         return _saved(self._page(), path)
 
     def __repr__(self) -> str:
         return self.to_text()
 
     def _repr_html_(self) -> str:
-        # In a frame, so that the page's style stays out of the notebook's.
+        # The iframe keeps the page's CSS from restyling the notebook.
         page = html.escape(self._page())
         return f'<iframe sandbox srcdoc="{page}" style="width:100%;height:50rem;border:0"></iframe>'
 
 
 def _saved(text: str, path: Destination) -> str:
+    """Write the text atomically to `path`, unless that is None, and return the text."""
     if path is not None:
-        with replacing(Path(path)) as draft:
-            draft.write_text(text, "utf-8")
+        with replacing(Path(path)) as temporary:
+            temporary.write_text(text, "utf-8")
     return text
 
 
 @dataclass(frozen=True, repr=False)
 class Report(Result):
-    """An audit's result."""
+    """The result of an audit. Start with `headline` for its figures, and `flags` and `failures` for its warnings."""
 
     record: ReportContent
 
@@ -71,33 +75,41 @@ class Report(Result):
 
     @property
     def headline(self) -> dict[str, float | None]:
-        """The figures that a requirement may name."""
+        """The main figures by name, which are the names that a requirement can use. An undefined figure is None."""
         return self.findings.headline
 
     @property
     def flags(self) -> list[Flag]:
+        """Every warning that the audit raised."""
         return flags(self.record)
 
     @property
     def failures(self) -> list[str]:
-        """Why the mapped table should not be published."""
+        """The reasons why the mapped table should not be published. The list is empty if the table passes."""
         return [flag.text for flag in objections(self.record)]
 
     def to_text(self) -> str:
+        """Return the report as it is printed in a terminal."""
         warnings = (f"! {flag.text}" for flag in self.flags)
-        title, summary = verdict.title(self.record) + ".", tables.summary(self.findings)
-        findings, own = self.findings, {each.subject for each in self.findings.own_decisions}
-        grids = [impact.impact_grid(table) for table in findings.adverse_impact if table.subject in own]
+        findings = self.findings
+        title = verdict.title(self.record) + "."
+        summary = tables.summary(findings)
+        # The terminal shows adverse impact only for the user's model. The page shows every such table.
+        user_subjects = {decisions.subject for decisions in findings.own_decisions}
+        grids = [
+            impact.impact_grid(table) for table in findings.adverse_impact if table.subject in user_subjects
+        ]
         grids += [*impact.alternatives(findings), *impact.shifts(findings)]
         grids += publication.distortions(self.record, _PRINTED_DISTORTIONS)
         way = filter(None, [publication.way_and_cost(self.record)])
         return as_plain_text([title, *way, summary, *warnings, *grids, *verdict.verdict(self.record)])
 
     def to_csv(self, path: Destination = None) -> str:
-        """The adverse-impact tables, with a row for each category."""
+        """Return the adverse-impact tables as CSV, a row for each category, and also write them to `path` if given."""
         if not self.findings.adverse_impact:
             raise FairmapError(
-                "No decisions were audited. Name `score`, `decision`, or `label` and `favourable`."
+                "There are no adverse-impact tables, because no decisions were audited. Audit again with "
+                "`score`, with `decision`, or with `label` and `favourable`."
             )
         return _saved(impact.impact_csv(self.findings.adverse_impact), path)
 
@@ -113,6 +125,6 @@ class Report(Result):
         }
 
     def _page(self) -> str:
-        from fairmap.report.page import audit_page  # Matplotlib is slow to import
+        from fairmap.report.page import audit_page  # imported late, because Matplotlib is slow to import
 
         return audit_page(self.record)

@@ -1,4 +1,4 @@
-"""A search's result."""
+"""The report of a search over a method's settings."""
 
 from dataclasses import asdict, dataclass, fields
 from functools import partial
@@ -12,28 +12,31 @@ from fairmap.report.tables import Grid
 from fairmap.report.terminal import as_plain_text
 from fairmap.tuning.fronts import Trial
 
+# The figures that the tables show in addition to the search's objectives.
 _SHOWN = ("ber", "ber_og", "pc_prot", "fid_priv", "fid_prot", "distance")
 _MEANINGS = {
-    "ber": "the best attacker's balanced error, where higher hides more",
-    "ber_og": "the same with the privileged rows left as they were",
-    "sacc": "its plain accuracy",
-    "sacc_og": "that accuracy with the privileged rows left as they were",
-    "mi": "the information that its guess gives of the group",
-    "pc_prot": "the share of mapped protected rows that pass for privileged",
-    "pc_all": "the share of all mapped rows that pass for privileged",
-    "pc_shuffled": "the share of rows that pass for the group that they were mapped to",
-    "fid_all": "how little all rows changed, where 1 is not at all",
-    "fid_priv": "how little the privileged rows changed",
-    "fid_prot": "how little the protected rows changed",
-    "distance": "from the ideal, by equation 22 of Fair Mapping, or for a score from an AUC and a ratio of 1",
+    "ber": "the best attacker's balanced error, which is higher when the group is better hidden",
+    "ber_og": "the best attacker's balanced error when the privileged rows are left unmapped",
+    "sacc": "the best attacker's accuracy",
+    "sacc_og": "the best attacker's accuracy when the privileged rows are left unmapped",
+    "mi": "the mutual information between an attacker's guess and the group",
+    "pc_prot": "the share of mapped protected rows that are classified as privileged",
+    "pc_all": "the share of all mapped rows that are classified as privileged",
+    "pc_shuffled": "the share of rows that are classified as the random group that they were mapped to",
+    "fid_all": "the fidelity of all rows, where 1 means unchanged",
+    "fid_priv": "the fidelity of the privileged rows, where 1 means unchanged",
+    "fid_prot": "the fidelity of the protected rows, where 1 means unchanged",
+    "distance": "the distance from the ideal figures, by equation 22 of Fair Mapping (for a score repair, the "
+    "ideal is an AUC and an impact ratio of 1)",
     "score_auc": "the repaired score's AUC",
-    "impact_ratio": "the lowest group's rate over the highest's, for scores above the median",
+    "impact_ratio": "the lowest group's approval rate divided by the highest, when scores above the median are "
+    "approved",
 }
 
 
 @dataclass(frozen=True)
 class Check:
-    """A setting's figures over three folds."""
+    """The cross-validation of one combination of settings: each figure's mean and standard deviation over the folds."""
 
     settings: dict[str, Any]
     mean: dict[str, float]
@@ -42,37 +45,41 @@ class Check:
 
 @dataclass(frozen=True, repr=False)
 class SearchReport(Result):
+    """The result of `search`: every trial, the Pareto front, the `chosen` settings and the map fitted with them."""
+
     method: str
     objectives: list[str]
     coefficients: list[float]
     attackers: list[str]
     checkers: list[str]
     trials: list[Trial]
-    fronts: dict[
-        str, list[int]
-    ]  # the method's own front, and what is left of it under each other's objectives
-    selected: int  # the trial on the front that equation 22 picks
+    # Trial numbers by method name. The entry of `method` is the Pareto front. Each other entry is the part of that
+    # front which is still undominated under the other method's objectives.
+    fronts: dict[str, list[int]]
+    selected: int  # the number of the trial on the front that is nearest to the ideal
     selected_check: Check
     starting_check: Check
-    chosen: dict[str, Any]  # the settings of the better of those two
+    chosen: dict[str, Any]  # the selected or the starting settings, whichever did better in cross-validation
     fitted_map: Any
 
     @property
     def front(self) -> list[Trial]:
+        """The trials on the Pareto front."""
         return [self.trials[k] for k in self.fronts[self.method]]
 
     def trial_table(self) -> pd.DataFrame:
+        """Return the table that trials.csv holds: a row for each trial, with its settings, figures and error."""
         on_front = self.fronts[self.method]
         return pd.DataFrame(
             [
                 {
-                    "trial": t.number,
-                    "on_front": t.number in on_front,
-                    **t.settings,
-                    **t.figures,
-                    "error": t.error,
+                    "trial": trial.number,
+                    "on_front": trial.number in on_front,
+                    **trial.settings,
+                    **trial.figures,
+                    "error": trial.error,
                 }
-                for t in self.trials
+                for trial in self.trials
             ]
         )
 
@@ -81,29 +88,33 @@ class SearchReport(Result):
         return "score_auc" in self.objectives
 
     def _title(self) -> str:
-        return f"{len(self.trials)} trials of {self.method}, {len(self.front)} on the front"
+        return f"{len(self.trials)} trials of {self.method}, {len(self.front)} on the Pareto front"
 
     def _parts(self) -> list[str | Grid]:
+        """Return a summary, then tables of the cross-validation, of the front, and of other methods' fronts."""
         kept_start = self.chosen != self.selected_check.settings
         checks = {f"Trial {self.selected}": self.selected_check, "Starting settings": self.starting_check}
         shown = list(dict.fromkeys([*self.objectives, *(("distance",) if self._is_of_scores else _SHOWN)]))
-        return [
-            f"The search weighed {', '.join(self.objectives)}. The front is the trials that no other beats on all "
-            f"of them, and trial {self.selected} is its nearest to the ideal. "
-            + (
-                "It did no better than the starting settings in cross-validation, so those are kept. "
-                * kept_start
+        summary = (
+            f"The search optimised {', '.join(self.objectives)}. A trial is on the Pareto front if no other trial "
+            "is better on one objective and at least as good on the rest. On the front, trial "
+            f"{self.selected} is the nearest to the ideal. "
+        )
+        if kept_start:
+            summary += (
+                "The starting settings did better than that trial in cross-validation, so they are kept. "
             )
-            + f"The chosen map has {_spelled(self.chosen)}.",
+        return [
+            summary + f"The chosen map has {_format_settings(self.chosen)}.",
             Grid(
-                f"Three-fold cross-validation by {', '.join(self.checkers)}: mean and standard deviation",
+                f"Three-fold cross-validation, mean ± standard deviation (attackers: {', '.join(self.checkers)})",
                 ["Figure", *checks],
                 [
                     [
                         key,
                         *(
-                            f"{number(c.mean[key], 4)} ± {number(c.deviation[key], 4)}"
-                            for c in checks.values()
+                            f"{number(check.mean[key], 4)} ± {number(check.deviation[key], 4)}"
+                            for check in checks.values()
                         ),
                     ]
                     for key in shown
@@ -111,17 +122,21 @@ class SearchReport(Result):
                 note=" ".join(f"{key}: {_MEANINGS[key]}." for key in shown if key in _MEANINGS),
             ),
             Grid(
-                f"The front, on validation rows, by {', '.join(self.attackers)}",
+                f"The Pareto front, scored on the validation rows (attackers: {', '.join(self.attackers)})",
                 ["Trial", "Settings", *shown],
                 [
-                    [str(t.number), _spelled(t.settings), *(number(t.figures[key], 4) for key in shown)]
-                    for t in self.front
+                    [
+                        str(trial.number),
+                        _format_settings(trial.settings),
+                        *(number(trial.figures[key], 4) for key in shown),
+                    ]
+                    for trial in self.front
                 ],
                 words=2,
             ),
             Grid(
-                "What is left of the front under other methods' objectives",
-                ["Seen from", "Trials"],
+                "Trials that stay on the front under another method's objectives",
+                ["Method", "Trials"],
                 [
                     [other, ", ".join(map(str, numbers))]
                     for other, numbers in self.fronts.items()
@@ -142,23 +157,29 @@ class SearchReport(Result):
         return plain | checks | {"trials": list(map(asdict, self.trials))}
 
     def _page(self) -> str:
+        """Return the HTML page, with a chart of each other figure against fidelity, or against the impact ratio."""
         from fairmap.report import pictures
         from fairmap.report.drawing import drawn
         from fairmap.report.page import rendered
 
         across = next((name for name in self.objectives if name.startswith("fid")), "fid_all")
-        across, further = ("impact_ratio", ()) if self._is_of_scores else (across, ("ber", "pc_prot"))
+        if self._is_of_scores:
+            across = "impact_ratio"
+        further = () if self._is_of_scores else ("ber", "pc_prot")
         draw = partial(
             pictures.front, trials=self.trials, on_front=self.fronts[self.method], selected=self.selected
         )
-        ups = dict.fromkeys(name for name in (*self.objectives, *further, "distance") if name != across)
-        figures = {f"{up} against {across}": drawn(up, partial(draw, across=across, up=up), 3) for up in ups}
+        y_metrics = dict.fromkeys(name for name in (*self.objectives, *further, "distance") if name != across)
+        figures = {
+            f"{up} against {across}": drawn(up, partial(draw, across=across, up=up), 3) for up in y_metrics
+        }
         return rendered(
             "plain.html", kind="search", title=self._title(), parts=self._parts(), figures=figures
         )
 
 
-def _spelled(settings: dict[str, Any]) -> str:
+def _format_settings(settings: dict[str, Any]) -> str:
+    """Format settings as "name=value, name=value", with floats to three significant digits."""
     return ", ".join(
         f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
         for name, value in settings.items()

@@ -1,4 +1,4 @@
-"""The findings as tables of text, for the terminal and the page alike."""
+"""Lay out an audit's findings as tables of text, which both the terminal and the HTML page render."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,272 +9,319 @@ from fairmap.auditing.metrics.decisions import Rates
 from fairmap.report.numbers import at_most, number, of, percent, with_interval
 from fairmap.report.record import Context
 
-_MOST_RULES = 12  # the JSON has them all
+_MOST_RULES = 12  # rows in the table of broken rules; the JSON report has them all
 
 
 @dataclass(frozen=True)
 class Grid:
+    """A table of formatted text, with an optional caption above it and note below it."""
+
     caption: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
-    words: int = 1  # the leading columns that hold words, not figures
+    words: int = (
+        1  # how many leading columns hold text and are left-aligned; the rest hold right-aligned figures
+    )
     note: str = ""
 
 
 def summary(findings: Findings) -> Grid:
-    figures, mapped = findings.headline, findings.protection.after is not None
+    """Return the table of main figures: before and after mapping, or in one column if there is no mapped table."""
+    figures = findings.headline
+    mapped = findings.protection.after is not None
+    # A mapped table with other columns than the original has no cost, and no model can be compared across the two.
+    can_compare_models = findings.cost or not mapped
+
+    def file_row(label: str, key: str) -> list[str]:
+        """A figure of the final file belongs under "After" if there is a mapped table."""
+        return [label, "", key] if mapped else [label, key, ""]
+
+    # Each row is [label, key of the figure before mapping, key of the figure after]. An empty key leaves a blank.
     rows = [
-        [f"Attacker's balanced error (chance {number(figures['chance'])})", "ber_before", "ber"],
-        ["The same, from the whole file", *(("", "ber_file") if mapped else ("ber_file", ""))],
+        [f"Attacker's balanced error (chance is {number(figures['chance'])})", "ber_before", "ber"],
+        file_row("Attacker's balanced error on the whole file", "ber_file"),
+        file_row("Share of protected people picked out with 95% precision", "identified"),
     ]
-    rows.append(["Share of a protected group named", *(("", "identified") if mapped else ("identified", ""))])
     if findings.cost:
-        rows.append(["Share of impossible protected rows", "", "impossible"])
-        rows.append(["Share of cells changed", "", "cells_changed"])
-    if figures["parity_gap_before"] is not None and (findings.cost or not mapped or findings.own_decisions):
-        whose, changed = (
-            "Your model's" if findings.own_decisions else "A model's",
-            len(findings.own_decisions) != 1,
-        )
-        named = {
+        rows.append(["Share of protected rows that break a rule of real rows", "", "impossible"])
+        rows.append(["Share of values changed", "", "cells_changed"])
+    if figures["parity_gap_before"] is not None and (can_compare_models or findings.own_decisions):
+        whose = "Your model's" if findings.own_decisions else "A model's"
+        # A single version of the user's decisions means that the mapped table has no new ones.
+        has_after = len(findings.own_decisions) != 1
+        labels = {
             "impact_ratio": "worst impact ratio",
             "parity_gap": "parity gap",
-            "tpr_gap": "true-positive gap",
+            "tpr_gap": "true-positive rate gap",
             "score_auc": "AUC",
+            "accuracy": f"accuracy (the most common label scores {number(figures['accuracy_commonest'])})",
         }
-        named["accuracy"] = f"accuracy (commonest answer {number(figures['accuracy_commonest'])})"
-        shown = (key for key in named if key == "impact_ratio" or figures[f"{key}_before"] is not None)
-        rows += [[f"{whose} {named[key]}", f"{key}_before", key * changed] for key in shown]
-    if figures["auc_before"] is not None and (findings.cost or not mapped):
+        shown = (key for key in labels if key == "impact_ratio" or figures[f"{key}_before"] is not None)
+        rows += [[f"{whose} {labels[key]}", f"{key}_before", key if has_after else ""] for key in shown]
+    if figures["auc_before"] is not None and can_compare_models:
         rows.append(["A retrained model's AUC" if mapped else "Boosted trees' AUC", "auc_before", "auc"])
-    if findings.amounts and (findings.cost or not mapped):
-        named = {"r2": "R²", "mean_gap": "gap in groups' means", "ks": "KS distance between groups"}
-        rows += [
-            [f"A {'retrained ' * mapped}model's {words}", f"{key}_before", key]
-            for key, words in named.items()
-        ]
+    if findings.amounts and can_compare_models:
+        whose = "A retrained model's" if mapped else "A model's"
+        labels = {"r2": "R²", "mean_gap": "gap between group means", "ks": "KS distance between groups"}
+        rows += [[f"{whose} {label}", f"{key}_before", key] for key, label in labels.items()]
     if figures["certified_gap"] is not None:
-        rows.append(
-            [
-                "Certified bound on any model's expected gap",
-                *(("", "certified_gap") if mapped else ("certified_gap", "")),
-            ]
-        )
+        rows.append(file_row("Certified bound on any model's expected parity gap", "certified_gap"))
     if figures["rank_kept"] is not None:
-        rows.append(["Rank kept within protected groups", "", "rank_kept"])
+        rows.append(["Rank correlation of scores within protected groups", "", "rank_kept"])
     if figures["flips"] is not None:
-        rows.append(["Their decisions that another draw turns", "", "flips"])
+        rows.append(["Share of protected people's decisions that change with the random seed", "", "flips"])
 
-    def written(key: str) -> str:
-        return at_most(figures[key] or 0) if key == "certified_gap" else number(figures[key]) if key else ""
+    def formatted(key: str) -> str:
+        if key == "certified_gap":
+            return at_most(figures[key] or 0)
+        return number(figures[key]) if key else ""
 
-    cells = [[name, *map(written, keys)][: 2 + mapped] for name, *keys in rows]
-    return Grid("", ["", "Before", "After"] if mapped else ["", "As it is"], cells)
+    header = ["", "Before", "After"] if mapped else ["", "Value"]
+    return Grid("", header, [[label, *map(formatted, keys)][: len(header)] for label, *keys in rows])
 
 
 def protection(findings: Findings) -> Iterator[Grid]:
-    found = findings.protection
+    """Yield the tables on protection: the strongest attacks, what each unmapped column reveals, and broken rules."""
+    measured = findings.protection
     views = {
-        "Original columns": found.before,
-        "Mapped columns": found.after,
-        "Mapped columns, with the privileged rows as they were": found.after_og,
-        "Whole file": found.whole_file,
+        "Original columns": measured.before,
+        "Mapped columns": measured.after,
+        "Mapped columns, with the privileged rows left unmapped": measured.after_og,
+        "Whole file": measured.whole_file,
     }
     attacks: dict[str, Attack] = {name: attack for name, attack in views.items() if attack}
     yield Grid(
-        f"The strongest attacker; chance is a balanced error of {number(found.chance)}",
-        ["Seen", "Attacker", "Balanced error", "Named with confidence", "Accuracy", "Mutual information"],
+        f"The strongest attacker (random guessing has a balanced error of {number(measured.chance)})",
+        [
+            "Attacker's input",
+            "Attacker",
+            "Balanced error",
+            "Picked out with 95% precision",
+            "Accuracy",
+            "Mutual information",
+        ],
         [
             [
                 name,
-                a.attacker,
-                with_interval(a.ber),
-                percent(a.identified),
-                number(a.accuracy),
-                number(a.mutual_information, 4),
+                attack.attacker,
+                with_interval(attack.ber),
+                percent(attack.identified),
+                number(attack.accuracy),
+                number(attack.mutual_information, 4),
             ]
-            for name, a in attacks.items()
+            for name, attack in attacks.items()
         ],
         words=2,
     )
-    if found.carried:
+    if measured.carried:
         yield Grid(
-            "Carried with the columns, each by itself",
+            "What each of the file's other columns reveals by itself",
             ["Column", "Role", "Balanced error"],
-            [[leak.column, leak.role, number(leak.after)] for leak in found.carried],
+            [[leak.column, leak.role, number(leak.after)] for leak in measured.carried],
             words=2,
         )
     if findings.impossible and findings.impossible.rules:
         yield Grid(
-            "Impossible rows: the rules of real rows that mapped protected rows break most",
-            ["Rule", "Rows", "Share", "Share of real rows"],
+            "Impossible rows: rules that real rows follow and mapped protected rows break",
+            ["Rule", "Mapped rows that break it", "Share of mapped rows", "Share of real rows"],
             [
-                [r.rule, f"{r.rows:,}", percent(r.share), percent(r.real_share)]
-                for r in findings.impossible.rules[:_MOST_RULES]
+                [rule.rule, f"{rule.rows:,}", percent(rule.share), percent(rule.real_share)]
+                for rule in findings.impossible.rules[:_MOST_RULES]
             ],
         )
 
 
 def cost(findings: Findings) -> Iterator[Grid]:
-    if found := findings.cost:
-        parts = {"All": found.all, "Privileged": found.privileged, "Protected": found.protected}
+    """Yield the tables of how much the rows changed and how varied they remain, if the cost was measured."""
+    if measured := findings.cost:
+        parts = {"All": measured.all, "Privileged": measured.privileged, "Protected": measured.protected}
         yield Grid(
-            "Change",
-            ["Rows", "Untouched", "Cells changed", "Mean change a cell", "Fidelity"],
+            "How much the rows changed",
+            ["Rows", "Unchanged rows", "Values changed", "Mean change per value", "Fidelity"],
             [
                 [
                     name,
-                    of(c.untouched, c.rows),
-                    percent(c.cells_changed),
-                    with_interval(c.moved),
-                    number(c.fidelity, 4),
+                    of(change.untouched, change.rows),
+                    percent(change.cells_changed),
+                    with_interval(change.moved),
+                    number(change.fidelity, 4),
                 ]
-                for name, c in parts.items()
+                for name, change in parts.items()
             ],
         )
         yield Grid(
-            "What is kept",
+            "Diversity and copied rows",
             ["", "Before", "After"],
             [
-                ["Diversity of rows", number(found.diversity_before), number(found.diversity_after)],
                 [
-                    "Protected rows equal to a real privileged row",
-                    *map(with_interval, (found.copies_before, found.copies_after)),
+                    "Diversity (scaled mean distance between two rows)",
+                    number(measured.diversity_before),
+                    number(measured.diversity_after),
+                ],
+                [
+                    "Share of protected rows equal to a real privileged row",
+                    *map(with_interval, (measured.copies_before, measured.copies_after)),
                 ],
             ],
         )
 
 
 def transformation(findings: Findings) -> Iterator[Grid]:
-    if found := findings.transformation:
+    """Yield the tables of how closely mapped rows resemble privileged rows, if that was measured."""
+    if measured := findings.transformation:
         shares = {
-            "Protected, before": found.pc_protected_before,
-            "Protected, mapped": found.pc_protected,
-            "All, mapped": found.pc_all,
-            "Real privileged": found.pc_real_privileged,
+            "Protected, before mapping": measured.pc_protected_before,
+            "Protected, mapped": measured.pc_protected,
+            "All, mapped": measured.pc_all,
+            "Real privileged": measured.pc_real_privileged,
         }
         yield Grid(
-            "Rows that pass for privileged",
-            ["Rows", "Share that a model of the original table calls privileged"],
-            [[k, with_interval(v)] for k, v in shares.items()],
+            "Rows that are classified as privileged",
+            ["Rows", "Share, by a classifier trained on the original table"],
+            [[rows_name, with_interval(share)] for rows_name, share in shares.items()],
         )
         divergences = {
-            "Original privileged rows": found.from_original_privileged,
-            "Mapped privileged rows": found.from_mapped_privileged,
-            "Original protected rows": found.from_original_protected,
-            "Original privileged rows, before mapping": found.between_original_groups,
+            "Original privileged rows": measured.from_original_privileged,
+            "Mapped privileged rows": measured.from_mapped_privileged,
+            "Original protected rows": measured.from_original_protected,
+            "Original privileged rows, before the protected rows were mapped": measured.between_original_groups,
         }
         rows = [[name, number(value)] for name, value in divergences.items()]
         yield Grid("Distance of the mapped protected rows", ["From", "Sinkhorn divergence"], rows)
 
 
 def cases(findings: Findings) -> dict[str, Rates]:
-    """The decisions by their titles. The `og` view is left out where it is the same as `rc`."""
-    own = {f"Your decisions, by {model.subject}": model.rates for model in findings.own_decisions}
-    # With no mapped table, the gaps of the audit's own model would only be mistaken for the user's.
-    if findings.fairness is None or (own and not findings.fairness.use_cases):
-        return own
-    both = bool(findings.cost and findings.cost.privileged.cells_changed)
-    shown = (case for case in findings.fairness.use_cases if both or case.view == "rc")
-    return (
-        own
-        | {"Original table": findings.fairness.baseline}
-        | {
-            case.name.capitalize() + ", privileged rows as they were" * (case.view == "og"): case.rates
-            for case in shown
-        }
-    )
+    """Return the rates of each set of decisions, by its title: the user's, and then those of the audit's model.
+
+    A use case has two views: "rc" is the table as mapped, and "og" has the privileged rows left unmapped. The "og"
+    view is left out if no privileged row changed, because the two are then the same.
+    """
+    user_rates = {f"Your decisions, by {model.subject}": model.rates for model in findings.own_decisions}
+    # With no mapped table, the gaps of the audit's own model would only be mistaken for those of the user's model.
+    if findings.fairness is None or (user_rates and not findings.fairness.use_cases):
+        return user_rates
+    views_differ = bool(findings.cost and findings.cost.privileged.cells_changed)
+    titled = user_rates | {"Original table": findings.fairness.baseline}
+    for case in findings.fairness.use_cases:
+        if views_differ or case.view == "rc":
+            suffix = ", privileged rows left unmapped" if case.view == "og" else ""
+            titled[case.name.capitalize() + suffix] = case.rates
+    return titled
 
 
 def fairness(findings: Findings) -> Iterator[Grid]:
+    """Yield the fairness tables: the labels by group, each use case's gaps, and the decisions that changed."""
     if findings.fairness is None or findings.labels is None:
         return
     yield _by_group("The original labels", findings.labels, errors=False)
+    if not findings.own_decisions:
+        caption = "The decisions of the audit's own model"
+    elif findings.fairness.use_cases:
+        caption = "Your decisions, and those of the audit's own model"
+    else:
+        caption = "Your decisions"
     yield Grid(
-        "Your decisions" + ", and those of the audit's own model" * bool(findings.fairness.use_cases)
-        if findings.own_decisions
-        else "The decisions of the audit's own model",
+        caption,
         ["Use case", "Accuracy", "Parity gap", "True-positive gap", "False-positive gap", "Disparate impact"],
         [
             [
                 name,
                 *map(
                     with_interval,
-                    (r.accuracy, r.parity_gap, r.true_positive_gap, r.false_positive_gap, r.disparate_impact),
+                    (
+                        rates.accuracy,
+                        rates.parity_gap,
+                        rates.true_positive_gap,
+                        rates.false_positive_gap,
+                        rates.disparate_impact,
+                    ),
                 ),
             ]
-            for name, r in cases(findings).items()
+            for name, rates in cases(findings).items()
         ],
-        note=f"Always giving the commonest answer has an accuracy of {number(findings.labels.accuracy_of_commonest)}.",
+        note="Always predicting the most common label has an accuracy of "
+        f"{number(findings.labels.accuracy_of_commonest)}.",
     )
     if flips := findings.fairness.flips:
         yield Grid(
-            "Decisions of the original table's model, once rows are mapped",
-            ["Group", "Rows", "Made better", "Made worse", "Differ in another draw"],
+            "How mapping changes the decisions of a model trained on the original table",
+            ["Group", "Rows", "Become favourable", "Become unfavourable", "Change with the random seed"],
             [
                 [
-                    f.group,
+                    group.group,
                     *(
-                        "not measured" if n is None else f"{n:,}"
-                        for n in (f.rows, f.better, f.worse, f.unstable)
+                        "not measured" if count is None else f"{count:,}"
+                        for count in (group.rows, group.better, group.worse, group.unstable)
                     ),
                 ]
-                for f in flips
+                for group in flips
             ],
         )
 
 
 def _by_group(caption: str, rates: Rates, *, errors: bool) -> Grid:
-    more = ["Accuracy", "True-positive rate", "False-positive rate"] * errors
-    rows = [
-        [
-            g.group,
-            of(g.favoured, g.rows),
-            percent(g.rate),
-            with_interval(g.disparate_impact) if k else "the reference",
-            *map(number, [g.accuracy, g.true_positive_rate, g.false_positive_rate] * errors),
-        ]
-        for k, g in enumerate(rates.groups)
-    ]
-    return Grid(caption, ["Group", "Favourable", "Rate", "Rate over the privileged rate", *more], rows)
+    """Lay out each group's favourable rate. With `errors`, add its accuracy and true- and false-positive rates."""
+    header = ["Group", "Favourable", "Rate", "Ratio to the privileged rate"]
+    if errors:
+        header += ["Accuracy", "True-positive rate", "False-positive rate"]
+    rows = []
+    for k, group in enumerate(rates.groups):
+        ratio = with_interval(group.disparate_impact) if k else "the reference"
+        row = [group.group, of(group.favoured, group.rows), percent(group.rate), ratio]
+        if errors:
+            row += map(number, (group.accuracy, group.true_positive_rate, group.false_positive_rate))
+        rows.append(row)
+    return Grid(caption, header, rows)
 
 
 def details(findings: Findings) -> Iterator[Grid]:
+    """Yield the tables that are folded away at the end of the page: every figure, column, group and amount."""
     figures = [[name, number(value)] for name, value in findings.headline.items() if value is not None]
     yield Grid("Every figure, by the name that a requirement uses", ["Figure", "Value"], figures)
     changes = {change.column: change for change in findings.cost.columns} if findings.cost else {}
     mapped = findings.protection.after is not None
-    header = ["Column", "Leaks by", "Error before", *["Error after"] * mapped]
-    header += ["Changed, protected", "Changed, privileged", "Moved, protected", "Moved, privileged"] * bool(
-        changes
-    )
+    header = ["Column", "Revealing feature", "Balanced error before"]
+    if mapped:
+        header.append("Balanced error after")
+    if changes:
+        header += ["Share changed, protected", "Share changed, privileged"]
+        header += ["Mean change, protected", "Mean change, privileged"]
     rows = []
     for leak in findings.protection.columns:
-        rows.append([leak.column, leak.through, number(leak.before), *[number(leak.after)] * mapped])
-        if c := changes.get(leak.column):
-            rows[-1] += [
-                *map(percent, (c.changed_protected, c.changed_privileged)),
-                *map(number, (c.moved_protected, c.moved_privileged)),
-            ]
-    yield Grid("Each column by itself", header, rows, words=2)
+        row = [leak.column, leak.through, number(leak.before)]
+        if mapped:
+            row.append(number(leak.after))
+        if change := changes.get(leak.column):
+            row += map(percent, (change.changed_protected, change.changed_privileged))
+            row += map(number, (change.moved_protected, change.moved_privileged))
+        rows.append(row)
+    yield Grid("What each column reveals by itself, and how much it changed", header, rows, words=2)
     for name, rates in cases(findings).items():
         yield _by_group(f"{name}, by group", rates, errors=True)
     if findings.trade_off:
         yield Grid(
-            "The trade-off",
-            ["Repair", "Amount", "Balanced error", "Mean change a protected cell", "Accuracy", "Parity gap"],
+            "Protection and cost at each amount of repair",
+            [
+                "Repair",
+                "Amount",
+                "Balanced error",
+                "Mean change per protected value",
+                "Accuracy",
+                "Parity gap",
+            ],
             [
                 [
-                    p.partial,
-                    f"{p.amount:g}",
-                    *map(number, (p.ber, p.moved_protected, p.accuracy, p.parity_gap)),
+                    point.partial,
+                    f"{point.amount:g}",
+                    *map(number, (point.ber, point.moved_protected, point.accuracy, point.parity_gap)),
                 ]
-                for p in findings.trade_off
+                for point in findings.trade_off
             ],
         )
 
 
 def provenance(context: Context) -> Grid:
+    """Return the table of what is needed to repeat the audit: the settings, the digests and the software versions."""
     entries = {
         **context.method,
         **context.settings,
@@ -283,7 +330,7 @@ def provenance(context: Context) -> Grid:
         "versions": ", ".join(f"{name} {version}" for name, version in context.versions.items()),
     }
     rows = [
-        [name.replace("_", " "), ", ".join(map(str, v)) if isinstance(v, list) else str(v)]
-        for name, v in entries.items()
+        [name.replace("_", " "), ", ".join(map(str, value)) if isinstance(value, list) else str(value)]
+        for name, value in entries.items()
     ]
     return Grid("", ["Item", "Value"], rows, words=2)

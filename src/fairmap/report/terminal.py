@@ -1,4 +1,4 @@
-"""Paragraphs and tables as plain text. Nothing in a user's text is taken for markup or a control code."""
+"""Render paragraphs and tables as plain text. A user's text is never interpreted as markup or as a control code."""
 
 import io
 import shutil
@@ -14,6 +14,7 @@ from fairmap.report.tables import Grid
 
 
 def as_plain_text(parts: Iterable[str | Grid]) -> str:
+    """Join paragraphs and tables into one text, wrapped to the terminal's width and at most 110 characters wide."""
     buffer = io.StringIO()
     console = Console(
         file=buffer, width=min(shutil.get_terminal_size((100, 0)).columns, 110), color_system=None
@@ -30,8 +31,9 @@ def as_plain_text(parts: Iterable[str | Grid]) -> str:
                 Text(printable(name)), justify="left" if k < part.words else "right", overflow="fold"
             )
         for row in part.rows:
-            table.add_row(*(Text(printable(cell)) for cell in row))
+            table.add_row(*(Text(printable(text)) for text in row))
         if part.caption:
             console.print(Text(printable(part.caption)))
-        console.print(table, *[Text(printable(part.note))] * bool(part.note), "", sep="\n")
+        notes = [Text(printable(part.note))] if part.note else []
+        console.print(table, *notes, "", sep="\n")
     return "\n".join(line.rstrip() for line in buffer.getvalue().strip("\n").splitlines()).rstrip()

@@ -1,4 +1,7 @@
-"""The findings in plain words."""
+"""The report's title and its paragraphs of conclusions.
+
+Each paragraph has a generator that yields its sentences, or nothing if the paragraph does not apply.
+"""
 
 from collections.abc import Iterator
 
@@ -15,21 +18,28 @@ from fairmap.report.impact import against_four_fifths, decision_tables
 from fairmap.report.numbers import at_most, number, of, percent
 from fairmap.report.record import ReportContent
 
-SLIGHT = 0.03  # in balanced error
-_WIDEST_MARGIN = 0.12  # of a balanced error, for "hidden" to mean anything
+# A balanced error that is more than this below chance is reported as a leak, even if the table passes the gate.
+SLIGHT = 0.03
+# If the balanced error has a wider margin of error than this, the attack is too imprecise to call the group hidden.
+_WIDEST_MARGIN = 0.12
+# What to do when something that is not mapped reveals the group, by its role in the file.
 _REMEDIES = {
-    "label": "map the label, as `run` does by default and --map-label elsewhere, or name it with --drop instead",
-    "kept": "map it, or leave it out with --drop",
-    "fixed": "the columns mapped given it share its leak, so free it if it need not stay",
-    "weight": "publish the table without it, or coarsen it",
-    "id": "give the rows new random ids, or leave it out if the groups differ in their rows a person",
-    "sensitive": "leave it out of the file",
+    "label": "map the label (`run` does by default, and other commands do with --map-label), or leave it out "
+    "with --drop",
+    "kept": "map the column, or leave it out with --drop",
+    "fixed": "the other columns are mapped conditionally on it and share its leak, so remove it from --fixed if "
+    "it may change",
+    "weight": "publish the table without the weights, or round them coarsely",
+    "id": "give the rows new random ids, or leave the id out if the number of rows per person differs by group",
+    "sensitive": "leave the column out of the file",
     "order": "shuffle the rows",
 }
 
 
 def title(record: ReportContent) -> str:
-    protection, kinds = record.findings.protection, {flag.kind for flag in flags(record)}
+    """Return the report's one-line conclusion. The cases are checked in order of priority, and the first one wins."""
+    protection = record.findings.protection
+    kinds = {flag.kind for flag in flags(record)}
     mapped, file = protection.after, protection.whole_file
     if mapped is None and record.findings.own_decisions:
         tables = next(reversed(decision_tables(record.findings)), list[ImpactTable]())
@@ -43,23 +53,23 @@ def title(record: ReportContent) -> str:
             else "No attacker found the group"
         )
     if (gap := proved_gap(record)) is not None and not kinds & {"leak", "collapse"}:
-        bound = f"no model's gap between groups exceeds {at_most(gap)}" if gap else "rows were dealt by lot"
+        bound = f"no model's parity gap exceeds {at_most(gap)}" if gap else "rows were assigned at random"
         return f"The group is provably hidden: {bound}"
     if "unrelated" in kinds:
         return "The two tables' rows do not seem to correspond"
     if "collapse" in kinds:
-        return "The mapped table has lost its content"
+        return "The mapped table has collapsed: its rows are nearly all alike"
     if "worse" in kinds:
         return "The mapped table leaks more than the original"
     if mapped.above_chance:
         return "An attacker is wrong too often to be guessing at random"
-    carried = sorted(_telling_carried(record), key=lambda leak: leak.after or 0)
+    carried = sorted(_revealing_carried(record), key=lambda leak: leak.after or 0)
     if "leak" in kinds and not _gives_away(file):
         if record.findings.exposure and record.findings.exposure.broken_rule:
-            return "Some protected rows break a rule that real rows keep"
+            return "Some protected rows break a rule that real rows follow"
         return f"Held-out rows give the group away: {attack_in_short(mapped)}"
     if _gives_away(file) or (carried and file.leak):
-        # The file's leak is named first, however faint that of the mapped columns is.
+        # Blame an unmapped column if the mapped columns hide the group, or reveal clearly less than the whole file.
         if (
             "leak" not in kinds
             and carried
@@ -73,19 +83,21 @@ def title(record: ReportContent) -> str:
     if _gives_away(mapped):
         return "The group is mostly hidden in this file, but the map hides it less well in new rows"
     if file.leak > SLIGHT:
-        return "The group is mostly hidden; a faint trace remains"
+        return "The group is mostly hidden, but an attacker does slightly better than chance"
     if is_inconclusive(file):
-        return "Too few rows to tell whether the group is hidden"
+        return "There are too few rows to say whether the group is hidden"
     return "The group is hidden from these attackers"
 
 
 def verdict(record: ReportContent) -> list[str]:
+    """Return the paragraphs of conclusions that apply to this audit."""
     parts = (_certificate, _protection, _cost, _decisions, _remaining_leaks, _limits)
-    return [text for part in parts if (text := " ".join(part(record)))]
+    paragraphs = (" ".join(part(record)) for part in parts)
+    return [paragraph for paragraph in paragraphs if paragraph]
 
 
 def is_inconclusive(attack: Attack) -> bool:
-    """Whether it had so few rows that a large leak could have escaped it."""
+    """Whether the attack had so few rows that it could have missed a large leak."""
     return attack.ber.value - (attack.ber.low or 0) > _WIDEST_MARGIN
 
 
@@ -94,30 +106,37 @@ def _gives_away(attack: Attack) -> bool:
 
 
 def attack_in_short(attack: Attack) -> str:
+    """Describe a successful attack in one clause, by its accuracy or else by the people that it picks out."""
     if attack.leak <= MOST_LEAK and attack.identified > MOST_IDENTIFIED:
-        return f"an attacker names {percent(attack.identified)} of a protected group"
-    return (
-        f"an attacker is right {percent(1 - attack.ber.value)} of the time"
-        + f", where chance is {percent(1 - attack.chance)}" * (attack.chance != 0.5)
-    )
+        return f"an attacker picks out {percent(attack.identified)} of a protected group"
+    clause = f"an attacker is right {percent(1 - attack.ber.value)} of the time"
+    if attack.chance != 0.5:  # with two groups, readers know what chance is
+        clause += f", where chance is {percent(1 - attack.chance)}"
+    return clause
 
 
-def _is_telling(ber: float | None, record: ReportContent) -> bool:
-    """For one column by itself: about three standard errors from chance."""
+def _is_revealing(ber: float | None, record: ReportContent) -> bool:
+    """Whether `ber`, the balanced error from one column alone, is low enough to say that the column reveals the group.
+
+    It must be below chance by more than `SLIGHT` / 2, and by more than three standard errors. For k groups with n_g
+    rows each, the standard error is at most sqrt(sum(0.25 / n_g)) / k.
+    """
     rows = np.array([rows for rows in record.findings.protection.before.rows_by_group if rows])
     noise = 3 * np.sqrt((0.25 / rows).sum()) / len(rows)
     return ber is not None and record.findings.protection.chance - ber > max(SLIGHT / 2, noise)
 
 
-def _telling_carried(record: ReportContent) -> list[Leak]:
+def _revealing_carried(record: ReportContent) -> list[Leak]:
+    """Return the file's unmapped columns that reveal the group. The order of the rows counts as such a column."""
     return [
         leak
         for leak in record.findings.protection.carried
-        if _is_telling(leak.after, record) or (leak.role == "order" and record.context.order_reveals)
+        if _is_revealing(leak.after, record) or (leak.role == "order" and record.context.order_reveals)
     ]
 
 
 def _reveals(leak: Leak, record: ReportContent) -> str:
+    """Say in one clause which unmapped column reveals the group."""
     if leak.role == "order":
         return "The order of the rows reveals the group"
     if leak.role == "label" and not record.context.labels_changed:
@@ -126,101 +145,115 @@ def _reveals(leak: Leak, record: ReportContent) -> str:
 
 
 def _certificate(record: ReportContent) -> Iterator[str]:
+    """State what is proved, and explain an attacker that seems to beat the proved bound."""
     certificate, attack = record.findings.certificate, record.findings.protection.after
     if certificate:
         yield certificate.statement
     if certificate and certificate.gap is not None and attack and attack.leak > certificate.gap / 2:
-        yield "The attacker does better on this file than the proof allows on average, " + (
-            "since it is mirrored: one who is told other people's groups in this file does worse than chance, as a "
-            "cell holds a fixed number of each group."
-            if attack.above_chance
-            else "by no more than luck explains."
-        )
+        yield "The attacker does better on this file than the proof allows on average."
+        if attack.above_chance:
+            yield (
+                "The reason is that an error above chance counts as the same distance below it. Each leaf of the "
+                "map holds a fixed number of people from each group, so an attacker who is trained on the other "
+                "people in this file does worse than chance."
+            )
+        else:
+            yield "The difference is within sampling error."
 
 
 def _protection(record: ReportContent) -> Iterator[str]:
+    """Say how often the best attacker guesses the group, before and after mapping."""
     protection = record.findings.protection
     before, after = protection.before, protection.after
     yield (
-        f"From the original columns, the best attacker guesses {listed(record.context.sensitive)} right "
+        f"From the original columns, the best attacker guesses {listed(record.context.sensitive)} correctly "
         f"{percent(1 - before.ber.value)} of the time, with every group counted equally."
     )
     if after and after.above_chance:
         right, mirrored = (
             percent(1 - ber) for ber in (after.ber_by_attacker[after.attacker], after.ber.value)
         )
-        yield f"From the mapped columns, it is right only {right} of the time, which counts as {mirrored}."
+        yield (
+            f"From the mapped columns, it is right only {right} of the time. That counts as {mirrored}, because "
+            "guesses that are reliably wrong reveal the group too."
+        )
     elif after:
         yield f"From the mapped columns, it is right {percent(1 - after.ber.value)} of the time."
-    yield f"Guessing at random gives {percent(1 - protection.chance)}."
+    yield f"Random guessing scores {percent(1 - protection.chance)}."
 
 
 def _cost(record: ReportContent) -> Iterator[str]:
+    """Say what share of the values mapping changed, in protected and in privileged rows."""
     if cost := record.findings.cost:
         yield (
-            f"Mapping changed {percent(cost.protected.cells_changed)} of the protected rows' cells, and "
-            f"{percent(cost.privileged.cells_changed)} of those of {quoted(record.findings.groups[0])}."
+            f"Mapping changed {percent(cost.protected.cells_changed)} of the values in protected rows, and "
+            f"{percent(cost.privileged.cells_changed)} of those in the privileged group, "
+            f"{quoted(record.findings.groups[0])}."
         )
     elif record.findings.protection.after:
         yield "The two tables have different columns, so only protection is measured."
 
 
 def _decisions(record: ReportContent) -> Iterator[str]:
+    """Compare the groups' rates of favourable labels, and give a model's parity gap before and after mapping."""
     findings, context, figures = record.findings, record.context, record.findings.headline
     if findings.labels is None:
         if context.label and not findings.amounts:
-            yield "Name the good outcome with --favourable to measure the fairness of decisions."
+            yield "Name the favourable label with --favourable to measure the fairness of decisions."
         return
-    first, *others = findings.labels.groups
+    privileged, *others = findings.labels.groups
     others = [group for group in others if group.rows >= FEWEST_JUDGED_ROWS] or others
     lowest = min(others, key=lambda group: 1 if group.rate is None else group.rate)
     shares = [
-        (percent(each.rate) if context.settings.get("weight") else of(each.favoured, each.rows))
-        + f" in {quoted(each.group)}"
-        for each in (lowest, first)
+        (percent(group.rate) if context.settings.get("weight") else of(group.favoured, group.rows))
+        + f" in {quoted(group.group)}"
+        for group in (lowest, privileged)
     ]
     yield (
-        f"In the original labels, {quoted(context.favourable)} goes to {' and '.join(shares)}: the first rate over "
-        f"the second is {number(lowest.disparate_impact, 2)}."
+        f"In the original labels, {quoted(context.favourable)} goes to {' and '.join(shares)}. The first rate "
+        f"divided by the second is {number(lowest.disparate_impact, 2)}."
     )
     gap, accuracy = (percent(figures[name]) for name in ("parity_gap_before", "accuracy_before"))
-    model = "Your model" if findings.own_decisions else "A model of the original table"
-    yield f"{model} decides with a gap of {gap} between groups, at {accuracy} accuracy."
-    yield f"Always giving the commonest answer scores {percent(figures['accuracy_commonest'])}."
+    model = "Your model" if findings.own_decisions else "A model trained on the original table"
+    yield f"{model} has a parity gap of {gap} between the groups' favourable rates, at {accuracy} accuracy."
+    yield f"Always predicting the most common label scores {percent(figures['accuracy_commonest'])}."
     if findings.cost:
         gap, accuracy = (percent(figures[name]) for name in ("parity_gap", "accuracy"))
         if len(findings.own_decisions) != 1:
-            yield f"Given the mapped rows, the model's gap is {gap}, at {accuracy} accuracy."
+            yield f"On the mapped rows, the model's parity gap is {gap}, at {accuracy} accuracy."
         changed = context.labels_changed
         yield f"{percent(changed)} of the labels were changed." if changed else "The labels are unchanged."
-        yield "Accuracy is agreement with the original labels, so it also falls where those were unfair."
+        yield "Accuracy is measured against the original labels, so correcting unfair labels lowers it too."
 
 
 def _remaining_leaks(record: ReportContent) -> Iterator[str]:
+    """Say what still reveals the group, and what the user can do about it."""
     protection, context, impossible = record.findings.protection, record.context, record.findings.impossible
-    telling = (
+    revealing = (
         leak
         for leak in protection.columns
-        if _is_telling(leak.after if protection.after else leak.before, record)
+        if _is_revealing(leak.after if protection.after else leak.before, record)
     )
-    if columns := sorted(telling, key=lambda leak: leak.after or 0)[:5]:
+    if columns := sorted(revealing, key=lambda leak: leak.after or 0)[:5]:
         names = (
-            quoted(c.column) + (f" (by its {c.through})" if c.through != "value" else "") for c in columns
+            quoted(leak.column) + (f" (by its {leak.through})" if leak.through != "value" else "")
+            for leak in columns
         )
-        yield f"The group {'still ' * bool(protection.after)}shows most in {', '.join(names)}."
+        verb = "still reveal" if protection.after else "reveal"
+        yield f"These columns {verb} the group the most: {', '.join(names)}."
     if impossible and impossible.rules:
         yield (
-            f"{percent(impossible.share)} of the mapped protected rows could not be real. The rule that most of "
-            f"them break: {impossible.rules[0].rule}."
+            f"{percent(impossible.share)} of the mapped protected rows could not be real, because they break "
+            f"a rule that real rows follow. The rule broken most often is that {impossible.rules[0].rule}."
         )
     file = protection.whole_file
+    scope = ", including the rows that the map was fitted on" if context.held_out else ""
+    picked_out = f"{percent(file.identified)} of a protected group" if file.identified else "nobody"
     yield (
-        f"From the whole file{', with the rows that the map was fitted on' * context.held_out}, the attacker is "
-        f"right {percent(1 - file.ber.value)} of the time, and names "
-        + (f"{percent(file.identified)} of a protected group" if file.identified else "nobody")
-        + " with confidence."
+        f"From the whole file{scope}, the best attacker is right {percent(1 - file.ber.value)} of the time, "
+        f"and picks out {picked_out} with 95% precision."
     )
-    for leak in _telling_carried(record):
+    for leak in _revealing_carried(record):
         yield f"{_reveals(leak, record)}: {_REMEDIES[leak.role]}."
     if context.shuffled:
         yield "The order of the rows could have revealed the group, so they were shuffled."
@@ -229,6 +262,7 @@ def _remaining_leaks(record: ReportContent) -> Iterator[str]:
 
 
 def _ways_to_publish(record: ReportContent) -> Iterator[str]:
+    """Suggest the options with which a table that failed the gate could be published."""
     context, protection = record.context, record.findings.protection
     if record.findings.certificate:
         roles = [f"--{role}" for role in ("id", "keep", "fixed") if context.settings.get(role)]
@@ -240,26 +274,32 @@ def _ways_to_publish(record: ReportContent) -> Iterator[str]:
     else:
         error = (protection.after or protection.whole_file).ber.value
         yield (
-            "No columns were found whose removal would pass. To publish the table as it is, say how much "
-            f"protection is enough, as in --require 'ber>={max(error - 0.05, 0):.2f}'."
+            "No columns were found whose removal lets the table pass. To publish it as it is, say how "
+            f"much protection is enough, as in --require 'ber>={max(error - 0.05, 0):.2f}'."
         )
-    yield "Without --no-fallback, exact matching keeps every column, and changes privileged rows too."
+    yield (
+        "Without --no-fallback, `run` uses exact matching, which keeps every column but changes privileged "
+        "rows too."
+    )
 
 
 def _limits(record: ReportContent) -> Iterator[str]:
-    findings, context, rows = record.findings, record.context, sum(record.findings.rows)
+    """Say which rows the figures come from, and what the report does not establish."""
+    findings, context = record.findings, record.context
+    rows = sum(findings.rows)
     if findings.certificate and findings.cost:
         yield "This is not anonymisation: every mapped row is a real privileged person's row."
     elif findings.cost:
-        yield f"This is not anonymisation: {of(findings.cost.all.untouched, rows)} audited rows are verbatim."
+        yield f"This is not anonymisation: {of(findings.cost.all.untouched, rows)} audited rows are unchanged."
     elif findings.protection.after:
         yield "This is not anonymisation."
     sample = f"a sample of {of(rows, context.offered_rows)}" if rows < context.offered_rows else f"{rows:,}"
-    yield f"The figures come from {sample} rows{' that the map was not fitted on' * context.held_out}."
+    scope = " that the map was not fitted on" if context.held_out else ""
+    yield f"The figures come from {sample} rows{scope}."
     if findings.protection.after and not context.held_out and not context.published:
-        yield "They are possibly in sample: the map may have been fitted on these rows."
+        yield "They may be in-sample figures, because the map may have been fitted on these rows."
     if context.settings.get("weight"):
-        yield "They are weighted, and intervals use the effective number of rows."
+        yield "The figures are weighted, and their intervals use the effective sample size."
     if proved_gap(record) is None:
-        yield "Attackers give evidence and no proof."
+        yield "The attackers' results are evidence, not proof: a stronger attacker might do better."
     yield "Nothing here is a legal verdict."
