@@ -98,10 +98,13 @@ def test_the_command_compares_alternatives_at_the_cut_off(scored, in_folder):
     fairmap(*words, "--lower-is-better", "--require", "impact_ratio>=0.8", status=1)
     report = pd.read_json("out/report.json", typ="series")
     found = {each["name"]: each for each in report["alternatives"]}
-    own, told = found["Your score"], found["ScoreRepair of your score, told the group"]
+    own, told = found["Your score"], found["ScoreRepair of your score, given the group"]
     assert own["impact_ratio"]["value"] < 0.75 < 0.85 < told["impact_ratio"]["value"]
     assert found["Trees on the mapped table, amount 1"]["impact_ratio"]["value"] > 0.8
-    assert (told["needs_group"], found["ScoreRepair of your score, blind"]["needs_group"]) == (True, False)
+    assert (told["needs_group"], found["ScoreRepair of your score, blind to the group"]["needs_group"]) == (
+        True,
+        False,
+    )
     assert report["answers"][1]["short"] == "They fail the four-fifths rule"
     assert len(pd.read_csv("out/adverse_impact.csv")) == 4
 

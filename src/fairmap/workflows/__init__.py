@@ -1,1 +1,1 @@
-"""The public calls, which join files to the rest."""
+"""The public functions, such as `run` and `audit`, which connect files to the methods, the audit and the report."""

@@ -1,4 +1,7 @@
-"""Less discriminatory alternatives: what each way to a fairer model is worth, on one held-out third."""
+"""Less discriminatory alternatives: train several fairer models, and compare their AUCs and impact ratios.
+
+Every model is fitted on two thirds of the audited rows, and evaluated on the same held-out third.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -22,76 +25,85 @@ from fairmap.methods.score import ScoreRepair
 from fairmap.methods.sequential import SequentialMap
 from fairmap.randomness import RowGenerator
 
-_AMOUNTS = (0.25, 0.5, 0.75, 1.0)
-_PROXIES = (1, 3)  # how many are dropped
-_FEWEST_ROWS = 20  # held out, of either outcome
+_AMOUNTS = (0.25, 0.5, 0.75, 1.0)  # the amounts of repair at which a model is trained on the mapped table
+_PROXIES = (1, 3)  # the numbers of proxies to drop; a proxy is a column that reveals the group
+_FEWEST_ROWS = 20  # each value of the label needs this many held-out rows, or no alternatives are compared
 
 
 @dataclass(frozen=True)
 class _Candidate:
+    """An alternative model that has been fitted but not yet evaluated. It becomes an `Alternative`."""
+
     kind: str
     name: str
     needs_group: bool | None
-    scores: Floats
+    scores: Floats  # shape (n_held_out_rows,); higher is more favourable
 
 
 def measure_alternatives(
     audit: Audit, approve: float, own_scores: Floats | None, map_needs_group: bool | None
 ) -> list[Alternative] | None:
-    """`own_scores` are the user's, at the audited rows. With no mapped table, a sequential map is fitted."""
+    """Fit each alternative model, and return its AUC and worst impact ratio on the held-out third.
+
+    `approve` is the share of people that every model approves. `own_scores` has the user's scores, with shape
+    (n_audited_rows,) and NaN for a row without one. `map_needs_group` says whether the map that made the mapped
+    table needs each row's group, and is None if that is not known.
+
+    Returns None if there is no yes-or-no label, no column to learn from, or too few held-out rows.
+    """
     data, label = audit.data, audit.data.original.label
     if label is None or not data.before.names:
         return None
-    # Often only approved people have a label. A model learns from those, and decides on everyone.
+    # Often only approved people have a label. Models are trained, and AUCs computed, on the rows that have one.
+    # The impact ratio counts the decisions on all the held-out rows.
     usable = np.full(len(label), True) if own_scores is None else ~np.isnan(own_scores)
-    held, weights = usable & (data.folds == 0), data.weights
-    known = ~np.isnan(label[held])
-    if np.bincount(label[held][known].astype(int), minlength=2).min() < _FEWEST_ROWS:
+    held = usable & (data.folds == 0)
+    weights = data.weights
+    has_label = ~np.isnan(label[held])
+    if np.bincount(label[held][has_label].astype(int), minlength=2).min() < _FEWEST_ROWS:
         return None
-    trial, breakdowns, found = (
-        _Trial(audit, label, usable & ~held, held),
-        [each[held] for each in audit.breakdowns],
-        [],
-    )
-    families = (trial.columns_dropped(), trial.mapped(map_needs_group), trial.repaired(own_scores))
+    split = _Split(audit, label, usable & ~held, held)
+    breakdowns = [breakdown[held] for breakdown in audit.breakdowns]
+    alternatives = []
+    families = (split.columns_dropped(), split.mapped(map_needs_group), split.repaired(own_scores))
     for family in tracked("Trying alternatives", families):
         try:
             with quietly():
                 candidates = list(family)
         except FairmapError as error:
-            notice(f"Some alternatives could not be tried. {error}")
+            notice(f"Some of the less discriminatory alternatives could not be fitted. {error}")
             continue
-        for each in candidates:
-            approved = 1.0 * top_share(each.scores, weights[held], approve)
-            ratio = worst_ratio(impact_tables(each.name, approved, None, breakdowns, weights[held]))
-            auc = float(
-                roc_auc_score(label[held][known], each.scores[known], sample_weight=weights[held][known])
-            )
+        for candidate in candidates:
+            approved = 1.0 * top_share(candidate.scores, weights[held], approve)
+            ratio = worst_ratio(impact_tables(candidate.name, approved, None, breakdowns, weights[held]))
+            scores = candidate.scores[has_label]
+            auc = float(roc_auc_score(label[held][has_label], scores, sample_weight=weights[held][has_label]))
             gain = None
-            if own_scores is not None and each.kind != "own":
-                rows = np.flatnonzero(held)[known]
+            if own_scores is not None and candidate.kind != "own":
+                rows = np.flatnonzero(held)[has_label]
                 gain = auc_gain(
-                    each.scores[known],
-                    own_scores[rows],
-                    label[rows] == 1,
-                    weights[rows],
-                    data.original.people[rows],
+                    scores, own_scores[rows], label[rows] == 1, weights[rows], data.original.people[rows]
                 )
-            found.append(Alternative(each.kind, each.name, each.needs_group, auc, ratio, gain))
-    return found
+            alternatives.append(
+                Alternative(candidate.kind, candidate.name, candidate.needs_group, auc, ratio, gain)
+            )
+    return alternatives
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _Split:
+    """The audited rows, split into training and held-out rows. Each public method yields one family of candidates."""
+
     audit: Audit
     label: Floats
     training: Mask
     held: Mask
 
     def columns_dropped(self) -> Iterator[_Candidate]:
+        """Yield boosted trees with the group as an input, without it, and also without its strongest proxies."""
         data, values = self.audit.data, self.audit.data.before.values
         yield _Candidate(
-            "raw", "Trees on every column, the group too", True, self._scores(values, with_group=True)
+            "raw", "Trees on every column, including the group", True, self._scores(values, with_group=True)
         )
         yield _Candidate("dropped", "Trees without the group", False, self._scores(values))
         leaks = sorted(
@@ -100,10 +112,16 @@ class _Trial:
         )
         for count in (count for count in _PROXIES if count < len(leaks)):
             names = [leak.column for leak in leaks[:count]]
+            # Making a column constant has the same effect as dropping it, and keeps the array's shape.
             scores = self._scores(np.where(np.isin(data.before.names, names), 0, values))
             yield _Candidate("proxies", f"Trees without the group and {listed(names)}", False, scores)
 
     def mapped(self, needs_group: bool | None) -> Iterator[_Candidate]:
+        """Yield boosted trees that are trained on the mapped table, at each amount of random partial repair.
+
+        If the audit has no mapped table, or that table changes none of the model's inputs, a `SequentialMap` is
+        fitted on the training rows to make one.
+        """
         before = self.audit.data.before.values
         repaired = self.audit.mapped if self.audit.repaired is None else self.audit.repaired
         if repaired is None or np.array_equal(repaired, before, equal_nan=True):
@@ -112,17 +130,24 @@ class _Trial:
             unfitted = SequentialMap(**roles, label="label", favourable=1, fixed=fixed)
             mapped = unfitted.fit(frame[self.training], sample_weight=self._weights).transform(frame)
             names = [f"column {j}" for j in range(before.shape[1])]
-            # A column that the map leaves out is no use to the model.
-            repaired, needs_group = mapped.reindex(columns=names, fill_value=0).to_numpy(float), True
-        lots = RowGenerator.numbered(0, len(before)).uniform()
+            # A column that the map leaves out becomes constant, so that the model cannot use it.
+            repaired = mapped.reindex(columns=names, fill_value=0).to_numpy(float)
+            needs_group = True
+        draws = RowGenerator.numbered(0, len(before)).uniform()
         for amount in _AMOUNTS:
-            scores = self._scores(np.where(lots[:, None] < amount, repaired, before))
+            scores = self._scores(np.where(draws[:, None] < amount, repaired, before))
             yield _Candidate("map", f"Trees on the mapped table, amount {amount:g}", needs_group, scores)
 
     def repaired(self, own_scores: Floats | None) -> Iterator[_Candidate]:
-        data, whose = self.audit.data, "the trees'" if own_scores is None else "your"
+        """Yield the user's score, if there is one, and two repairs of it by `ScoreRepair`: with and without the group.
+
+        If the user gave no score, the scores of boosted trees are repaired instead.
+        """
+        data = self.audit.data
+        whose = "the trees'" if own_scores is None else "your"
         if own_scores is None:
-            # A repair must be fitted on scores of rows that the model did not learn from.
+            # The repair is fitted on out-of-fold scores, because a model's scores on its own training rows are
+            # distributed differently from its scores on new rows.
             scores: Floats = np.zeros(len(self.held))
             for rows in (self.held, *(self.training & (data.folds == fold) for fold in (1, 2))):
                 scores[rows] = self._scores(data.before.values, scored=rows)
@@ -131,8 +156,8 @@ class _Trial:
             yield _Candidate("own", "Your score", None, scores[self.held])
         frame, roles = self._frame()
         frame = frame.drop(columns="label").assign(score=scores)
-        for blind, how in ((False, "told the group"), (True, "blind")):
-            with suppress(FairmapError):  # a small group has no rows to be fitted on
+        for blind, how in ((False, "given the group"), (True, "blind to the group")):
+            with suppress(FairmapError):  # a small group may have no rows in the training part
                 fitted = ScoreRepair(**roles, score="score", blind=blind).fit(
                     frame[self.training], sample_weight=self._weights
                 )
@@ -144,11 +169,11 @@ class _Trial:
         return self.audit.data.weights[self.training]
 
     def _frame(self) -> tuple[pd.DataFrame, dict[str, Any]]:
-        """The audited rows under plain names, and the roles that read them."""
+        """Return the audited rows as a frame with generated column names, and the keywords for a map of that frame."""
         data = self.audit.data
         view = data.before.beside(data.carried_as("fixed"))
         names = [f"{'column' if j < len(data.before.names) else 'fixed'} {j}" for j in range(len(view.names))]
-        # Groups too small to judge are not worth a fit that fails for want of them.
+        # Groups that are too small to judge join the largest protected group, so that they cannot make the fit fail.
         groups = np.where(data.judged, data.groups, np.bincount(data.groups[data.protected]).argmax())
         frame = pd.DataFrame(view.values, columns=names).assign(group=groups, label=self.label)
         categorical = [name for name, is_category in zip(names, view.categorical, strict=True) if is_category]
@@ -161,12 +186,17 @@ class _Trial:
         }
 
     def _scores(self, values: Floats, *, with_group: bool = False, scored: Mask | None = None) -> Floats:
+        """Train boosted trees, and return their probability of the favourable label for the rows in `scored`.
+
+        `values` has shape (n_audited_rows, n_columns). The trees also see the fixed columns, and the group if
+        `with_group` is set. They are trained on the labelled training rows outside `scored`, which by default is the
+        held-out rows. The result has shape (n_scored_rows,).
+        """
         data, fixed = self.audit.data, self.audit.data.carried_as("fixed")
         scored = self.held if scored is None else scored
-        table, rows = (
-            np.column_stack([values, fixed.values, data.groups * with_group]),
-            self.training & ~scored & ~np.isnan(self.label),
-        )
+        groups = data.groups if with_group else np.zeros_like(data.groups)
+        table = np.column_stack([values, fixed.values, groups])
+        rows = self.training & ~scored & ~np.isnan(self.label)
         scales = FeatureScales.learn(table, np.r_[data.before.categorical, fixed.categorical, True])
         model = MODELS["trees"].fit(
             scales, table[rows], self.label[rows].astype(int), data.weights[rows], balanced=False

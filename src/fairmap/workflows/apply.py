@@ -1,4 +1,4 @@
-"""Map a file or a folder of Parquet files, a chunk at a time, here or on a Dask cluster."""
+"""Map a file, or a folder of Parquet files, one chunk at a time, on this machine or on a Dask cluster."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -34,53 +34,66 @@ def apply_to_file(
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> None:
-    """A folder maps to a folder, unless the output's name has a table's ending."""
+    """Map the table at `table`, and write the result atomically to `output`.
+
+    A folder of Parquet files is written as a folder, unless `output` has a file extension or is standard output.
+    Each file is mapped to one output file, unless the split into files could reveal the group: then the rows are
+    shuffled among new files.
+
+    `protected` lists other inputs, such as the map file, that `output` must not overwrite. `workers` starts that
+    many local Dask processes, and `scheduler` is the address of a running cluster. With neither, threads are used.
+    """
     source = open_table(table, reading)
-    by_part = table.is_dir() and (output.is_dir() or not output.suffix) and output != STANDARD_STREAM
+    writes_folder = table.is_dir() and (output.is_dir() or not output.suffix) and output != STANDARD_STREAM
     claim: AbstractContextManager[None] = nullcontext()
-    if by_part:
+    if writes_folder:
         check_folder(output, table, force=force)
         claim = locked(output)
     elif output != STANDARD_STREAM:
         check_ending(output)
         claim = claiming([output], [table, *protected], force=force)
-    if (roles := table_mapper.fitted.schema.roles).map_label:
-        notice(f"This map changes the label {quoted(roles.label)} too. One from `fairmap fit` carries it.")
+    roles = table_mapper.fitted.schema.roles
+    if roles.map_label:
+        notice(
+            f"This map changes the label {quoted(roles.label)} too. To keep the true labels, use a map from "
+            "`fairmap fit`, which copies them by default."
+        )
 
     if source.dialect and has_types(output):
         table_mapper = table_mapper.writing_numbers(next(source.chunks()), source.dialect.separator)
     with claim:
         parts = parts_of(table) if table.is_dir() else []
-        layout_tells = _layout_tells(table_mapper, parts)
-        if layout_tells:
+        must_shuffle = _layout_reveals_group(table_mapper, parts)
+        if must_shuffle:
             notice(
                 "Which file a row is in could reveal its group, so the rows are shuffled among new files."
-                if by_part
-                else "The rows keep their order, which could reveal their group. `fairmap run` shuffles them."
+                if writes_folder
+                else "The rows keep their order, which could reveal their group. Use `fairmap run` to shuffle them."
             )
         with mapper_over(table_mapper, workers, scheduler) as mapper:
             if workers or scheduler:
                 frames = table_mapper.watch(mapper(TableMapper.map_chunk, source.chunks()))
             else:
                 frames = table_mapper.watch(on_all_cores("Mapping", table_mapper.map_chunk, source.chunks()))
-            if not by_part:
+            if not writes_folder:
                 write_table(output, frames, source)
                 return
-            with replacing_folder(output) as draft:
-                if layout_tells:
+            with replacing_folder(output) as temporary:
+                if must_shuffle:
                     piles = pile_count(sum(part.rows for part in parts), len(parts[0].schema))
                     _write_parts(
-                        draft,
-                        shuffled(frames, int(table_mapper.fitted.seed), piles, draft),
+                        temporary,
+                        shuffled(frames, int(table_mapper.fitted.seed), piles, temporary),
                         source.annotations,
                     )
                     return
                 names = _part_names(parts, table)
                 starts = accumulate((part.rows for part in parts), initial=0)
                 jobs = [
-                    (part, start, draft / name, source.annotations)
+                    (part, start, temporary / name, source.annotations)
                     for part, start, name in zip(parts, starts, names, strict=False)
                 ]
+                # Each job writes its own file. Consuming the results runs the jobs, checks drift and shows progress.
                 list(
                     zip(
                         tracked("Mapping files", jobs),
@@ -90,30 +103,42 @@ def apply_to_file(
                 )
 
 
-def _layout_tells(table_mapper: TableMapper, parts: Sequence[Part]) -> bool:
+def _layout_reveals_group(table_mapper: TableMapper, parts: Sequence[Part]) -> bool:
     if len(parts) < 2:
         return False
-    from fairmap.workflows.layout import layout_tells  # SciPy's tests are slow to import
+    from fairmap.workflows.layout import (
+        layout_reveals_group,  # imported late, because scipy.stats is slow to import
+    )
 
-    return layout_tells(table_mapper, parts)
+    return layout_reveals_group(table_mapper, parts)
 
 
 def _part_names(parts: Sequence[Part], folder: Path) -> list[Path]:
-    """Their own, unless folders' names hold a column, which is now inside the files."""
-    own = [part.path.relative_to(folder) for part in parts]
-    is_plain = not any(part.keys for part in parts) and all(name.suffix == ".parquet" for name in own)
-    return own if is_plain else [Path(_PART_NAME.format(k)) for k in range(len(parts))]
+    """Return the path of each output file, relative to the output folder.
+
+    The files keep their input paths where possible. They are numbered instead if any has another extension, or if
+    the input is partitioned by a column, as in dept=sales/, because that column is now written inside the files.
+    """
+    input_names = [part.path.relative_to(folder) for part in parts]
+    is_plain = not any(part.keys for part in parts) and all(name.suffix == ".parquet" for name in input_names)
+    return input_names if is_plain else [Path(_PART_NAME.format(k)) for k in range(len(parts))]
 
 
 def _write_parts(folder: Path, frames: Iterable[pd.DataFrame], annotations: Annotations) -> None:
+    """Write each frame as a numbered Parquet file. All the files get the first one's schema."""
     for k, frame in enumerate(frames):
         schema = pq.read_schema(folder / _PART_NAME.format(0)) if k else None
         write_parquet(folder / _PART_NAME.format(k), [frame], annotations, schema)
 
 
 def _map_part(table_mapper: TableMapper, job: tuple[Part, int, Path, Annotations]) -> tuple[None, DriftCount]:
-    """Rows are numbered through the whole folder, so how it is split into files changes nothing."""
-    (part, start, output, annotations), counts = job, []
+    """Map one Parquet file to its output path, and return its drift counts in the form that `TableMapper.watch` takes.
+
+    `job` is (input file, number of its first row, output path, annotations). Rows are numbered across the whole
+    folder, so their random draws do not depend on how the table is split into files.
+    """
+    part, start, output, annotations = job
+    counts = []
 
     def frames() -> Iterator[pd.DataFrame]:
         for chunk in Source("", lambda: frames_of([part])).chunks():
@@ -121,7 +146,8 @@ def _map_part(table_mapper: TableMapper, job: tuple[Part, int, Path, Annotations
             counts.append(count)
             yield mapped
 
-    # The whole folder is a draft, so a worker that is killed leaves only what the next one overwrites.
+    # This write need not be atomic. The whole folder is temporary until every file is done, and if a worker is
+    # killed, the worker that retries the job overwrites the partial file.
     output.parent.mkdir(parents=True, exist_ok=True)
     with quietly(notices=False):
         write_parquet(output, frames(), annotations)

@@ -1,4 +1,4 @@
-"""Audit a table, or a table and any tool's repair of it."""
+"""Audit a table by itself, or together with its repair by any tool."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -30,7 +30,9 @@ from fairmap.table.table import Table
 from fairmap.table.weights import GIVEN_WEIGHT, checked_weights
 from fairmap.workflows.reporting import AuditOptions, report_on
 
+# The roles that name columns. Each of them can be given as an array instead.
 _COLUMN_ROLES = ("sensitive", "label", "id", "weight", "keep", "fixed", "score", "decision")
+# The roles that together decide each row's group.
 _GROUP_ROLES = ("sensitive", "privileged", "cut", "group")
 
 
@@ -52,39 +54,45 @@ def audit(
     sensitive_features: Any = None,
     **roles: Any,
 ) -> Report:
-    """Measure how much a table gives away and, given `mapped`, what a repair gained and cost.
+    """Measure how well the group can be inferred from a table and, given `mapped`, what a repair gained and cost.
+
+    Attackers, which are classifiers, are trained to guess each row's group and are scored by cross-validation. With a
+    label, a score or a decision, the report also measures how fair the decisions are.
 
     Parameters
     ----------
     original : pandas, polars or Arrow table, or array
-        It holds the columns that the roles name.
+        The table before any repair. It must contain the columns that the roles name.
     mapped : table, optional
-        Any tool's repair of it. Rows pair by ``id``, or else by position.
+        The same table after repair by any tool. Rows are paired by ``id``, or else by position.
     fitted_map : map, optional
-        The map that made `mapped`. It supplies the roles, and adds the decisions that depend on a random
-        draw, what has shifted since its fit, and a `CertifiedMap`'s bound.
+        The map that made `mapped`. It supplies the roles. The report then also gives the decisions that change
+        with the random seed, the columns that have shifted since the map was fitted, and a `CertifiedMap`'s bound.
     attackers : str or list of str, default="fast"
-        Panels ("fast", or Fair Mapping's "comparison" and "fairness"), or single models.
+        The models that try to guess the group. Name single models, such as "linear", or panels of models: "fast",
+        or the Fair Mapping paper's "comparison" and "fairness".
     estimator : str or classifier, default="trees"
-        The model that decides in the use cases. A `Pipeline` and a `FrozenEstimator` are given your frame, and
-        any other classifier a matrix of numbers from 0 to 1, with categories one-hot.
+        The classifier that predicts the label, and whose decisions are compared before and after mapping. A
+        `Pipeline` or a `FrozenEstimator` is given your frame. Any other classifier is given a matrix with numbers
+        scaled from 0 to 1 and categories one-hot encoded.
     examples : bool, default=False
-        Show a few real rows in the page.
+        Show a few real rows, before and after mapping, on the HTML page.
     require : str or list of str, optional
         Requirements such as ``"ber>=0.45"``. `Report.failures` lists those that are not met.
     score, decision : str or array, optional
         A column with your own model's scores, or its decisions. They are audited with or without a label.
     approve : float, optional
-        The share of people who are approved: those with the best scores, yours and the audit's own models'. With
-        a label, this or either column also compares less discriminatory alternatives.
+        The share of people to approve, starting from the best score. It sets the cut-off for `score` and for the
+        models that the audit trains. If there is a label, then passing `approve`, `score` or `decision` also adds a
+        comparison of less discriminatory alternatives.
     lower_is_better : bool, default=False
-        The score is a risk.
+        Whether a lower `score` is better, as with a risk score.
     favourable_decision : value, optional
-        The good decision, if it is neither `favourable` nor a plain yes.
+        The favourable value of `decision`. It is needed unless that value is `favourable`, or yes, true or 1.
     sample_weight : array, optional
         A weight for each row of `original`, in place of a ``weight`` column.
     sensitive_features : array, series or table, optional
-        Fairlearn's name for ``sensitive``.
+        Each row's group. This is Fairlearn's name for passing ``sensitive`` as an array.
     **roles
         ``sensitive``, ``privileged``, ``label``, ``favourable`` and the other roles, as for a map. In place of a
         column's name, each takes an array with a value for every row of `original`.
@@ -92,8 +100,8 @@ def audit(
     Returns
     -------
     Report
-        With ``headline``, ``flags`` and ``failures``, and ``to_text``, ``to_html``, ``to_json``, ``to_dict``
-        and ``to_csv``.
+        ``headline`` has the main figures, ``flags`` the warnings, and ``failures`` the reasons not to publish.
+        ``to_text``, ``to_html``, ``to_json``, ``to_dict`` and ``to_csv`` render the report.
 
     Examples
     --------
@@ -107,65 +115,81 @@ def audit(
     """
     if unknown := set(roles) - {*Roles.__annotations__, "decimal", "date_order"}:
         raise TypeError(f"audit() got an unexpected keyword argument {listed(unknown)}")
-    first = to_pandas(original)[0].reset_index(drop=True)
-    second = None if mapped is None else to_pandas(mapped)[0].reset_index(drop=True)
-    if isinstance(mapped, np.ndarray) and second is not None and second.shape[1] != first.shape[1]:
-        # An array has no names, so its columns must not be mistaken for the original's.
-        second = second.add_prefix("mapped ")
+    original_frame = to_pandas(original)[0].reset_index(drop=True)
+    mapped_frame = None if mapped is None else to_pandas(mapped)[0].reset_index(drop=True)
+    if (
+        isinstance(mapped, np.ndarray)
+        and mapped_frame is not None
+        and mapped_frame.shape[1] != original_frame.shape[1]
+    ):
+        # An array's columns are named by position. At another width, equal positions are not the same columns.
+        mapped_frame = mapped_frame.add_prefix("mapped ")
     if sensitive_features is not None:
         roles["sensitive"] = sensitive_features
-    first, second, roles = _with_arrays(
-        first, second, roles | {"score": score, "decision": decision}, fitted_map
+    original_frame, mapped_frame, roles = _with_arrays(
+        original_frame, mapped_frame, roles | {"score": score, "decision": decision}, fitted_map
     )
     score, decision = roles.pop("score"), roles.pop("decision")
     hashes = {
         name: frame_digest(frame)
-        for name, frame in (("original", first), ("mapped table", second))
+        for name, frame in (("original", original_frame), ("mapped table", mapped_frame))
         if frame is not None
     }
     if sample_weight is not None:
-        if roles.get("weight") is not None or np.shape(sample_weight) != (len(first),):
+        if roles.get("weight") is not None or np.shape(sample_weight) != (len(original_frame),):
             raise FairmapError(
-                f"`sample_weight` is one number for each of {len(first):,} rows, in place of `weight`."
+                f"`sample_weight` needs one number for each of the {len(original_frame):,} rows, and "
+                "cannot be combined with `weight`."
             )
         weights = checked_weights(np.asarray(sample_weight, float), "`sample_weight`")
-        first, roles = first.assign(**{GIVEN_WEIGHT: weights}), roles | {"weight": GIVEN_WEIGHT}
+        original_frame, roles = (
+            original_frame.assign(**{GIVEN_WEIGHT: weights}),
+            roles | {"weight": GIVEN_WEIGHT},
+        )
     deciding = DecisionOptions(score, decision, approve, lower_is_better, favourable_decision)
     options = AuditOptions(attackers, estimator, examples, require, deciding)
-    return audit_chunks([first], None if second is None else [second], roles, options, hashes, fitted_map)
+    return audit_chunks(
+        [original_frame], None if mapped_frame is None else [mapped_frame], roles, options, hashes, fitted_map
+    )
 
 
 def _with_arrays(
     original: pd.DataFrame, mapped: pd.DataFrame | None, roles: dict[str, Any], fitted: BaseMap | None
 ) -> tuple[pd.DataFrame, pd.DataFrame | None, dict[str, Any]]:
-    """Make a column of every role that was given as an array. It takes the name that the map knows it by."""
-    roles, known = dict(roles), asdict(fitted.schema_.roles) if fitted else {}
+    """Turn each role that was given as an array into a column, and return both tables and the updated roles.
+
+    With a fitted map, a sensitive or label column gets the name that the map uses for it.
+    """
+    roles = dict(roles)
+    map_roles = asdict(fitted.schema_.roles) if fitted else {}
     for role in (role for role in _COLUMN_ROLES if is_array(roles.get(role), original)):
-        values, names = roles[role], as_list(known.get(role)) if role in ("sensitive", "label") else []
+        values = roles[role]
+        names = as_list(map_roles.get(role)) if role in ("sensitive", "label") else []
         original, names = with_columns(original, values, role, names)
         takes_several = role in ("sensitive", "keep", "fixed")
         if len(names) > 1 and not takes_several:
             raise FairmapError(
-                f"`{role}` takes one value for each row, and has {len(names)}. Of predict_proba's columns, pass that "
-                "of the favourable class."
+                f"`{role}` takes one value for each row, but was given {len(names)}. If this is the output of "
+                "predict_proba, pass only the column of the favourable class."
             )
         roles[role] = names if takes_several else names[0]
         if role in ("id", "keep", "fixed") and mapped is not None:
             check_lengths(len(original), len(mapped))
             mapped = with_columns(mapped, values, role, names)[0]
-    label = known.get("label")
+    label = map_roles.get("label")
     if (
         fitted
         and label in fitted.schema_.left_out
         and "label" not in roles
         and not Header(original).find(label)
     ):
-        roles |= {"label": None, "favourable": None, "map_label": False}  # the map had it as `y`
+        # The map was given its label as `y`, and this table has no such column, so the audit goes without a label.
+        roles |= {"label": None, "favourable": None, "map_label": False}
     return original, mapped, roles
 
 
 def frame_digest(frame: pd.DataFrame) -> str:
-    """Of the names and the cells' text."""
+    """Return the SHA-256 digest of a frame's column names and of its values as text."""
     digest = sha256()
     for name, column in frame.items():
         cells = Cells(column)
@@ -182,7 +206,11 @@ def audit_chunks(
     hashes: dict[str, str],
     fitted: BaseMap | None = None,
 ) -> Report:
-    """`audit` on iterables of frames whose indexes number the rows. A huge table is sampled as it passes."""
+    """Run `audit` on tables that arrive in chunks. A table that is too long for memory is sampled as it is read.
+
+    The index of each chunk must give its rows' positions in the whole table. `settings` has the roles, which
+    override those of `fitted`. `hashes` has the digests of the inputs, for the report.
+    """
     settings = (asdict(fitted.schema_.roles) if fitted else {}) | dict(settings)
     deciding = options.deciding
     if (
@@ -190,52 +218,60 @@ def audit_chunks(
         and settings.get("label") is None
         and settings.get("favourable") is not None
     ):
-        good = settings.pop("favourable")
-        good = good if deciding.favourable_decision is None else deciding.favourable_decision
-        options = replace(options, deciding=replace(deciding, favourable_decision=good))
-    drawn = draw_sample(original, settings)
-    first = Table(drawn.frame, settings.get("decimal"), settings.get("date_order"))
-    roles, second = Roles.resolve(first.header, settings), None
-    # A model's output is no input of the audit's own models.
-    outputs = [first.header.require(name, "`score` or `decision`") for name in deciding.columns]
+        # With a decision column and no label, `favourable` can only mean the favourable decision.
+        favourable_decision = settings.pop("favourable")
+        favourable_decision = (
+            favourable_decision if deciding.favourable_decision is None else deciding.favourable_decision
+        )
+        options = replace(options, deciding=replace(deciding, favourable_decision=favourable_decision))
+    sample = draw_sample(original, settings)
+    original_table = Table(sample.frame, settings.get("decimal"), settings.get("date_order"))
+    roles = Roles.resolve(original_table.header, settings)
+    mapped_table = None
+    # The user's scores and decisions are a model's output, so the audit's models must not use them as features.
+    outputs = [original_table.header.require(name, "`score` or `decision`") for name in deciding.columns]
     roles = replace(
         roles, drop=roles.drop + [name for name in outputs if name not in [*roles.carried, *roles.drop]]
     )
     if mapped is not None:
-        kept, rows, ids = [], 0, first.id_keys(roles.id) if roles.id else np.zeros(0)
+        # Keep the mapped rows that pair with the sampled original rows, by id or else by position.
+        ids = original_table.id_keys(roles.id) if roles.id else np.zeros(0)
+        kept = []
+        rows = 0
         for chunk in mapped:
             is_sampled = (
-                chunk.index.isin(drawn.frame.index)
+                chunk.index.isin(sample.frame.index)
                 if not roles.id
-                else np.isin(first.like(chunk).id_keys(roles.id), ids)
+                else np.isin(original_table.like(chunk).id_keys(roles.id), ids)
             )
             kept.append(chunk[is_sampled])
             rows += len(chunk)
         if not roles.id:
-            check_lengths(drawn.table_rows, rows)
-        second = first.like(pd.concat(kept))
-    positions = (first if second is None else second).frame.index.to_numpy()
+            check_lengths(sample.table_rows, rows)
+        mapped_table = original_table.like(pd.concat(kept))
+    positions = (original_table if mapped_table is None else mapped_table).frame.index.to_numpy()
     context = Context(
-        roles.sensitive, roles.label, roles.favourable, drawn.table_rows, drawn.table_rows, sha256=hashes
+        roles.sensitive, roles.label, roles.favourable, sample.table_rows, sample.table_rows, sha256=hashes
     )
-    # Under the map's own roles, its groups stand: learning them again could choose another privileged one.
+    # If the roles define the groups as the map's did, reuse the map's groups. Learning them again from this table
+    # could choose a different privileged group.
     same_groups = fitted and all(
         getattr(roles, name) == getattr(fitted.schema_.roles, name) for name in _GROUP_ROLES
     )
-    groups = fitted.schema_.groups if fitted and same_groups else learn_groups(first, roles)
+    groups = fitted.schema_.groups if fitted and same_groups else learn_groups(original_table, roles)
     columns = fitted.schema_.columns if fitted else None
-    tables = Tables(first, second, roles, groups, columns, positions, weights=drawn.weights)
+    tables = Tables(original_table, mapped_table, roles, groups, columns, positions, weights=sample.weights)
     certificate = _certificate(fitted, tables) if isinstance(fitted, CertifiedMap) and same_groups else None
     shifts = (
         _shifts(fitted, tables)
-        if fitted and all(map(first.header.find, fitted.schema_.roles.sensitive))
+        if fitted and all(map(original_table.header.find, fitted.schema_.roles.sensitive))
         else None
     )
     return report_on(tables, options, context, fitted, certificate=certificate, shifts=shifts)
 
 
 def _certificate(fitted: CertifiedMap, tables: Tables) -> Certificate:
-    """The bound is about the map, so it is not given beside a table that the map cannot have written."""
+    """Return the map's certificate for these rows, unless the map cannot have written the mapped table."""
     conventions = tables.original.conventions
     fitted = fitted.adjusted(decimal=conventions.decimal, date_order=conventions.date_order)
     if tables.mapped is not None and not fitted.could_write(tables.mapped.frame):
@@ -247,13 +283,19 @@ def _certificate(fitted: CertifiedMap, tables: Tables) -> Certificate:
 
 
 def _shifts(fitted: BaseMap, tables: Tables) -> list[Shift] | None:
+    """Return the columns whose distribution in some group has shifted since the map was fitted.
+
+    Returns None, with a notice, if the map has no summary of its training table to compare with.
+    """
     schema, table, profile = fitted.schema_, tables.original, fitted.fitted_map_.profile
     if profile is None:
         notice(
-            "This map does not record the table that it was fitted on, so shifts are not measured. Fit it again."
+            "Shifts are not measured, because this map file has no summary of the table that it was fitted on. "
+            "Fit the map again to measure them."
         )
         return None
     parsed = schema.parse(table)
+    # `measure_shifts` takes a column of infinities to mean that the table lacks that column.
     values = np.where([reading is None for reading in parsed.readings], np.inf, parsed.values)
     groups, people = schema.groups.assign(table), people_of(table, tables.roles)
     return measure_shifts(

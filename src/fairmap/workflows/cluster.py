@@ -1,4 +1,4 @@
-"""Run jobs in this process, in several, or on a Dask cluster."""
+"""Run jobs in this process, in several local processes, or on a Dask cluster."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -14,18 +14,22 @@ Shared = TypeVar("Shared")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-#: Like `map`. The function is given the shared value, then the item.
+#: Like the built-in `map`, except that `mapper(work, items)` calls `work(shared, item)` for each item.
 Mapper = Callable[[Callable[..., Any], Iterable[Any]], Iterator[Any]]
 
 
 @contextmanager
 def mapper_over(shared: Any, workers: int | None, scheduler: str | None) -> Iterator[Mapper]:
-    """Results come in order, and only a few items are taken ahead, so memory stays bounded."""
+    """Yield a `Mapper` that passes `shared` to every job, and sends it to the workers only once.
+
+    The jobs run in `workers` local processes, on the cluster at `scheduler`, or with neither in this process.
+    Results come in the order of the items. Only a few items are submitted ahead, so memory stays bounded.
+    """
     if not workers and not scheduler:
         yield lambda work, items: map(partial(work, shared), items)
         return
     with _client(workers, scheduler) as client:
-        # A task, and not scattered data, so that it outlives a worker that dies.
+        # `shared` is submitted as a task, because Dask can recompute a task if a worker dies. Scattered data is lost.
         remote = client.submit(partial(_itself, shared), pure=False)
 
         def mapper(work: Callable[..., Any], items: Iterable[Any]) -> Iterator[Any]:
@@ -47,7 +51,10 @@ def in_parallel(
     items: Iterable[Item],
     workers: int | None,
 ) -> Iterator[Result]:
-    """`work(shared, item)` for each item in order: in that many processes, or else in threads on all cores."""
+    """Yield `work(shared, item)` for each item, in order, using `workers` processes or else threads.
+
+    `task` labels the progress bar, which is shown only for threads.
+    """
     if not workers:
         yield from on_all_cores(task, partial(work, shared), items)
         return
@@ -57,7 +64,7 @@ def in_parallel(
 
 def require_dask() -> None:
     if not find_spec("distributed"):
-        raise FairmapError("`workers` and `scheduler` need Dask. Install fairmap with its extra `dask`.")
+        raise FairmapError("`workers` and `scheduler` need Dask. Install fairmap with its `dask` extra.")
 
 
 def _itself(value: Any) -> Any:
@@ -70,8 +77,9 @@ def _call(work: Callable[..., Any], item: Any, shared: Any) -> Any:
 
 @contextmanager
 def _client(workers: int | None, scheduler: str | None) -> Iterator[Any]:
+    """Yield a Dask client, connected to `scheduler` or to a new local cluster of `workers` processes."""
     if workers and scheduler:
-        raise FairmapError("Pass `workers` or `scheduler`, not both.")
+        raise FairmapError("Pass either `workers` or `scheduler`, not both.")
     require_dask()
     import dask
     from distributed import Client, LocalCluster
@@ -84,7 +92,7 @@ def _client(workers: int | None, scheduler: str | None) -> Iterator[Any]:
                 threads_per_worker=1,
                 host="127.0.0.1",
                 dashboard_address=None,
-                # Even with no dashboard the scheduler serves HTTP, by default on every interface.
+                # Even with no dashboard, the scheduler serves HTTP on every interface, unless it is bound here.
                 scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
                 silence_logs=50,
             )
@@ -92,5 +100,8 @@ def _client(workers: int | None, scheduler: str | None) -> Iterator[Any]:
         try:
             client = stack.enter_context(Client(cluster, timeout=15, set_as_default=False))
         except (OSError, ValueError) as error:
-            raise FairmapError(f"No Dask scheduler answers at {quoted(scheduler)}: {error}") from None
+            raise FairmapError(
+                f"No Dask scheduler answers at {quoted(scheduler)}: {error}. Check the address, and that the "
+                "scheduler is running."
+            ) from None
         yield client

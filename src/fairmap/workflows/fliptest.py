@@ -1,4 +1,4 @@
-"""FlipTest: ask a model about each protected row, and about its counterpart under a map."""
+"""FlipTest: compare a model's decision on each protected row with its decision on the row's mapped counterpart."""
 
 from collections.abc import Callable
 from typing import Any
@@ -21,7 +21,8 @@ from fairmap.table.frames import to_pandas
 from fairmap.table.table import Table
 from fairmap.table.text.words import word_key
 
-_MOST_LEVELS = 100  # of a column; rarer ones flip too few rows to rank
+# Only this many of a column's most common categories are ranked. Rarer ones are in too few flipped rows to matter.
+_MOST_LEVELS = 100
 
 
 def fliptest(
@@ -34,25 +35,28 @@ def fliptest(
     within_label: bool = False,
     sensitive_features: Any = None,
 ) -> FlipReport:
-    """Find the rows whose decision turns when they are mapped, and the columns that turn it.
+    """Find the rows whose decision flips when they are mapped, and the columns that changed in those rows.
+
+    A flipset is the set of a group's rows whose decision flips in one direction. A row is disadvantaged if only its
+    mapped counterpart gets the favourable decision, and advantaged if only the row itself does.
 
     Parameters
     ----------
     model : object with ``predict``, or function
-        It is given a table of the same kind as `table`, with the columns in its ``feature_names_in_``, or else
-        those that the map writes, less the label and id.
+        The model to test. It is given a table of the same type as `table`, with the columns in its
+        ``feature_names_in_``. If it has no such attribute, it gets the map's output columns except the label and id.
     fitted_map : map
-        Gives each row its counterpart.
+        The fitted map that gives each row its counterpart.
     table : pandas, polars or Arrow table, or array
         The rows to test, with their sensitive columns.
     favourable : value, optional
-        The model's good decision. By default it is the map's favourable label.
+        The model's favourable decision. By default it is the map's favourable label.
     approve : float, optional
         For a model that gives scores or has ``predict_proba``: the share of the table's rows that are approved.
         The same cut-off is applied to their counterparts.
     within_label : bool, default=False
-        Map each row within its true label, which tests equalised odds. For that a map with the same settings
-        is fitted on `table`, with the label fixed.
+        Map each row within its true label, which tests equalised odds. To do so, a new map with the same settings
+        is fitted on `table`, with the label as a fixed column.
     sensitive_features : array, series or table, optional
         Each row's group, in place of the sensitive columns in `table`.
 
@@ -76,14 +80,15 @@ def fliptest(
     ('woman', 300)
     """
     frame, rebuild = to_pandas(table, fitted_map.schema_.names)
-    frame, roles = fitted_map.with_groups(frame, sensitive_features), fitted_map.schema_.roles
+    frame = fitted_map.with_groups(frame, sensitive_features)
+    roles = fitted_map.schema_.roles
     favourable = roles.favourable if favourable is None else as_text(favourable)
-    DecisionOptions(approve=approve)  # checks it
+    DecisionOptions(approve=approve)  # raises an error unless `approve` is a valid share
     if favourable is None and (approve is None or hasattr(model, "predict_proba")):
-        raise FairmapError("Name the model's good decision with `favourable`.")
+        raise FairmapError("Name the model's favourable decision with `favourable`.")
     if within_label:
         if roles.label is None:
-            raise FairmapError("Mapping within each label needs the label's column: name it with `label`.")
+            raise FairmapError("`within_label=True` needs the column of true labels. Name it with `label`.")
         changes = {
             "label": None,
             "favourable": None,
@@ -92,54 +97,59 @@ def fliptest(
         }
         privileged = list(fitted_map.groups_[0])
         fitted_map = clone(fitted_map).set_params(**changes, privileged=privileged).fit(frame)
-    schema, before = fitted_map.schema_, Table(frame, fitted_map.decimal, fitted_map.date_order)
+    schema = fitted_map.schema_
+    before = Table(frame, fitted_map.decimal, fitted_map.date_order)
     groups = schema.groups.assign(before)
     counterparts = frame.copy()
     for label, column in fitted_map.transform(frame).items():
         counterparts[label] = column
+    # The model may read the sensitive columns, so every counterpart gets those of the first privileged row.
     if (groups == 0).any():
         for name in roles.sensitive:
             cells = before.cells(name).series
             counterparts[cells.name] = cells.array.take(np.full(len(frame), np.argmax(groups == 0)))
 
-    unread = (roles.label, roles.id)
-    default = [name for name in schema.output_names(keep_sensitive=False) if name not in unread]
-    shown = [
+    not_inputs = (roles.label, roles.id)
+    default_inputs = [name for name in schema.output_names(keep_sensitive=False) if name not in not_inputs]
+    inputs = [
         before.cells(name, "read by the model").series.name
-        for name in getattr(model, "feature_names_in_", default)
+        for name in getattr(model, "feature_names_in_", default_inputs)
     ]
     predict = getattr(model, "predict", model) if approve is None else _scorer(model, str(favourable))
-    answers = [_decide(predict, rebuild(version[shown]), len(frame)) for version in (frame, counterparts)]
-    was, now = _favoured(answers, str(favourable)) if approve is None else _approved(answers, approve)
-    columns, old, new = _spread_out(schema, before, before.like(counterparts), roles.label)
+    outputs = [_decide(predict, rebuild(version[inputs]), len(frame)) for version in (frame, counterparts)]
+    favoured_before, favoured_after = (
+        _favoured(outputs, str(favourable)) if approve is None else _approved(outputs, approve)
+    )
+    columns, old, new = _one_hot(schema, before, before.like(counterparts), roles.label)
 
     strata: dict[str | None, Mask] = {None: groups >= 0}
     if within_label and roles.label:
         labels = np.array(before.cells(roles.label).texts)[before.cells(roles.label).index]
         strata = {str(label): labels == label for label in np.unique(labels)}
-    found = []
+    group_flips = []
     for g, name in list(enumerate(schema.groups.names))[1:]:
         for label, rows in strata.items():
             if (members := rows & (groups == g)).any():
-                sets = (
+                flipsets = (
                     flipset(np.flatnonzero(members & flips), columns, old, new)
-                    for flips in (was > now, was < now)
+                    for flips in (favoured_before > favoured_after, favoured_before < favoured_after)
                 )
-                found.append(GroupFlips(name, label, int(members.sum()), *sets))
-    return FlipReport(schema.groups.names[0], found)
+                group_flips.append(GroupFlips(name, label, int(members.sum()), *flipsets))
+    return FlipReport(schema.groups.names[0], group_flips)
 
 
 def _decide(predict: Callable[[Any], Any], table: Any, rows: int) -> pd.Series:
     decisions = np.asarray(predict(table))
     if decisions.size != rows:
         raise FairmapError(
-            f"The model must give one decision for each of {rows:,} rows, not {decisions.shape}."
+            f"The model must give one decision for each of the {rows:,} rows, but it returned an array of "
+            f"shape {decisions.shape}."
         )
     return pd.Series(decisions.ravel())
 
 
 def _scorer(model: Any, favourable: str) -> Callable[[Any], Any]:
-    """The probability of the favourable class, or else whatever the model gives."""
+    """Return a function that scores a table: by the favourable class's probability, or else by the model's output."""
     if not hasattr(model, "predict_proba"):
         return getattr(model, "predict", model)
     (is_favourable,) = _favoured([pd.Series(model.classes_)], favourable)
@@ -147,7 +157,10 @@ def _scorer(model: Any, favourable: str) -> Callable[[Any], Any]:
 
 
 def _approved(answers: list[pd.Series], approve: float) -> list[Mask]:
-    """By the cut-off that approves this share of the original rows, which come first."""
+    """Turn the model's scores into approvals. `answers` has the scores of the original rows, then of the counterparts.
+
+    The cut-off approves the share `approve` of the original rows, and the same cut-off applies to the counterparts.
+    """
     scores = [pd.to_numeric(given, errors="coerce").to_numpy(float) for given in answers]
     if np.isnan(scores).any():
         raise FairmapError("`approve` needs a model that gives a number for every row.")
@@ -156,10 +169,15 @@ def _approved(answers: list[pd.Series], approve: float) -> list[Mask]:
 
 
 def _favoured(decisions: list[pd.Series], favourable: str) -> list[Mask]:
+    """Return a mask of the favourable decisions for each series of decisions.
+
+    The decisions are compared with `favourable` as text. If none matches, True counts as favourable for a boolean
+    model, and a model with a single answer favours nobody. Any other output is an error.
+    """
     distinct = {value: word_key(as_text(value)) for value in pd.concat(decisions).unique()}
     if len(distinct) > 2 and any(isinstance(value, float) and value % 1 for value in distinct):
         raise FairmapError(
-            "The model gives scores, and not decisions. Say what share is approved with `approve`."
+            "The model gives scores instead of decisions. Pass the share of rows to approve with `approve`."
         )
     if word_key(favourable) in distinct.values():
         return [(decided.map(distinct) == word_key(favourable)).to_numpy() for decided in decisions]
@@ -168,15 +186,19 @@ def _favoured(decisions: list[pd.Series], favourable: str) -> list[Mask]:
     if len(distinct) == 1:
         return [np.zeros(len(decided), bool) for decided in decisions]
     raise FairmapError(
-        f"The model never decides {quoted(favourable)}: it gives {listed(distinct, 6)}. Name its good "
+        f"The model never decides {quoted(favourable)}: it gives {listed(distinct, 6)}. Name its favourable "
         "decision with `favourable`."
     )
 
 
-def _spread_out(
+def _one_hot(
     schema: Schema, before: Table, after: Table, label: str | None
 ) -> tuple[list[tuple[str, str | None]], Floats, Floats]:
-    """Both tables with a column for each number, and for each common category."""
+    """Convert both tables to numeric arrays, with a 0/1 column for each common category and dates in days.
+
+    Returns the (column, category) of each array column, with None as the category of a number, and then the two
+    arrays, each of shape (n_rows, n_array_columns). The label is left out.
+    """
     values = np.stack([schema.parse(table).values for table in (before, after)])
     names: list[tuple[str, str | None]] = []
     parts = []
@@ -189,6 +211,7 @@ def _spread_out(
             parts += [values[:, :, j] == level for level in levels]
         else:
             names.append((column.name, None))
+            # A date is a number of ticks, a tick is given in microseconds, and a day has 86,400e6 microseconds.
             parts.append(values[:, :, j] * (column.tick / 86_400e6 if isinstance(column, DateColumn) else 1))
     old, new = np.stack(parts, axis=2).astype(float)
     return names, old, new

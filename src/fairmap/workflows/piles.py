@@ -1,4 +1,7 @@
-"""Reorder a table that is too long for memory, by dealing its rows into piles on disk."""
+"""Reorder a table that is too long for memory, by an external bucket sort.
+
+The rows are dealt into piles on disk. Each pile is small enough to be read back and processed in memory.
+"""
 
 import pickle
 import tempfile
@@ -16,10 +19,10 @@ from fairmap.randomness import RowGenerator
 
 
 class Piles:
-    """Numbered piles of rows. They share one nameless file in `folder`, which goes when they are closed."""
+    """Numbered piles of rows, kept in one anonymous temporary file in `folder`. Closing them deletes the file."""
 
     def __init__(self, folder: Path) -> None:
-        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 (`close` closes it)
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 (closed by `close`)
         self._offsets: defaultdict[int, list[int]] = defaultdict(list)
 
     def add(self, frame: pd.DataFrame, pile: int) -> None:
@@ -32,7 +35,7 @@ class Piles:
             self.add(frame[piles == pile], pile)
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
-        """Each pile that has rows, in the order of their numbers."""
+        """Yield each pile that has rows as one frame, in the order of the piles' numbers."""
         for pile in sorted(self._offsets):
             yield pd.concat(map(self._read, self._offsets[pile]))
 
@@ -46,14 +49,18 @@ class Piles:
 
 
 def pile_count(rows: int, columns: int) -> int:
-    """Enough piles for each to be about as long as a chunk."""
+    """Return how many piles a table of this size needs for each pile to be about as long as one chunk."""
     return rows // chunk_rows(columns) + 1
 
 
 def sorted_by(
     key: Callable[[pd.DataFrame], Floats], frames: Iterable[pd.DataFrame], count: int, folder: Path
 ) -> Iterator[pd.DataFrame]:
-    """The rows in the order of their keys, which must be spread evenly from 0 to 1, by way of `count` piles."""
+    """Yield the rows of `frames` sorted by `key`, one pile at a time, using `count` piles in `folder`.
+
+    `key` gives a number in [0, 1) for each row of a frame. The keys must be spread evenly, or one pile may outgrow
+    memory.
+    """
     with closing(Piles(folder)) as piles:
         for frame in frames:
             piles.deal(frame, (key(frame) * count).astype(int))
@@ -62,9 +69,9 @@ def sorted_by(
 
 
 def shuffled(frames: Iterable[pd.DataFrame], seed: int, count: int, folder: Path) -> Iterator[pd.DataFrame]:
-    """The rows in a random order, which depends on the seed and their index alone."""
+    """Yield the rows of `frames` in a random order, which depends only on the seed and on the rows' index."""
 
-    def lots(frame: pd.DataFrame) -> Floats:
+    def random_keys(frame: pd.DataFrame) -> Floats:
         return RowGenerator.keyed(seed, frame.index.to_numpy(np.uint64)).uniform("shuffle")
 
-    return sorted_by(lots, frames, count, folder)
+    return sorted_by(random_keys, frames, count, folder)

@@ -1,4 +1,4 @@
-"""From a pair of tables to the report on them."""
+"""Audit an original and a mapped table, and assemble the report. Both `run` and `audit` use this module."""
 
 import platform
 from collections.abc import Sequence
@@ -34,12 +34,14 @@ from fairmap.table.roles import as_list
 from fairmap.table.table import Table
 from fairmap.workflows.alternatives import measure_alternatives
 
-_PICTURED_COLUMNS = 5
-_EXAMPLES = 5
+_PICTURED_COLUMNS = 5  # the page charts the distributions of this many of the most revealing columns
+_EXAMPLES = 5  # the page shows this many changed rows, if examples were asked for
 
 
 @dataclass(frozen=True)
 class AuditOptions:
+    """The user's options for an audit, as `audit` documents them. They are checked here, before any work starts."""
+
     attackers: str | Sequence[str] = "fast"
     estimator: Any = "trees"
     examples: bool = False
@@ -59,6 +61,7 @@ class AuditOptions:
 
     @property
     def panel(self) -> list[str]:
+        """The names of the attackers, with each panel expanded into its models and duplicates removed."""
         return list(
             dict.fromkeys(name for given in as_list(self.attackers) for name in PANELS.get(given, [given]))
         )
@@ -75,9 +78,19 @@ def report_on(
     shifts: list[Shift] | None = None,
     distortions: list[Distortion] | None = None,
 ) -> Report:
-    """`file` holds the rows of the written file, where `tables` offers only held-out ones."""
+    """Run the audit on `tables`, and return its report. `context` is completed with the audit's own details.
+
+    The other arguments are optional:
+
+    - `fitted` is the map that made the mapped table. With it, the audit also maps the rows again at the full amount
+      and under another seed.
+    - `file` has the rows of the whole written file, for when `tables` marks only held-out rows to be audited.
+    - `gate` is the test that `run` applies to that file.
+    - `certificate`, `shifts` and `distortions` were computed by the caller, and are included in the findings.
+    """
     original, deciding = tables.original, options.deciding
-    # Whoever audits decisions must list every category. Another report may be published beside the table.
+    # An audit of the user's decisions must list every category, however small. Any other report may be published
+    # with the table, so it must not name a category that only a few people have.
     breakdowns = breakdowns_of(
         original,
         tables.groups,
@@ -85,21 +98,23 @@ def report_on(
         names_all=bool(deciding.columns),
         has_reference=bool(tables.roles.privileged),
     )
-    models, outcome = own_models(tables, deciding, breakdowns), outcome_of(original, tables.roles)
-    of_label = f"the label {quoted(tables.roles.label)}"
+    models = own_models(tables, deciding, breakdowns)
+    outcome = outcome_of(original, tables.roles)
+    label_subject = f"the label {quoted(tables.roles.label)}"
     prepared = prepare(tables)
-    data, repaired, redrawn = prepared.data, None, None
+    data = prepared.data
+    repaired, redrawn = None, None  # the audited rows mapped at the full amount, and under another seed
     with quietly():
         if fitted and data.paired and tables.mapped is not None:
-            fitted_map, parsed = (
-                fitted.fitted_map_,
-                fitted.schema_.parse(tables.original.like(tables.original.frame.iloc[prepared.rows])),
-            )
-            places = [
+            fitted_map = fitted.fitted_map_
+            parsed = fitted.schema_.parse(tables.original.like(tables.original.frame.iloc[prepared.rows]))
+            column_indices = [
                 [column.name for column in fitted_map.schema.columns].index(name) for name in prepared.before
             ]
-            repaired = None if fitted.amount == 1 else fitted_map.in_full().map_parsed(parsed)[:, places]
-            redrawn = replace(fitted_map, seed=str(fitted.seed_ + 1)).map_parsed(parsed)[:, places]
+            repaired = (
+                None if fitted.amount == 1 else fitted_map.in_full().map_parsed(parsed)[:, column_indices]
+            )
+            redrawn = replace(fitted_map, seed=str(fitted.seed_ + 1)).map_parsed(parsed)[:, column_indices]
     with small_models():
         approve = deciding.approve or (models[0].approved if models else None)
         audit = Audit(
@@ -112,13 +127,13 @@ def report_on(
             file,
             gate,
             approve=approve,
-            breakdowns=[each[prepared.rows] for each in breakdowns],
+            breakdowns=[breakdown[prepared.rows] for breakdown in breakdowns],
             own_models=models,
             label_impact=[]
             if outcome is None
             else [
-                replace(each, of_label=True)
-                for each in impact_tables(of_label, outcome, None, breakdowns, tables.row_weights)
+                replace(table, of_label=True)
+                for table in impact_tables(label_subject, outcome, None, breakdowns, tables.row_weights)
             ],
             proof=certificate,
             shifts=shifts,
@@ -143,7 +158,7 @@ def report_on(
         method=describe(fitted) if fitted else context.method,
         settings=settings | {"attackers": options.panel, "estimator": estimator},
         versions={"python": platform.python_version()}
-        | {n: version(n) for n in ("fairmap", "numpy", "scikit-learn")},
+        | {package: version(package) for package in ("fairmap", "numpy", "scikit-learn")},
         requirements=as_list(options.require),
     )
     examples = _examples(tables, prepared) if options.examples and data.paired else []
@@ -155,15 +170,18 @@ def report_on(
 
 
 def _distributions(prepared: Prepared, findings: Findings) -> list[Distribution]:
+    """Return the distributions to chart: those of the columns that reveal the group the most."""
     names = [leak.column for leak in findings.protection.columns if leak.column in prepared.before]
-    found = (
+    histograms = (
         distribution(prepared.data, list(prepared.before).index(name), prepared.before[name].column.label)
         for name in names[:_PICTURED_COLUMNS]
     )
-    return [shape for shape in found if shape.labels]  # a column may have no value that five people share
+    # A chart shows only values that at least five people share, so a column may have nothing to show.
+    return [histogram for histogram in histograms if histogram.labels]
 
 
 def _examples(tables: Tables, prepared: Prepared) -> list[Example]:
+    """Return the first few audited rows that mapping changed, as text before and after."""
     data = prepared.data
 
     def texts(table: Table, row: int) -> list[str]:

@@ -1,4 +1,4 @@
-"""From a file to a table fit to publish, its map and its evidence."""
+"""`run`: read a file, and write a table that is safe to publish, with its map and its report."""
 
 import hashlib
 from contextlib import ExitStack
@@ -22,15 +22,17 @@ from fairmap.methods.settings import check_settings
 from fairmap.report.result import Report
 from fairmap.table.sampling import draw_sample
 from fairmap.workflows.cluster import require_dask
-from fairmap.workflows.publishing.choice import best_draft, passes_without
-from fairmap.workflows.publishing.draft import Draft, Job
+from fairmap.workflows.publishing.attempt import Attempt, Job
+from fairmap.workflows.publishing.choice import best_attempt, passes_without
 from fairmap.workflows.reporting import AuditOptions
 
-_FEWEST_ROWS = 18  # the audit needs six held-out rows
+_FEWEST_ROWS = 18  # a third of the rows are held out, and the audit needs at least six
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """The result of `run`. The Returns section of `run` describes its fields."""
+
     report: Report
     fitted_map: BaseMap | None  # None where the table was matched exactly
     written: list[Path]
@@ -53,41 +55,42 @@ def run(
     """Map a file in order to publish it, and audit the result.
 
     The map is fitted on two thirds of the rows. If a `SequentialMap` does not hide the group, the table is made by
-    exact matching instead: everyone gets a real privileged row, and the rows are dealt to the groups by lot.
+    exact matching instead: everyone gets a real privileged row, and those rows are assigned to the groups at random.
     A `CertifiedMap` asks for exact matching from the start, unless it has ``store_rows``, ``cells`` or an
     ``amount`` under 1.
 
     The folder gets the mapped table, ``report.html``, ``report.json``, and ``map.fairmap`` if a map made the table.
-    If `Report.failures` has any, the table and the map are withheld.
+    If the report has any `failures`, the table and the map are withheld, and only the reports are written.
 
     Parameters
     ----------
     table, folder : path
-        The file to read, and where to write.
+        The file to read, and the folder to write to.
     unfitted_map : a map, such as `SequentialMap`
-        It names the roles and the method, and is not changed.
+        The method to use, with its settings and the columns' roles. A copy is fitted, so this object is not changed.
     keep_label : bool, default=False
-        Publish the true labels. Otherwise the label is mapped, since it tells the group too.
+        Publish the true labels. Otherwise the label is mapped, because it can reveal the group too.
     keep_order : bool, default=False
-        Never shuffle the rows.
+        Keep the order of the rows, even if it reveals the group.
     fallback : bool, default=True
-        Fall back to exact matching. With False, a table that the map does not hide is withheld, and columns are
-        sought whose removal would let it pass.
+        Use exact matching if the map does not hide the group. With False, the table is withheld instead, and `run`
+        looks for columns whose removal would let it pass.
     workers : int, optional
-        Match or map a long file in this many processes, which needs the extra ``dask``. By default threads use
+        Match or map a long file in this many processes, which needs the ``dask`` extra. By default threads use
         all cores. The output is the same either way.
     force : bool, default=False
         Replace earlier outputs.
     reading : ReadOptions, optional
-        What the file leaves open, such as its separator.
+        How to read the file where that cannot be detected, such as its separator or encoding.
     **audit_options
         ``attackers``, ``estimator``, ``examples``, ``approve`` and ``require``, as for `audit`.
 
     Returns
     -------
     Outcome
-        ``report``, ``fitted_map`` (None after exact matching), the paths in ``written``, and for a withheld table
-        ``passes_without``: the columns to drop so that it passes.
+        ``report`` is the audit's report, and ``written`` lists the files that were written. ``fitted_map`` is the
+        map, or None after exact matching. For a withheld table, ``passes_without`` lists columns whose removal
+        lets it pass, or is None if none were found.
 
     Examples
     --------
@@ -99,11 +102,14 @@ def run(
     ['mapped.csv', 'map.fairmap', 'report.html', 'report.json']
     """
     deciding = DecisionOptions(approve=audit_options.pop("approve", None))
-    path, folder, options = Path(table), Path(folder), AuditOptions(**audit_options, deciding=deciding)
+    path, folder = Path(table), Path(folder)
+    options = AuditOptions(**audit_options, deciding=deciding)
     if path == STANDARD_STREAM:
-        raise FairmapError("`run` reads its table twice, so it needs a file.")
+        raise FairmapError(
+            "`run` reads its table more than once, so it needs a file and cannot use standard input."
+        )
     if keep_label and (unfitted_map.map_label or unfitted_map.label is None):
-        raise FairmapError("`keep_label=True` needs `label`, and cannot go with `map_label=True`.")
+        raise FairmapError("`keep_label=True` needs `label`, and cannot be combined with `map_label=True`.")
     unfitted = clone(unfitted_map).set_params(
         map_label=unfitted_map.map_label or (unfitted_map.label is not None and not keep_label)
     )
@@ -118,28 +124,33 @@ def run(
         sample = draw_sample(source.chunks(), unfitted.get_params())
         if len(sample.frame) < _FEWEST_ROWS:
             raise FairmapError(
-                f"The table has {len(sample.frame)} data row(s). To hold some out, `run` needs {_FEWEST_ROWS}."
+                f"The table has {len(sample.frame)} data row(s). `run` needs at least {_FEWEST_ROWS}, so that "
+                "it can hold some out for the audit."
             )
         job = Job(source, sample, ending, folder, options, keep_order, workers, cleanup)
-        draft = best_draft(job, unfitted, fallback=fallback)
-        remedy = passes_without(job, draft) if draft.leaks else None
-        report, written = _write_outputs(job, draft, outputs, file_digest(path), remedy)
-    return Outcome(report, draft.fitted, written, remedy)
+        attempt = best_attempt(job, unfitted, fallback=fallback)
+        remedy = passes_without(job, attempt) if attempt.leaks else None
+        report, written = _write_outputs(job, attempt, outputs, file_digest(path), remedy)
+    return Outcome(report, attempt.fitted, written, remedy)
 
 
 def _write_outputs(
-    job: Job, draft: Draft, outputs: list[Path], table_digest: str, remedy: list[str] | None
+    job: Job, attempt: Attempt, outputs: list[Path], table_digest: str, remedy: list[str] | None
 ) -> tuple[Report, list[Path]]:
-    """Write the reports, and the table and its map if they passed. Returns the final report and the paths."""
+    """Write the reports and, if the attempt passed, its table and map. Return the final report and the written paths.
+
+    `outputs` has the paths of the table, the map, the HTML report and the JSON report. `remedy` lists the columns
+    whose removal would let a withheld table pass. The map and the reports replace earlier files only once the table
+    is written.
+    """
     table_path, map_path, page_path, json_path = outputs
-    passes, context, digests = (
-        not draft.report.failures,
-        draft.report.record.context,
-        {"original": table_digest},
-    )
+    passes = not attempt.report.failures
+    context = attempt.report.record.context
+    digests = {"original": table_digest}
     with ExitStack() as staged:
-        if passes and draft.fitted and may_store(draft.fitted):
-            draft.fitted.save(saved := staged.enter_context(replacing(map_path, private=True)))
+        if passes and attempt.fitted and may_store(attempt.fitted):
+            saved = staged.enter_context(replacing(map_path, private=True))
+            attempt.fitted.save(saved)
             digests["map"] = file_digest(saved)
         publication = context.publication and replace(
             context.publication,
@@ -147,23 +158,31 @@ def _write_outputs(
             is_estimated=len(job.sample.frame) < job.sample.table_rows,
         )
         context = replace(context, sha256=digests, passes_without=remedy, publication=publication)
-        report = Report(replace(draft.report.record, context=context))
+        report = Report(replace(attempt.report.record, context=context))
         report.to_html(staged.enter_context(replacing(page_path)))
         report.to_json(staged.enter_context(replacing(json_path)))
         if passes:
-            # A list of categories or labels must not name a value that the rows no longer hold.
+            # Some formats store a list of categories or value labels. It must not reveal a value that mapping has
+            # removed from the rows.
             source = replace(
                 job.source, annotations=replace(job.source.annotations, keeps_unused_labels=False)
             )
-            write_table(table_path, map(_without_unused_categories, draft.frames()), source)
-    written = [table_path] * passes + [map_path] * ("map" in digests) + [page_path, json_path]
+            write_table(table_path, map(_without_unused_categories, attempt.frames()), source)
+    written = [table_path] if passes else []
+    if "map" in digests:
+        written.append(map_path)
+    written += [page_path, json_path]
+    # Remove any table or map left by an earlier run, because the new report does not describe it.
     for output in set(outputs) - set(written):
-        output.unlink(missing_ok=True)  # an earlier run's, which the new report does not describe
+        output.unlink(missing_ok=True)
     return report, written
 
 
 def _without_unused_categories(frame: pd.DataFrame) -> pd.DataFrame:
-    """The steps of an ordered scale stay, since a chunk that lacked some would lose their order."""
+    """Return the frame with unused categories removed from its unordered categorical columns.
+
+    An ordered column keeps all its categories, because chunks with different subsets of them would lose the order.
+    """
     frame = frame.copy(deep=False)
     for name, dtype in frame.dtypes.items():
         if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
@@ -172,6 +191,7 @@ def _without_unused_categories(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def file_digest(path: Path) -> str:
+    """Return the SHA-256 digest of a file, or of all the files of a Parquet folder in order."""
     digest = hashlib.sha256()
     for part in [part.path for part in parts_of(path)] if path.is_dir() else [path]:
         with part.open("rb") as file:

@@ -1,4 +1,7 @@
-"""Tune a method on validation rows, choose a point of its front, and check that choice (Fair Mapping, section 6)."""
+"""Tune a method on validation rows, select a trial of its Pareto front, and cross-validate that trial.
+
+This follows section 6 of the Fair Mapping paper.
+"""
 
 import json
 from collections.abc import Sequence
@@ -37,17 +40,18 @@ from fairmap.workflows.scoring import held_out_audit, score
 
 @dataclass(frozen=True)
 class _Bench:
-    """All that a worker needs to try a setting."""
+    """Everything that a worker needs in order to evaluate a combination of settings."""
 
     unfitted: BaseMap
     frame: pd.DataFrame
-    validation: Ints  # fold numbers; trials are scored on the last fold
-    checking: Ints  # another deal, for the cross-validation
+    validation: Ints  # each row's fold; trials are scored on the last fold
+    checking: Ints  # each row's fold in an independent split, which the final cross-validation uses
     attackers: list[str]
     checkers: list[str]
     objectives: Sequence[str]
 
     def figures(self, settings: dict[str, Any], held: Any, attackers: list[str]) -> dict[str, float]:
+        """Fit a map with `settings` on the rows outside the mask `held`, and return its figures on the rows inside."""
         fitted = clone(self.unfitted).set_params(**settings)
         training, test = (
             Table(self.frame[rows], fitted.decimal, fitted.date_order) for rows in (~held, held)
@@ -60,6 +64,7 @@ class _Bench:
 
 
 def _try(bench: _Bench, job: tuple[int, dict[str, Any]]) -> tuple[int, dict[str, float], str | None]:
+    """Run one trial. `job` is (ticket, settings), and the result is (ticket, figures, error message or None)."""
     try:
         return job[0], bench.figures(job[1], bench.validation == FOLDS - 1, bench.attackers), None
     except Exception as error:  # one bad setting must not end the search
@@ -67,6 +72,7 @@ def _try(bench: _Bench, job: tuple[int, dict[str, Any]]) -> tuple[int, dict[str,
 
 
 def _check(bench: _Bench, job: tuple[dict[str, Any], int]) -> dict[str, float]:
+    """Return the figures of one fold of the cross-validation. `job` is (settings, number of the held-out fold)."""
     return bench.figures(job[0], bench.checking == job[1], bench.checkers)
 
 
@@ -85,52 +91,60 @@ def search(
 ) -> SearchReport:
     """Search a map's settings, and write the chosen map, the trials and a report to `folder`.
 
-    The first trial has the settings of `unfitted_map`, and those are kept if the search's choice does no better
-    in cross-validation.
+    Each trial is fitted on two thirds of the rows and scored on the rest. Of the trials on the Pareto front, the one
+    nearest to the ideal figures is selected. It is then cross-validated against the settings of `unfitted_map`, which
+    are also those of the first trial, and the better of the two is fitted on all the rows.
 
     Parameters
     ----------
     unfitted_map : map
-        It names the roles and the method, and is not changed.
+        The method to tune, with its starting settings and the columns' roles. This object is not changed.
     table : pandas, polars or Arrow table, or array
+        The rows to tune on.
     folder : path
-        A study that is already there is resumed.
+        The folder to write to. If it already holds a search, that search is resumed.
     trials : int, default=20
-        In all, with those of a resumed study.
+        The total number of trials, including those of a resumed search.
     attackers, checkers : str or list of str, default="fast" and "fairness"
-        The panels or models that score the trials, and that cross-validate the choice.
+        Panels or single models that try to guess the group, as in `audit`. `attackers` score each trial, and
+        `checkers` score the final cross-validation.
     coefficients : list of four floats, optional
-        The weights of Fair Mapping's equation 22 on protection, mutual information, Pc and fidelity.
+        The weights (a, b, c, d) in a trial's distance from the ideal, which is equation 22 of Fair Mapping:
+        ``a (ber - chance)^2 + b mi^2 + c (pc_prot - 1)^2 + d (fid_priv - 1)^2``. The default is (1, 0, 0.2, 1) for
+        two groups, and (1, 1.7, 0.2, 1) for more.
     workers : int, optional
-        Try settings in this many processes. It needs Dask.
+        Run the trials in this many processes, which needs the ``dask`` extra.
     scheduler : str, optional
-        Try them on the Dask cluster at this address.
+        Run the trials on the Dask cluster at this address.
     force : bool, default=False
-        Start anew, and replace earlier outputs.
+        Discard an earlier search in `folder`, and replace its outputs.
 
     Returns
     -------
     SearchReport
-        With ``trials``, ``front``, the ``chosen`` settings and ``fitted_map``.
+        ``trials`` lists every trial, and ``front`` those on the Pareto front. ``chosen`` has the best settings, and
+        ``fitted_map`` is the map fitted with them.
 
     Examples
     --------
     >>> from fairmap import QuantileRepair, search
     >>> from fairmap.datasets import make_lipton
     >>> unfitted = QuantileRepair(sensitive="gender", privileged="man")
-    >>> found = search(unfitted, make_lipton(300), "tuned", trials=2, attackers="linear", checkers="logistic")
-    >>> len(found.trials), sorted(found.chosen)
+    >>> report = search(unfitted, make_lipton(300), "tuned", trials=2, attackers="linear", checkers="logistic")
+    >>> len(report.trials), sorted(report.chosen)
     (2, ['amount', 'partial'])
     """
     folder = Path(folder)
     panels = [AuditOptions(names).panel for names in (attackers, checkers)]
     if trials < 1 or (coefficients is not None and len(coefficients) != 4):
-        raise FairmapError("`trials` is 1 or more, and `coefficients` is four numbers, as in 1,0,0.2,1.")
-    stored = folder / "study.sqlite"
+        raise FairmapError(
+            "`trials` must be at least 1, and `coefficients` must be four numbers, as in 1,0,0.2,1."
+        )
+    study_path = folder / "study.sqlite"
     outputs = [folder / name for name in ("map.fairmap", "trials.csv", "search.html", "search.json")]
-    with claiming(outputs, [], force=force or stored.exists()):
+    with claiming(outputs, [], force=force or study_path.exists()):
         report = _searched(
-            unfitted_map, table, stored, trials, panels, coefficients, workers, scheduler, force=force
+            unfitted_map, table, study_path, trials, panels, coefficients, workers, scheduler, force=force
         )
         _write(report, outputs)
     return report
@@ -139,7 +153,7 @@ def search(
 def _searched(
     unfitted_map: BaseMap,
     table: Any,
-    stored: Path,
+    study_path: Path,
     trials: int,
     panels: Sequence[list[str]],
     coefficients: Sequence[float] | None,
@@ -148,49 +162,64 @@ def _searched(
     *,
     force: bool,
 ) -> SearchReport:
+    """Run the remaining trials of the study at `study_path`, cross-validate the best one, and fit the chosen map.
+
+    `panels` has two lists of attackers: those that score the trials, and those that score the cross-validation.
+    """
     name = method_name(unfitted_map)
     settings = unfitted_map.get_params()
-    drawn = draw_sample([to_pandas(table)[0].reset_index(drop=True)], settings)
-    whole = Table(drawn.frame, unfitted_map.decimal, unfitted_map.date_order)
+    sample = draw_sample([to_pandas(table)[0].reset_index(drop=True)], settings)
+    whole = Table(sample.frame, unfitted_map.decimal, unfitted_map.date_order)
     roles = Roles.resolve(whole.header, settings)
-    groups, people = learn_groups(whole, roles), whole.id_keys(roles.id) if roles.id else None
+    groups = learn_groups(whole, roles)
+    people = whole.id_keys(roles.id) if roles.id else None
     weights = list(coefficients or paper_coefficients(len(groups)))
+    # A stored study is resumed only if everything that its results depend on is unchanged.
     identity = {key: json.dumps(value, default=str) for key, value in settings.items() if key != "store_rows"}
-    identity |= {"method": name, "table": frame_digest(drawn.frame), "attackers": " ".join(panels[0])}
+    identity |= {"method": name, "table": frame_digest(sample.frame), "attackers": " ".join(panels[0])}
     if force:
-        stored.unlink(missing_ok=True)
+        study_path.unlink(missing_ok=True)
 
     space, seed = SPACES.get(name, DEFAULT_SPACE), seed_from(unfitted_map.random_state)
-    with closing(Study(stored, space, identity, seed, space.objectives_under(settings))) as study:
-        # Every fold must take the same group for the privileged one.
+    with closing(Study(study_path, space, identity, seed, space.objectives_under(settings))) as study:
+        # Name the privileged group explicitly, or fits on different folds could each choose a different one.
         unfitted = clone(unfitted_map).set_params(random_state=study.seed, privileged=list(groups.keys[0]))
-        deals = [stratified_group_folds(drawn.strata, np.random.default_rng(k), people) for k in (0, 1)]
-        start = {key: settings[key] for key in study.space.settings}
+        splits = [stratified_group_folds(sample.strata, np.random.default_rng(k), people) for k in (0, 1)]
+        starting_settings = {key: settings[key] for key in study.space.settings}
         bench = _Bench(
-            unfitted, drawn.frame, deals[0], deals[1], panels[0], panels[1], study.space.objectives
+            unfitted, sample.frame, splits[0], splits[1], panels[0], panels[1], study.space.objectives
         )
         with mapper_over(bench, workers, scheduler) as mapper:
-            left = range(max(trials - len(study.finished()), 0))
+            remaining = range(max(trials - len(study.finished()), 0))
             for _, outcome in zip(
-                tracked("Searching", left), mapper(_try, study.proposals(trials, start)), strict=True
+                tracked("Searching", remaining),
+                mapper(_try, study.proposals(trials, starting_settings)),
+                strict=True,
             ):
                 study.record(*outcome)
             finished = [_with_distance(trial, weights) for trial in study.finished()]
-            if not (own_front := front(finished, study.space.objectives)):
-                raise FairmapError(f"Every trial failed. The first said: {quoted(finished[0].error, 600)}")
-            selected = min(own_front, key=lambda trial: trial.figures["distance"])
-            candidates = [selected.settings] + [start] * (selected.settings != start)
+            if not (pareto_front := front(finished, study.space.objectives)):
+                raise FairmapError(
+                    f"Every trial failed. The first one's error was {quoted(finished[0].error, 600)}"
+                )
+            selected = min(pareto_front, key=lambda trial: trial.figures["distance"])
+            candidates = [selected.settings]
+            if selected.settings != starting_settings:
+                candidates.append(starting_settings)
             jobs = [(candidate, fold) for candidate in candidates for fold in range(FOLDS)]
-            folds = [found for _, found in zip(tracked("Checking", jobs), mapper(_check, jobs), strict=True)]
+            fold_figures = [
+                figures for _, figures in zip(tracked("Checking", jobs), mapper(_check, jobs), strict=True)
+            ]
     checks = [
-        _summary(candidate, folds[k * FOLDS :][:FOLDS], weights) for k, candidate in enumerate(candidates)
+        _summary(candidate, fold_figures[k * FOLDS :][:FOLDS], weights)
+        for k, candidate in enumerate(candidates)
     ]
     chosen = min(checks, key=lambda check: check.mean["distance"])
     fronts = {
-        other: [t.number for t in front(own_front, each.objectives)]
-        for other, each in (SPACES | {name: study.space}).items()
+        other: [trial.number for trial in front(pareto_front, other_space.objectives)]
+        for other, other_space in (SPACES | {name: study.space}).items()
     }
-    fitted = unfitted.set_params(**chosen.settings).fit(drawn.frame)
+    fitted = unfitted.set_params(**chosen.settings).fit(sample.frame)
     return SearchReport(
         name,
         list(study.space.objectives),
@@ -214,17 +243,20 @@ def _with_distance(trial: Trial, weights: Sequence[float]) -> Trial:
 
 
 def _summary(settings: dict[str, Any], folds: Sequence[dict[str, float]], weights: Sequence[float]) -> Check:
+    """Summarise the figures of each fold, and their distance from the ideal, by mean and standard deviation."""
     table = pd.DataFrame([fold | {"distance": distance_from_ideal(fold, weights)} for fold in folds])
     return Check(settings, table.mean().to_dict(), table.std().to_dict())
 
 
 def _write(report: SearchReport, outputs: Sequence[Path]) -> None:
+    """Write the chosen map, if it may be stored, and then the table of trials and the two reports."""
+    map_path, trials_path, page_path, json_path = outputs
     if may_store(report.fitted_map):
-        report.fitted_map.save(outputs[0])
+        report.fitted_map.save(map_path)
     else:
-        outputs[0].unlink(missing_ok=True)
-    write_table(outputs[1], [report.trial_table()])
-    report.to_html(outputs[2])
-    report.to_json(outputs[3])
+        map_path.unlink(missing_ok=True)
+    write_table(trials_path, [report.trial_table()])
+    report.to_html(page_path)
+    report.to_json(json_path)
     if failed := [trial.number for trial in report.trials if trial.error]:
-        notice(f"Trials {listed(failed)} failed; trials.csv says why.")
+        notice(f"Trials {listed(failed)} failed. The column 'error' of trials.csv says why.")

@@ -1,1 +1,1 @@
-"""The ways in which `run` makes a table to publish, and the choice between them."""
+"""The two ways in which `run` makes a table, a fitted map and exact matching, and the choice between them."""

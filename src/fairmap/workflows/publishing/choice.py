@@ -1,4 +1,4 @@
-"""Choose the way to publish: the user's map where it hides the group, and otherwise exact matching."""
+"""Choose how to publish: by the user's map if it hides the group, and otherwise by exact matching."""
 
 from dataclasses import replace
 
@@ -11,78 +11,102 @@ from fairmap.methods.base import BaseMap
 from fairmap.methods.certified import CertifiedMap
 from fairmap.report.verdict import attack_in_short, is_inconclusive
 from fairmap.table.roles import as_list
-from fairmap.workflows.publishing.draft import Draft, Job
-from fairmap.workflows.publishing.mapped import held_out_draft, promises_to_hide, tree_draft
-from fairmap.workflows.publishing.matched import matched_draft
+from fairmap.workflows.publishing.attempt import Attempt, Job
+from fairmap.workflows.publishing.mapped import held_out_attempt, promises_to_hide, tree_attempt
+from fairmap.workflows.publishing.matched import matched_attempt
 
-_MOST_REFITS = 3  # each takes as long as the first fit and audit
+# The most times that a map is fitted again without some columns. Each takes as long as the first fit and audit.
+_MOST_REFITS = 3
 
 
-def best_draft(job: Job, unfitted: BaseMap, *, fallback: bool) -> Draft:
+def best_attempt(job: Job, unfitted: BaseMap, *, fallback: bool) -> Attempt:
+    """Return the attempt that `run` should publish. It may still fail the audit, so the caller must check its report.
+
+    A `CertifiedMap` means exact matching, unless its settings call for a fitted map. Any other map is fitted. If
+    that is the default map and it does not pass, exact matching replaces it, provided that `fallback` is set.
+    """
     if isinstance(unfitted, CertifiedMap):
         needs_a_map = unfitted.store_rows or unfitted.cells is not None or unfitted.amount < 1
-        return tree_draft(job, unfitted) if needs_a_map else matched_draft(job, unfitted)
+        return tree_attempt(job, unfitted) if needs_a_map else matched_attempt(job, unfitted)
     if not (fallback and promises_to_hide(unfitted)):
         return _best_map(job, unfitted)
-    # What the map has to say concerns the user only if its table is the one that they get.
+    # Hold back the map's notices, because they matter only if its table is the one that gets published.
     with holding_notices() as notices:
         try:
-            draft = _best_map(job, unfitted)
-            reason = _reason_to_fall_back(job, draft)
+            attempt = _best_map(job, unfitted)
+            reason = _reason_to_fall_back(job, attempt)
         except (ValueError, ArithmeticError) as error:
-            # Matching needs no model. If the input itself is at fault, it raises the same error again.
+            # Exact matching does not need this fit. If the input itself is at fault, matching raises the error again.
             reason = f"could not be fitted ({str(error).rstrip('.')})"
     if reason:
-        return matched_draft(job, unfitted, reason)
+        return matched_attempt(job, unfitted, reason)
     for message in notices:
         notice(message)
-    return draft
+    return attempt
 
 
-def _best_map(job: Job, unfitted: BaseMap) -> Draft:
-    """Keeping ranks moves more cells, and so leaves more traces. Hiding the group comes first."""
-    draft = held_out_draft(job, unfitted)
-    keeps_ranks = draft.fitted and getattr(draft.fitted.fitted_map_.steps[0], "standing", None) is not None
-    if not (keeps_ranks and draft.leaks):
-        return draft
-    notice("With people's ranks kept, the audit can tell the group. Fitting again with `keep_rank=False`.")
-    return held_out_draft(job, clone(unfitted).set_params(keep_rank=False))
+def _best_map(job: Job, unfitted: BaseMap) -> Attempt:
+    """Fit the map. If it keeps within-group ranks and fails the gate, fit it again without keeping them.
+
+    Keeping ranks changes more values, which gives an attacker more to detect. Hiding the group has priority.
+    """
+    attempt = held_out_attempt(job, unfitted)
+    # A step's `standing` is its model of each person's within-group rank.
+    keeps_ranks = (
+        attempt.fitted and getattr(attempt.fitted.fitted_map_.steps[0], "standing", None) is not None
+    )
+    if not (keeps_ranks and attempt.leaks):
+        return attempt
+    notice(
+        "An attacker can infer the group when the map keeps each person's within-group rank. "
+        "Fitting again with `keep_rank=False`."
+    )
+    return held_out_attempt(job, clone(unfitted).set_params(keep_rank=False))
 
 
-def _reason_to_fall_back(job: Job, draft: Draft) -> str | None:
-    """What is wrong with the map's table, as the end of a sentence about the map."""
-    if failures := draft.unmet(job.protection_requirements):
+def _reason_to_fall_back(job: Job, attempt: Attempt) -> str | None:
+    """Return why the map's table should not be published, or None if it can be.
+
+    The text completes the sentence "The sequential map ...".
+    """
+    if failures := attempt.unmet(job.protection_requirements):
         return f"did not meet your requirement ({failures[0]})"
-    if draft.gate is None:
+    if attempt.gate is None:
         return None
-    if not draft.leaks:
+    if not attempt.leaks:
+        # If the original table reveals the group, passing the gate on very few rows is not enough evidence.
         is_unchecked = (
-            is_inconclusive(draft.gate.exposure.attack) and draft.report.findings.protection.before.leak
+            is_inconclusive(attempt.gate.exposure.attack) and attempt.report.findings.protection.before.leak
         )
         return "could not be checked on so few rows" if is_unchecked else None
-    if not (exposure := draft.gate.exposure).is_excessive:
+    exposure = attempt.gate.exposure
+    if not exposure.is_excessive:
         return "did not hide the group in held-out rows"
     if (rule := exposure.broken_rule) and not replace(exposure, broken_rule=None).is_excessive:
-        return f"marked some protected rows (they break the rule that {rule.rule})"
+        return f"made some protected rows recognisable (they break the rule that {rule.rule})"
     return f"did not hide the group ({attack_in_short(exposure.attack)})"
 
 
-def passes_without(job: Job, draft: Draft) -> list[str] | None:
-    """The fewest columns that were found whose removal passes the gate, under a map fitted without them."""
-    if draft.fitted is None or not promises_to_hide(draft.fitted):
+def passes_without(job: Job, attempt: Attempt) -> list[str] | None:
+    """Look for a small set of columns whose removal lets the table pass the gate. Return None if none is found.
+
+    Each proposed set is verified by fitting and auditing a new map without those columns.
+    """
+    if attempt.fitted is None or not promises_to_hide(attempt.fitted):
         return None
-    dropped, unfitted = list[str](), clone(draft.fitted).set_params(random_state=draft.fitted.seed_)
+    dropped: list[str] = []
+    unfitted = clone(attempt.fitted).set_params(random_state=attempt.fitted.seed_)
     for _ in tracked("Looking for columns to drop", range(_MOST_REFITS)):
         with quietly(), threadpool_limits(1):
-            if not draft.gate or not (more := columns_to_drop(draft.gate)):
+            if not attempt.gate or not (more := columns_to_drop(attempt.gate)):
                 return None
             dropped += more
             try:
-                draft = held_out_draft(
+                attempt = held_out_attempt(
                     job, clone(unfitted).set_params(drop=[*as_list(unfitted.drop), *dropped])
                 )
-            except FairmapError:  # too little is left to map
+            except FairmapError:  # too few columns are left to fit a map
                 return None
-            if not draft.leaks:
+            if not attempt.leaks:
                 return dropped
     return None

@@ -1,4 +1,4 @@
-"""Fit a map to a table, and judge the file that it would write."""
+"""Publish by a fitted map: fit it, and audit the file that it would write."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -29,41 +29,50 @@ from fairmap.table.table import Table
 from fairmap.transport.table_mapper import TableMapper
 from fairmap.workflows.cluster import in_parallel
 from fairmap.workflows.piles import shuffled
-from fairmap.workflows.publishing.draft import SHUFFLE_NOTICE, Draft, Job
+from fairmap.workflows.publishing.attempt import SHUFFLE_NOTICE, Attempt, Job
 from fairmap.workflows.publishing.rare_values import RareValueGuard
 from fairmap.workflows.reporting import report_on
 
-# A third of fewer rows cannot tell a leak of 0.05 from chance, so every third is held out in turn.
+# Under this many rows, one held-out third is too small to distinguish a leak of 0.05 from chance. Each third is then
+# held out in turn, so that every row is audited.
 _CROSS_FITTED_ROWS = 3000
 
 
 def promises_to_hide(unfitted: BaseMap) -> bool:
-    """Whether this is the default method in full. Any other choice of the user's is reported, and not gated."""
+    """Whether this is the default method at the full amount, which must pass the gate.
+
+    Any other method or amount is the user's choice, so its leaks are reported but do not withhold the table.
+    """
     return type(unfitted) is SequentialMap and unfitted.amount == 1
 
 
 @dataclass(frozen=True)
 class _Writer:
-    """Maps any part of the file. It is a plain object, so that it can be sent to other processes."""
+    """Maps any chunk of the file and removes rare values. It can be pickled and sent to other processes."""
 
     mapper: TableMapper
     guard: RareValueGuard | None = None
 
     def write(self, frame: pd.DataFrame) -> pd.DataFrame:
-        # The count of drift is ignored, since a table cannot have drifted from itself.
+        # The drift counts are discarded, because the map was fitted on this same table.
         return self.guarded(frame, self.mapper.map_chunk(frame)[0])
 
     def guarded(self, frame: pd.DataFrame, mapped: pd.DataFrame) -> pd.DataFrame:
         return self.guard.apply(frame, mapped) if self.guard else mapped
 
 
-def held_out_draft(job: Job, unfitted: BaseMap) -> Draft:
-    """Fit the map on two thirds of the people. The gate judges all the rows, and the report the held-out ones."""
-    frame, fitted = job.sample.frame, clone(unfitted)
+def held_out_attempt(job: Job, unfitted: BaseMap) -> Attempt:
+    """Fit the map on two thirds of the people, and return the attempt that maps the whole file with it.
+
+    The gate judges all the sampled rows, as they will be written. The report's main figures come from held-out rows.
+    """
+    frame = job.sample.frame
+    fitted = clone(unfitted)
     original = Table(frame, fitted.decimal, fitted.date_order)
     people = people_of(original, Roles.resolve(original.header, fitted.get_params()))
     folds = stratified_group_folds(job.sample.strata, np.random.default_rng(0), people)
-    # The last fold is dealt last, so every group has rows to be fitted on.
+    # Each group's people are dealt to the folds from fold 0 up. Holding out the last fold therefore leaves even the
+    # smallest group with rows to fit on.
     schema = fitted.fit(frame[folds < FOLDS - 1]).schema_
     with quietly():
         writer = _Writer(fitted.mapper())
@@ -72,7 +81,7 @@ def held_out_draft(job: Job, unfitted: BaseMap) -> Draft:
             writer = replace(writer, guard=RareValueGuard.learn(schema, original, mapped))
             mapped = writer.guarded(frame, mapped)
         written = original.like(job.as_written(mapped))
-        shuffle = not job.keep_order and _order_would_tell(schema, original, written)
+        shuffle = not job.keep_order and _order_would_reveal_group(schema, original, written)
         tables = _tables(job, schema, original, written, shuffle=shuffle)
         file = prepare(tables).data
     if shuffle:
@@ -80,7 +89,9 @@ def held_out_draft(job: Job, unfitted: BaseMap) -> Draft:
     gate = job.gate(file, schema.roles) if promises_to_hide(fitted) else None
 
     def make_report() -> Report:
-        audited, held = tables, folds == FOLDS - 1
+        """Audit the held-out third, or for a short table every third in turn."""
+        audited = tables
+        held = folds == FOLDS - 1
         if len(frame) < _CROSS_FITTED_ROWS:
             with quietly():
                 unseen, held = _cross_fitted(job, fitted, mapped, folds)
@@ -92,20 +103,26 @@ def held_out_draft(job: Job, unfitted: BaseMap) -> Draft:
             audited, job.options, context, fitted, file, gate, distortions=measure_distortions(tables)
         )
 
-    return Draft(fitted, gate, _frames(job, writer, fitted.seed_, shuffle=shuffle), make_report)
+    return Attempt(fitted, gate, _frames(job, writer, fitted.seed_, shuffle=shuffle), make_report)
 
 
-def tree_draft(job: Job, unfitted: CertifiedMap) -> Draft:
-    """Grow the tree of cells on all the rows, since the certificate is about this file and not about new rows."""
-    frame, fitted = job.sample.frame, clone(unfitted)
+def tree_attempt(job: Job, unfitted: CertifiedMap) -> Attempt:
+    """Fit a certified map, and return the attempt that maps the whole file with it.
+
+    No rows are held out from growing its tree, because the certificate is about this file and not about new rows.
+    """
+    frame = job.sample.frame
+    fitted = clone(unfitted)
     original = Table(frame, fitted.decimal, fitted.date_order)
-    # A sample of a larger file favours small groups, which changes no group's own shares.
-    schema, roles = fitted.fit(frame).schema_, fitted.schema_.roles
+    # A sample of a long file over-represents small groups. That is harmless here, because it does not change the
+    # distribution within any group.
+    schema = fitted.fit(frame).schema_
+    roles = schema.roles
     with quietly():
         writer = _Writer(fitted.mapper())
         written = original.like(job.as_written(writer.write(frame)))
         can_certify = not roles.carried and not roles.fixed
-        shuffle = not job.keep_order and (can_certify or _order_would_tell(schema, original, written))
+        shuffle = not job.keep_order and (can_certify or _order_would_reveal_group(schema, original, written))
         certificate = fitted.certify_chunks(job.source.chunks(), is_shuffled=shuffle)
         tables = replace(_tables(job, schema, original, written, shuffle=shuffle), are_copies=True)
         needs_gate = certificate.gap is None and fitted.amount == 1
@@ -114,12 +131,13 @@ def tree_draft(job: Job, unfitted: CertifiedMap) -> Draft:
         notice(SHUFFLE_NOTICE)
 
     def make_report() -> Report:
-        context, distortions = _context(job, fitted, tables, shuffle=shuffle), measure_distortions(tables)
+        context = _context(job, fitted, tables, shuffle=shuffle)
+        distortions = measure_distortions(tables)
         return report_on(
             tables, job.options, context, fitted, gate=gate, certificate=certificate, distortions=distortions
         )
 
-    return Draft(fitted, gate, _frames(job, writer, fitted.seed_, shuffle=shuffle), make_report)
+    return Attempt(fitted, gate, _frames(job, writer, fitted.seed_, shuffle=shuffle), make_report)
 
 
 def _tables(job: Job, schema: Schema, original: Table, written: Table, *, shuffle: bool) -> Tables:
@@ -130,6 +148,7 @@ def _tables(job: Job, schema: Schema, original: Table, written: Table, *, shuffl
 
 
 def _context(job: Job, fitted: BaseMap, tables: Tables, *, shuffle: bool) -> Context:
+    """Return the report's context, with counts of the privileged rows that changed and of the distinct rows."""
     mapped = [column for column in fitted.schema_.columns if column.name not in tables.roles.fixed]
     before, after = (
         ParsedRows.read(table, mapped, exact_case=True).keys() for table in (tables.original, tables.written)
@@ -147,6 +166,8 @@ def _context(job: Job, fitted: BaseMap, tables: Tables, *, shuffle: bool) -> Con
 
 
 def _frames(job: Job, writer: _Writer, seed: int, *, shuffle: bool) -> Callable[[], Iterator[pd.DataFrame]]:
+    """Return a function that maps the whole file chunk by chunk, shuffling its rows if `shuffle` is set."""
+
     def frames() -> Iterator[pd.DataFrame]:
         mapped = in_parallel("Mapping", _Writer.write, writer, job.source.chunks(), job.workers)
         return shuffled(mapped, seed, job.pile_count, job.folder) if shuffle else mapped
@@ -155,28 +176,38 @@ def _frames(job: Job, writer: _Writer, seed: int, *, shuffle: bool) -> Callable[
 
 
 def _cross_fitted(job: Job, fitted: BaseMap, mapped: pd.DataFrame, folds: Ints) -> tuple[pd.DataFrame, Mask]:
-    """Each third as a map of the other two writes it, and the rows for which that could be done."""
+    """Map each third of the sample with a map that was fitted on the other two thirds.
+
+    `mapped` is the output of `fitted`, which already held out the last fold. Returns a frame like `mapped`, and a
+    mask of the rows that count as held out. If a fold's map cannot be fitted, its rows keep their values from
+    `mapped` and are not in the mask.
+    """
     frame, schema, strata = job.sample.frame, fitted.schema_, job.sample.strata
     drop = [*schema.roles.drop, *schema.left_out]
     unfitted = clone(fitted).set_params(
         privileged=fitted.groups_[0], drop=drop, random_state=fitted.seed_, allow_drift=True
     )
-    pieces, held = [], folds == FOLDS - 1
+    pieces = []
+    held = folds == FOLDS - 1
     for fold in tracked("Cross-fitting", range(FOLDS - 1)):
         rows = folds == fold
-        with suppress(FairmapError):  # these two thirds lack something that the roles name
-            # A group with no rows elsewhere must be fitted on, or the map would not know it.
+        with suppress(FairmapError):  # the other two thirds may lack a value that the roles name
+            # A group that occurs only in this fold is included in the fit, or the map could not transform its rows.
             other = clone(unfitted).fit(frame[~rows | ~np.isin(strata, strata[~rows])])
             piece = other.transform(frame[rows])
-            # The other map may leave out a column that this one writes.
+            # This fold's map may leave out a column that the main map writes. Take such a column from `mapped`.
             pieces.append(piece.join(mapped[rows].drop(columns=piece.columns)))
             held |= rows
     rest = mapped[~held | (folds == FOLDS - 1)]
     return pd.concat([*pieces, rest]).loc[frame.index, mapped.columns], held
 
 
-def _order_would_tell(schema: Schema, original: Table, mapped: Table) -> bool:
-    """Whether the groups come in an order, or a moved cell would stand out from a sequence."""
+def _order_would_reveal_group(schema: Schema, original: Table, mapped: Table) -> bool:
+    """Whether keeping the order of the rows could reveal the group.
+
+    That is so if a row's position is related to its group. It is also so if a changed column follows a sequence, as
+    in a sorted file, because a mapped value would then stand out from its neighbours.
+    """
     if order_reveals(original.frame.index.to_numpy(), schema.groups.assign(original)):
         return True
     before, after = (schema.parse(table).values.T for table in (original, mapped))

@@ -1,4 +1,4 @@
-"""Match a whole file exactly, in flat memory, and judge the result."""
+"""Publish by exact matching: match a file of any length in bounded memory, and audit the result."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -21,46 +21,54 @@ from fairmap.report.result import Report
 from fairmap.table.table import Table
 from fairmap.workflows.cluster import in_parallel
 from fairmap.workflows.piles import Piles, sorted_by
-from fairmap.workflows.publishing.draft import SHUFFLE_NOTICE, Draft, Job
+from fairmap.workflows.publishing.attempt import SHUFFLE_NOTICE, Attempt, Job
 from fairmap.workflows.reporting import report_on
 
 
 @dataclass(frozen=True)
 class _Lottery:
-    """Draws the people of a file into piles, and matches each pile by itself.
+    """Assigns the people of a file to random piles, and matches each pile separately.
 
-    Every draw depends on the seed and on a person or a pile alone, so the number of workers changes nothing.
+    Every random draw depends only on the seed and on the person or the pile, so the result is the same for any
+    number of workers.
     """
 
     matcher: Matcher
     seed: int
 
-    def lots(self, frame: pd.DataFrame) -> Floats:
-        """A random number from 0 to 1 for each row, the same for the rows of one person."""
+    def draws(self, frame: pd.DataFrame) -> Floats:
+        """Return a random number in [0, 1) for each row, with shape (n_rows,). One person's rows share their number."""
         return RowGenerator.keyed(self.seed, self.matcher.person_keys(frame)).uniform("pile")
 
     def match(self, numbered_pile: tuple[int, pd.DataFrame]) -> Matched:
-        """The pile's people come out in a random order, each with their rows in the file's order."""
+        """Match one (number, pile). People come out in random order, and each person's rows keep the file's order."""
         number, pile = numbered_pile
         with quietly():
-            shuffled = pile.iloc[np.argsort(self.lots(pile), kind="stable")]
+            shuffled = pile.iloc[np.argsort(self.draws(pile), kind="stable")]
             return self.matcher.match(shuffled, np.random.default_rng([self.seed, number]))
 
 
 @dataclass(frozen=True)
 class _MatchedFile:
-    piles: Piles
-    sample: pd.DataFrame  # the written rows of the job's sample
+    """A whole file after exact matching, with the facts that its certificate and its report need."""
+
+    piles: Piles  # all the matched rows, on disk
+    sample: pd.DataFrame  # the matched version of the job's sample, in the same order
     publication: Publication
-    people_differ: bool  # in their number of rows, or some have rows in two groups
-    kept_ranks: bool
+    people_differ: bool  # people have different numbers of rows, or some person has rows in two groups
+    kept_ranks: bool  # within-group ranks were part of the matching cost in at least one pile
 
 
-def matched_draft(job: Job, unfitted: BaseMap, fallback_reason: str | None = None) -> Draft:
-    """`unfitted` gives the roles and the seed, and is not fitted."""
+def matched_attempt(job: Job, unfitted: BaseMap, fallback_reason: str | None = None) -> Attempt:
+    """Match the whole file exactly, and return that attempt.
+
+    `unfitted` only supplies the roles, settings and seed, and is never fitted. `fallback_reason` tells the report
+    why a map was not used.
+    """
     original = Table(job.sample.frame, unfitted.decimal, unfitted.date_order)
     matcher = Matcher.learn(original, unfitted.get_params())
-    roles, file = matcher.roles, _match_file(job, _Lottery(matcher, seed_from(unfitted.random_state)))
+    roles = matcher.roles
+    file = _match_file(job, _Lottery(matcher, seed_from(unfitted.random_state)))
     certificate = _certificate(job, matcher, file)
     if not job.keep_order:
         notice(SHUFFLE_NOTICE)
@@ -98,15 +106,17 @@ def matched_draft(job: Job, unfitted: BaseMap, fallback_reason: str | None = Non
             tables, job.options, context, gate=gate, certificate=certificate, distortions=distortions
         )
 
-    return Draft(None, gate, frames, make_report)
+    return Attempt(None, gate, frames, make_report)
 
 
 def _match_file(job: Job, lottery: _Lottery) -> _MatchedFile:
-    """Deal the file's people into piles by lot, match each pile, and count what that changed."""
+    """Deal the file's people into random piles, match each pile, and count the rows that changed."""
     originals, written, keys_before, keys_after = (job.new_piles() for _ in range(4))
     for chunk in job.source.chunks():
-        originals.deal(chunk, (lottery.lots(chunk) * job.pile_count).astype(int))
-    sample, counts, person_sizes = [], Counter[str](), set[int]()
+        originals.deal(chunk, (lottery.draws(chunk) * job.pile_count).astype(int))
+    sample = []
+    counts = Counter[str]()
+    person_sizes = set[int]()
     piles = in_parallel("Matching the file", _Lottery.match, lottery, enumerate(originals), job.workers)
     for number, matched in enumerate(piles):
         written.add(matched.written, number)
@@ -132,7 +142,7 @@ def _match_file(job: Job, lottery: _Lottery) -> _MatchedFile:
 
 
 def _deal_keys(piles: Piles, keys: Keys, count: int) -> None:
-    """Equal keys go to one pile, so that the distinct ones can be counted a pile at a time."""
+    """Deal row keys into `count` piles. Equal keys share a pile, so distinct keys can be counted pile by pile."""
     piles.deal(pd.DataFrame({"key": keys}), (keys % np.uint64(count)).astype(int))
 
 

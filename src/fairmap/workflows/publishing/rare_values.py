@@ -1,7 +1,8 @@
-"""Keep a value that only a few protected people have out of a published table.
+"""Keep values that only a few protected people have out of a published table.
 
-A map stores no such value, so it cannot know who holds one, and it may leave one in place. `run` has the whole
-table at hand, and can.
+A map does not store rare values, so it cannot know which groups have them, and may leave one unchanged in a
+protected row. That value would reveal the person's group. `run` can check for this, because it sees the table
+itself.
 """
 
 from dataclasses import dataclass
@@ -24,21 +25,25 @@ from fairmap.transport.outliers import widened
 
 @dataclass(frozen=True)
 class RareValueGuard:
-    """Replaces a protected row that would publish such a value by the nearest privileged row."""
+    """Replaces each protected row that still has such a rare value by the nearest privileged row."""
 
     groups: Groups
-    columns: list[Column]  # the mapped ones
-    is_discrete: list[bool]  # of each column: categories, or so few numbers that each is one
-    # For each column: the values that may be published if it is discrete, and otherwise the lowest and the highest.
+    columns: list[Column]  # the columns that the map may change
+    is_discrete: list[
+        bool
+    ]  # for each column: it is categorical, or has at most `FEW_VALUES` distinct numbers
+    # For each column, what may be published: the allowed values if it is discrete, and otherwise [lowest, highest].
     allowed: list[Floats]
-    donors: pd.DataFrame  # privileged rows, as they are written
+    donors: pd.DataFrame  # a sample of the mapped table's privileged rows, from which replacements are taken
     decimal: str | None
     date_order: str | None
 
     @classmethod
     def learn(cls, schema: Schema, original: Table, mapped: pd.DataFrame) -> "RareValueGuard":
+        """Learn which values may be published from `mapped`, which has the rows of `original` after mapping."""
         columns = [column for column in schema.columns if column.name not in schema.roles.fixed]
-        is_privileged, people = schema.groups.assign(original) == 0, people_of(original, schema.roles)
+        is_privileged = schema.groups.assign(original) == 0
+        people = people_of(original, schema.roles)
         rows = ParsedRows.read(original.like(mapped), columns)
         is_discrete = (
             rows.is_category | (pd.DataFrame(rows.values).nunique().to_numpy() <= FEW_VALUES)
@@ -55,7 +60,10 @@ class RareValueGuard:
         )
 
     def apply(self, original: pd.DataFrame, mapped: pd.DataFrame) -> pd.DataFrame:
-        """`mapped` holds the rows of `original` as the map writes them."""
+        """Return `mapped`, with the mapped columns of each protected row that has a rare value taken from a donor.
+
+        `original` has the same rows before mapping, and supplies their groups.
+        """
         rows = self._parsed(mapped)
         is_rare = np.full(len(mapped), False)
         for values, discrete, allowed in zip(rows.values.T, self.is_discrete, self.allowed, strict=True):
@@ -68,28 +76,36 @@ class RareValueGuard:
             return mapped
         sources = np.arange(len(mapped))
         sources[is_rare] = len(mapped) + self._nearest_donors(rows.values[is_rare])
-        cells = pd.concat([mapped, self.donors]).iloc[sources]
-        return with_cells_of(cells, mapped, [column.name for column in self.columns])
+        replacements = pd.concat([mapped, self.donors]).iloc[sources]
+        return with_cells_of(replacements, mapped, [column.name for column in self.columns])
 
     def _parsed(self, frame: pd.DataFrame) -> ParsedRows:
         return ParsedRows.read(Table(frame, self.decimal, self.date_order), self.columns)
 
     def _nearest_donors(self, values: Floats) -> Ints:
+        """Return the position in `donors` of the nearest donor to each row of `values`, shaped (n_rows, n_columns)."""
         donors = self._parsed(self.donors)
         points = ParsedRows(np.vstack([donors.values, values]), donors.is_category).points()
-        places, size = np.arange(len(points.amounts))[:, None], len(self.donors)
-        batches = np.array_split(places[size:], len(values) // BATCH_PEOPLE + 1)
-        candidates = points.of_people(places[:size])
+        # Each row is treated as a person with a single row. The donors come first.
+        positions = np.arange(len(points.amounts))[:, None]
+        n_donors = len(self.donors)
+        batches = np.array_split(positions[n_donors:], len(values) // BATCH_PEOPLE + 1)
+        candidates = points.of_people(positions[:n_donors])
         return np.concatenate([points.of_people(batch).costs(candidates).argmin(axis=1) for batch in batches])
 
 
 def _allowed_categories(values: Floats, is_privileged: Mask, people: Ints) -> Floats:
+    """Return the values that at least `RARE_BELOW` people have, or that any privileged person has."""
     distinct, codes = np.unique(values, return_inverse=True)
     return distinct[(count_people(codes, people) >= RARE_BELOW) | (np.bincount(codes, is_privileged) > 0)]
 
 
 def _allowed_range(values: Floats, is_privileged: Mask, people: Ints) -> Floats:
-    """A margin around the amounts that a privileged person has, or that enough people reach."""
+    """Return the [lowest, highest] number that may be published.
+
+    The range covers every privileged value, and reaches as far as at least `RARE_BELOW` people do on each side. A
+    margin is then added at both ends.
+    """
     by_person = pd.Series(values).groupby(people)
     reached = [by_person.min().nsmallest(RARE_BELOW).max(), by_person.max().nlargest(RARE_BELOW).min()]
     ends = pd.Series([*reached, *values[is_privileged]]).agg(["min", "max"])

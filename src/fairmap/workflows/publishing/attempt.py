@@ -1,4 +1,4 @@
-"""What every way of publishing starts from, and what it gives."""
+"""The input and the output of every way of publishing: a `Job` goes in, and an `Attempt` comes out."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
@@ -29,12 +29,12 @@ SHUFFLE_NOTICE = (
 
 @dataclass(frozen=True)
 class Job:
-    """One call of `run`."""
+    """The inputs and options of one call of `run`, which all its attempts share."""
 
     source: Source
-    sample: Drawn  # all the rows, unless the file is long
-    ending: str  # of the file to write
-    folder: Path
+    sample: Drawn  # the rows held in memory: all of them, or a sample of a long file
+    ending: str  # the extension of the file to write, such as ".csv"
+    folder: Path  # the output folder, which also holds the temporary files
     options: AuditOptions
     keep_order: bool
     workers: int | None
@@ -52,7 +52,11 @@ class Job:
         return self.cleanup.enter_context(closing(Piles(self.folder)))
 
     def as_written(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """The cells that a reader of the file would get. Formats other than text have their own types and blanks."""
+        """Return the frame as someone would read it back from the output file.
+
+        Delimited text needs no conversion. Any other format has its own types and missing values, so the frame is
+        written to a temporary file and read again.
+        """
         if self.source.dialect:
             return frame
         return round_trip(frame, source=self.source, ending=self.ending, folder=self.folder)
@@ -64,20 +68,30 @@ class Job:
         )
 
     def gate(self, file: AuditData, roles: Roles, *, is_proved: bool = False) -> Gate | None:
-        """The gate over all that fairmap chose to write, or None where the user's requirement replaces it."""
+        """Return the test that the file must pass to be published, or None if a requirement on protection replaces it.
+
+        The gate attacks the mapped columns, the label if it is mapped, and the row order unless the user chose to
+        keep it. `is_proved` says that a proof covers those columns.
+        """
         if self.protection_requirements:
             return None
-        judged = ["label"] * roles.map_label + ["order"] * (not self.keep_order)
+        judged = []
+        if roles.map_label:
+            judged.append("label")
+        if not self.keep_order:
+            judged.append("order")
         return Gate.over(file, judged, self.options.panel, is_proved=is_proved)
 
 
 @dataclass(frozen=True)
-class Draft:
-    """A table that `run` could write, with the evidence about it."""
+class Attempt:
+    """One attempt to make a publishable table, with its audit. The table and the report are computed on demand."""
 
     fitted: BaseMap | None  # None under exact matching
-    gate: Gate | None
-    frames: Callable[[], Iterator[pd.DataFrame]]  # the whole table, in the order of writing
+    gate: Gate | None  # None if no gate applies to this attempt
+    frames: Callable[
+        [], Iterator[pd.DataFrame]
+    ]  # yields the whole table in chunks, in the order to write them
     make_report: Callable[[], Report]
 
     @cached_property
@@ -86,7 +100,10 @@ class Draft:
 
     @property
     def leaks(self) -> bool:
-        """Whether it fails the gate. The gate is asked first, so that a discarded draft needs no report."""
+        """Whether the table fails the gate, either on the whole file or on the held-out rows.
+
+        The whole file is checked first, so that an attempt which fails there never has to compute its report.
+        """
         if self.gate is None:
             return False
         return self.gate.exposure.is_excessive or any(
