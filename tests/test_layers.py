@@ -13,6 +13,7 @@ LAYERS = [
     "methods",
     "auditing models storage",
     "transport",
+    "rules",
     "encoding",
     "table",
     "files datasets",

@@ -2,10 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairmap.encoding.schema import Schema
 from fairmap.models.calibration import calibrated
 from fairmap.models.chain import groups_differ
 from fairmap.models.coded_rows import CodedRows
+from fairmap.models.schema import learn_schema
+from fairmap.models.settings import FitSettings
 from fairmap.randomness import RowGenerator
 from fairmap.table.roles import Roles
 from fairmap.table.table import Table
@@ -18,7 +19,9 @@ def gaps_after_calibrating(shift):
     rng = np.random.default_rng(0)
     groups = np.arange(4000) % 2
     table = Table(pd.DataFrame(rng.random((4000, 8)) < 0.5 + shift * groups[:, None]).assign(group=groups))
-    data = Schema.learn(table, Roles.resolve(table.header, {"sensitive": "group", "privileged": 0}))[1]
+    data = learn_schema(
+        table, Roles.resolve(table.header, {"sensitive": "group", "privileged": 0}), FitSettings()
+    )[1]
     rows = CodedRows.of(data, rng)
     seen = np.arange(data.variables[0].encoder.size) < 2
     offsets = np.tile(np.where(seen, 0.0, -600), (2, 1))

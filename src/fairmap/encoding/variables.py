@@ -10,7 +10,6 @@ from fairmap.encoding.categories import CategoryEncoder
 from fairmap.encoding.discretiser import Discretiser
 from fairmap.encoding.rare_values import RareValueMixer
 from fairmap.encoding.value_sampler import ValueSampler
-from fairmap.encoding.within_bin import WithinBinSampler
 from fairmap.randomness import RowGenerator, value_keys
 from fairmap.stored import stored
 
@@ -22,7 +21,7 @@ class Variable:
     name: str
     column: int
     encoder: Discretiser | CategoryEncoder
-    within_bin: ValueSampler | WithinBinSampler | None
+    within_bin: ValueSampler | None
     mixer: RareValueMixer | None
     blank_share: float  # in training
     fixed: bool

@@ -16,12 +16,13 @@ from threadpoolctl import threadpool_limits
 from fairmap.encoding.binning import FEWEST_ROWS_TO_HIDE
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.profile import Profile
-from fairmap.encoding.schema import Schema
 from fairmap.messages import FairmapError, listed, notice
 from fairmap.methods.docstrings import with_inherited_sections
 from fairmap.methods.inputs import FitInput
 from fairmap.methods.settings import check_settings, seed_from
 from fairmap.models.density import fit_density
+from fairmap.models.schema import learn_schema
+from fairmap.models.settings import FitSettings
 from fairmap.models.transport_cost import transport_cost
 from fairmap.storage.mapfile import write_map
 from fairmap.table.frames import as_container, to_pandas
@@ -33,6 +34,7 @@ from fairmap.transport.fitted_map import FittedMap, Provenance
 from fairmap.transport.keying import Keying, PersonKeys
 from fairmap.transport.outliers import KeepOutliers
 from fairmap.transport.partial import PARTIALS, PartialRepair
+from fairmap.transport.schema import Schema
 from fairmap.transport.step import Step
 from fairmap.transport.table_mapper import TableMapper
 
@@ -139,6 +141,8 @@ class BaseMap(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
     store_rows: bool = False
     random_state: int | np.random.RandomState | None = None
 
+    #: The thresholds of fitting. An ablation subclasses a method to give it others.
+    fit_settings: ClassVar[FitSettings] = FitSettings()
     #: Whether the method's steps hold training rows. It is known before fitting, so a command can refuse early.
     holds_rows: ClassVar[bool] = False
     #: Whether `_fit` heeds the dataset's weights. A method that does not refuses them.
@@ -167,7 +171,8 @@ class BaseMap(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
         raise NotImplementedError
 
     def _read(self, table: Table, settings: Mapping[str, Any]) -> tuple[Schema, Dataset]:
-        return Schema.learn(table, Roles.resolve(table.header, settings), store_rows=self.store_rows)
+        roles = Roles.resolve(table.header, settings)
+        return learn_schema(table, roles, self.fit_settings, store_rows=self.store_rows)
 
     def _keying(self, table: Table, schema: Schema, data: Dataset) -> Keying | None:
         if data.is_panel and schema.roles.id is None and (name := person_column(table, data.people)):

@@ -12,11 +12,11 @@ from fairmap.arrays import Floats, Ints, Mask
 from fairmap.auditing.certificate import Certificate, Release
 from fairmap.encoding.categories import CategoryEncoder
 from fairmap.encoding.dataset import Dataset
-from fairmap.encoding.schema import Parsed, Schema
 from fairmap.messages import FairmapError, quoted
 from fairmap.methods.base import BaseMap
 from fairmap.models.cells import fit_cells
 from fairmap.models.matching_space import ParsedRows, cross_fitted_ranks
+from fairmap.models.schema import learn_schema
 from fairmap.randomness import value_keys
 from fairmap.table.columns import CategoryColumn, Column
 from fairmap.table.frames import to_pandas
@@ -26,6 +26,7 @@ from fairmap.table.roles import Roles
 from fairmap.table.table import Table
 from fairmap.table.text.words import word_key
 from fairmap.transport.cells import DrawFromCells
+from fairmap.transport.schema import Parsed, Schema
 from fairmap.transport.step import Step
 
 
@@ -78,8 +79,8 @@ class CertifiedMap(BaseMap):
         """Learn the schema and encode the table. No constraints are needed, because whole real rows are copied."""
         if self.cells is not None and not (isinstance(self.cells, Integral) and self.cells >= 1):
             raise FairmapError(f"`cells` must be a whole number of at least 1, not {quoted(self.cells)}.")
-        schema, data = Schema.learn(
-            table, Roles.resolve(table.header, settings), constrained=False, store_rows=True
+        schema, data = learn_schema(
+            table, Roles.resolve(table.header, settings), self.fit_settings, with_rules=False, store_rows=True
         )
         # A rare category must be replaced like any other value, or it would reveal the original row. So the schema also
         # stores the rare categories of the privileged rows, which are the replacements.

@@ -12,7 +12,6 @@ from fairmap.arrays import Floats, Ints
 from fairmap.encoding.binning import FEW_VALUES, hides_rare_numbers, rare_numbers
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.discretiser import Discretiser
-from fairmap.encoding.schema import Schema
 from fairmap.encoding.strata import Strata
 from fairmap.encoding.variables import encode
 from fairmap.messages import FairmapError, listed, notice, quoted
@@ -20,6 +19,7 @@ from fairmap.methods.base import TARGETS, BaseMap, Name
 from fairmap.models.chain import MOST_ROWS
 from fairmap.models.fair_levels import fit_fair_levels
 from fairmap.models.quantiles import fit_quantiles
+from fairmap.models.schema import learn_schema
 from fairmap.models.trees import inputs_of, is_binary
 from fairmap.randomness import value_keys
 from fairmap.table.learning import notice_telling_carried
@@ -27,6 +27,7 @@ from fairmap.table.people import RARE_BELOW, share_in_crowds
 from fairmap.table.roles import Roles, as_list
 from fairmap.table.table import Table
 from fairmap.transport.keying import CellKeys
+from fairmap.transport.schema import Schema
 from fairmap.transport.scores import LevelScores, MatchScores
 from fairmap.transport.step import Step
 
@@ -130,7 +131,9 @@ class ScoreRepair(BaseMap):
         )
         # A score is often a formula of the other columns. Constraints are turned off, because restoring that formula
         # would undo the repair.
-        schema, data = Schema.learn(table, roles, constrained=False, store_rows=self.store_rows)
+        schema, data = learn_schema(
+            table, roles, self.fit_settings, with_rules=False, store_rows=self.store_rows
+        )
         self._score_place = j = [variable.name for variable in data.variables].index(score)
         variables = list(schema.variables)
         encoder = variables[j].encoder

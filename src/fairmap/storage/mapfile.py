@@ -6,22 +6,23 @@ from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from pkgutil import iter_modules
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
-from fairmap import __version__, transport
+from fairmap import __version__, rules, transport
 from fairmap.files.atomic import replacing
 from fairmap.limits import MOST_HEADER_BYTES
 from fairmap.messages import FairmapError, quoted
 from fairmap.randomness import RowGenerator
-from fairmap.storage import version1
+from fairmap.storage import legacy, version1, version2
 from fairmap.storage.tree import Arrays, UnknownPart, from_tree, to_tree
 from fairmap.transport.fitted_map import FittedMap
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def write_map(path: str | PathLike[str], saved: FittedMap) -> None:
@@ -54,8 +55,6 @@ def format_version(path: Path) -> int:
 
 def read_map(path: str | PathLike[str]) -> FittedMap:
     name = quoted(path, 200)
-    for module in iter_modules(transport.__path__):  # each registers its stored parts
-        import_module(f"{transport.__name__}.{module.name}")
     with Path(path).open("rb") as file:
         size, start = int.from_bytes(file.read(8), "little"), file.read(1)
     if start != b"{":
@@ -77,7 +76,7 @@ def read_map(path: str | PathLike[str]) -> FittedMap:
         if header["sha256"] != _digest(header["map"], arrays):
             raise damaged(path, "its checksum does not match")
         tree = version1.upgraded(header["map"], arrays) if header["version"] == 1 else header["map"]
-        saved = from_tree(tree, arrays)
+        saved = _built(version2.upgraded(tree) if header["version"] <= 2 else tree, arrays)
     except UnknownPart as error:
         raise FairmapError(
             f"{name} holds {error}, which this fairmap ({__version__}) lacks. Upgrade fairmap, or if the step is "
@@ -98,6 +97,23 @@ def read_map(path: str | PathLike[str]) -> FittedMap:
     except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, MemoryError) as error:
         raise damaged(path, "its parts do not fit together") from error
     return saved
+
+
+def _built(tree: Any, arrays: Arrays) -> Any:
+    """The objects that a tree describes. Importing a module registers the stored types that it defines."""
+    _import_modules_of(rules, transport)
+    try:
+        return from_tree(tree, arrays)
+    except UnknownPart:
+        _import_modules_of(legacy)
+        return from_tree(tree, arrays)
+
+
+def _import_modules_of(*packages: ModuleType) -> None:
+    for package in packages:
+        for module in iter_modules(package.__path__):
+            if not module.ispkg:
+                import_module(f"{package.__name__}.{module.name}")
 
 
 def damaged(path: str | PathLike[str], why: str) -> FairmapError:

@@ -10,13 +10,13 @@ import pandas as pd
 from fairmap.arrays import Floats, Ints
 from fairmap.cores import on_all_cores
 from fairmap.encoding.profile import Profile
-from fairmap.encoding.schema import Parsed, Schema
 from fairmap.messages import FairmapError, listed
 from fairmap.randomness import RowGenerator, value_keys
 from fairmap.stored import stored
 from fairmap.table.table import Table
 from fairmap.transport.keying import Keying
 from fairmap.transport.partial import PartialRepair
+from fairmap.transport.schema import Parsed, Schema
 from fairmap.transport.step import Batch, Step
 
 _FEWEST_BLOCK_ROWS = 3000  # worth a thread

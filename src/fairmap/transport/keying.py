@@ -8,11 +8,11 @@ import numpy as np
 
 from fairmap.arrays import Floats, Ints
 from fairmap.encoding.categories import CategoryEncoder
-from fairmap.encoding.schema import Parsed, Schema
 from fairmap.encoding.variables import Variable, encode
 from fairmap.randomness import Keys, RowGenerator, text_keys, value_keys
 from fairmap.stored import stored
 from fairmap.table.text.words import word_key
+from fairmap.transport.schema import Parsed, Schema
 
 
 @stored("row_density", added={"log_floors": {"pairs": []}})

@@ -6,8 +6,6 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from fairmap.encoding.drift import DriftCheck, DriftCount
-from fairmap.encoding.schema import Parsed
 from fairmap.messages import FairmapError, quietly
 from fairmap.table.columns import NumberColumn
 from fairmap.table.frames import to_pandas
@@ -15,7 +13,9 @@ from fairmap.table.roles import Header
 from fairmap.table.table import Table
 from fairmap.table.text.conventions import ambiguous_mark
 from fairmap.table.typed import number_columns, with_numbers
+from fairmap.transport.drift import DriftCheck, DriftCount
 from fairmap.transport.fitted_map import FittedMap
+from fairmap.transport.schema import Parsed
 
 Piece = TypeVar("Piece")
 

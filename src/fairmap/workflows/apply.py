@@ -9,13 +9,13 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from fairmap.cores import on_all_cores
-from fairmap.encoding.drift import DriftCount
 from fairmap.files.atomic import check_folder, claiming, locked, replacing_folder
 from fairmap.files.formats import check_ending, has_types, open_table, write_table
 from fairmap.files.parquet import Part, frames_of, parts_of, write_parquet
 from fairmap.files.source import Annotations, ReadOptions, Source
 from fairmap.files.streams import STANDARD_STREAM
 from fairmap.messages import notice, quietly, quoted, tracked
+from fairmap.transport.drift import DriftCount
 from fairmap.transport.table_mapper import TableMapper
 from fairmap.workflows.cluster import mapper_over
 from fairmap.workflows.piles import pile_count, shuffled

@@ -11,7 +11,6 @@ from fairmap.arrays import Floats, Mask
 from fairmap.auditing.deciding import DecisionOptions
 from fairmap.auditing.metrics.estimates import top_share
 from fairmap.auditing.metrics.flipsets import GroupFlips, flipset
-from fairmap.encoding.schema import Schema
 from fairmap.files.values import as_text
 from fairmap.messages import FairmapError, listed, quoted
 from fairmap.methods.base import BaseMap
@@ -20,6 +19,7 @@ from fairmap.table.columns import CategoryColumn, DateColumn
 from fairmap.table.frames import to_pandas
 from fairmap.table.table import Table
 from fairmap.table.text.words import word_key
+from fairmap.transport.schema import Schema
 
 # Only this many of a column's most common categories are ranked. Rarer ones are in too few flipped rows to matter.
 _MOST_LEVELS = 100

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from fairmap.encoding.constraints import described
 from fairmap.files.formats import open_table
 from fairmap.files.source import ReadOptions
 from fairmap.messages import listed, quietly
@@ -25,13 +24,7 @@ def inspect_map(path: Path) -> str:
     schema = fitted.schema_
     facts = {"format version": format_version(path), **describe(fitted)}
     facts |= {"needs the group when applied": fitted.needs_groups, "holds training rows": fitted.holds_rows}
-    names = [column.name for column in schema.columns]
-    rules = {
-        "Rules that mapped rows keep": described(schema.constraints, names),
-        "Pairs for which a row with a new combination is drawn again": [
-            p.describe(names) for p in schema.known_pairs
-        ],
-    }
+    rules = schema.rules.describe([column.name for column in schema.columns])
     return as_plain_text(
         [
             Grid(
@@ -42,7 +35,7 @@ def inspect_map(path: Path) -> str:
             ),
             _groups(schema.groups),
             _columns(schema.names, schema.roles, schema.columns, schema.left_out),
-            *(Grid("", [title], [[line] for line in lines]) for title, lines in rules.items() if lines),
+            *([Grid("", ["Rules that mapped rows keep"], [[rule] for rule in rules])] if rules else []),
         ]
     )
 

@@ -12,7 +12,6 @@ from fairmap.arrays import Ints, Mask, differs
 from fairmap.auditing.metrics.distortions import measure_distortions
 from fairmap.auditing.order import follows_a_sequence, order_reveals
 from fairmap.auditing.preparation import Tables, prepare
-from fairmap.encoding.schema import Schema
 from fairmap.messages import FairmapError, notice, quietly, tracked
 from fairmap.methods.base import BaseMap
 from fairmap.methods.certified import CertifiedMap
@@ -26,6 +25,7 @@ from fairmap.table.folds import FOLDS, stratified_group_folds
 from fairmap.table.groups import people_of
 from fairmap.table.roles import Roles
 from fairmap.table.table import Table
+from fairmap.transport.schema import Schema
 from fairmap.transport.table_mapper import TableMapper
 from fairmap.workflows.cluster import in_parallel
 from fairmap.workflows.piles import shuffled

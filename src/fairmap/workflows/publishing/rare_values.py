@@ -12,7 +12,6 @@ import pandas as pd
 
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.encoding.binning import FEW_VALUES
-from fairmap.encoding.schema import Schema
 from fairmap.methods.matching import with_cells_of
 from fairmap.models.matching_space import ParsedRows
 from fairmap.table.columns import Column
@@ -21,6 +20,7 @@ from fairmap.table.people import RARE_BELOW, count_people
 from fairmap.table.table import Table
 from fairmap.transport.exact_matching import BATCH_PEOPLE
 from fairmap.transport.outliers import widened
+from fairmap.transport.schema import Schema
 
 
 @dataclass(frozen=True)

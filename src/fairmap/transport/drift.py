@@ -11,10 +11,10 @@ import numpy as np
 
 from fairmap.arrays import Floats, Ints
 from fairmap.encoding.profile import Profile
-from fairmap.encoding.schema import Parsed, Schema
 from fairmap.encoding.swapped_groups import Likeness
 from fairmap.messages import FairmapError, listed, notice, quoted
 from fairmap.table.columns import CategoryColumn, RangedColumn
+from fairmap.transport.schema import Parsed, Schema
 
 Piece = TypeVar("Piece")
 
@@ -75,10 +75,10 @@ class DriftCheck:
         """`groups` is None where the map does not read them."""
         schema = self.schema
         # Rows that are yet to be decided have no label.
-        complete = {v.column for v in schema.variables if v.blank_share <= _FEW_BLANKS and not v.is_label}
+        complete = {v.name for v in schema.variables if v.blank_share <= _FEW_BLANKS and not v.is_label}
         (judged, outside, far_in_tail), far = np.zeros((3, len(schema.columns)), int), []
         for j, (column, values) in enumerate(zip(schema.columns, parsed.values.T, strict=True)):
-            new_blanks = np.isnan(values).sum() * (j in complete)
+            new_blanks = np.isnan(values).sum() * (column.name in complete)
             judged[j] = (~np.isnan(values)).sum() + new_blanks
             outside[j] = column.outside(values).sum() + new_blanks
             if isinstance(column, RangedColumn) and column.name not in schema.roles.fixed and outside[j]:

@@ -7,26 +7,16 @@ import numpy as np
 import pandas as pd
 
 from fairmap.arrays import Floats, Mask
-from fairmap.encoding.binning import FEW_VALUES, hides_rare_numbers, learn_discretiser
-from fairmap.encoding.constraints import find_constraints, fold, restore, with_parts
-from fairmap.encoding.constraints.base import Constraint, ConstraintSearch
-from fairmap.encoding.dataset import Dataset
-from fairmap.encoding.known_pairs import KnownPairs, find_known_pairs
-from fairmap.encoding.variable_learning import learn_variables
 from fairmap.encoding.variables import Variable
 from fairmap.files.missing_codes import is_companion
 from fairmap.messages import FairmapError, listed, notice, quoted
 from fairmap.randomness import Keys, RowGenerator, value_keys
+from fairmap.rules.graph import RuleGraph
 from fairmap.stored import stored
-from fairmap.table.columns import Column, RangedColumn
-from fairmap.table.groups import Groups, people_of
-from fairmap.table.kinds import with_impersonal_range
+from fairmap.table.columns import Column
+from fairmap.table.groups import Groups
 from fairmap.table.learning import (
     WAYS_TO_KEEP,
-    label_as_number,
-    learn_columns,
-    learn_groups,
-    require_a_mapped_column,
 )
 from fairmap.table.reading import Reading
 from fairmap.table.roles import Header, Roles
@@ -44,77 +34,15 @@ class Parsed:
     values: Floats
 
 
-@stored("schema", added={"known_pairs": []})
+@stored("schema")
 class Schema:
     names: list[str]  # every column of the training table
     roles: Roles
     groups: Groups
     columns: list[Column]  # the fixed and the mapped ones
     left_out: dict[str, str]  # with the reason
-    constraints: list[Constraint]
+    rules: RuleGraph
     variables: list[Variable]
-    known_pairs: list[KnownPairs]
-
-    @classmethod
-    def learn(
-        cls, table: Table, roles: Roles, *, constrained: bool = True, store_rows: bool = False
-    ) -> tuple["Schema", Dataset]:
-        """With `store_rows`, the schema may hold numbers that only a few people have."""
-        groups = learn_groups(table, roles)
-        members, people = groups.assign(table), people_of(table, roles)
-        columns, values, left_out = learn_columns(table, roles)
-        fixed = {j for j, column in enumerate(columns) if column.name in roles.fixed}
-        require_a_mapped_column(columns, roles)
-        hides_rare = hides_rare_numbers(people, store_rows=store_rows)
-        if hides_rare:
-            columns = [
-                with_impersonal_range(column, values[:, j], people) for j, column in enumerate(columns)
-            ]
-        discretisers = {
-            j: learn_discretiser(
-                values[:, j],
-                column.places,
-                continuous=column.name in roles.numeric,
-                people=people,
-                hides_rare=hides_rare,
-            )
-            for j, column in enumerate(columns)
-            if isinstance(column, RangedColumn) and not np.isnan(values[:, j]).all()
-        }
-        for j, discretiser in discretisers.items():
-            # Round amounts take only their own values too, which surprises nobody.
-            if (
-                len(discretiser.support) > FEW_VALUES
-                and discretiser.empty_gaps.all()
-                and discretiser.grain == 1
-            ):
-                notice(
-                    f"Column {quoted(columns[j].name)} looks like codes or a scale, so it takes only values that it "
-                    "has. `numeric` allows others, and `categorical` ignores their order."
-                )
-        free = [j for j, column in enumerate(columns) if column.name != roles.label]
-        search = ConstraintSearch(
-            values,
-            people,
-            members,
-            list(columns),
-            discretisers,
-            dict(discretisers),
-            fixed,
-            list(free),
-            hides_rare,
-        )
-        constraints = find_constraints(search) if constrained else []
-        variables = learn_variables(search, fold(constraints, search.values), roles.label)
-        # Derived columns follow their sources, and a timestamp is paired with nothing.
-        read = [j for j in free if j not in search.derived | search.computed] * constrained
-        pairs = find_known_pairs(columns, values, people, read)
-        schema = cls(
-            list(table.header.labels), roles, groups, columns, left_out, constraints, variables, pairs
-        )
-        copies, weights = np.zeros(len(table), int), np.ones(len(table))
-        rows = schema.fold(values), members, people, copies, weights, label_as_number(table, roles)
-        return schema, Dataset(variables, groups.names, groups.shares, *rows)
 
     def row_keys(self, table: Table, values: Floats) -> Keys:
         """What seeds a row's random numbers, apart from its index label: its id, or else its values."""
@@ -141,18 +69,19 @@ class Schema:
         return Parsed(table, readings, np.array(values).T)
 
     def fold(self, values: Floats) -> Floats:
-        """Columns to variables."""
-        folded = fold(self.constraints, with_parts(self.constraints, values))
+        """From shape (n_rows, n_columns) to the variables that methods move, of shape (n_rows, n_variables)."""
+        folded = self.rules.fold(self.rules.with_parts(values))
         return folded[:, [variable.column for variable in self.variables]]
 
     def unfold(self, before: Floats, moved: Floats, row_rng: RowGenerator) -> tuple[Floats, Mask]:
-        """Moved variables to columns, given the columns as they were; and the rows that are best drawn again."""
-        before = with_parts(self.constraints, before)
-        after = before.copy()
+        """The inverse of `fold`: the mapped columns, given the original ones and the `moved` variables.
+
+        Also returns a mask of the rows that broke a rule.
+        """
+        before = self.rules.with_parts(before)
+        after = before.copy("K")
         after[:, [variable.column for variable in self.variables]] = moved
-        failed = restore(self.constraints, before, after, row_rng.fork("ties"))
-        for pairs in self.known_pairs:
-            failed |= pairs.broken(before, after)
+        after, failed = self.rules.unfold(before, after, row_rng.fork("ties"))
         return after[:, : len(self.columns)], failed
 
     def output_names(self, *, keep_sensitive: bool) -> list[str]:

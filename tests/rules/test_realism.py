@@ -7,7 +7,6 @@ import pytest
 from support import ONTO_B, attack, changed, fairmap, quick_map
 
 from fairmap import SequentialMap, load
-from fairmap.encoding.constraints import described
 
 ROWS = 4500
 
@@ -22,7 +21,7 @@ def mapped_a(build, method="sequential", **settings):
     assert not changed(table[3000:], mapped)[~a].any(axis=None)
     assert changed(table[3000:], mapped)[a].any(axis=1).mean() > 0.1
     schema = fitted.schema_
-    return mapped[a], mapped[~a], " ".join(described(schema.constraints, [c.name for c in schema.columns]))
+    return mapped[a], mapped[~a], " ".join(schema.rules.describe([c.name for c in schema.columns]))
 
 
 def among(rng, values, a):

@@ -5,21 +5,26 @@ import numpy as np
 from fairmap.arrays import Floats, Ints
 from fairmap.encoding.association import associations
 from fairmap.encoding.categories import CategoryEncoder
-from fairmap.encoding.constraints.base import ConstraintSearch
 from fairmap.encoding.discretiser import Discretiser
 from fairmap.encoding.rare_values import learn_mixer
 from fairmap.encoding.sampler_learning import learn_sampler
 from fairmap.encoding.telling_values import telling_values
 from fairmap.encoding.variables import Variable
+from fairmap.models.settings import FitSettings
+from fairmap.rules.combinations import UNKNOWN_COMBINATION
+from fairmap.rules.endings import Ending
+from fairmap.rules.finding.search import RuleSearch
 from fairmap.table.columns import CategoryColumn
 from fairmap.table.people import once_per_person
 
 _MOST_PAIRS, _FEWEST_PARTNERS = 500, 3  # of variables, whose exact values are tested against each other
 
 
-def learn_variables(search: ConstraintSearch, folded: Floats, label: str | None) -> list[Variable]:
+def learn_variables(
+    search: RuleSearch, folded: Floats, label: str | None, settings: FitSettings
+) -> list[Variable]:
     groups = search.groups
-    columns = [j for j in range(len(search.columns)) if j not in search.derived]
+    columns = search.moved
     # Counted by rows, one person's value would seem to recur, and be stored with their group.
     counted = {j: once_per_person(search.people, folded[:, j]) for j in columns}
     encoders = {j: _encoder(search, j, folded[:, j]) for j in columns}
@@ -31,9 +36,13 @@ def learn_variables(search: ConstraintSearch, folded: Floats, label: str | None)
     codes = {j: encoder.code(folded[:, j]) for j, encoder in encoders.items()}
 
     labels = {j for j in columns if search.columns[search.owners.get(j, j)].name == label}
-    endings = set(search.owners) & search.unordered
+    endings = {rule.part for rule in search.rules if isinstance(rule, Ending) and rule.part}
     # Round values keep to the group that rounds most, and their ending sees to that.
-    may_mix = set(columns) - search.fixed - {search.owners[j] for j in endings}
+    may_mix = (
+        set(columns)
+        - search.fixed
+        - {rule.column for rule in search.rules if isinstance(rule, Ending) and rule.part}
+    )
     strengths = associations([codes[j] for j in columns])
     most_partners = max(_MOST_PAIRS // len(columns), _FEWEST_PARTNERS)
     variables = []
@@ -56,7 +65,9 @@ def learn_variables(search: ConstraintSearch, folded: Floats, label: str | None)
     return variables
 
 
-def _encoder(search: ConstraintSearch, j: int, values: Floats) -> Discretiser | CategoryEncoder:
+def _encoder(search: RuleSearch, j: int, values: Floats) -> Discretiser | CategoryEncoder:
+    if j in search.residuals:
+        return search.residuals[j] or CategoryEncoder.learn(values, UNKNOWN_COMBINATION)
     if j in search.unordered:
         return CategoryEncoder.learn(search.storable(values))
     if j in search.discretisers:

@@ -54,9 +54,9 @@ def test_ties_hold(method):
 def test_unrelated_columns_have_no_ties():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.integers(0, [2, 2, 5, 50, 50, 9000], (300, 6))).assign(group=list("AB") * 150)
-    assert quick_map("dirm", **ONTO_B).fit(table).schema_.constraints == []
+    assert quick_map("dirm", **ONTO_B).fit(table).schema_.rules.rules == []
 
 
 def test_a_noisy_threshold_is_no_look_up():
     fitted = quick_map("dirm", sensitive="gender").fit(make_lipton(400))
-    assert fitted.schema_.constraints == []
+    assert fitted.schema_.rules.rules == []

@@ -1,0 +1,8 @@
+from dataclasses import dataclass
+
+from fairmap.rules.finding.settings import RuleSettings
+
+
+@dataclass(frozen=True)
+class FitSettings(RuleSettings):
+    pass

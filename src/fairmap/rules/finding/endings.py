@@ -1,0 +1,72 @@
+"""Find the patterns that a column's values keep to, and decide whether their rates must be mapped."""
+
+import numpy as np
+
+from fairmap.arrays import Floats, Ints
+from fairmap.rules.computed import NearFormula
+from fairmap.rules.endings import Ending
+from fairmap.rules.finding.dates import date_columns
+from fairmap.rules.finding.lattices import converted_unit, favoured_patterns
+from fairmap.rules.finding.precision import precision_of
+from fairmap.rules.finding.search import RuleSearch
+from fairmap.rules.orderings import Ordering
+from fairmap.rules.patterns import Pattern
+from fairmap.table.people import RARE_BELOW, once_per_person
+
+
+def add_endings(search: RuleSearch) -> None:
+    settings = search.settings
+    day_columns = search.days | {
+        j for j, (ticks_a_day, _) in date_columns(search).items() if ticks_a_day == 1
+    }
+    # A column whose rule is approximate may be shifted a little. Shifting another computed one would break its rule.
+    approximate = {rule.columns[0] for rule in search.rules if isinstance(rule, NearFormula | Ordering)}
+    for j in search.ordered if settings.endings.enabled else []:
+        discretiser, values, of_days = search.discretisers[j], search.values[:, j], j in day_columns
+        is_computed = j in search.defined - approximate
+        if j in search.fixed or (is_computed and not of_days) or discretiser.empty_gaps.all():
+            continue
+        # A value with a bin of its own is mapped as it is, so it says nothing about endings.
+        rows = (
+            once_per_person(search.people, values)
+            & ~np.r_[discretiser.spikes, True][discretiser.code(values)]
+        )
+        distinct, counts = np.unique(values[rows], return_counts=True)
+        if len(distinct) < settings.fewest_values:
+            continue
+        if not (patterns := _patterns(search, j, values[rows], search.groups[rows], of_days=of_days)):
+            continue
+        usual = max(patterns, key=lambda pattern: counts @ pattern.holds(distinct))
+        has_rare_values = counts[counts < RARE_BELOW].sum() >= settings.endings.least_rare * counts.sum()
+        always_holds = counts @ ~usual.holds(distinct) <= 2 * settings.most_slips * counts.sum()
+        if is_computed:
+            # Only another candidate can put it right, and that succeeds only if most days follow the pattern.
+            if always_holds and usual.holds(np.arange(366.0)).mean() > 0.5:
+                search.add(Ending(j, None, [usual], discretiser, of_days, tries=0))
+        elif always_holds and (len(patterns) == 1 or not has_rare_values):
+            search.add(Ending(j, None, [usual], discretiser, of_days))
+        elif has_rare_values:
+            search.add_with_parts(
+                Ending(j, len(search.columns), patterns, discretiser, of_days), ordered=False
+            )
+
+
+def _patterns(search: RuleSearch, j: int, values: Floats, groups: Ints, *, of_days: bool) -> list[Pattern]:
+    """The patterns of column j, given some of its values and their rows' groups."""
+    discretiser, rng, most = search.discretisers[j], np.random.default_rng(0), search.settings.searched_rows
+    if not of_days and (lattice := converted_unit(np.unique(values), discretiser)):
+        return [lattice]
+    # The groups' habits can cancel in the whole table, so the privileged group is searched too.
+    step = len(values) // most + 1
+    counted = [np.unique(part[::step], return_counts=True) for part in (values, values[groups == 0])]
+    # For comparison, values with the same spread and precision but no pattern.
+    spread = np.ptp(np.quantile(counted[0][0], [0.1, 0.9])) / 2
+    smooth = np.resize(counted[0][0], 4 * most) + spread * (rng.random(4 * most) - 0.5)
+    smooth = discretiser.snap(
+        smooth[(smooth >= discretiser.support[0]) & (smooth <= discretiser.support[-1])]
+    )
+    if precision := precision_of(search, j):
+        smooth = precision.shortened(smooth)
+    # One value that recurs is no pattern, so it counts for little more than a value that occurs once.
+    samples = [(distinct, 1 + np.log(counts)) for distinct, counts in counted]
+    return favoured_patterns(samples, smooth, discretiser, search.settings, of_days=of_days)

@@ -1,0 +1,47 @@
+"""Find all the rules of a table."""
+
+from fairmap.rules.finding.combinations import add_combinations
+from fairmap.rules.finding.curves import propose_curves
+from fairmap.rules.finding.dates import add_timestamp_parts, propose_date_functions
+from fairmap.rules.finding.endings import add_endings
+from fairmap.rules.finding.formulas import propose_formulas, propose_steps_in_time
+from fairmap.rules.finding.lookups import propose_lookups, restrict_lookup_sources
+from fairmap.rules.finding.near_formulas import propose_near_formulas
+from fairmap.rules.finding.orderings import add_orderings, propose_gaps, propose_timestamp_gaps
+from fairmap.rules.finding.pairs import add_known_pairs
+from fairmap.rules.finding.precision import add_precisions, add_short_floats
+from fairmap.rules.finding.search import Fit, RuleSearch
+from fairmap.rules.finding.trees import add_trees
+from fairmap.rules.graph import RuleGraph
+
+#: Each proposes rules that compute one column from others. Their order does not matter. A new one is added here.
+FUNCTION_FINDERS = (
+    propose_curves,
+    propose_date_functions,
+    propose_formulas,
+    propose_lookups,
+    propose_steps_in_time,
+    propose_timestamp_gaps,
+)
+
+
+def find_rules(search: RuleSearch) -> RuleGraph:
+    """The stronger a kind of rule is, the earlier it may claim a column. `search` records each column's fate."""
+    add_short_floats(search)
+
+    proposals = [proposal for finder in FUNCTION_FINDERS for proposal in finder(search)]
+    search.accept_best(proposals, Fit.EXACT)
+    # Trees are slow to find and would restate most of the above, so they get only the columns that are left.
+    add_trees(search)
+    search.accept_best(proposals, Fit.PARTIAL)
+    restrict_lookup_sources(search)
+    add_combinations(search)
+    add_timestamp_parts(search)
+    search.accept_best([*proposals, *propose_near_formulas(search), *propose_gaps(search)], Fit.APPROXIMATE)
+
+    # These define no column. They adjust or check the values that the rules above and the methods give.
+    add_orderings(search)
+    add_endings(search)
+    add_precisions(search)
+    add_known_pairs(search)
+    return RuleGraph.sorted(search.rules)

@@ -1,0 +1,100 @@
+"""Find the columns that others determine more closely than bins can show, though not exactly."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from fairmap.arrays import Floats
+from fairmap.encoding.binning import FEW_VALUES
+from fairmap.rules.computed import Computed, NearFormula
+from fairmap.rules.finding.regression import complete_blocks, forward_selection
+from fairmap.rules.finding.search import Fit, Proposal, RuleSearch
+from fairmap.rules.functions import PRODUCT, SUM, Formula, on_linear_scale
+
+
+def propose_near_formulas(search: RuleSearch) -> Iterator[Proposal]:
+    settings, sample = search.settings.near_formulas, search.sample
+    # A computed column is no source, since the formula would only restate the rule that computes it.
+    columns = [
+        j
+        for j in search.ordered
+        if j not in search.defined and len(search.discretisers[j].support) > FEW_VALUES
+    ]
+    uniform = (np.arange(len(search.values)) + 0.5) / len(search.values)
+    for kind in (SUM, PRODUCT) if settings.enabled else ():
+        # A column with many zeros or negative numbers would leave too few rows for fractional powers.
+        usable = [j for j in columns if kind == SUM or np.mean(sample[:, j] <= 0) < 0.5]
+        for block, rows in complete_blocks(search, usable, kind):
+            rows = rows[(rows[:, block] > 0).all(axis=1)] if kind == PRODUCT else rows
+            if len(rows) < max(12 * settings.bands, len(sample) / 2):
+                continue
+            terms = on_linear_scale(rows[:, block], kind)
+            for k in (k for k, j in enumerate(block) if j not in search.fixed):
+                if closest := _closest_formula(search, kind, block, k, rows, terms):
+                    error, formula = closest
+                    # The formula's ranks smooth over frequent values, so a column with many is a worse target.
+                    error *= 1 + np.diff(formula.discretiser.edges) @ formula.discretiser.spikes
+                    rule = _with_bands(formula, sample, settings.bands)
+                    # A random guess misses by a quarter in rank.
+                    saving = len(search.values) * np.log(0.25 / max(error, 1e-9))
+                    yield Proposal(
+                        rule, Fit.APPROXIMATE, saving, uniform.round(rule.rank_places), rule.rank_places
+                    )
+
+
+def _closest_formula(
+    search: RuleSearch, kind: str, block: list[int], k: int, rows: Floats, terms: Floats
+) -> tuple[float, Computed] | None:
+    """The best formula for the k-th column of the block if it is close enough, with its penalised error in ranks."""
+    settings, target = search.settings.near_formulas, block[k]
+    discretiser, fits = search.discretisers[target], []
+    for chosen, deviation in islice(forward_selection(terms, k), settings.most_sources):
+        if deviation**2 < terms[:, k].var() / 2:
+            weights = _least_absolute_errors(terms[:, chosen], terms[:, k])
+            formula = Formula(kind, [block[i] for i in chosen], weights[:-1], float(weights[-1]))
+            error = np.median(np.abs(discretiser.rank(formula(rows)) - discretiser.rank(rows[:, target])))
+            fits.append((error / settings.least_gain ** len(chosen), error, formula))
+    if not fits:
+        return None
+    penalised, error, formula = min(fits, key=lambda fit: fit[0])
+    return (penalised, Computed(target, formula, discretiser)) if error < settings.largest_error else None
+
+
+def _least_absolute_errors(sources: Floats, target: Floats) -> Floats:
+    """The weights and then the constant, by iteratively reweighted least squares."""
+    centres, scales = sources.mean(axis=0), np.maximum(sources.std(axis=0), 1e-300)
+    design, roots = (
+        np.column_stack([(sources - centres) / scales, np.ones(len(target))]),
+        np.ones(len(target)),
+    )
+    for _ in range(6):
+        weights = np.linalg.lstsq(design * roots[:, None], target * roots)[0]
+        errors = np.abs(design @ weights - target)
+        roots = (errors + np.median(errors) / 2 + 1e-9 * target.std()) ** -0.5
+    return np.r_[weights[:-1] / scales, weights[-1] - (weights[:-1] / scales) @ centres]
+
+
+def _with_bands(formula: Computed, values: Floats, bands: int) -> NearFormula:
+    """Fit the factors under which each band is expected to hold as many rows as it does, by iterative scaling."""
+    target, centres = values[:, formula.target], formula.exact(values)
+    rows = np.isfinite(target - centres) & (centres != 0)
+    values, errors, sizes = values[rows], (target - centres)[rows], np.abs(centres[rows])
+    # The power is the one under which the smaller and the larger half of the values have errors of one size.
+    halves = [
+        (np.quantile(np.abs(errors[half]), 0.8) + 1e-300, np.median(sizes[half]))
+        for half in np.array_split(np.argsort(sizes), 2)
+    ]
+    error_growth, size_growth = np.diff(np.log(halves), axis=0)[0]
+    power = float(np.clip(round(error_growth / max(size_growth, 0.1), 1), 0, 1))
+    distances = errors / sizes**power
+    # The bands are narrower in the tails, where a bound on the error would show.
+    edges = np.unique(np.quantile(distances, np.sin(np.linspace(0, np.pi / 2, bands + 1)[1:-1]) ** 2))
+    rule = NearFormula(formula, power, edges, np.ones(len(edges) + 1))
+    widths, factors = np.diff(rule.bands(values)[0]), rule.factors
+    counts = np.bincount(np.searchsorted(edges, distances), minlength=len(factors)) + 0.1
+    for _ in range(30):
+        factors = counts / ((widths / (widths @ factors)[:, None]).sum(axis=0) + 1e-9)
+        factors /= factors.max()
+    return replace(rule, factors=factors.clip(1e-12))

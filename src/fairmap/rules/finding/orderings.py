@@ -1,0 +1,92 @@
+"""Find the pairs of columns of which one never exceeds the other."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from fairmap.arrays import Floats
+from fairmap.rules.computed import NearFormula
+from fairmap.rules.finding.dates import timestamps
+from fairmap.rules.finding.search import Fit, Proposal, RuleSearch
+from fairmap.rules.orderings import Ordering
+
+
+def propose_gaps(search: RuleSearch) -> Iterator[Proposal]:
+    """Where two ordered columns lie close together, their gap may be moved in place of one of them."""
+    stamps = timestamps(search)
+    return _gaps(search, [j for j in search.ordered if j not in stamps], Fit.APPROXIMATE)
+
+
+def propose_timestamp_gaps(search: RuleSearch) -> Iterator[Proposal]:
+    """A timestamp that comes hours after another is moved as that gap. A later one keeps its own time of day."""
+    stamps = timestamps(search)
+    for proposal in _gaps(search, list(stamps), Fit.PARTIAL):
+        ticks_a_day = stamps[proposal.rule.columns[0]][0]
+        if proposal.residuals is not None and np.nanmedian(np.abs(proposal.residuals)) < ticks_a_day / 2:
+            yield proposal
+
+
+def add_orderings(search: RuleSearch) -> None:
+    """A column that methods move is corrected where it passes its bound. A computed one is only checked."""
+    as_gaps = [set(rule.columns) for rule in search.rules if isinstance(rule, Ordering)]
+    near_targets = {rule.formula.target for rule in search.rules if isinstance(rule, NearFormula)}
+    gap_targets = {rule.target for rule in search.rules if isinstance(rule, Ordering)}
+    stamps = list(timestamps(search))
+    movable = [
+        j for j in search.ordered if j not in search.defined - near_targets - gap_targets and j not in stamps
+    ]
+    for rule in [*_orderings(search, movable), *_orderings(search, stamps)]:
+        if set(rule.columns) not in as_gaps:
+            is_free = rule.target in search.free or rule.target in gap_targets
+            may_correct = is_free and not search.makes_cycle(rule.target, [rule.anchor])
+            search.add(rule if may_correct else replace(rule, reach=0.0))
+
+
+def _gaps(search: RuleSearch, columns: list[int], fit: Fit) -> Iterator[Proposal]:
+    for rule in _orderings(search, columns):
+        gaps, target = rule.gap(search.values), search.values[:, rule.target]
+        # A gap would smear the target's frequent values, and it has no value where the anchor is blank.
+        keeps_values = not rule.discretiser.spikes.any() and (np.isnan(gaps) == np.isnan(target)).all()
+        is_fine_enough = search.discretisers[rule.anchor].places <= rule.discretiser.places
+        narrowing = max(np.nanstd(gaps) / np.nanstd(target), 1e-9)
+        if keeps_values and is_fine_enough and narrowing < search.settings.orderings.widest_gap:
+            saving = -len(gaps) * np.log(narrowing)
+            yield Proposal(replace(rule, as_gap=True), fit, saving, gaps, rule.discretiser.places)
+
+
+def _orderings(search: RuleSearch, columns: list[int]) -> Iterator[Ordering]:
+    """A rule for each ordered pair. The lowest target comes first, and for each target its nearest bound."""
+    pairs = _ordered_pairs(search, columns) if search.settings.orderings.enabled else []
+    for low, high in pairs:
+        anchor, target, side = (high, low, -1) if high in search.fixed else (low, high, 1)
+        if target not in search.fixed:
+            is_strict = not (search.values[:, low] == search.values[:, high]).any()
+            yield Ordering(target, anchor, side, is_strict, False, search.discretisers[target])
+
+
+def _ordered_pairs(search: RuleSearch, columns: list[int]) -> list[tuple[int, int]]:
+    """The pairs (low, high). Two columns that are equal wherever both are filled keep the order of `columns`."""
+    values, pairs = search.values, set[tuple[int, int]]()
+    # A glance at a few rows rules out nearly every pair.
+    glance = values[:: len(values) // 200 + 1][:, columns]
+    for k, low in enumerate(columns):
+        for high in np.array(columns)[~(glance[:, [k]] > glance).any(axis=0)].tolist():
+            if (
+                high != low
+                and (high, low) not in pairs
+                and _is_ordered(search, values[:, low], values[:, high])
+            ):
+                pairs.add((low, high))
+    # A column is higher the more columns lie under it.
+    heights = {j: (sum(high == j for _, high in pairs), j) for j in columns}
+    return sorted(pairs, key=lambda pair: (heights[pair[1]], -heights[pair[0]][0], pair[0]))
+
+
+def _is_ordered(search: RuleSearch, low: Floats, high: Floats) -> bool:
+    """Whether no row is out of order, though many would be if the columns were unrelated."""
+    both = ~np.isnan(low) & ~np.isnan(high)
+    low, high = low[both], high[both]
+    if not both.any() or (low > high).any():
+        return False
+    return bool(np.searchsorted(np.sort(high), low).mean() >= search.settings.least_evidence)

@@ -1,0 +1,71 @@
+"""Find the columns whose last digits come from how they were stored or printed."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fairmap.arrays import Floats, differs
+from fairmap.rules.finding.search import RuleSearch
+from fairmap.rules.precision import Precision, ShortFloat, with_digits
+
+# The bits of a mantissa, and whether further ones are cut off: a 32-bit float, and SAS numbers of 5 and 6 bytes.
+_SHORT_FLOATS = ((24, False), (29, True), (37, True))
+
+
+def add_short_floats(search: RuleSearch) -> None:
+    """Give each such column a part that holds its numbers as they were typed. Other rules use the part instead."""
+    for j in search.free if search.settings.precision.enabled else []:
+        if search.columns[j].kind == "decimal" and (rule := _short_float(search, j)):
+            search.add_with_parts(rule, ordered=True)
+            search.defined.add(j)
+            search.usable.remove(j)
+
+
+def add_precisions(search: RuleSearch) -> None:
+    for j in search.ordered if search.settings.precision.enabled else []:
+        if j not in search.fixed and (rule := precision_of(search, j)):
+            search.add(rule)
+
+
+def precision_of(search: RuleSearch, j: int) -> Precision | None:
+    """The fewest significant digits that all the column's values have, if new values would otherwise get more."""
+    discretiser, distinct = search.discretisers[j], _distinct_values(search, j)
+    if search.columns[j].kind not in ("integer", "decimal") or discretiser.empty_gaps.all():
+        return None
+    # The shortest text of a 32-bit float has up to nine digits, and every number of seven digits is one.
+    rules = (Precision(j, digits) for digits in (*range(1, 8), None, *range(8, 16)))
+    rule = next((rule for rule in rules if np.array_equal(rule.shortened(distinct), distinct)), None)
+    new_values = discretiser.snap(distinct[:-1] + np.diff(distinct) / np.e)
+    return (
+        rule
+        if rule and (rule.shortened(new_values) != new_values).sum() >= search.settings.fewest_values
+        else None
+    )
+
+
+def _short_float(search: RuleSearch, j: int) -> ShortFloat | None:
+    """The shortest binary format that holds the column's values, with the way of printing that explains most."""
+    distinct = _distinct_values(search, j)
+    for bits, truncates in _SHORT_FLOATS:
+        # The rounding errors show only where more digits were printed than the mantissa holds.
+        held = int(bits * np.log10(2)) + 2
+        if (with_digits(distinct, held) != distinct).sum() < search.settings.fewest_values:
+            continue
+        rules = [
+            ShortFloat(j, len(search.columns), bits, truncates, digits, np.zeros(0))
+            for digits in (17, 16, 15)
+        ]
+        typed = rules[0].as_typed(distinct)
+        rule = max(rules, key=lambda rule: (rule.as_printed(typed) == distinct).sum())
+        if np.allclose(rule.as_stored(typed), distinct, rtol=1e-14, atol=1e-15):
+            frequent = np.unique(search.storable(search.values[:, j]))
+            return replace(
+                rule, misprinted=frequent[differs(rule.as_printed(rule.as_typed(frequent)), frequent)]
+            )
+    return None
+
+
+def _distinct_values(search: RuleSearch, j: int) -> Floats:
+    """A few hundred of them, spread over the column's range."""
+    distinct = np.unique(search.values[~np.isnan(search.values[:, j]), j])
+    return distinct[:: len(distinct) // 500 + 1]

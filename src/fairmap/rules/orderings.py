@@ -1,0 +1,63 @@
+"""One column that never exceeds another, such as a start and an end."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fairmap.arrays import Floats, Mask, differs
+from fairmap.encoding.discretiser import Discretiser, rounded
+from fairmap.messages import quoted
+from fairmap.randomness import RowGenerator
+from fairmap.rules.rule import Rule
+from fairmap.stored import stored
+
+
+@stored("ordering")
+class Ordering(Rule):
+    """`target` stays on one `side` of `anchor`: 1 for at or above it, and -1 for at or below it."""
+
+    target: int
+    anchor: int
+    side: int
+    strict: bool  # The two are never equal.
+    as_gap: bool  # The two lie close together, so methods move the target's distance from the anchor.
+    discretiser: Discretiser  # The target's.
+    # A target on the wrong side is moved to a random value past the anchor, so that such values do not pile up on it.
+    # This is the furthest that it may land, in ranks. With 0, the rule is only checked.
+    reach: float = 0.05
+
+    @property
+    def columns(self) -> list[int]:
+        return [self.target, self.anchor]
+
+    @property
+    def targets(self) -> list[int]:
+        return [self.target] if self.as_gap or self.reach else []
+
+    def describe(self, names: Sequence[str]) -> str:
+        low, high = (quoted(names[j]) for j in [self.anchor, self.target][:: self.side])
+        return f"{low} {'<' if self.strict else '<='} {high}"
+
+    def gap(self, values: Floats) -> Floats:
+        return rounded(values[:, self.target] - values[:, self.anchor], self.discretiser.places)
+
+    def fold(self, values: Floats, folded: Floats) -> None:
+        if self.as_gap:
+            folded[:, self.target] = self.gap(values)
+
+    def restore(self, before: Floats, after: Floats, row_rng: RowGenerator) -> None:
+        anchor, gap = after[:, self.anchor], after[:, self.target]
+        if self.as_gap:
+            moved = differs(before[:, self.anchor], anchor) | differs(self.gap(before), gap)
+            after[:, self.target] = np.where(
+                moved, self.discretiser.snap(anchor + gap), before[:, self.target]
+            )
+        if self.reach and (rows := self.newly_broken(before, after)).any():
+            bound = self.discretiser.rank(anchor[rows], tie=float((self.side > 0) == self.strict))
+            room = np.minimum(1 - bound if self.side > 0 else bound, self.reach)
+            ranks = bound + self.side * room * row_rng[rows].uniform("reach")
+            after[rows, self.target] = self.discretiser.value_at(ranks, row_rng[rows])
+
+    def broken(self, after: Floats) -> Mask:
+        gap = self.side * (after[:, self.target] - after[:, self.anchor])
+        return gap <= 0 if self.strict else gap < 0

@@ -1,0 +1,107 @@
+"""Rules about the digits of a number that come from how it was stored or printed."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fairmap.arrays import Floats, Ints, differs
+from fairmap.encoding.discretiser import rounded
+from fairmap.messages import quoted
+from fairmap.randomness import RowGenerator
+from fairmap.rules.rule import Rule
+from fairmap.stored import stored
+
+
+def with_digits(values: Floats, digits: Ints | int) -> Floats:
+    """The values rounded to this many significant digits."""
+    with np.errstate(all="ignore"):
+        magnitudes = np.nan_to_num(np.floor(np.log10(np.abs(values))), neginf=0).astype(int)
+        return rounded(values, digits - 1 - magnitudes)
+
+
+@stored("precision")
+class Precision(Rule):
+    """A column that is printed with a fixed number of significant digits, and not a fixed number of decimals."""
+
+    column: int
+    digits: int | None  # None stands for the shortest text that identifies a 32-bit float.
+
+    @property
+    def columns(self) -> list[int]:
+        return [self.column]
+
+    def describe(self, names: Sequence[str]) -> str:
+        precision = "single precision" if self.digits is None else f"{self.digits} significant digits"
+        return f"{quoted(names[self.column])} has {precision}"
+
+    @np.errstate(all="ignore")
+    def shortened(self, values: Floats) -> Floats:
+        if self.digits is None:
+            return values.astype(np.float32).astype(str).astype(float)
+        return with_digits(values, self.digits)
+
+    def restore(self, before: Floats, after: Floats, row_rng: RowGenerator) -> None:
+        rows = differs(before[:, self.column], after[:, self.column])
+        after[rows, self.column] = self.shortened(after[rows, self.column])
+
+
+@stored("short_float")
+class ShortFloat(Rule):
+    """A column that was stored in a short binary float and printed as a long one, so that 6.2 reads 6.199999809.
+
+    Stata, SAS and many databases do this. Methods and other rules see a part that holds the number as it was typed,
+    and a moved number gets the same noise in its last digits as real ones have.
+    """
+
+    column: int
+    part: int
+    bits: int  # Of the mantissa.
+    truncates: bool  # SAS cuts off the further bits. Other programs round them.
+    digits: int  # The significant digits that were printed.
+    # Frequent values whose last digit is not the one that printing gives, since some program read them inexactly.
+    misprinted: Floats
+
+    @property
+    def columns(self) -> list[int]:
+        return [self.column, self.part]
+
+    @property
+    def parts(self) -> dict[int, tuple[int, str]]:
+        return {self.part: (self.column, "")}
+
+    def describe(self, names: Sequence[str]) -> str:
+        return f"{quoted(names[self.column])} has the rounding errors of a {self.bits}-bit mantissa"
+
+    def as_stored(self, values: Floats) -> Floats:
+        mantissas, exponents = np.frexp(values)
+        shorten = np.trunc if self.truncates else np.rint
+        return np.ldexp(shorten(mantissas * 2.0**self.bits), exponents - self.bits)
+
+    def as_printed(self, values: Floats) -> Floats:
+        distinct, index = np.unique(self.as_stored(values), return_inverse=True)
+        known = dict(
+            zip(self._nearest_stored(self.misprinted).tolist(), self.misprinted.tolist(), strict=True)
+        )
+        return np.array([known.get(value, float(f"{value:.{self.digits}g}")) for value in distinct.tolist()])[
+            index
+        ]
+
+    def as_typed(self, values: Floats) -> Floats:
+        """For each value, the number with the fewest digits that is stored as that value."""
+        stored_values, typed = self._nearest_stored(values), values.copy()
+        for digits in range(self.bits // 3 + 2, 0, -1):
+            shorter = with_digits(stored_values, digits)
+            typed = np.where(self.as_stored(shorter) == stored_values, shorter, typed)
+        return typed
+
+    def measure(self, values: Floats) -> None:
+        distinct, index = np.unique(values[:, self.column], return_inverse=True)
+        values[:, self.part] = self.as_typed(distinct)[index]
+
+    def restore(self, before: Floats, after: Floats, row_rng: RowGenerator) -> None:
+        rows = differs(before[:, self.part], after[:, self.part])
+        after[rows, self.column] = self.as_printed(after[rows, self.part])
+
+    def _nearest_stored(self, printed: Floats) -> Floats:
+        """Printing moves a value a little, possibly to just under the stored one, where truncating would lose a bit."""
+        return self.as_stored(printed * (1 + 2.0 ** -(self.bits + 2) * self.truncates))
