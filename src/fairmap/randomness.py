@@ -66,7 +66,9 @@ class RowGenerator:
     """
 
     keys: Keys  # shape (n_rows,)
-    root: Keys  # a single key that depends on the seed and the forks, but not on the row
+    root: (
+        Keys  # depends on the seed and the forks alone, so it is one key unless generators were concatenated
+    )
 
     @classmethod
     def keyed(cls, seed: int | str, *row_keys: Keys) -> "RowGenerator":
@@ -81,21 +83,23 @@ class RowGenerator:
         """Make a generator for this many rows, in which each row is keyed by its position."""
         return cls.keyed(seed, np.arange(rows, dtype=np.uint64))
 
+    @classmethod
+    def concatenated(cls, parts: Sequence["RowGenerator"]) -> "RowGenerator":
+        """Make one generator for the rows of all the parts, in turn."""
+        roots = [np.broadcast_to(part.root, part.keys.shape) for part in parts]
+        return (
+            cls(np.concatenate([part.keys for part in parts]), np.concatenate(roots))
+            if parts[1:]
+            else parts[0]
+        )
+
     def __getitem__(self, rows: Ints | Mask | slice) -> "RowGenerator":
-        return RowGenerator(self.keys[rows], self.root)
+        return RowGenerator(self.keys[rows], self.root if len(self.root) == 1 else self.root[rows])
 
     def fork(self, *stream: str | int) -> "RowGenerator":
         """Return a generator for the same rows, whose numbers are independent of this generator's."""
         key = _stream_key(stream)
         return RowGenerator(_mix(self.keys ^ key), self.root * np.uint64(31) + key)
-
-    def repeated(self, times: int) -> "RowGenerator":
-        """Return a generator for n_rows * `times` rows, in which every repeat of a row draws independently.
-
-        The repeats of a row are adjacent, as in `np.repeat`. Repeat k uses the row's fork ("repeat", k).
-        """
-        forks = [self.fork("repeat", k).keys for k in range(times)]
-        return RowGenerator(np.column_stack(forks).ravel(), self.root)
 
     def for_values(self, values: Floats) -> "RowGenerator":
         """Return a generator keyed by `values` instead of by row, so that equal values get equal numbers."""

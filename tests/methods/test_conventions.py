@@ -95,7 +95,7 @@ def test_sensitive_features_with_names_are_matched_by_name(people):
 def test_y_is_the_label_whose_ranks_are_kept(people):
     X, y, groups = people
     fitted = SequentialMap(sensitive="sex", random_state=0).fit(X.assign(sex=groups), y.to_numpy())
-    assert fitted.fitted_map_.steps[0].standing is not None
+    assert fitted.fitted_map_.steps[0].rank is not None
     assert fitted.n_features_in_ == 3
 
 

@@ -5,7 +5,7 @@ from scipy.stats import spearmanr
 from support import LOAN_ROLES, ONTO_B, attack, changed, two_groups
 
 from fairmap import SequentialMap
-from fairmap.models.network import Examples, FlatParameters, log_likelihoods
+from fairmap.models.conditional.network import Examples, FlatParameters, log_likelihoods
 
 
 def test_new_rows_hide_their_group(loan_map, new_loans):

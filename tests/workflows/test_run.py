@@ -11,7 +11,7 @@ from support import fairmap, payroll, read_text
 
 from fairmap import SequentialMap, run
 from fairmap.files.atomic import claiming
-from fairmap.transport.walks import WalkToPrivileged
+from fairmap.transport.chain_steps import ChainToPrivileged
 
 ROWS = 3000
 WORDS = ["run", "in.csv", "--sensitive", "sex", "--privileged", "M", "--seed", 0, "-o", "out"]
@@ -68,11 +68,11 @@ def test_the_label_is_mapped_unless_it_is_kept(staff):
 
 
 def test_ranks_are_given_up_where_keeping_them_would_show(staff, monkeypatch):
-    walk = WalkToPrivileged.apply
+    walk = ChainToPrivileged.apply
     monkeypatch.setattr(
-        WalkToPrivileged,
+        ChainToPrivileged,
         "apply",
-        lambda step, batch: batch.values.copy() if step.standing else walk(step, batch),
+        lambda step, batch: batch.values.copy() if step.rank else walk(step, batch),
     )
     staff.assign(hired=np.where(staff["pay"] + 900 * staff["age"] > 70_000, "yes", "no")).to_csv(
         "in.csv", index=False

@@ -17,7 +17,6 @@ from fairmap.stored import stored
 from fairmap.table.people import RARE_BELOW
 
 _RARE_COUNT = 8  # rows; a value with more is modelled by group within its bin
-_LEAST_LIKELIER = 1.3  # for donors to differ in weight, which otherwise only adds noise
 _MOST_ATTEMPTS = 4  # at a free value for a donor; one that finds none is left out
 _MOST_LIFTS, _PRIOR_EQUALS = 3, 20
 _MOST_ROWS = 40_000  # the shares are found by trying, at a sort each
@@ -60,10 +59,11 @@ class RareValueMixer:
         )
         for lift in [] if codes is None else [lifts[codes[rows, j]] for j, lifts in self.lifts.items()]:
             share += (share + self.own_equals).clip(0) * (lift - 1)
-        parts = row_rng[rows].uniform("part") < np.maximum(-share, self.parting)
+        row_rng = row_rng[rows]
+        parts = row_rng.uniform("part") < np.maximum(-share, self.parting)
         # Keyed by the value, so that equal values stay equal.
         by_value = row_rng.for_values(rare)
-        shared = replace(row_rng, keys=np.where(parts, row_rng[rows].keys, by_value.keys))
+        shared = replace(row_rng, keys=np.where(parts, row_rng.keys, by_value.keys))
         offset = np.floor((2 * shared.uniform("host") - 1) * self.reach).astype(int)
         donors = self.donors[np.clip(np.searchsorted(self.donors, rare) + offset, 0, len(self.donors) - 1)]
         alone = np.where(known | parts, discretiser.new_value_near(rare, shared), rare)
@@ -159,16 +159,11 @@ def _unfitted(discretiser: Discretiser, values: Floats, groups: Ints, hidden: Fl
     rare = _counts(values) <= 3 * _RARE_COUNT
     known = np.setdiff1d(values[rare & (groups > 0)], hidden)
     donors, counts = np.unique(values[rare & (groups == 0)], return_counts=True)
-    # By Good and Turing: are the values that were seen twice likelier than those seen once, or only luckier?
-    once, twice, thrice = np.bincount(counts, minlength=4)[1:4]
-    if 3 * thrice * once > _LEAST_LIKELIER * 2 * twice**2:
-        expected = len(values) * (discretiser.rank(donors, 1.0) - discretiser.rank(donors, 0.0))
-        donors = np.repeat(donors, np.rint(expected).clip(1).astype(int))
     if len(hidden):
-        # No privileged row will equal a made-up donor, so the other groups need fewer donors to recur as often.
-        equals = counts @ (counts - 1) / counts.sum()
-        repeats = np.unique(donors, return_counts=True)[1]
-        needed = (rare & (groups > 0)).sum() * (repeats @ repeats) / len(donors) ** 2 / max(equals, 1e-9)
+        # No privileged row will equal a made-up donor, so the other groups share so few donors that a row has as many
+        # equals as a privileged row does.
+        rows_a_donor = max(counts @ (counts - 1) / counts.sum(), 1e-9)
+        needed = (rare & (groups > 0)).sum() / rows_a_donor / len(donors)
         is_kept = RowGenerator.numbered(0, 1).for_values(donors).uniform() < needed
         donors = _made_up(discretiser, donors[is_kept] if is_kept.any() else donors, hidden)
     return RareValueMixer(

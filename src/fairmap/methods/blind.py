@@ -9,9 +9,9 @@ from fairmap.encoding.dataset import Dataset
 from fairmap.methods.base import BaseMap
 from fairmap.models.chain import MOST_ROWS
 from fairmap.models.joins import fit_joins
-from fairmap.models.standing import fit_fair_level, with_standing_column
+from fairmap.models.ranks import fit_fair_level, with_rank_column
+from fairmap.transport.chain_steps import BlindJoins
 from fairmap.transport.step import Step
-from fairmap.transport.walks import BlindWalk
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -26,8 +26,8 @@ class BlindMap(BaseMap):
     Parameters
     ----------
     keep_rank : bool, default=True
-        Where a `label` is named, keep each person's standing: how likely their good outcome is, beside others
-        of their group. Applying needs no label. False ignores the label, and changes fewer cells.
+        Where a `label` is named, keep each person's rank within their group, by how likely their favourable
+        outcome is. Applying the map needs no label. False ignores the label, and changes fewer values.
         It has no effect with `fixed` columns, or with several rows a person.
     margin : float, default=0.1
         Rows with log r up to this stay too, since moving them would buy little protection. It is multiplied by
@@ -53,5 +53,7 @@ class BlindMap(BaseMap):
         data = data.with_known_groups()[0]
         margin = self.margin * len(data.shares) / 2
         data = data.as_effective_sample().at_most(MOST_ROWS, rng)
-        standing = fit_fair_level(data) if self.keep_rank else None
-        return [BlindWalk(fit_joins(with_standing_column(standing, data), margin, rng), margin, standing)]
+        rank = fit_fair_level(data, self.fit_settings.ranks) if self.keep_rank else None
+        return [
+            BlindJoins(fit_joins(with_rank_column(rank, data), margin, self.fit_settings, rng), margin, rank)
+        ]

@@ -6,26 +6,22 @@ from typing import ClassVar
 
 import numpy as np
 
+from fairmap.arrays import Floats, Ints
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.variables import decode, distances, encode
 from fairmap.messages import listed, notice
 from fairmap.methods.base import TARGETS, BaseMap
 from fairmap.models.chain import MOST_ROWS, fit_chain
 from fairmap.models.copulas import fit_copulas
+from fairmap.models.ranks import fit_rank_in_group, with_rank_column
 from fairmap.models.selection import fit_selection
-from fairmap.models.standing import fit_rank_in_group, with_standing_column
 from fairmap.randomness import RowGenerator
 from fairmap.transport.chain import Chain
+from fairmap.transport.chain_steps import ChainToBarycenter, ChainToPrivileged
 from fairmap.transport.step import Batch, Step
-from fairmap.transport.walks import WalkToBarycenter, WalkToPrivileged
 
-# The error in a group's distribution grows with its columns over its rows, and a redrawn cell is free of it.
-# The share that is redrawn starts at 3% at this many rows a column, and grows in inverse proportion.
-_FEW_ROWS_A_COLUMN, _LEAST_REDRAWN = 20, 0.03
-_MOST_REDRAWN = 0.1  # each redrawn cell is a changed one
-_REDRAWN_WITH_CHOICE = 3.3  # times as many, where the choice among walks keeps the rank all the same
-_TRIAL_ROWS = 1500  # compare the two walks' costs to about 4%
-# The sparing walk gives up people's order within a column, so it must save three times that noise.
+_TRIAL_ROWS = 1500  # They compare the costs of the direct and the sparing map to about 4%.
+# The sparing map gives up people's order within each column, so it must save three times that noise.
 _LEAST_SAVING = 0.12
 
 
@@ -42,8 +38,8 @@ class SequentialMap(BaseMap):
     target : {"privileged", "barycenter"}, default="privileged"
         Leave the privileged group's rows untouched, or move all groups to a middle ground.
     keep_rank : bool, default=True
-        Where a `label` is named, keep each person's standing: how likely their good outcome is, beside others
-        of their group. Applying needs no label. False ignores the label, and changes fewer cells.
+        Where a `label` is named, keep each person's rank within their group, by how likely their favourable
+        outcome is. Applying the map needs no label. False ignores the label, and changes fewer values.
         It has no effect with `fixed` columns, or with several rows a person.
     walk : {"auto", "direct", "sparing"}, default="auto"
         With the privileged target, "direct" moves each row once. "sparing" moves as few rows as possible, each
@@ -89,33 +85,46 @@ class SequentialMap(BaseMap):
                 "none of them hides this only in part. Leave the column out with `drop`, or pass `store_rows=True`."
             )
         data = data.as_effective_sample().at_most(MOST_ROWS, rng)
-        if self.target == "privileged" and (copulas := fit_copulas(data)):
+        if (
+            self.target == "privileged"
+            and self.fit_settings.copulas.enabled
+            and (copulas := fit_copulas(data))
+        ):
             # The other variables follow, given the amounts as they now are.
             row_rng = RowGenerator.numbered(int(rng.integers(2**62)), len(data))
             values = copulas.apply(Batch(data.variables, data.values, data.values, data.groups, row_rng))
             variables = [replace(v, fixed=j in copulas.members) for j, v in enumerate(data.variables)]
-            return [copulas, *self._walk(replace(data, variables=variables, values=values), rng)]
-        return self._walk(data, rng)
+            return [copulas, self._fit_chain_step(replace(data, variables=variables, values=values), rng)]
+        return [self._fit_chain_step(data, rng)]
 
-    def _walk(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
-        standing = fit_rank_in_group(data, may_select=self.target == "privileged") if self.keep_rank else None
-        ranked = with_standing_column(standing, data)
-        chain = fit_chain(ranked, rng)
-        if self.target == "barycenter":
-            return [WalkToBarycenter(chain, data.shares, standing)]
-        shortage = _FEW_ROWS_A_COLUMN * len(chain.conditionals) / np.bincount(data.groups)
-        redrawn = np.minimum(_LEAST_REDRAWN * shortage, _MOST_REDRAWN) * (shortage > 1) * self.redraw
-        redrawn = redrawn * (_REDRAWN_WITH_CHOICE if standing else 1)
+    def _fit_chain_step(self, data: Dataset, rng: np.random.Generator) -> Step:
+        settings, onto_privileged = self.fit_settings, self.target == "privileged"
+        rank = (
+            fit_rank_in_group(data, settings.ranks, has_selection=onto_privileged) if self.keep_rank else None
+        )
+        ranked = with_rank_column(rank, data)
+        chain = fit_chain(ranked, settings, rng)
+        if not onto_privileged:
+            return ChainToBarycenter(chain, data.shares, rank)
+        redraw_shares = self._redraw_shares(
+            np.bincount(data.groups), len(chain.conditionals), has_rank=bool(rank)
+        )
         sparing = np.full(len(data.shares), self.walk == "sparing")
-        # A sparing walk depends on the whole row, so it would part the rows of one person.
-        if self.walk == "auto" and not data.is_panel:
+        # Whether a row moves under the sparing map depends on the whole row, so it would part one person's rows.
+        if self.walk == "auto" and not data.is_panel and settings.sparing.enabled:
             sparing[1:] = [
-                not redrawn[g] and _sparing_pays(chain, ranked, g, rng) for g in range(1, len(sparing))
+                not redraw_shares[g] and _sparing_pays(chain, ranked, g, rng) for g in range(1, len(sparing))
             ]
-        walk = WalkToPrivileged(chain, sparing, redrawn, standing, None)
-        if standing and chain.conditionals:
-            walk = replace(walk, selection=fit_selection(walk, standing, data, rng))
-        return [walk]
+        step = ChainToPrivileged(chain, sparing, redraw_shares, rank, None)
+        if rank and chain.conditionals and settings.selection.enabled:
+            return replace(step, selection=fit_selection(step, rank, data, settings.selection, rng))
+        return step
+
+    def _redraw_shares(self, group_sizes: Ints, columns: int, *, has_rank: bool) -> Floats:
+        settings = self.fit_settings.redraws
+        shortage = settings.fewest_rows_a_column * columns / group_sizes
+        shares = np.minimum(settings.least_share * shortage, settings.most_share) * (shortage > 1)
+        return shares * (settings.factor_with_ranks if has_rank else 1) * (self.redraw and settings.enabled)
 
 
 def _sparing_pays(chain: Chain, data: Dataset, group: int, rng: np.random.Generator) -> bool:

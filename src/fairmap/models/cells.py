@@ -11,7 +11,7 @@ import numpy as np
 from fairmap.arrays import Floats, Ints
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.strata import Strata
-from fairmap.models.standing import fit_expected_label
+from fairmap.models.ranks import fit_expected_label
 from fairmap.randomness import value_keys
 from fairmap.transport.cells import CellSpace, CellTree, DrawFromCells, FittedRows, along
 

@@ -1,128 +1,80 @@
-"""Fit the potential under which the chosen walks keep the privileged distribution."""
+"""Fit the potentials under which the accepted candidates are distributed like the privileged rows."""
 
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.sparse import csr_array
-from scipy.special import logsumexp, softmax
 
 from fairmap.arrays import Floats, Ints
 from fairmap.cores import on_all_cores
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.variables import encode
-from fairmap.models.trees import Input, fit_trees, inputs_of
+from fairmap.models.settings import SelectionSettings
+from fairmap.models.trees import fit_trees, inputs_of
 from fairmap.randomness import RowGenerator
-from fairmap.transport.selection import Selection
-from fairmap.transport.standing import RankInGroup
+from fairmap.transport.chain_steps import ChainToPrivileged
+from fairmap.transport.fitted_map import ATTEMPTS
+from fairmap.transport.ranks import RankInGroup
+from fairmap.transport.selection import RankSelection
 from fairmap.transport.trees import BoostedTrees
-from fairmap.transport.walks import WalkToPrivileged
 
-# applying takes as many times longer; a blurred rank needs more to be met
-_FEWEST_WALKS, _WALKS_A_BLUR = 10, 33
-_TEMPERATURE = 0.02  # in ranks; a colder choice leaves the potential too little room
-_FEWEST_CANDIDATES, _MOST_CANDIDATES = 30_000, 100_000  # a group; a short table's rows are used several times
-# With fewer privileged rows their noise would be learned, so a third of all the walks stand in for them.
-_FEWEST_REAL_ROWS = 1000
-_PRIOR_PRECISION = 2.0  # of each code's potential
-# Each round of trees tells the chosen rows from the target's. A row can only switch among its own walks, so the
-# chosen rows follow about half of a change in potential, and the trees' log odds are doubled.
-_ROUNDS, _GAIN = 3, 2.0
 _TREES = {
-    "max_iter": 40,
+    "max_iter": 20,
+    "learning_rate": 0.16,
     "max_leaf_nodes": 12,
     "max_depth": None,
     "min_samples_leaf": 80,
-    "early_stopping": False,
 }
-_PARTS = 4  # of the rows, walked side by side
-_LEAST_CHANCE = 0.02  # of being chosen, for a candidate to be worth the trees' time
 
 
 def fit_selection(
-    walk: WalkToPrivileged, standing: RankInGroup, data: Dataset, rng: np.random.Generator
-) -> Selection:
-    codes, walks = (
-        encode(data.variables, data.values),
-        max(_FEWEST_WALKS, round(_WALKS_A_BLUR * standing.blur)),
-    )
-    real, inputs = codes[data.groups == 0], inputs_of([*data.variables, standing.variable])
-    ranks = standing.ranks(real, np.zeros(len(real), int), RowGenerator.numbered(0, len(real)))
-    real, potentials = np.column_stack([real, standing.variable.encoder.code(ranks)]), []
-    for group in range(1, len(data.shares)):
-        members = np.flatnonzero(data.groups == group)
-        size = np.clip(2 * len(members), _FEWEST_CANDIDATES // walks, _MOST_CANDIDATES // walks)
-        rows, row_rng = (
-            np.resize(rng.permutation(members), size),
-            RowGenerator.numbered(int(rng.integers(2**62)), size),
-        )
-        candidates, misses = _candidates(walk, standing, data, codes, rows, row_rng, walks)
-        target = real if len(real) >= _FEWEST_REAL_ROWS else candidates[::3]
-        potentials.append(_potential(candidates, misses.reshape(-1, walks) / _TEMPERATURE, target, inputs))
-    return Selection(walks, _TEMPERATURE, potentials)
-
-
-def _candidates(
-    walk: WalkToPrivileged,
-    standing: RankInGroup,
+    step: ChainToPrivileged,
+    rank: RankInGroup,
     data: Dataset,
-    codes: Ints,
-    rows: Ints,
-    row_rng: RowGenerator,
-    walks: int,
-) -> tuple[Ints, Floats]:
-    def of(part: Ints) -> tuple[Ints, Floats]:
-        return walk.candidates(
-            standing, data.variables, codes[rows[part]], data.groups[rows[part]], row_rng[part], walks
+    settings: SelectionSettings,
+    rng: np.random.Generator,
+) -> RankSelection:
+    """Simulate the candidate loop for each protected group, and fit a potential to what it would accept."""
+    codes, counts = encode(data.variables, data.values), np.bincount(data.groups)
+    inputs = inputs_of([*data.variables, rank.variable])
+    real = rank.reached(codes[data.groups == 0], np.zeros(counts[0]), RowGenerator.numbered(0, counts[0]))[0]
+    rngs = rng.spawn(len(counts))
+
+    def fit_potential(group: int) -> list[BoostedTrees]:
+        size = min(2 * counts[group], settings.simulated_rows * counts[group] // counts[1:].sum() + 1)
+        rows = np.tile(
+            np.resize(rngs[group].permutation(np.flatnonzero(data.groups == group)), size), ATTEMPTS
         )
+        row_rng = RowGenerator.numbered(int(rngs[group].integers(2**62)), len(rows))
+        mapped = step.mapped_codes(data.variables, codes[rows], data.groups[rows], row_rng)
+        wanted = rank.ranks(codes[rows[:size]], data.groups[rows[:size]], row_rng[:size])
+        candidates, distances = rank.reached(mapped, np.tile(wanted, ATTEMPTS), row_rng)
+        target = real if len(real) >= settings.fewest_real_rows else candidates[: len(candidates) // 3]
+        scores, parts = (settings.tolerance - distances) / settings.temperature, []
+        # Each round fits the log odds of the target against the accepted candidates, and adds them to the potential.
+        for _ in range(settings.rounds):
+            chances = acceptance_chances(scores.reshape(ATTEMPTS, size)).ravel()
+            is_likely = chances > 0.02  # The rest have little weight, and would take most of the time.
+            sides = np.r_[np.zeros(is_likely.sum()), np.ones(len(target))]
+            weights = np.r_[chances[is_likely] * len(target) / chances[is_likely].sum(), np.ones(len(target))]
+            table: Ints = np.vstack([candidates[is_likely], target])
+            trees = fit_trees(table, inputs, sides, weights, early_stopping=False, **_TREES)
+            parts.append(replace(trees, leaves=settings.gain * trees.leaves))
+            scores = scores + parts[-1].predict(candidates)
+        return parts
 
-    found = list(on_all_cores("Keeping ranks", of, np.array_split(np.arange(len(rows)), _PARTS)))
-    return np.vstack([each for each, _ in found]), np.concatenate([each for _, each in found])
+    potentials = list(on_all_cores("Keeping ranks", fit_potential, range(1, len(counts))))
+    return RankSelection(settings.temperature, settings.tolerance, potentials)
 
 
-def _potential(candidates: Ints, costs: Floats, target: Ints, inputs: list[Input]) -> list[BoostedTrees]:
-    parts = [BoostedTrees({}, np.zeros((0, 0)), 0.0, _additive_potential(candidates, costs, target, inputs))]
-    logits = -costs
-    for _ in range(_ROUNDS):
-        logits = logits + parts[-1].predict(candidates).reshape(costs.shape)
-        chances = softmax(logits, axis=1).ravel()
-        likely = chances > _LEAST_CHANCE
-        sides = np.r_[np.zeros(likely.sum()), np.ones(len(target))]
-        weights = np.r_[chances[likely] * len(target) / chances[likely].sum(), np.ones(len(target))]
-        trees = fit_trees(np.vstack([candidates[likely], target]), inputs, sides, weights, **_TREES)
-        parts.append(replace(trees, leaves=_GAIN * trees.leaves))
-    return parts
+def acceptance_chances(scores: Floats) -> Floats:
+    """The chance that the candidate loop ends with each candidate. `scores` has shape (n_candidates, n_rows).
 
-
-def _additive_potential(
-    candidates: Ints, costs: Floats, target: Ints, inputs: list[Input]
-) -> dict[int, Floats]:
-    """The one under which each code is chosen as often as the target has it: the semi-dual's maximum."""
-    columns, starts = [each.column for each in inputs], np.cumsum([0, *(each.size for each in inputs)])
-    hot = (candidates[:, columns] + starts[:-1]).ravel()
-    features = csr_array(
-        (np.ones(len(hot)), hot, np.arange(0, len(hot) + 1, len(columns))), (len(candidates), starts[-1])
-    )
-    wanted = (
-        np.bincount((target[:, columns] + starts[:-1]).ravel(), minlength=starts[-1])
-        * len(costs)
-        / len(target)
-    )
-    scales = 1 / np.sqrt(wanted + _PRIOR_PRECISION)  # makes the curvature about even
-
-    def loss(scaled: Floats) -> tuple[float, Floats]:
-        potential = scaled * scales
-        logits = (features @ potential).reshape(costs.shape) - costs
-        value = (
-            logsumexp(logits, axis=1).sum()
-            - wanted @ potential
-            + _PRIOR_PRECISION / 2 * potential @ potential
-        )
-        return value, (
-            features.T @ softmax(logits, axis=1).ravel() - wanted + _PRIOR_PRECISION * potential
-        ) * scales
-
-    found = (
-        minimize(loss, np.zeros(starts[-1]), jac=True, method="L-BFGS-B", options={"maxiter": 60}).x * scales
-    )
-    return dict(zip(columns, np.split(found, starts[1:-1]), strict=True))
+    The order of a row's candidates is arbitrary, so the chances are averaged over its rotations, which lowers the noise.
+    """
+    accepted, chances = np.exp(scores.clip(max=0)), np.zeros_like(scores)
+    for shift in range(len(scores)):
+        rotated = np.roll(accepted, shift, axis=0)
+        all_refused = np.cumprod(np.vstack([np.ones(scores.shape[1]), 1 - rotated]), axis=0)
+        chances += np.roll(rotated * all_refused[:-1], -shift, axis=0) / len(scores)
+    chances[scores.argmax(axis=0), np.arange(scores.shape[1])] += all_refused[-1]
+    return chances

@@ -7,8 +7,7 @@ import numpy as np
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.embedding import Embedding
 from fairmap.randomness import RowGenerator
-from fairmap.transport.fitted_map import apply_steps
-from fairmap.transport.step import Batch, Step
+from fairmap.transport.step import Batch, Step, apply_steps
 
 _MOST_ROWS = 1000  # the sample size, which is enough to estimate the mean to about 5%
 

@@ -30,7 +30,7 @@ def learn_variables(
     encoders = {j: _encoder(search, j, folded[:, j]) for j in columns}
     codes = {j: encoder.code(folded[:, j]) for j, encoder in encoders.items()}
     for j, rows in counted.items():
-        if isinstance(encoder := encoders[j], Discretiser):
+        if isinstance(encoder := encoders[j], Discretiser) and settings.own_bins.enabled:
             others = (other[rows] for other in [groups, *(codes[i] for i in columns if i != j)])
             encoders[j] = encoder.isolating(telling_values(encoder, folded[rows, j], others))
     codes = {j: encoder.code(folded[:, j]) for j, encoder in encoders.items()}
@@ -53,10 +53,14 @@ def learn_variables(
         partners = {k: (codes[columns[k]][rows], encoders[columns[k]].size) for k in sorted(tried)}
         mixer = (
             learn_mixer(encoder, values, groups[rows], partners, hides_rare=search.hides_rare)
-            if isinstance(encoder, Discretiser) and j in may_mix
+            if isinstance(encoder, Discretiser) and j in may_mix and settings.rare_value_mixer.enabled
             else None
         )
-        sampler = None if fixed or mixer else learn_sampler(encoder, values, groups[rows], partners)
+        sampler = (
+            None
+            if fixed or mixer or not settings.value_samplers.enabled
+            else learn_sampler(encoder, values, groups[rows], partners)
+        )
         name, blank_share = search.columns[j].name, float(np.isnan(folded[:, j]).mean())
         apart = _drawn_apart(codes[j], search.people, groups, ordered=isinstance(encoder, Discretiser))
         variables.append(

@@ -13,7 +13,7 @@ from fairmap.rules.rule import Rule
 from fairmap.stored import stored
 
 
-@stored("ending")
+@stored("ending", added={"shares": None})
 class Ending(Rule):
     """A value's *ending* is the number of the first pattern that it follows, or the number of patterns if none.
 
@@ -27,6 +27,9 @@ class Ending(Rule):
     discretiser: Discretiser
     of_days: bool  # The column counts days.
     tries: int = 8  # At finding a nearby value with the wanted ending. With 0, the rule is only checked.
+    # Of each ending among the privileged group's rare values. If given, a frequent value has no ending, since changing
+    # it would make it a rare one, and a row that had none draws one by these shares once its value is a rare one.
+    shares: Floats | None = None
 
     @property
     def columns(self) -> list[int]:
@@ -52,6 +55,8 @@ class Ending(Rule):
         )
         in_own_bin = np.r_[self.discretiser.spikes, True][self.discretiser.code(values)]
         has_none = in_own_bin & (np.isin(values, self.discretiser.support) | np.isnan(values))
+        if self.shares is not None:
+            has_none |= np.isin(values, self.discretiser.support[self.discretiser.tiers > 0])
         return np.where(has_none, np.nan, follows.argmax(axis=1))
 
     def measure(self, values: Floats) -> None:
@@ -61,6 +66,9 @@ class Ending(Rule):
         """Move each amount with the wrong ending to a value that has the wanted one, further away at each try."""
         rows = np.flatnonzero(self.changed(before, after))
         aims = np.zeros(len(rows)) if self.part is None else after[rows, self.part]
+        if self.shares is not None:
+            drawn = np.searchsorted(np.cumsum(self.shares)[:-1], row_rng[rows].uniform("ending"))
+            aims = np.where(np.isnan(aims), drawn, aims)
         endings = np.array([self.endings(after[rows, self.column]), aims])
         is_wrong = np.abs(endings[1] - endings[0]) > 0  # This is false where either ending is NaN.
         rows, (present, wanted) = rows[is_wrong], endings[:, is_wrong].astype(int)
@@ -77,6 +85,10 @@ class Ending(Rule):
             margin = steps[wanted] * k / self.tries
             points = self._near(shifted.clip(low + margin, high - margin), wanted, try_rng)
             reached = self.endings(points) if self.part else np.nan_to_num(self.endings(points))
+            if (
+                self.shares is not None
+            ):  # Landing on a frequent value would make it too frequent, but seldom happens.
+                reached = np.where(np.isnan(reached) & (k >= self.tries // 2), wanted, reached)
             fits = (reached == wanted) & (points >= low) & (points <= high)
             after[rows[fits], self.column] = points[fits]
             rows, present, wanted = rows[~fits], present[~fits], wanted[~fits]

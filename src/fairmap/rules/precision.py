@@ -45,18 +45,20 @@ class Precision(Rule):
         after[rows, self.column] = self.shortened(after[rows, self.column])
 
 
-@stored("short_float")
-class ShortFloat(Rule):
-    """A column that was stored in a short binary float and printed as a long one, so that 6.2 reads 6.199999809.
+@stored("binary_noise")
+class BinaryNoise(Rule):
+    """A column whose last digits are the rounding errors of binary arithmetic.
 
-    Stata, SAS and many databases do this. Methods and other rules see a part that holds the number as it was typed,
-    and a moved number gets the same noise in its last digits as real ones have.
+    Stata, SAS and many databases store short floats, so that 6.2 is printed as 6.199999809. Dividing a percentage by
+    100 turns 76.923 into 0.7692300000000001. Methods and other rules see a part that holds the number as it was meant,
+    and a moved number gets the same errors as real ones have.
     """
 
     column: int
     part: int
     bits: int  # Of the mantissa.
     truncates: bool  # SAS cuts off the further bits. Other programs round them.
+    divisor: int  # The column was divided by this.
     digits: int  # The significant digits that were printed.
     # Frequent values whose last digit is not the one that printing gives, since some program read them inexactly.
     misprinted: Floats
@@ -70,10 +72,12 @@ class ShortFloat(Rule):
         return {self.part: (self.column, "")}
 
     def describe(self, names: Sequence[str]) -> str:
-        return f"{quoted(names[self.column])} has the rounding errors of a {self.bits}-bit mantissa"
+        return f"{quoted(names[self.column])} has the rounding errors of binary arithmetic in its last digits"
 
     def as_stored(self, values: Floats) -> Floats:
-        mantissas, exponents = np.frexp(values)
+        mantissas, exponents = np.frexp(
+            with_digits(values * self.divisor, 14) / self.divisor if self.divisor > 1 else values
+        )
         shorten = np.trunc if self.truncates else np.rint
         return np.ldexp(shorten(mantissas * 2.0**self.bits), exponents - self.bits)
 
@@ -89,7 +93,7 @@ class ShortFloat(Rule):
     def as_typed(self, values: Floats) -> Floats:
         """For each value, the number with the fewest digits that is stored as that value."""
         stored_values, typed = self._nearest_stored(values), values.copy()
-        for digits in range(self.bits // 3 + 2, 0, -1):
+        for digits in range(min(self.bits // 3 + 2, 14), 0, -1):
             shorter = with_digits(stored_values, digits)
             typed = np.where(self.as_stored(shorter) == stored_values, shorter, typed)
         return typed

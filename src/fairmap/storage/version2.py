@@ -14,6 +14,8 @@ def upgraded(node: Any) -> Any:
         case {"type": "schema"}:
             rules = node["constraints"] + node.get("known_pairs", [])
             return node | {"rules": {"type": "rule_list", "rules": rules}}
+        case {"op": "walk_to_privileged", "selection": dict(selection)}:
+            return node | {"op": "choose_among_walks", "selection": None, "choice": selection}
         case {"type": "lookup"}:
             function = node | {"type": "lookup_table", "sources": [node["source"]]}
             return {"type": "tabulated", "target": node["target"], "function": function}

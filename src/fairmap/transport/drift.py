@@ -1,9 +1,6 @@
-"""Count the cells that lie outside what a map was fitted on, and refuse a table that the map would not hide."""
+"""Count the values that lie outside what a map was fitted on, and refuse a table that the map would not hide."""
 
-import pickle
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -12,25 +9,25 @@ import numpy as np
 from fairmap.arrays import Floats, Ints
 from fairmap.encoding.profile import Profile
 from fairmap.encoding.swapped_groups import Likeness
+from fairmap.files.spool import Spool
 from fairmap.messages import FairmapError, listed, notice, quoted
 from fairmap.table.columns import CategoryColumn, RangedColumn
 from fairmap.transport.schema import Parsed, Schema
 
 Piece = TypeVar("Piece")
 
-_FEWEST_CELLS = 20  # of a column; fewer cannot show drift
-_FAR = 10  # widths of the fitted range; past that, a value is a slip or is in another unit
-# A tail is long if it is this many times as wide as the range of the other 95% of the values. The next extreme may
-# lie as many times further out again, up to `_LONGEST_TAIL`.
+_FEWEST_VALUES = 20  # A column with fewer values in the new table cannot show drift.
+_FAR = 10  # A value this many widths of the fitted range outside it is a slip, or is in another unit.
+# A tail is long if it makes the range this many times as wide as that of the other 95% of the values. A new extreme may
+# then lie as many times further out before it counts as far, up to `_LONGEST_TAIL` times.
 _LONG_TAIL, _LONGEST_TAIL = 3, 100
-# Of m new values, m / n are expected to pass the largest of n fitted ones. A change of unit takes many more past it.
-_SPARE_CELLS, _MOST_OVER_EXPECTED = 3, 10
-_FEW_BLANKS = 0.05  # in training, for a column of blanks to be a fault and not a kind of row
-_MOST_LISTED = 12
+_FEW_BLANKS = (
+    0.05  # If training had no larger share of blanks in a column, a new blank there counts as drift.
+)
 _REMEDY = "`allow_drift=True` maps the table anyway."
 
 
-class FarCell(NamedTuple):
+class FarValue(NamedTuple):
     row: int
     column: RangedColumn
     text: str
@@ -38,18 +35,20 @@ class FarCell(NamedTuple):
 
 @dataclass(frozen=True)
 class DriftCount:
-    """By column of the schema. Counts of a table's pieces add up."""
+    """What a piece of a table adds to the evidence of drift. The arrays have one entry for each schema column."""
 
     rows: int
-    judged: Ints  # filled cells, and blanks where training had hardly any
-    outside: Ints  # new categories, numbers out of range, and such blanks
-    far_in_tail: Ints  # far values that a long tail could explain, if they are few
-    far: FarCell | None = None  # the first that none could
+    judged: Ints  # The filled values, and the blanks where training had hardly any.
+    outside: Ints  # The new categories, the numbers out of range, and those blanks.
+    far_in_tail: Ints  # The far values that a long tail could explain, if they are few.
+    far: FarValue | None = None  # The first far value that no tail could explain.
     likeness: Likeness | None = None
+    broke_rule: int = 0  # The rows for which every candidate broke a rule.
 
     @classmethod
     def empty(cls, schema: Schema) -> "DriftCount":
-        return cls(0, *np.zeros((3, len(schema.columns)), int))
+        judged, outside, far_in_tail = np.zeros((3, len(schema.columns)), int)
+        return cls(0, judged, outside, far_in_tail)
 
     def __add__(self, later: "DriftCount") -> "DriftCount":
         return DriftCount(
@@ -61,68 +60,63 @@ class DriftCount:
             self.likeness + later.likeness
             if self.likeness and later.likeness
             else self.likeness or later.likeness,
+            self.broke_rule + later.broke_rule,
         )
 
 
 @dataclass(frozen=True)
 class DriftCheck:
-    """Compares new rows with those that a map was fitted on. Maps of the first format have no profile."""
+    """Compares new rows with those that a map was fitted on. Maps of format version 1 have no profile."""
 
     schema: Schema
     profile: Profile | None
 
     def count(self, parsed: Parsed, groups: Ints | None) -> DriftCount:
-        """`groups` is None where the map does not read them."""
+        """Count one piece of a table. `groups` is None where the map does not read the groups."""
         schema = self.schema
-        # Rows that are yet to be decided have no label.
+        # A blank label is no drift, since rows that are yet to be decided have none.
         complete = {v.name for v in schema.variables if v.blank_share <= _FEW_BLANKS and not v.is_label}
         (judged, outside, far_in_tail), far = np.zeros((3, len(schema.columns)), int), []
         for j, (column, values) in enumerate(zip(schema.columns, parsed.values.T, strict=True)):
-            new_blanks = np.isnan(values).sum() * (column.name in complete)
+            new_blanks = np.isnan(values).sum() if column.name in complete else 0
             judged[j] = (~np.isnan(values)).sum() + new_blanks
             outside[j] = column.outside(values).sum() + new_blanks
             if isinstance(column, RangedColumn) and column.name not in schema.roles.fixed and outside[j]:
+                # How far each value lies below and above the fitted range, in widths of that range.
                 past = np.array([column.low - values, values - column.high]) / (
                     column.high - column.low or np.inf
                 )
                 far_in_tail[j] = (past > _FAR).sum()
                 for row in np.flatnonzero((_FAR * self._tail_lengths(j, column) < past.T).any(axis=1))[:1]:
                     cells = parsed.table.cells(column.name)
-                    far.append(FarCell(int(row), column, cells.texts[cells.index[row]]))
+                    far.append(FarValue(int(row), column, cells.texts[cells.index[row]]))
         likeness = None
         if self.profile and groups is not None and self._features:
             likeness = Likeness.of(self.profile, self._features, parsed.values, groups)
-        first_far = min(far, key=lambda cell: cell.row, default=None)
+        first_far = min(far, key=lambda value: value.row, default=None)
         return DriftCount(len(parsed.values), judged, outside, far_in_tail, first_far, likeness)
 
     def watch(self, results: Iterable[tuple[Piece, DriftCount]], *, refuse: bool) -> Iterator[Piece]:
-        """Pass mapped pieces on, and judge the whole table, so that its cutting into pieces changes nothing.
+        """Pass on the mapped pieces of a table, and judge it as a whole, so that how it was cut changes nothing.
 
-        While the rows so far look drifted, their pieces wait in a nameless file.
+        While the rows so far look drifted, their pieces are held back.
         """
-        total, waiting = DriftCount.empty(self.schema), 0
-        with ExitStack() as stack:
+        total = DriftCount.empty(self.schema)
+        with Spool[Piece]() as held_back:
             for piece, count in results:
                 total += count
                 if refuse and total.far:
                     raise _far_error(total.far)
                 if refuse and self._objection(total):
-                    if not waiting:
-                        file = stack.enter_context(tempfile.TemporaryFile())
-                    pickle.dump(piece, file)
-                    waiting += 1
-                    continue
-                if waiting:
-                    file.seek(0)
-                    yield from (pickle.load(file) for _ in range(waiting))
-                    stack.close()
-                    waiting = 0
-                yield piece
-        if waiting:
-            raise FairmapError(
-                f"This table has drifted from the one that the map was fitted on: {self._objection(total)} {_REMEDY}"
-            )
-        self._notice_outside(total)
+                    held_back.append(piece)
+                else:
+                    yield from held_back.drain()
+                    yield piece
+            if held_back.count:
+                raise FairmapError(
+                    f"This table has drifted from the one that the map was fitted on: {self._objection(total)} {_REMEDY}"
+                )
+        self._give_notices(total)
 
     @property
     def _features(self) -> list[int]:
@@ -137,15 +131,19 @@ class DriftCheck:
         return np.where(lengths > _LONG_TAIL, np.minimum(lengths, _LONGEST_TAIL), 1)
 
     def _objection(self, total: DriftCount) -> str | None:
+        """Why the table must be refused, as the end of a sentence, or None."""
         columns, names = self.schema.columns, self.schema.groups.names
-        rare = np.array([c.rare_share if isinstance(c, CategoryColumn) else 0 for c in columns])
-        is_mostly_new = (total.judged >= _FEWEST_CELLS) & (total.outside > total.judged * (1 + rare) / 2)
-        most = _SPARE_CELLS + _MOST_OVER_EXPECTED * total.rows / sum(self.schema.groups.counts)
-        is_stretched = (total.far_in_tail > 0) & (total.outside > most)
+        rare = np.array(
+            [column.rare_share if isinstance(column, CategoryColumn) else 0 for column in columns]
+        )
+        is_mostly_new = (total.judged >= _FEWEST_VALUES) & (total.outside > total.judged * (1 + rare) / 2)
+        # Of m new values, m / n are expected to pass the largest of n fitted ones. A change of unit gives many more.
+        expected = total.rows / sum(self.schema.groups.counts)
+        is_stretched = (total.far_in_tail > 0) & (total.outside > 3 + 10 * expected)
         for is_drifted, amount in ((is_mostly_new, "most"), (is_stretched, "too many")):
             if is_drifted.any():
                 return (
-                    f"{amount} cells of {listed(columns[j].name for j in np.flatnonzero(is_drifted))} are new, blank "
+                    f"{amount} values of {listed(columns[j].name for j in np.flatnonzero(is_drifted))} are new, blank "
                     "or out of range, so the map would not hide the groups. Check their units and spelling, or fit "
                     "again."
                 )
@@ -157,20 +155,26 @@ class DriftCheck:
             )
         return None
 
-    def _notice_outside(self, total: DriftCount) -> None:
+    def _give_notices(self, total: DriftCount) -> None:
         counts = zip(self.schema.columns, total.outside, strict=True)
         if named := [f"{quoted(column.name)} {count:,}" for column, count in counts if count]:
-            more = f" and {len(named) - _MOST_LISTED} more columns" * (len(named) > _MOST_LISTED)
+            more = f" and {len(named) - 12} more columns" if len(named) > 12 else ""
             notice(
-                f"Cells that are rare, new, unusually blank or outside the fitted range, of {total.rows:,} rows: "
-                f"{', '.join(named[:_MOST_LISTED])}{more}."
+                f"Values that are rare, new, unusually blank or outside the fitted range, of {total.rows:,} rows: "
+                f"{', '.join(named[:12])}{more}."
+            )
+        if total.broke_rule:
+            notice(
+                f"For {total.broke_rule:,} of {total.rows:,} rows, the map found no version that keeps all the rules of "
+                "real rows. Such a row keeps its original values in the columns of a formula that failed, or has a "
+                "pair of values that no training row had. `fairmap inspect MAP` lists the rules."
             )
 
 
-def _far_error(cell: FarCell) -> FairmapError:
-    column = cell.column
+def _far_error(value: FarValue) -> FairmapError:
+    column = value.column
     return FairmapError(
-        f"{quoted(cell.text)} in column {quoted(column.name)}, data row {cell.row + 1:,}, has drifted far outside the "
-        f"fitted range, {column.label(column.low)} to {column.label(column.high)}. A map would pull it in for "
-        f"one group and leave it for another. Check the cell and its unit, or fit again. {_REMEDY}"
+        f"{quoted(value.text)} in column {quoted(column.name)}, data row {value.row + 1:,}, has drifted far outside "
+        f"the fitted range, {column.label(column.low)} to {column.label(column.high)}. A map would pull it in for "
+        f"one group and leave it for another. Check the value and its unit, or fit again. {_REMEDY}"
     )

@@ -1,25 +1,27 @@
 """All that applying a map needs, and the only thing that is saved."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairmap.arrays import Floats, Ints
+from fairmap.arrays import Floats, Ints, Mask
 from fairmap.cores import on_all_cores
 from fairmap.encoding.profile import Profile
 from fairmap.messages import FairmapError, listed
 from fairmap.randomness import RowGenerator, value_keys
 from fairmap.stored import stored
 from fairmap.table.table import Table
+from fairmap.transport.candidates import best_candidates
 from fairmap.transport.keying import Keying
 from fairmap.transport.partial import PartialRepair
 from fairmap.transport.schema import Parsed, Schema
-from fairmap.transport.step import Batch, Step
+from fairmap.transport.step import Step
 
-_FEWEST_BLOCK_ROWS = 3000  # worth a thread
+#: The most candidates for a row. Most rows take one of the first few, so a higher limit costs little.
+ATTEMPTS = 12
+_FEWEST_BLOCK_ROWS = 3000  # Fewer rows are not worth a thread.
 _MOST_BLOCK_ROWS = 25_000  # mapped at a time, which bounds the working memory
 
 
@@ -42,7 +44,7 @@ class FittedMap:
     keying: Keying | None  # with none, every row is keyed by its values and its place
     provenance: Provenance
     profile: Profile | None  # of the fitted table; applying reads it only to notice drift
-    attempts: int = 6  # at a row that breaks a constraint or has a new pair of values; the last one stands
+    attempts: int = ATTEMPTS  # The most candidates for a row.
     needs_id_alone: bool = False  # many people share a record, so one that comes alone is refused
 
     @property
@@ -82,38 +84,20 @@ class FittedMap:
             self.seed, schema.row_keys(parsed.table, parsed.values), *[] if index is None else [index]
         )
 
-    def map_parsed(self, parsed: Parsed, *, by_index: bool = True) -> Floats:
+    def map_parsed(self, parsed: Parsed, *, by_index: bool = True) -> tuple[Floats, Mask]:
+        """`map_columns` for a table that the schema has read."""
         return self.map_columns(
             parsed.values, self.groups_of(parsed.table), self.row_rng(parsed, by_index=by_index)
         )
 
-    def map_columns(self, before: Floats, groups: Ints, row_rng: RowGenerator) -> Floats:
-        """Rows x the schema's columns, mapped."""
-        after, schema, full = before.copy(), self.schema, self.in_full().steps
-        partial = [step for step in self.steps if isinstance(step, PartialRepair) and step.amount < 1]
+    def map_columns(self, before: Floats, groups: Ints, row_rng: RowGenerator) -> tuple[Floats, Mask]:
+        """Map rows of shape (n_rows, n_columns). Also returns a mask of the rows that no candidate fully mapped."""
 
-        def map_block(rows: Ints) -> None:
-            for attempt in range(self.attempts):
-                values = schema.fold(before[rows])
-                batch = Batch(schema.variables, values, values, groups[rows], row_rng[rows])
-                draws = batch.row_rng.fork("attempt", attempt) if attempt else batch.row_rng
-                mapped = apply_steps(full, replace(batch, row_rng=draws))
-                after[rows], failed = schema.unfold(before[rows], mapped, draws)
-                if partial:  # toward the same image at any amount, and on one coin for all attempts
-                    mapped = apply_steps(partial, replace(batch, values=mapped))
-                    after[rows] = schema.unfold(before[rows], mapped, draws)[0]
-                if not len(rows := rows[failed]):
-                    return
+        def map_block(rows: Ints) -> tuple[Floats, Mask]:
+            return best_candidates(
+                self.schema, self.steps, self.attempts, before[rows], groups[rows], row_rng[rows]
+            )
 
-        blocks = max(-(-len(before) // _MOST_BLOCK_ROWS), min(len(before) // _FEWEST_BLOCK_ROWS, 4), 1)
-        list(on_all_cores("Mapping", map_block, np.array_split(np.arange(len(before)), blocks)))
-        return after
-
-
-def apply_steps(steps: Sequence[Step], batch: Batch) -> Floats:
-    for step in steps:
-        # A step that wrote into its input would also change what partial repair takes for the original.
-        values = batch.values.view()
-        values.flags.writeable = False
-        batch = replace(batch, values=step.apply(replace(batch, values=values)))
-    return batch.values
+        count = max(-(-len(before) // _MOST_BLOCK_ROWS), min(len(before) // _FEWEST_BLOCK_ROWS, 4), 1)
+        blocks = list(on_all_cores("Mapping", map_block, np.array_split(np.arange(len(before)), count)))
+        return np.vstack([after for after, _ in blocks]), np.concatenate([broken for _, broken in blocks])

@@ -1,7 +1,7 @@
-"""Among several walks of a row, choose one whose rank as a privileged row is near the row's own rank.
+"""Score a row's candidates by how close their rank among privileged rows is to the person's rank in their own group.
 
-The nearest alone would favour some kinds of row. A potential offsets that, as in entropic optimal transport, so
-that the chosen rows keep the privileged distribution.
+Taking the closest alone would favour some kinds of row. A learned *potential* offsets that, as in entropic optimal
+transport, so that the accepted candidates are still distributed like the privileged rows.
 """
 
 import numpy as np
@@ -11,18 +11,19 @@ from fairmap.stored import stored
 from fairmap.transport.trees import BoostedTrees
 
 
-@stored("selection")
-class Selection:
-    walks: int
-    temperature: float  # in ranks
-    # For each protected group. They add up, over a candidate's codes with its rank's code last.
+@stored("rank_selection")
+class RankSelection:
+    """score = potential + (tolerance - distance in rank) / temperature."""
+
+    temperature: float
+    tolerance: float
+    # For each protected group, trees that add up. They read a candidate's codes, followed by the code of its rank.
     potentials: list[list[BoostedTrees]]
 
-    def logits(self, codes: Ints, misses: Floats, groups: Ints) -> Floats:
-        """Rows x walks. `codes` has a row for each candidate, and `misses` its distance from the wanted rank."""
-        logits, groups = -misses / self.temperature, np.repeat(groups, self.walks)
+    def scores(self, codes: Ints, distances: Floats, groups: Ints) -> Floats:
+        scores = (self.tolerance - distances) / self.temperature
         for group in np.unique(groups):
-            logits[groups == group] += sum(
+            scores[groups == group] += sum(
                 part.predict(codes[groups == group]) for part in self.potentials[group - 1]
             )
-        return logits.reshape(-1, self.walks)
+        return scores

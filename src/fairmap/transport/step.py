@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.encoding.variables import Variable
@@ -44,3 +46,16 @@ class Step(ABC):
         A row's result must not depend on the other rows, so all random numbers come from `batch.row_rng`.
         Fixed variables stay, and a number must be one that its column can hold: see `Discretiser.snap`.
         """
+
+    def score(self, batch: Batch, mapped: Floats) -> Floats:
+        """The log of the chance that each row's `mapped` values are accepted. A refused row is mapped again."""
+        return np.zeros(len(mapped))
+
+
+def apply_steps(steps: Sequence[Step], batch: Batch) -> Floats:
+    for step in steps:
+        # A step that wrote into its input would also change what partial repair takes for the original.
+        values = batch.values.view()
+        values.flags.writeable = False
+        batch = replace(batch, values=step.apply(replace(batch, values=values)))
+    return batch.values

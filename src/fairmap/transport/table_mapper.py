@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from fairmap.messages import FairmapError, quietly
@@ -61,11 +62,13 @@ class TableMapper:
         if frame.index[:1].tolist() == [0]:  # the first piece has one row only if the table has
             self.check_not_alone(frame)
         schema, parsed = self.fitted.schema, self.parse(frame)
-        after = self.fitted.map_parsed(parsed, by_index=by_index) if self.fitted.moves_rows else None
+        after, broke_rule = None, np.zeros(0, bool)
+        if self.fitted.moves_rows:
+            after, broke_rule = self.fitted.map_parsed(parsed, by_index=by_index)
         anew = any(step.replaces_rows for step in self.fitted.steps)
         written = schema.write(parsed, after, keep_sensitive=self.keep_sensitive, anew=anew)
         typed = with_numbers(written, self.numbers, parsed.table) if self.numbers else written
-        return typed, self._count(parsed)
+        return typed, replace(self._count(parsed), broke_rule=int(broke_rule.sum()))
 
     def watch(self, results: Iterable[tuple[Piece, DriftCount]]) -> Iterator[Piece]:
         return DriftCheck(self.fitted.schema, self.fitted.profile).watch(results, refuse=self._refuses_drift)

@@ -47,7 +47,9 @@ def layout_reveals_group(mapper: TableMapper, parts: Sequence[Part]) -> bool:
         parsed = mapper.parse(
             next(frames_of([part]))[: max(_SAMPLED_ROWS // len(parts), _FEWEST_ROWS_PER_FILE)]
         )
-        return pd.Series(differs(parsed.values, mapper.fitted.map_parsed(parsed)).any(axis=1)).value_counts()
+        return pd.Series(
+            differs(parsed.values, mapper.fitted.map_parsed(parsed)[0]).any(axis=1)
+        ).value_counts()
 
     # Compare only files of the same partition. Its column is published anyway, so a difference between partitions
     # reveals nothing new.

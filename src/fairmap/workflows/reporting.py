@@ -112,9 +112,9 @@ def report_on(
                 [column.name for column in fitted_map.schema.columns].index(name) for name in prepared.before
             ]
             repaired = (
-                None if fitted.amount == 1 else fitted_map.in_full().map_parsed(parsed)[:, column_indices]
+                None if fitted.amount == 1 else fitted_map.in_full().map_parsed(parsed)[0][:, column_indices]
             )
-            redrawn = replace(fitted_map, seed=str(fitted.seed_ + 1)).map_parsed(parsed)[:, column_indices]
+            redrawn = replace(fitted_map, seed=str(fitted.seed_ + 1)).map_parsed(parsed)[0][:, column_indices]
     with small_models():
         approve = deciding.approve or (models[0].approved if models else None)
         audit = Audit(

@@ -1,5 +1,7 @@
 """Find the patterns that a column's values keep to, and decide whether their rates must be mapped."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fairmap.arrays import Floats, Ints
@@ -46,9 +48,10 @@ def add_endings(search: RuleSearch) -> None:
         elif always_holds and (len(patterns) == 1 or not has_rare_values):
             search.add(Ending(j, None, [usual], discretiser, of_days))
         elif has_rare_values:
-            search.add_with_parts(
-                Ending(j, len(search.columns), patterns, discretiser, of_days), ordered=False
-            )
+            rule = Ending(j, len(search.columns), patterns, discretiser, of_days, shares=np.zeros(0))
+            endings = rule.endings(values[search.groups == 0])
+            counts = np.bincount(endings[~np.isnan(endings)].astype(int), minlength=len(patterns) + 1) + 1e-9
+            search.add_with_parts(replace(rule, shares=counts / counts.sum()), ordered=False)
 
 
 def _patterns(search: RuleSearch, j: int, values: Floats, groups: Ints, *, of_days: bool) -> list[Pattern]:

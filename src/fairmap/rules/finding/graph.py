@@ -9,7 +9,7 @@ from fairmap.rules.finding.lookups import propose_lookups, restrict_lookup_sourc
 from fairmap.rules.finding.near_formulas import propose_near_formulas
 from fairmap.rules.finding.orderings import add_orderings, propose_gaps, propose_timestamp_gaps
 from fairmap.rules.finding.pairs import add_known_pairs
-from fairmap.rules.finding.precision import add_precisions, add_short_floats
+from fairmap.rules.finding.precision import add_binary_noise, add_precisions
 from fairmap.rules.finding.search import Fit, RuleSearch
 from fairmap.rules.finding.trees import add_trees
 from fairmap.rules.graph import RuleGraph
@@ -27,7 +27,7 @@ FUNCTION_FINDERS = (
 
 def find_rules(search: RuleSearch) -> RuleGraph:
     """The stronger a kind of rule is, the earlier it may claim a column. `search` records each column's fate."""
-    add_short_floats(search)
+    add_binary_noise(search)
 
     proposals = [proposal for finder in FUNCTION_FINDERS for proposal in finder(search)]
     search.accept_best(proposals, Fit.EXACT)

@@ -46,8 +46,10 @@ def add_orderings(search: RuleSearch) -> None:
 def _gaps(search: RuleSearch, columns: list[int], fit: Fit) -> Iterator[Proposal]:
     for rule in _orderings(search, columns):
         gaps, target = rule.gap(search.values), search.values[:, rule.target]
-        # A gap would smear the target's frequent values, and it has no value where the anchor is blank.
-        keeps_values = not rule.discretiser.spikes.any() and (np.isnan(gaps) == np.isnan(target)).all()
+        # A gap would smear a value that is far more frequent than the others, and it has none where the anchor is blank.
+        counts = np.unique(target[~np.isnan(target)], return_counts=True)[1]
+        has_heap = rule.discretiser.spikes.any() and counts.max() > 5 * counts.mean()
+        keeps_values = not has_heap and (np.isnan(gaps) == np.isnan(target)).all()
         is_fine_enough = search.discretisers[rule.anchor].places <= rule.discretiser.places
         narrowing = max(np.nanstd(gaps) / np.nanstd(target), 1e-9)
         if keeps_values and is_fine_enough and narrowing < search.settings.orderings.widest_gap:

@@ -6,16 +6,24 @@ import numpy as np
 
 from fairmap.arrays import Floats, differs
 from fairmap.rules.finding.search import RuleSearch
-from fairmap.rules.precision import Precision, ShortFloat, with_digits
+from fairmap.rules.precision import BinaryNoise, Precision, with_digits
 
-# The bits of a mantissa, and whether further ones are cut off: a 32-bit float, and SAS numbers of 5 and 6 bytes.
-_SHORT_FLOATS = ((24, False), (29, True), (37, True))
+# The bits of the mantissa, whether further ones are cut off, and the divisor: a 32-bit float, SAS numbers of 5 and 6
+# bytes, and 64-bit floats that were divided by a power of ten.
+_FORMATS = (
+    (24, False, 1),
+    (29, True, 1),
+    (37, True, 1),
+    (53, False, 10),
+    (53, False, 100),
+    (53, False, 1000),
+)
 
 
-def add_short_floats(search: RuleSearch) -> None:
+def add_binary_noise(search: RuleSearch) -> None:
     """Give each such column a part that holds its numbers as they were typed. Other rules use the part instead."""
     for j in search.free if search.settings.precision.enabled else []:
-        if search.columns[j].kind == "decimal" and (rule := _short_float(search, j)):
+        if search.columns[j].kind == "decimal" and (rule := _binary_noise(search, j)):
             search.add_with_parts(rule, ordered=True)
             search.defined.add(j)
             search.usable.remove(j)
@@ -43,21 +51,23 @@ def precision_of(search: RuleSearch, j: int) -> Precision | None:
     )
 
 
-def _short_float(search: RuleSearch, j: int) -> ShortFloat | None:
+def _binary_noise(search: RuleSearch, j: int) -> BinaryNoise | None:
     """The shortest binary format that holds the column's values, with the way of printing that explains most."""
     distinct = _distinct_values(search, j)
-    for bits, truncates in _SHORT_FLOATS:
+    for bits, truncates, divisor in _FORMATS:
         # The rounding errors show only where more digits were printed than the mantissa holds.
-        held = int(bits * np.log10(2)) + 2
+        held = min(int(bits * np.log10(2)) + 2, 14)
         if (with_digits(distinct, held) != distinct).sum() < search.settings.fewest_values:
             continue
         rules = [
-            ShortFloat(j, len(search.columns), bits, truncates, digits, np.zeros(0))
+            BinaryNoise(j, len(search.columns), bits, truncates, divisor, digits, np.zeros(0))
             for digits in (17, 16, 15)
         ]
         typed = rules[0].as_typed(distinct)
         rule = max(rules, key=lambda rule: (rule.as_printed(typed) == distinct).sum())
-        if np.allclose(rule.as_stored(typed), distinct, rtol=1e-14, atol=1e-15):
+        # Printing changes the digits past the 14th, which are all that a divisor's errors have.
+        tolerance = 1e-14 * np.maximum(np.abs(distinct), 0.1) if divisor == 1 else 0
+        if np.mean(np.abs(rule.as_stored(typed) - distinct) <= tolerance) >= 0.95:
             frequent = np.unique(search.storable(search.values[:, j]))
             return replace(
                 rule, misprinted=frequent[differs(rule.as_printed(rule.as_typed(frequent)), frequent)]

@@ -63,7 +63,7 @@ def test_a_mapped_label_follows_the_rank():
 
 def test_several_classes_need_the_favourable_one(caplog):
     table = applicants(0, 300)[["job", "years", "group"]].assign(result=list("xyz") * 200)
-    assert SequentialMap(**ONTO_B, label="result").fit(table).fitted_map_.steps[0].standing is None
+    assert SequentialMap(**ONTO_B, label="result").fit(table).fitted_map_.steps[0].rank is None
     assert "name the good one with `favourable`" in caplog.text
 
 

@@ -1,0 +1,216 @@
+"""How each group's distribution of a variable differs from the privileged group's.
+
+The other parts of a conditional are fitted to all groups together. On top of their logits comes one penalised additive
+model. For a row of group g, with features x of its parents:
+
+    logits += intercepts[g] + outputs . slopes[g] . x
+
+Each group's weights are those common to all groups, plus a difference that is 0 for the privileged group. Every row
+counts, so differences are found that are too faint for held-out rows to confirm.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fairmap.arrays import Floats
+from fairmap.encoding.bases import normal_scores, shift_bases
+from fairmap.encoding.discretiser import Discretiser
+from fairmap.models.conditional.rows import CodedRows
+from fairmap.models.conditional.shrinkage import EQUAL_WEIGHTS, Posterior
+from fairmap.models.settings import SlopeSettings
+from fairmap.transport.context_table import ContextTable
+from fairmap.transport.network import softmax
+
+_INFORMATION_ROWS = 3000  # Of each group. They give its Fisher information to about 3%.
+_NEGLIGIBLE_NATS = (
+    0.05  # An effect that adds less to the log-likelihood is dropped, so that it moves no value.
+)
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """The quadratic log-likelihood of one term's weights in each group."""
+
+    scores: Floats  # Shape (n_groups, n_blocks, n_weights).
+    informations: Floats  # Shape (n_groups, n_blocks, n_weights, n_weights).
+    shapes: Sequence[Floats]  # Of the prior, as for `Posterior.of`.
+    shares: Floats  # Of the rows, for each group.
+    # For each protected group, as measured where the groups do not differ. Elsewhere a code that a group lacks has no
+    # information, and its absence would count for nothing.
+    evidence: Sequence[Floats] = ()
+
+    def difference(self, group: int) -> Posterior:
+        """The group's difference from the privileged group, with the weights that they share left free."""
+        scores, informations = self.scores[[0, group]], self.informations[[0, group]]
+        share = informations[1] @ np.linalg.inv(informations.sum(axis=0) + 1e-3 * np.eye(scores.shape[2]))
+        score = scores[1] - _times(share, scores.sum(axis=0))
+        return Posterior.of(score, informations[1] - share @ informations[1], self.shapes)
+
+    def weights(self, scale_weights: Floats = EQUAL_WEIGHTS) -> Floats:
+        """Each group's posterior mean weights, in the shape of `scores`."""
+        weights = np.zeros_like(self.scores)
+        for group, evidence in enumerate(self.evidence, 1):
+            weights[group] = self._unless_negligible(self.difference(group).mean(scale_weights, evidence))
+        # The other parts were fitted to all groups, so the weights average zero unless those parts missed something.
+        weights -= np.tensordot(self.shares, weights, 1)
+        unexplained = (self.scores - _times(self.informations, weights)).sum(axis=0)
+        common = Posterior.of(unexplained, self.informations.sum(axis=0), self.shapes[-1:]).mean()
+        return weights + self._unless_negligible(common)
+
+    def _unless_negligible(self, weights: Floats) -> Floats:
+        nats = np.vecdot(weights, _times(self.informations.sum(axis=0), weights)).sum() / 2
+        return weights * (nats > _NEGLIGIBLE_NATS)
+
+
+class Term(ABC):
+    """One additive term of variable j's logits."""
+
+    shapes: Sequence[Floats]
+    most_steps: int
+
+    def __init__(self, rows: CodedRows, j: int) -> None:
+        self.codes, self.groups = rows.codes[:, j], rows.groups
+        self.members = [np.flatnonzero(rows.groups == group) for group in range(rows.group_count)]
+
+    @abstractmethod
+    def logits(self, weights: Floats) -> Floats:
+        """What the term adds to each row's logits."""
+
+    @abstractmethod
+    def derivatives(self, group: int, probabilities: Floats) -> tuple[Floats, Floats]:
+        """The gradient of a group's log-likelihood and its Fisher information, given its rows' probabilities."""
+
+    def fit(self, logits: Floats) -> tuple[Likelihood, Floats]:
+        """Newton's method, with equal weights on the prior's scales.
+
+        Returns the likelihood at the optimum, from which the weights follow under any prior, and the new logits.
+        """
+        likelihood = self._likelihood(logits, 0)
+        evidence = [likelihood.difference(group).evidence for group in range(1, len(self.members))]
+        weights = np.zeros_like(likelihood.scores)
+        for _ in range(self.most_steps):
+            step = replace(likelihood, evidence=evidence).weights() - weights
+            # The quadratic approximation holds for about one logit.
+            length = np.quantile(np.abs(self.logits(step)[:: len(logits) // 500 + 1]).max(axis=1), 0.95)
+            weights += step / max(length / 1.5, 1)
+            if length < 0.2:
+                break
+            likelihood = self._likelihood(logits + self.logits(weights), weights)
+        return replace(likelihood, evidence=evidence), logits + self.logits(weights)
+
+    def _likelihood(self, logits: Floats, weights: Floats | int) -> Likelihood:
+        """The quadratic that touches the log-likelihood at `weights`, which `logits` already include."""
+        probabilities = softmax(logits)
+        by_group = [self.derivatives(group, probabilities[rows]) for group, rows in enumerate(self.members)]
+        gradients, informations = (np.array(parts, float) for parts in zip(*by_group, strict=True))
+        scores = gradients + _times(informations, weights + np.zeros_like(gradients))
+        return Likelihood(scores, informations, self.shapes, np.bincount(self.groups) / len(self.groups))
+
+
+class Intercepts(Term):
+    """One weight for each group and code. For a number, the prior prefers a shift or another smooth change."""
+
+    most_steps = 20  # A code that one group lacks moves by about one logit a step.
+
+    def __init__(self, rows: CodedRows, j: int) -> None:
+        super().__init__(rows, j)
+        self.shapes = shift_bases(rows.variables[j].encoder)
+
+    def logits(self, weights: Floats) -> Floats:
+        return weights[:, 0].astype(np.float32)[self.groups]
+
+    def derivatives(self, group: int, probabilities: Floats) -> tuple[Floats, Floats]:
+        counts = np.bincount(self.codes[self.members[group]], minlength=probabilities.shape[1])
+        products = (probabilities.T @ probabilities).astype(float)
+        return (counts - probabilities.sum(axis=0, dtype=float))[None], (
+            np.diag(products.sum(axis=1)) - products
+        )[None]
+
+
+class Slopes(Term):
+    """One block of weights on the parents' features for each *output*, which is a function of the variable's code."""
+
+    most_steps = 3
+
+    def __init__(
+        self, rows: CodedRows, j: int, parents: Sequence[int], logits: Floats, settings: SlopeSettings
+    ) -> None:
+        super().__init__(rows, j)
+        self.outputs = _outputs(rows, j, softmax(logits), settings.most_outputs)
+        bases = {i: _main_features(rows, i, max(settings.most_features // len(parents), 1)) for i in parents}
+        # The features are centred within each group, so that the slopes leave its intercepts alone.
+        self.bases = {
+            i: np.array(
+                [basis - basis[rows.codes[members, i]].mean(axis=0) for members in self.members], np.float32
+            )
+            for i, basis in bases.items()
+        }
+        self.features = np.hstack([basis[self.groups, rows.codes[:, i]] for i, basis in self.bases.items()])
+        self.shapes = [
+            np.eye(self.features.shape[1]) / 10
+        ]  # Many slopes add up, so each is far smaller than an intercept.
+
+    def logits(self, weights: Floats) -> Floats:
+        logits = np.zeros((len(self.codes), len(self.outputs)), np.float32)
+        for members, slopes in zip(self.members, weights.astype(np.float32), strict=True):
+            logits[members] = self.features[members] @ slopes.T @ self.outputs.T
+        return logits
+
+    def derivatives(self, group: int, probabilities: Floats) -> tuple[Floats, Floats]:
+        members, means = self.members[group], probabilities @ self.outputs
+        features, step = self.features[members], len(members) // _INFORMATION_ROWS + 1
+        errors = self.outputs[self.codes[members]] - means
+        # Where the model is sure and wrong, its own variance would let a few rows demand a huge slope.
+        variances = ((probabilities @ self.outputs**2 - means**2).clip(0) + errors**2) / 2
+        information = step * (features[::step].T * variances[::step].T[:, None]) @ features[::step]
+        # The sampled rows may miss a rare category, so the diagonal is made up from all the rows.
+        diagonal = np.einsum("bww->bw", information)
+        diagonal[:] = np.maximum(diagonal, variances.T @ features**2)
+        return errors.T @ features, information
+
+
+def slope_tables(bases: dict[int, Floats], outputs: Floats, weights: Floats) -> list[ContextTable]:
+    """The fitted `Slopes` as a table for each parent, which gives the logits for each group and code of that parent."""
+    by_group, tables, start = bool((weights != weights[0]).any()), [], 0
+    for i, basis in bases.items() if weights.any() else ():
+        logits = basis @ weights[:, :, start : start + basis.shape[2]].mT @ outputs.T
+        # Without a difference in slopes, the groups' centres must not make a difference either.
+        logits = np.vstack(list(logits)) if by_group else logits[0]
+        tables.append(ContextTable({i: np.arange(basis.shape[1])}, by_group, logits.astype(np.float32)))
+        start += basis.shape[2]
+    return tables
+
+
+def _main_features(rows: CodedRows, i: int, most: int) -> Floats:
+    """Shape (n_codes, n_features): a number's three smoothest features, or indicators of the commonest categories."""
+    basis = rows.bases[i]
+    if isinstance(rows.variables[i].encoder, Discretiser):
+        return basis[:, : min(3, most)]
+    spreads = np.bincount(rows.codes[:, i], minlength=len(basis)) @ basis**2
+    # Doubled, the indicator of a common category varies as much as a number's normal score does.
+    return 2 * basis[:, np.argsort(-spreads, kind="stable")[: 2 * most]]
+
+
+def _outputs(rows: CodedRows, j: int, probabilities: Floats, most: int) -> Floats:
+    """Shape (n_codes, n_outputs). They are rotated so that their errors are uncorrelated, and can be fitted apart.
+
+    For a number they are its location, its spread and its commonest single value. For a category they are the
+    indicators of the commonest values.
+    """
+    encoder, expected = rows.variables[j].encoder, probabilities.sum(axis=0)
+    if isinstance(encoder, Discretiser):
+        scores, commonest = normal_scores(encoder), (np.r_[encoder.spikes, True] * expected).argmax()
+        outputs = np.column_stack([scores, scores**2 / 3, np.arange(encoder.size) == commonest])
+    else:
+        outputs = np.eye(encoder.size)[:, np.argsort(-expected, kind="stable")[:most]]
+    means = probabilities @ outputs
+    variances, axes = np.linalg.eigh((outputs.T * expected) @ outputs - means.T @ means)
+    return (outputs @ axes[:, variances >= min(1.0, variances.max())]).astype(np.float32)
+
+
+def _times(matrices: Floats, vectors: Floats) -> Floats:
+    """Each matrix times its vector."""
+    return (matrices @ vectors[..., None])[..., 0]

@@ -1,0 +1,48 @@
+"""The training rows as the conditional models see them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fairmap.arrays import Floats, Ints, Mask
+from fairmap.encoding.bases import input_basis
+from fairmap.encoding.dataset import Dataset
+from fairmap.encoding.discretiser import Discretiser
+from fairmap.encoding.variables import Variable, encode
+from fairmap.table.folds import stratified_group_folds
+
+_COARSE_BINS = (
+    8  # A few hundred rows fill every pair of so many bins, which gives a test of dependence its power.
+)
+
+
+@dataclass(frozen=True)
+class CodedRows:
+    variables: Sequence[Variable]
+    codes: Ints  # Shape (n_rows, n_variables), stored by column.
+    coarse: Ints  # The same, with neighbouring bins merged.
+    groups: Ints
+    folds: Ints  # A person's rows share a fold.
+    bases: list[
+        Floats
+    ]  # For each variable, the features that later variables read: shape (n_codes, n_features).
+
+    @classmethod
+    def of(cls, data: Dataset, rng: np.random.Generator) -> "CodedRows":
+        codes = np.asfortranarray(encode(data.variables, data.values))
+        coarse, bases = codes.copy("F"), []
+        for j, encoder in enumerate(variable.encoder for variable in data.variables):
+            bases.append(input_basis(encoder, np.bincount(codes[:, j], minlength=encoder.size) / len(codes)))
+            if isinstance(encoder, Discretiser) and encoder.bins > _COARSE_BINS:
+                coarse[:, j] = codes[:, j] * _COARSE_BINS // encoder.bins  # The blank stays last and apart.
+        folds = stratified_group_folds(data.groups, rng, data.people)
+        return cls(data.variables, codes, coarse, data.groups, folds, bases)
+
+    def __getitem__(self, rows: Mask) -> "CodedRows":
+        codes, coarse = np.asfortranarray(self.codes[rows]), np.asfortranarray(self.coarse[rows])
+        return replace(self, codes=codes, coarse=coarse, groups=self.groups[rows], folds=self.folds[rows])
+
+    @property
+    def group_count(self) -> int:
+        return int(self.groups.max()) + 1

@@ -1,0 +1,75 @@
+"""Empirical Bayes shrinkage of the difference between two groups (Stephens, 2017, "adaptive shrinkage").
+
+Near its maximum, the log-likelihood of a difference d is quadratic:
+
+    log L(d) = score . d - d . information . d / 2.
+
+The prior is a mixture of normals, d = scale * shape . z with z standard normal, over a grid of scales that includes 0.
+The mixture's weights are fitted to all the variables of a table at once. So where most columns differ a little, each
+faint difference is believed, and where most do not differ at all, a faint one is taken for noise.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from fairmap.arrays import Floats
+
+#: The prior standard deviations, in logits.
+SCALES = np.r_[0, np.geomspace(0.005, 10, 18)]
+EQUAL_WEIGHTS = np.full(len(SCALES), 1 / len(SCALES))
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """The posterior of a difference under each shape and scale."""
+
+    evidence: Floats  # Shape (n_shapes, n_scales): the log marginal likelihood, less that of no difference.
+    means: Floats  # Shape (n_shapes, n_scales, n_blocks, n_weights).
+
+    @classmethod
+    def of(cls, score: Floats, information: Floats, shapes: Sequence[Floats]) -> "Posterior":
+        """The weights come in independent blocks that share one scale.
+
+        `score` has shape (n_blocks, n_weights), and `information` (n_blocks, n_weights, n_weights). Each of `shapes` is
+        a matrix with n_weights rows.
+        """
+        evidence, means, variances = [], [], SCALES[:, None, None] ** 2
+        for shape in shapes:
+            sizes, axes = np.linalg.eigh(shape.T @ information @ shape)
+            directions = shape @ axes
+            along, widening = np.einsum("bw,bwd->bd", score, directions), 1 + variances * sizes.clip(0)
+            evidence.append((variances * along**2 / widening - np.log(widening)).sum(axis=(1, 2)) / 2)
+            means.append(np.einsum("sbd,bwd->sbw", variances * along / widening, directions))
+        return cls(np.array(evidence), np.array(means))
+
+    def mean(self, scale_weights: Floats = EQUAL_WEIGHTS, evidence: Floats | None = None) -> Floats:
+        """The posterior mean, of shape (n_blocks, n_weights). Other `evidence` may replace this posterior's."""
+        logits = (self.evidence if evidence is None else evidence) + np.log(scale_weights)
+        return np.tensordot(softmax(logits), self.means, 2)
+
+
+def fit_scale_weights(evidence: Sequence[Floats]) -> Floats:
+    """The mixture's weights by expectation-maximisation, given the `Posterior.evidence` of many differences."""
+    logs = np.array([logsumexp(table, axis=0) for table in evidence]).reshape(-1, len(SCALES))
+    likelihoods, weights = softmax(logs, axis=1), EQUAL_WEIGHTS
+    for _ in range(50):
+        posteriors = likelihoods * weights / (likelihoods @ weights)[:, None]
+        # One imaginary difference of any size keeps a few variables from ruling a scale out.
+        weights = (posteriors.sum(axis=0) + EQUAL_WEIGHTS) / (len(logs) + 1)
+    return weights
+
+
+def groups_differ(evidence: Floats) -> bool:
+    """Whether the groups differ at all. Among many variables a few differ by chance, and then nothing should move.
+
+    `evidence` has the largest log Bayes factor of each difference. Being a maximum, each is charged one nat, as Akaike
+    charges a parameter. The overall factor is averaged over the share of true differences, from a single one to a half,
+    so that many idle columns cannot outvote one that reveals the group.
+    """
+    shares = np.geomspace(0.5 / max(len(evidence), 1), 0.5, 8)[:, None]
+    factors = np.logaddexp(np.log1p(-shares), np.log(shares) + evidence - 1).sum(axis=1)
+    # Jeffreys calls a log factor between 1.2 and 2.3 substantial.
+    return bool(logsumexp(factors) - np.log(len(shares)) >= 2)

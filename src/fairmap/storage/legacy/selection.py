@@ -1,0 +1,43 @@
+"""How maps of format version 2 kept ranks: by a fixed number of candidates for each row, of which one is drawn."""
+
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+
+from fairmap.arrays import Ints
+from fairmap.encoding.variables import Variable
+from fairmap.randomness import RowGenerator
+from fairmap.stored import stored
+from fairmap.transport.chain_steps import ChainToPrivileged
+from fairmap.transport.ranks import RankInGroup
+from fairmap.transport.selection import RankSelection
+from fairmap.transport.trees import BoostedTrees
+
+
+@stored("selection")
+class Selection:
+    walks: int  # The number of candidates.
+    temperature: float
+    potentials: list[list[BoostedTrees]]
+
+
+@stored("choose_among_walks", version=1, keys={"rank": "standing"})
+class ChooseAmongCandidates(ChainToPrivileged):
+    choice: Selection
+
+    def mapped_codes(
+        self, variables: Sequence[Variable], codes: Ints, groups: Ints, row_rng: RowGenerator
+    ) -> Ints:
+        rank, count = cast(RankInGroup, self.rank), self.choice.walks
+        rows = np.repeat(np.arange(len(codes)), count)
+        wanted = rank.ranks(codes, groups, row_rng)[rows]
+        keys = np.column_stack([row_rng.fork("repeat", k).keys for k in range(count)])
+        draws = RowGenerator(keys.ravel(), row_rng[rows].root)
+        ranked = np.column_stack([codes[rows], rank.variable.encoder.code(rank.blurred(wanted, draws))])
+        candidates = self.along_chain([*variables, rank.variable], ranked, groups[rows], draws)[:, :-1]
+        scoring = RankSelection(self.choice.temperature, 0.0, self.choice.potentials)
+        logits = scoring.scores(*rank.reached(candidates, wanted, row_rng[rows]), groups[rows])
+        gumbel = -np.log(-np.log(np.column_stack([row_rng.uniform("choice", k) for k in range(count)])))
+        chosen = (logits.reshape(-1, count) + gumbel).argmax(axis=1)
+        return np.asarray(candidates[np.arange(len(codes)) * count + chosen])

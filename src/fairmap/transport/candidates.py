@@ -1,0 +1,70 @@
+"""The one loop that draws candidates for a row's mapped version, and stops at the first good one.
+
+A candidate is one pass of the row through the map's steps, with its own random numbers. Its score is the sum of:
+
+- what the steps say of it, such as how far its rank lies from the person's own;
+- a large penalty if it breaks a rule.
+
+A candidate is accepted with probability min(1, exp(score)). If none is, the row takes the one with the best score.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fairmap.arrays import Floats, Ints, Mask
+from fairmap.randomness import RowGenerator
+from fairmap.transport.partial import PartialRepair
+from fairmap.transport.schema import Schema
+from fairmap.transport.step import Batch, Step, apply_steps
+
+# A pass over fewer rows takes hardly less time, so a few rows get several candidates in one pass. The rows that are
+# written do not depend on this.
+_ROWS_A_PASS = 1000
+
+
+def best_candidates(
+    schema: Schema, steps: Sequence[Step], attempts: int, before: Floats, groups: Ints, row_rng: RowGenerator
+) -> tuple[Floats, Mask]:
+    """Map rows of shape (n_rows, n_columns). Also returns a mask of the rows for which every candidate broke a rule."""
+    values, after, broke_rule = schema.fold(before), before.copy(), np.zeros(len(before), bool)
+    best_scores, waiting, drawn = np.full(len(before), -np.inf), np.arange(len(before)), 0
+    while len(waiting) and drawn < attempts:
+        numbers = range(drawn, min(drawn + max(min(_ROWS_A_PASS // len(waiting), 2 * drawn), 1), attempts))
+        rows, drawn = np.tile(waiting, len(numbers)), numbers.stop
+        batch = Batch(schema.variables, values[rows], values[rows], groups[rows], row_rng[rows])
+        draws = candidate_rng(row_rng[waiting], numbers)
+        mapped, broken, scores = _candidates(schema, steps, before[rows], batch, draws)
+        is_accepted, is_open = scores >= np.log(draws.uniform("accept")), np.full(len(waiting), True)
+        for block in np.arange(len(rows)).reshape(len(numbers), -1):
+            better = block[is_open & (is_accepted[block] | (scores[block] >= best_scores[waiting]))]
+            after[rows[better]], broke_rule[rows[better]] = mapped[better], broken[better]
+            best_scores[rows[better]] = scores[better]
+            is_open &= ~is_accepted[block]
+        waiting = waiting[is_open]
+    return after, broke_rule
+
+
+def candidate_rng(row_rng: RowGenerator, numbers: Sequence[int]) -> RowGenerator:
+    """The random numbers of every row's candidate with the first of these numbers, then with the second, and so on."""
+    return RowGenerator.concatenated(
+        [row_rng.fork("attempt", number) if number else row_rng for number in numbers]
+    )
+
+
+def _candidates(
+    schema: Schema, steps: Sequence[Step], before: Floats, batch: Batch, draws: RowGenerator
+) -> tuple[Floats, Mask, Floats]:
+    """One candidate for each row of the batch: its columns, whether it broke a rule, and its score."""
+    mapped = apply_steps(
+        [step for step in steps if not isinstance(step, PartialRepair)], replace(batch, row_rng=draws)
+    )
+    after, broken = schema.unfold(before, mapped, draws)
+    # The penalty is far more than any step's score, so a candidate that keeps the rules always wins.
+    scores = sum((step.score(batch, mapped) for step in steps), -1e6 * broken)
+    if partial := [step for step in steps if isinstance(step, PartialRepair) and step.amount < 1]:
+        # The full repair is what is scored, and the row's own random numbers decide whether it is repaired. So a row
+        # moves toward the same candidate at any amount.
+        after = schema.unfold(before, apply_steps(partial, replace(batch, values=mapped)), draws)[0]
+    return after, broken, scores
