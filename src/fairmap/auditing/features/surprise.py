@@ -20,6 +20,7 @@ from fairmap.messages import quoted
 from fairmap.table.folds import FOLDS
 
 SURPRISE = "surprise"
+_MOST_KNOTS = 64
 # A prediction counts as right if it is within this many standard deviations of the target's code.
 _TOLERANCE = 0.05
 # A column is nearly determined if at least this share of its held-out real values is predicted right. The errors of a
@@ -125,7 +126,10 @@ def _coded(facts: Facts, real: Facts) -> Facts:
         known, counts = np.unique(real[fact][~np.isnan(real[fact])], return_counts=True)
         if not fact.ordered:
             return 1.0 * pd.Index(known[np.argsort(-counts, kind="stable")]).get_indexer(pd.Index(values))
-        places = np.interp(values, known, np.arange(len(known))) if len(known) else np.zeros(len(values))
+        # The ranks are interpolated between a few of the values. If every real value had a whole rank, the fraction
+        # would reveal each changed value, which only an attacker who had the original table could see.
+        knots = np.unique(np.linspace(0, len(known) - 1, min(len(known), _MOST_KNOTS)).round().astype(int))
+        places = np.interp(values, known[knots], knots) if len(known) else np.zeros(len(values))
         return np.where(np.isnan(values), -1 - len(known) // 4, places)
 
     return {fact: codes(fact, values) for fact, values in facts.items()}

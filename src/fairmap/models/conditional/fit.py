@@ -18,6 +18,7 @@ from fairmap.models.settings import FitSettings
 from fairmap.transport.network import Network
 from fairmap.transport.network_conditional import NetworkConditional
 
+_SURE_NATS = 30.0  # Evidence of a difference that no number of other variables can outvote.
 _UNSEEN_LOGIT = -600.0  # For a code that no training row has. No sum of the other parts can make up for it.
 
 
@@ -85,25 +86,20 @@ def fit_conditional(
         network, logits = trained
         network = _with_group_inputs(network, rows.group_count)
 
+    offsets, evidence = np.tile(overall, (rows.group_count, 1)), _SURE_NATS * reads_group
     intercepts, logits = Intercepts(rows, j).fit(logits)
+    if max((table.max() for table in intercepts.evidence), default=0) > _SURE_NATS:
+        # So large a difference needs no help from other variables. Its prior may have been too smooth to empty the
+        # codes that one group lacks, so the intercepts are fitted again to what is left.
+        offsets, evidence = offsets + intercepts.weights()[:, 0], _SURE_NATS
+        intercepts, logits = Intercepts(rows, j).fit(logits)
     joint = interactions(rows, j, earlier, logits, settings.interactions)
     logits += sum(table.left_out for table in joint)
     term = Slopes(rows, j, parents, logits, settings.slopes) if parents and settings.slopes.enabled else None
 
-    tables += joint
-    offsets = np.tile(overall, (rows.group_count, 1))
-    conditional = NetworkConditional(
-        j,
-        bases,
-        trend,
-        network,
-        reads_group,
-        offsets,
-        {},
-        counts > 0,
-        [table.table for table in tables],
-    )
-    evidence = sum(table.group_evidence for table in tables) + reads_group * settings.trend.least_z**2 / 2
+    evidence += sum(fitted.group_evidence for fitted in tables + joint)
+    parts = trend, network, reads_group, offsets, {}, counts > 0, [fitted.table for fitted in tables + joint]
+    conditional = NetworkConditional(j, bases, *parts)
     if term is None:
         return PooledConditional(conditional, intercepts, None, {}, np.zeros(0), evidence)
     return PooledConditional(conditional, intercepts, term.fit(logits)[0], term.bases, term.outputs, evidence)
