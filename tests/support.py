@@ -79,3 +79,19 @@ def payroll(people=400):
     )
     table = staff.merge(pd.DataFrame({"month": range(1, 13)}), how="cross")
     return table.assign(pay=rng.lognormal(8 - 0.2 * (table["sex"] == "F"), 0.3).round(2))
+
+
+ROWS = 4500
+
+
+def mapped_a(build, method="sequential", **settings):
+    """Group A's held-out rows once mapped, group B's, and the rules that were found."""
+    rng = np.random.default_rng(1)
+    a = rng.random(ROWS) < 0.4
+    table = pd.DataFrame(build(rng, a)).assign(group=np.where(a, "A", "B"))
+    fitted = quick_map(method, **ONTO_B, **settings).fit(table[:3000])
+    mapped, a = fitted.transform(table[3000:]), a[3000:]
+    assert not changed(table[3000:], mapped)[~a].any(axis=None)
+    assert changed(table[3000:], mapped)[a].any(axis=1).mean() > 0.1
+    schema = fitted.schema_
+    return mapped[a], mapped[~a], " ".join(schema.rules.describe([c.name for c in schema.columns]))

@@ -1,4 +1,4 @@
-"""A map keeps each person's standing, and gives a record one image."""
+"""A map keeps each person's within-group rank, and gives a record one mapped row."""
 
 import numpy as np
 import pandas as pd

@@ -82,7 +82,7 @@ def test_cut_or_flipped_files_are_refused(saved):
 def test_a_foreign_or_newer_file_is_named_as_such(tmp_path):
     for metadata, message in (
         (None, "safetensors file, but not a map"),
-        ({"fairmap": json.dumps({"version": 3})}, "Upgrade"),
+        ({"fairmap": json.dumps({"version": 4})}, "Upgrade"),
     ):
         safetensors.numpy.save_file({"weight": np.zeros(2)}, tmp_path / "map", metadata)
         with pytest.raises(FairmapError, match=message):
@@ -132,7 +132,9 @@ def test_no_constant_of_the_package_changes_a_stored_maps_rows(monkeypatch):
 
     expected = outputs()
     for name, module in list(sys.modules.items()):
-        if name.startswith(("fairmap.encoding", "fairmap.models", "fairmap.transport", "fairmap.methods")):
+        if name.startswith(
+            ("fairmap.rules", "fairmap.encoding", "fairmap.models", "fairmap.transport", "fairmap.methods")
+        ):
             for key, value in list(vars(module).items()):
                 if key.isupper() and isinstance(value, int | float | np.ndarray):
                     monkeypatch.setattr(module, key, value * 2)

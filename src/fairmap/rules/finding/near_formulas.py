@@ -96,5 +96,5 @@ def _with_bands(formula: Computed, values: Floats, bands: int) -> NearFormula:
     counts = np.bincount(np.searchsorted(edges, distances), minlength=len(factors)) + 0.1
     for _ in range(30):
         factors = counts / ((widths / (widths @ factors)[:, None]).sum(axis=0) + 1e-9)
-        factors /= factors.max()
-    return replace(rule, factors=factors.clip(1e-12))
+        factors = (factors / factors.max()).clip(1e-12)
+    return replace(rule, factors=factors)
