@@ -26,8 +26,32 @@ from fairmap.auditing.metrics.use_cases import DownstreamModel, Fairness, Learne
 from fairmap.randomness import Keys
 
 
+@dataclass(frozen=True, kw_only=True)
+class DecisionAudit:
+    """The measurements of the user's own decisions, for which no model is trained."""
+
+    # The user's own model: as the original table shows it, and then as the mapped table does if that differs.
+    own_models: Sequence[OwnModel] = ()
+    label_impact: Sequence[ImpactTable] = ()  # the adverse-impact tables of the original label
+
+    @cached_property
+    def impact(self) -> list[list[ImpactTable]]:
+        """The adverse-impact tables: a list for the original rows, and one for the mapped rows if there are any."""
+        return [model.tables for model in self.own_models]
+
+    @property
+    def decisions_before(self) -> Rates | None:
+        """The rates of the decisions on the original table."""
+        return self.own_models[0].rates
+
+    @property
+    def decisions(self) -> Rates | None:
+        """The rates of the decisions on the written table."""
+        return self.own_models[-1].rates
+
+
 @dataclass(frozen=True)
-class Audit:
+class Audit(DecisionAudit):
     """The inputs of an audit, with a property for each measurement.
 
     A property is None if the inputs do not allow it to be measured. For example, `cost` needs a mapped table.
@@ -51,9 +75,6 @@ class Audit:
 
     approve: float | None = None  # the share of people whom the models that the audit trains should approve
     breakdowns: Sequence[Breakdown] = ()  # the audited rows' categories, for the adverse-impact tables
-    # The user's own model: as the original table shows it, and then as the mapped table does if that differs.
-    own_models: Sequence[OwnModel] = ()
-    label_impact: Sequence[ImpactTable] = ()  # the adverse-impact tables of the original label
     proof: Certificate | None = None  # the certificate, before it has been checked against the attackers
     shifts: list[Shift] | None = None  # how the distributions have shifted since the map was fitted
 
@@ -137,7 +158,7 @@ class Audit:
         The first list is for the original rows. A second list, if there is one, is for the mapped rows.
         """
         if self.own_models or self.downstream is None or not self.breakdowns:
-            return [model.tables for model in self.own_models]
+            return super().impact
         versions = {
             "a model trained on the original table": self.data.before.values,
             "an unchanged model, given the mapped rows": self.mapped,
@@ -154,14 +175,14 @@ class Audit:
     def decisions_before(self) -> Rates | None:
         """The rates of the user's own decisions, or else of the downstream model's, on the original table."""
         if self.own_models:
-            return self.own_models[0].rates
+            return super().decisions_before
         return self.fairness.baseline if self.fairness else None
 
     @property
     def decisions(self) -> Rates | None:
         """The rates of the user's own decisions, or else of the downstream model's, on the written table."""
         if self.own_models:
-            return self.own_models[-1].rates
+            return super().decisions
         if self.fairness is None or self.data.after is None:
             return self.fairness.baseline if self.fairness else None
         return next(

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score
 
 from fairmap.arrays import Floats, Ints, Mask
+from fairmap.auditing.metrics import estimates
 from fairmap.auditing.metrics.decisions import Rates, rates
 from fairmap.auditing.metrics.estimates import above_median, top_share
 from fairmap.auditing.metrics.impact import Breakdown, ImpactTable, impact_tables
@@ -262,7 +262,7 @@ def _auc(truth: Floats, scores: Floats, weights: Floats, options: DecisionOption
     """Return the scores' AUC, or None if all labels are equal. Raises an error if the scores are clearly reversed."""
     if not np.ptp(truth):
         return None
-    auc = float(roc_auc_score(truth, scores, sample_weight=weights))
+    auc = estimates.auc(truth == 1, scores, weights)
     if auc < _REVERSED_BELOW - 1 / np.sqrt(min(truth.sum(), (1 - truth).sum())):
         remedy = (
             "If a higher score is better, leave out"
@@ -289,3 +289,12 @@ def _signed(tables: list[ImpactTable], options: DecisionOptions) -> list[ImpactT
         )
         for table in tables
     ]
+
+
+def label_tables(tables: Tables, breakdowns: Sequence[Breakdown]) -> list[ImpactTable]:
+    """Return the adverse-impact tables of the original labels, as if they were decisions."""
+    if (outcome := outcome_of(tables.original, tables.roles)) is None:
+        return []
+    subject = f"the label {quoted(tables.roles.label)}"
+    impact = impact_tables(subject, outcome, None, breakdowns, tables.row_weights)
+    return [replace(table, of_label=True) for table in impact]

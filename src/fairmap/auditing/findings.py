@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fairmap.auditing.audit import Audit
+from fairmap.auditing.audit import Audit, DecisionAudit
 from fairmap.auditing.certificate import Certificate
 from fairmap.auditing.metrics.amounts import Amounts
 from fairmap.auditing.metrics.cost import Cost
@@ -46,13 +46,23 @@ class OwnDecisions:
     rates: Rates
 
 
-@dataclass(frozen=True)
-class Findings:
-    """Everything that an audit measured. A part is None or empty if the given tables do not allow it."""
+@dataclass(frozen=True, kw_only=True)
+class DecisionFindings:
+    """What an audit measured about decisions. It needs no attackers."""
 
     headline: Figures
     groups: list[str]  # the names of the groups, with the privileged group first
     rows: list[int]  # the number of audited rows in each group
+    own_decisions: list[OwnDecisions] = field(default_factory=list)
+    # The tables of the decisions come first, and then those of the label.
+    adverse_impact: list[ImpactTable] = field(default_factory=list)
+    alternatives: list[Alternative] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings(DecisionFindings):
+    """Everything that a full audit measured. A part is None or empty if the given tables do not allow it."""
+
     protection: Protection
     transformation: Transformation | None = None
     cost: Cost | None = None
@@ -64,10 +74,6 @@ class Findings:
     amounts: Amounts | None = None  # only for a numeric label
     certificate: Certificate | None = None
     shifts: list[Shift] | None = None
-    own_decisions: list[OwnDecisions] = field(default_factory=list)
-    # The tables of the decisions come first, and then those of the label.
-    adverse_impact: list[ImpactTable] = field(default_factory=list)
-    alternatives: list[Alternative] | None = None
     distortions: list[Distortion] | None = None  # only if `run` wrote the file
 
 
@@ -87,11 +93,19 @@ def findings_of(audit: Audit) -> Findings:
         "shifts",
     )
     results = {name: getattr(audit, name) for name in tracked("Auditing", parts)}
-    results["own_decisions"] = [
-        OwnDecisions(model.subject, model.approved, model.rates) for model in audit.own_models
-    ]
-    results["adverse_impact"] = [table for tables in (*audit.impact, audit.label_impact) for table in tables]
     groups = list(audit.data.original.group_names)
-    return Findings(
-        figures_of(audit), groups, np.bincount(audit.data.groups, minlength=len(groups)).tolist(), **results
+    common = decision_findings(audit, groups, np.bincount(audit.data.groups, minlength=len(groups)).tolist())
+    return Findings(**vars(common), **results)
+
+
+def decision_findings(audit: DecisionAudit, groups: list[str], rows: list[int]) -> DecisionFindings:
+    """Return the headline and the findings on decisions, given each group's name and number of rows."""
+    return DecisionFindings(
+        headline=figures_of(audit),
+        groups=groups,
+        rows=rows,
+        own_decisions=[
+            OwnDecisions(model.subject, model.approved, model.rates) for model in audit.own_models
+        ],
+        adverse_impact=[table for tables in (*audit.impact, audit.label_impact) for table in tables],
     )

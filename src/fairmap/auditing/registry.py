@@ -6,10 +6,11 @@ docs/report.md says what each figure means.
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import cast
 
 import numpy as np
 
-from fairmap.auditing.audit import Audit
+from fairmap.auditing.audit import Audit, DecisionAudit
 from fairmap.auditing.metrics.estimates import Estimate
 from fairmap.auditing.metrics.impact import worst_ratio
 
@@ -60,6 +61,37 @@ def _pc_shuffled(audit: Audit) -> Figure:
 
 LOWER, NEITHER, HIGHER = Sense
 # In each lambda, `a` is the `Audit`.
+# These need only a `DecisionAudit`.
+_OF_DECISIONS = [
+    Metric(
+        "parity_gap_before", NEITHER, lambda a: a.decisions_before.parity_gap if a.decisions_before else None
+    ),
+    Metric("parity_gap", LOWER, lambda a: a.decisions.parity_gap if a.decisions else None),
+    Metric(
+        "tpr_gap_before",
+        NEITHER,
+        lambda a: a.decisions_before.true_positive_gap if a.decisions_before else None,
+    ),
+    Metric("tpr_gap", LOWER, lambda a: a.decisions.true_positive_gap if a.decisions else None),
+    Metric(
+        "fpr_gap_before",
+        NEITHER,
+        lambda a: a.decisions_before.false_positive_gap if a.decisions_before else None,
+    ),
+    Metric("fpr_gap", LOWER, lambda a: a.decisions.false_positive_gap if a.decisions else None),
+    Metric("accuracy_before", NEITHER, lambda a: a.decisions_before.accuracy if a.decisions_before else None),
+    Metric("accuracy", HIGHER, lambda a: a.decisions.accuracy if a.decisions else None),
+    Metric(
+        "accuracy_commonest",
+        NEITHER,
+        lambda a: a.decisions_before.accuracy_of_commonest if a.decisions_before else None,
+    ),
+    Metric("score_auc_before", NEITHER, lambda a: a.own_models[0].auc if a.own_models else None),
+    Metric("score_auc", HIGHER, lambda a: a.own_models[-1].auc if a.own_models else None),
+    Metric("disparate_impact", HIGHER, lambda a: a.decisions.disparate_impact if a.decisions else None),
+    Metric("impact_ratio_before", NEITHER, lambda a: worst_ratio(a.impact[0]) if a.impact else None),
+    Metric("impact_ratio", HIGHER, lambda a: worst_ratio(a.impact[-1]) if a.impact else None),
+]
 _REGISTERED = [
     # Protection: how well the group can be guessed.
     Metric("chance", NEITHER, lambda a: a.data.chance),
@@ -86,39 +118,12 @@ _REGISTERED = [
     Metric("pc_prot", HIGHER, lambda a: _pc(a, protected_only=True)),
     Metric("pc_all", HIGHER, lambda a: _pc(a, protected_only=False)),
     Metric("pc_shuffled", HIGHER, _pc_shuffled),
-    # The fairness and the accuracy of decisions.
-    Metric(
-        "parity_gap_before", NEITHER, lambda a: a.decisions_before.parity_gap if a.decisions_before else None
-    ),
-    Metric("parity_gap", LOWER, lambda a: a.decisions.parity_gap if a.decisions else None),
-    Metric(
-        "tpr_gap_before",
-        NEITHER,
-        lambda a: a.decisions_before.true_positive_gap if a.decisions_before else None,
-    ),
-    Metric("tpr_gap", LOWER, lambda a: a.decisions.true_positive_gap if a.decisions else None),
-    Metric(
-        "fpr_gap_before",
-        NEITHER,
-        lambda a: a.decisions_before.false_positive_gap if a.decisions_before else None,
-    ),
-    Metric("fpr_gap", LOWER, lambda a: a.decisions.false_positive_gap if a.decisions else None),
-    Metric("accuracy_before", NEITHER, lambda a: a.decisions_before.accuracy if a.decisions_before else None),
-    Metric("accuracy", HIGHER, lambda a: a.decisions.accuracy if a.decisions else None),
-    Metric(
-        "accuracy_commonest",
-        NEITHER,
-        lambda a: a.decisions_before.accuracy_of_commonest if a.decisions_before else None,
-    ),
-    Metric("score_auc_before", NEITHER, lambda a: a.own_models[0].auc if a.own_models else None),
-    Metric("score_auc", HIGHER, lambda a: a.own_models[-1].auc if a.own_models else None),
+    *_OF_DECISIONS,
+    # A model that the audit trains, before and after mapping.
     Metric("auc_before", NEITHER, lambda a: a.ranking.auc_before if a.ranking else None),
     Metric("auc", HIGHER, lambda a: a.ranking.auc if a.ranking else None),
     Metric("rank_kept", HIGHER, lambda a: a.ranking.rank_kept if a.ranking else None),
     Metric("flips", LOWER, lambda a: a.ranking.flips if a.ranking else None),
-    Metric("disparate_impact", HIGHER, lambda a: a.decisions.disparate_impact if a.decisions else None),
-    Metric("impact_ratio_before", NEITHER, lambda a: worst_ratio(a.impact[0]) if a.impact else None),
-    Metric("impact_ratio", HIGHER, lambda a: worst_ratio(a.impact[-1]) if a.impact else None),
     # The fairness and the accuracy of a model of a numeric label.
     Metric("r2_before", NEITHER, lambda a: a.amounts.before.r2 if a.amounts else None),
     Metric("r2", HIGHER, lambda a: a.amounts.written.r2 if a.amounts else None),
@@ -138,11 +143,18 @@ _REGISTERED = [
     ),
 ]
 METRICS = {metric.name: metric for metric in _REGISTERED}
+#: The figures that an audit of the user's own decisions has without training any model.
+DECISION_FIGURES = [metric.name for metric in _OF_DECISIONS]
 
 
-def figures_of(audit: Audit, names: Iterable[str] = METRICS) -> Figures:
+def figures_of(audit: DecisionAudit, names: Iterable[str] = METRICS) -> Figures:
     """Return the named figures as plain floats, without their intervals."""
-    figures = {name: METRICS[name].measure(audit) for name in names}
+    figures = {
+        name: METRICS[name].measure(cast(Audit, audit))
+        if isinstance(audit, Audit) or name in DECISION_FIGURES
+        else None
+        for name in names
+    }
     values = {
         name: figure.value if isinstance(figure, Estimate) else figure for name, figure in figures.items()
     }

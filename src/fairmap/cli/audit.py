@@ -46,6 +46,9 @@ def audit(
             "--map",
         ),
     ] = None,
+    alternatives: Annotated[
+        bool, auditing(None, "Search for less discriminatory alternatives to your model.", "--alternatives")
+    ] = False,
     force: Force = False,
 ) -> None:
     """Measure how well a table reveals the group, how fair your model is, or what a repair gained and cost.
@@ -68,7 +71,7 @@ def audit(
     settings = options.settings()
     deciding = DecisionOptions(**asdict(own_model), approve=settings.pop("approve"))
     reading = files.reading()
-    audit_options = reporting.AuditOptions(**settings, deciding=deciding)
+    audit_options = reporting.AuditOptions(**settings, deciding=deciding, alternatives=alternatives)
     impact_path = output / "adverse_impact.csv"
     with (
         claiming([impact_path], list(inputs.values()), force=force),

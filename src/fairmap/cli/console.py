@@ -5,6 +5,8 @@ import logging
 import os
 import signal
 import sys
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +16,8 @@ import typer
 
 from fairmap.cli.flags import with_flags
 from fairmap.messages import FairmapError, logger, printable, progress_listener, quoted
+
+_SECONDS_A_LINE = 10
 
 
 def print_message(message: str) -> None:
@@ -54,10 +58,7 @@ class _Notices(logging.Handler):
 
 @contextmanager
 def _progress_bars() -> Iterator[None]:
-    """Draw a progress bar on standard error for each running task, if standard error is a terminal."""
-    if not sys.stderr.isatty():
-        yield
-        return
+    """Draw a progress bar on standard error for each running task."""
     from rich.console import Console
     from rich.progress import Progress, TaskID
 
@@ -79,6 +80,30 @@ def _progress_bars() -> Iterator[None]:
         yield
     finally:
         progress.stop()
+        progress_listener.reset(token)
+
+
+@contextmanager
+def _progress_lines() -> Iterator[None]:
+    """Print a line every few seconds with the running tasks, for a log or a pipe where bars cannot be redrawn."""
+    tasks: dict[str, str] = {}
+    start, has_ended = time.monotonic(), threading.Event()
+
+    def update(task: str, done: int, total: int) -> None:
+        tasks[task] = f"{task}, {done:,} of {total:,}"
+        if done == total:
+            del tasks[task]
+
+    def report() -> None:
+        while not has_ended.wait(_SECONDS_A_LINE):
+            print_message(f"[{time.monotonic() - start:.0f} s] {'; '.join([*tasks.values()]) or 'Working'}")
+
+    threading.Thread(target=report, daemon=True).start()
+    token = progress_listener.set(update)
+    try:
+        yield
+    finally:
+        has_ended.set()
         progress_listener.reset(token)
 
 
@@ -115,7 +140,7 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
         for signum in previous_handlers:
             signal.signal(signum, lambda number, _: sys.exit(128 + number))
         try:
-            with _progress_bars():
+            with _progress_bars() if sys.stderr.isatty() else _progress_lines():
                 return command(**options)
         except BrokenPipeError:
             _discard_failed_stdout()

@@ -234,7 +234,8 @@ class AuditOptions:
         auditing(
             "NAME",
             "The models that try to guess the group: a single model, or the panel fast (default), comparison "
-            "or fairness. The last two are those of the Fair Mapping paper.",
+            "or fairness. The last two are those of the Fair Mapping paper. An audit of --score or --decision "
+            "trains none unless this is given.",
         ),
     ] = None
     estimator: Annotated[
@@ -256,7 +257,7 @@ class AuditOptions:
     ] = None
 
     def settings(self) -> dict[str, Any]:
-        return asdict(self) | {"attackers": self.attackers or "fast", "require": self.require or ()}
+        return asdict(self) | {"attackers": self.attackers or None, "require": self.require or ()}
 
 
 @dataclass

@@ -3,17 +3,15 @@
 Each question has a generator that yields the short answer first, and then the pieces of the detail.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from fairmap.auditing.findings import Alternative
 from fairmap.auditing.metrics.exposure import MOST_IDENTIFIED, MOST_LEAK
-from fairmap.auditing.metrics.impact import worst_category
 from fairmap.messages import listed, quoted
+from fairmap.report import decisions
 from fairmap.report.flags import proved_gap
-from fairmap.report.impact import FOUR_FIFTHS, against_four_fifths, decision_tables
-from fairmap.report.numbers import amount, number, percent, with_interval
-from fairmap.report.record import ReportContent
+from fairmap.report.numbers import amount, number, percent
+from fairmap.report.record import DecisionContent, ReportContent
 from fairmap.report.verdict import SLIGHT, is_inconclusive
 
 # The groups' predictions are called alike if no two groups are further apart than this Kolmogorov-Smirnov distance.
@@ -39,6 +37,12 @@ def answers(record: ReportContent) -> list[Answer]:
         short, *detail = answer(record)
         answered.append(Answer(question, short, " ".join(detail)))
     return answered
+
+
+def decision_answer(record: DecisionContent) -> Answer:
+    """Return the one answer of a report without attackers."""
+    short, *detail = decisions.are_they_fair(record)
+    return Answer("Are decisions fair?", short, " ".join(detail))
 
 
 def _group(record: ReportContent) -> Iterator[str]:
@@ -75,7 +79,7 @@ def _group(record: ReportContent) -> Iterator[str]:
 
 def _decisions(record: ReportContent) -> Iterator[str]:
     """Answer whether decisions are fair: by the four-fifths rule, or for a numeric label by the groups' predictions."""
-    findings, figures = record.findings, record.findings.headline
+    findings = record.findings
     amounts = findings.amounts
     if amounts and not findings.own_decisions:
         yield "The groups' predictions " + ("are alike" if amounts.written.ks <= _ALIKE_KS else "differ")
@@ -89,32 +93,8 @@ def _decisions(record: ReportContent) -> Iterator[str]:
                 f"Before mapping, the difference was {amount(amounts.before.mean_gap)} and the distance was "
                 f"{number(amounts.before.ks)}."
             )
-        return
-    if not (versions := decision_tables(findings)):
-        yield "Not measured"
-        yield "Name your model's column with --score or --decision, or an outcome with --label and --favourable."
-        return
-    if not (worst := worst_category(versions[-1])) or not (ratio := worst[1].ratio):
-        yield "Not measured"
-        if unrated := [name for table in versions[-1] for name in table.unrated]:
-            yield f"Nobody in {listed(unrated, 4)} has a decision."
-        elif all(len(table.categories) < 2 for table in versions[-1]):
-            yield "Only one group has decisions, so there is nothing to compare."
-        else:
-            yield "The model gives nobody the favourable decision. Set its cut-off with --approve."
-        return
-    yield f"They {against_four_fifths(ratio, versions[-1])}"
-    worst_table, category = worst
-    approved = findings.own_decisions[-1].approved if findings.own_decisions else record.context.approved
-    cut_off = f" (with {approved:.0%} of people approved)" if approved else ""
-    yield (
-        f"In the decisions by {worst_table.subject}{cut_off}, {quoted(category.category)} gets the "
-        f"favourable decision {number(ratio, 2)} times as often as {quoted(worst_table.highest)}."
-    )
-    if len(versions) > 1:
-        yield f"Before mapping, the worst ratio was {number(figures['impact_ratio_before'], 2)}."
-    if not approved:
-        yield "The ratio depends on the cut-off. Pass the share of people that you approve with --approve."
+    else:
+        yield from decisions.are_they_fair(record)
 
 
 def _cost(record: ReportContent) -> Iterator[str]:
@@ -125,21 +105,12 @@ def _cost(record: ReportContent) -> Iterator[str]:
     findings, figures = record.findings, record.findings.headline
     if not findings.cost:
         yield "Not measured" if findings.protection.after else "Nothing was repaired"
-        fair = [
-            alternative
-            for alternative in findings.alternatives or []
-            if alternative.impact_ratio and alternative.impact_ratio.value >= FOUR_FIFTHS
-        ]
-        if fair:
-            yield from _best_alternative(
-                max(fair, key=lambda alternative: alternative.auc), findings.alternatives or []
-            )
+        if findings.alternatives:
+            yield from decisions.best_alternative(findings)
             return
         if figures["score_auc"] is not None:
             yield f"Your score's AUC is {number(figures['score_auc'])}."
-        if findings.alternatives:
-            yield "None of the alternative models that were tried passes the four-fifths rule."
-        elif not findings.protection.after:
+        if not findings.protection.after:
             yield "Pass a mapped table as well, to see what its repair gained and cost."
         return
     changed = f"{percent(findings.cost.all.cells_changed)} of the values changed"
@@ -165,25 +136,3 @@ def _cost(record: ReportContent) -> Iterator[str]:
             f"Accuracy goes from {percent(figures['accuracy_before'])} to {percent(figures['accuracy'])}. "
             f"Always predicting the most common label scores {percent(figures['accuracy_commonest'])}."
         )
-
-
-def _best_alternative(best: Alternative, alternatives: Sequence[Alternative]) -> Iterator[str]:
-    """Compare the best fair alternative with the user's score. Both AUCs come from the same held-out rows."""
-    if best.kind == "own":
-        yield (
-            "On a held-out third of the rows, no alternative that passes the four-fifths rule beats your "
-            f"score's AUC of {number(best.auc)}."
-        )
-        return
-    yield (
-        "On a held-out third of the rows, the best model that passes the four-fifths rule has an AUC of "
-        f"{number(best.auc)}: {best.name}."
-    )
-    user_score = next((alternative for alternative in alternatives if alternative.kind == "own"), None)
-    if user_score:
-        yield (
-            f"Your score has {number(user_score.auc)} on the same rows, a difference of "
-            f"{with_interval(best.auc_gain)}."
-        )
-    if best.needs_group is not None:
-        yield f"That model {'needs' if best.needs_group else 'does not need'} each person's group in order to decide."

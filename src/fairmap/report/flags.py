@@ -7,7 +7,7 @@ from fairmap.auditing.preparation import FEWEST_JUDGED_ROWS
 from fairmap.messages import listed, quoted
 from fairmap.report.gates import is_on_protection, unmet
 from fairmap.report.numbers import number, of, percent
-from fairmap.report.record import ReportContent
+from fairmap.report.record import DecisionContent, ReportContent
 
 # The mapped table has collapsed if its protected rows keep less than this share of the original diversity.
 _COLLAPSE = 0.5
@@ -70,14 +70,19 @@ def _exposed(exposure: Exposure, rows: str) -> str:
     return " ".join(sentences)
 
 
+def requirement_flags(record: DecisionContent) -> list[Flag]:
+    """Return a flag for each of the user's requirements that is not met."""
+    return [
+        Flag("requirement", f"Not met: {failure}.")
+        for failure in unmet(record.findings, record.context.requirements)
+    ]
+
+
 def flags(record: ReportContent) -> list[Flag]:
     """Return every flag that the findings raise, starting with unmet requirements and leaks."""
     findings = record.findings
     protection, cost, fairness = findings.protection, findings.cost, findings.fairness
-    raised = [
-        Flag("requirement", f"Not met: {failure}.")
-        for failure in unmet(findings, record.context.requirements)
-    ]
+    raised = requirement_flags(record)
     if findings.exposure and findings.exposure.is_excessive:
         raised.append(Flag("leak", _exposed(findings.exposure, "the file")))
     elif (

@@ -5,9 +5,9 @@ from typing import Any
 
 from fairmap.auditing.metrics.flipsets import FEWEST_RANKED_ROWS, GroupFlips
 from fairmap.messages import quoted
+from fairmap.report.grid import Grid
 from fairmap.report.numbers import amount, of
 from fairmap.report.result import Result
-from fairmap.report.tables import Grid
 from fairmap.report.terminal import as_plain_text
 
 _SHOWN_COLUMNS = 8  # listed for each flipset; the JSON report has them all

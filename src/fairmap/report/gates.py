@@ -4,7 +4,7 @@ import operator
 import re
 from collections.abc import Sequence
 
-from fairmap.auditing.findings import Findings
+from fairmap.auditing.findings import DecisionFindings
 from fairmap.auditing.metrics.estimates import without_rounding_error
 from fairmap.auditing.registry import METRICS
 from fairmap.messages import FairmapError, listed, quoted
@@ -29,7 +29,7 @@ def is_on_protection(requirement: str) -> bool:
     return METRICS[parse_requirement(requirement)[0]].judges_protection
 
 
-def unmet(findings: Findings, requirements: Sequence[str]) -> list[str]:
+def unmet(findings: DecisionFindings, requirements: Sequence[str]) -> list[str]:
     """Describe each requirement that the findings do not meet. An undefined figure meets no requirement."""
     figures = findings.headline
     failures = []

@@ -5,13 +5,13 @@ import io
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from fairmap.auditing.findings import Findings
+from fairmap.auditing.findings import DecisionFindings, Findings
 from fairmap.auditing.metrics.amounts import Amounts
 from fairmap.auditing.metrics.estimates import Estimate
 from fairmap.auditing.metrics.impact import SMALL_SHARE, CategoryImpact, ImpactTable
 from fairmap.messages import listed
+from fairmap.report.grid import Grid
 from fairmap.report.numbers import amount, number, percent, with_interval
-from fairmap.report.tables import Grid
 
 # The four-fifths rule: a favourable rate under this share of the highest category's rate indicates adverse impact.
 FOUR_FIFTHS = 0.8
@@ -21,7 +21,7 @@ _SMALL_CATEGORY_P = 0.01
 _MOST_SHIFTS = 20  # rows in the table of shifts; the JSON report has them all
 
 
-def decision_tables(findings: Findings) -> list[list[ImpactTable]]:
+def decision_tables(findings: DecisionFindings) -> list[list[ImpactTable]]:
     """Return the adverse-impact tables of the decisions, leaving out those of the label.
 
     The first list is for the decisions before mapping. A second list follows if there are decisions after mapping.
@@ -150,7 +150,7 @@ def _as_text(cell: str) -> str:
     return "'" + cell if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 
 
-def alternatives(findings: Findings) -> Iterator[Grid]:
+def alternatives(findings: DecisionFindings) -> Iterator[Grid]:
     """Yield the table of less discriminatory alternatives, if any were measured. Its numbers label the chart."""
     if findings.alternatives:
         yield Grid(

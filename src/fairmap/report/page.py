@@ -6,11 +6,11 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fairmap.messages import printable
-from fairmap.report import impact, pictures, publication, tables, verdict
-from fairmap.report.answers import answers
+from fairmap.report import decisions, impact, pictures, publication, tables, verdict
+from fairmap.report.answers import answers, decision_answer
 from fairmap.report.drawing import colour, drawn
-from fairmap.report.flags import flags
-from fairmap.report.record import ReportContent
+from fairmap.report.flags import flags, requirement_flags
+from fairmap.report.record import DecisionContent, ReportContent
 
 _SHOWN_DISTORTIONS = 12  # rows in the page's table of changed statistics; the JSON report has them all
 
@@ -42,27 +42,11 @@ def audit_page(record: ReportContent) -> str:
         figures["trade_off"] = drawn("trade-off", draw, 4 if findings.fairness else 2.4)
     if findings.fairness and (cases := tables.cases(findings)):
         figures["gaps"] = drawn("gaps", partial(pictures.gaps, cases=cases), 1 + 0.5 * len(cases))
-    if findings.alternatives:
-        figures["alternatives"] = drawn(
-            "alternatives", partial(pictures.alternatives, models=findings.alternatives), 3.6
-        )
-    scored = [table for table in findings.adverse_impact if table.categories[0].ratio_by_share]
     return rendered(
         "audit.html",
         answers=answers(record),
         way_and_cost=publication.way_and_cost(record),
         distortions=publication.distortions(record, _SHOWN_DISTORTIONS),
-        impact=impact,
-        curves=[
-            (
-                f"Impact ratio of {table.subject} at every cut-off, by {' & '.join(table.columns)}",
-                drawn(
-                    f"cut-offs {k}", partial(pictures.cut_offs, table=table, approved=record.context.approved)
-                ),
-            )
-            for k, table in enumerate(scored)
-        ],
-        record=record,
         title=verdict.title(record),
         flags=flags(record),
         verdict=verdict.verdict(record),
@@ -74,5 +58,45 @@ def audit_page(record: ReportContent) -> str:
             for k, histogram in enumerate(record.distributions)
         ],
         figures=figures,
-        tables=tables,
+        **_impact_section(record),
     )
+
+
+def decision_page(record: DecisionContent) -> str:
+    """Return the page of an audit without attackers as HTML."""
+    return rendered(
+        "decisions.html",
+        title=decisions.title(record),
+        answer=decision_answer(record),
+        flags=requirement_flags(record),
+        verdict=decisions.verdict(record),
+        summary=decisions.summary(record.findings),
+        by_group=[
+            tables.by_group("", model.rates, errors=model.rates.accuracy is not None)
+            for model in record.findings.own_decisions
+        ],
+        **_impact_section(record),
+    )
+
+
+def _impact_section(record: DecisionContent) -> dict[str, Any]:
+    """Return the values that the template `impact.html` needs, with its charts."""
+    findings, approved = record.findings, record.context.approved
+    scored = [table for table in findings.adverse_impact if table.categories[0].ratio_by_share]
+    curves = [
+        (
+            f"Impact ratio of {table.subject} at every cut-off, by {' & '.join(table.columns)}",
+            drawn(f"cut-offs {k}", partial(pictures.cut_offs, table=table, approved=approved)),
+        )
+        for k, table in enumerate(scored)
+    ]
+    chart = None
+    if findings.alternatives:
+        chart = drawn("alternatives", partial(pictures.alternatives, models=findings.alternatives), 3.6)
+    return {
+        "record": record,
+        "impact": impact,
+        "tables": tables,
+        "curves": curves,
+        "alternatives_chart": chart,
+    }

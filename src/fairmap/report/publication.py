@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from fairmap.auditing.metrics.distortions import Distortion
 from fairmap.report.flags import objections
+from fairmap.report.grid import Grid
 from fairmap.report.numbers import amount, of, percent
 from fairmap.report.record import MATCHING, ReportContent
-from fairmap.report.tables import Grid
 
 
 def way_and_cost(record: ReportContent) -> str:

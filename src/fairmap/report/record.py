@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from fairmap.auditing.findings import Findings
+from fairmap.auditing.findings import DecisionFindings, Findings
 from fairmap.auditing.metrics.shapes import Distribution, Projection
 
 MATCHING = "exact matching"
@@ -60,11 +60,18 @@ class Example:
 
 
 @dataclass(frozen=True)
-class ReportContent:
-    """Everything that a report is rendered from. The fields after `context` appear only on the HTML page."""
+class DecisionContent:
+    """Everything that a report without attackers is rendered from."""
+
+    findings: DecisionFindings
+    context: Context
+
+
+@dataclass(frozen=True)
+class ReportContent(DecisionContent):
+    """Everything that a full report is rendered from. The further fields appear only on the HTML page."""
 
     findings: Findings
-    context: Context
     distributions: list[Distribution]
     projection: Projection | None
     example_columns: list[str]

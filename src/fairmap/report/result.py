@@ -3,18 +3,19 @@
 import html
 import json
 from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from fairmap.auditing.findings import Findings
+from fairmap.auditing.findings import DecisionFindings, Findings
 from fairmap.files.atomic import replacing
 from fairmap.messages import FairmapError
-from fairmap.report import impact, publication, tables, verdict
-from fairmap.report.answers import answers
-from fairmap.report.flags import Flag, flags, objections
-from fairmap.report.record import ReportContent
+from fairmap.report import decisions, impact, publication, tables, verdict
+from fairmap.report.answers import answers, decision_answer
+from fairmap.report.flags import Flag, flags, objections, requirement_flags
+from fairmap.report.grid import Grid
+from fairmap.report.record import DecisionContent, ReportContent
 from fairmap.report.terminal import as_plain_text
 
 REPORT_VERSION = 1
@@ -65,18 +66,90 @@ def _saved(text: str, path: Destination) -> str:
 
 @dataclass(frozen=True, repr=False)
 class Report(Result):
-    """The result of an audit. Start with `headline` for its figures, and `flags` and `failures` for its warnings."""
+    """The result of an audit. Start with `headline` for its figures, and `flags` and `failures` for its warnings.
 
-    record: ReportContent
+    This class covers the user's own decisions. An audit that trained attackers returns a `FullReport`.
+    """
+
+    record: DecisionContent
 
     @property
-    def findings(self) -> Findings:
+    def findings(self) -> DecisionFindings:
         return self.record.findings
 
     @property
     def headline(self) -> dict[str, float | None]:
         """The main figures by name, which are the names that a requirement can use. An undefined figure is None."""
         return self.findings.headline
+
+    @property
+    def flags(self) -> list[Flag]:
+        """Every warning that the audit raised."""
+        return requirement_flags(self.record)
+
+    @property
+    def failures(self) -> list[str]:
+        """The requirements that are not met, and any other reason not to publish. The list is empty if all is well."""
+        return [flag.text for flag in self.flags]
+
+    def to_text(self) -> str:
+        """Return the report as it is printed in a terminal."""
+        warnings = (f"! {flag.text}" for flag in self.flags)
+        parts = (
+            decisions.summary(self.findings),
+            *warnings,
+            *self._decision_grids(),
+            *decisions.verdict(self.record),
+        )
+        return as_plain_text(
+            [decisions.title(self.record) + ".", decision_answer(self.record).detail, *parts]
+        )
+
+    def to_csv(self, path: Destination = None) -> str:
+        """Return the adverse-impact tables as CSV, a row for each category, and also write them to `path` if given."""
+        if not self.findings.adverse_impact:
+            raise FairmapError(
+                "There are no adverse-impact tables, because no decisions were audited. Audit again with "
+                "`score`, with `decision`, or with `label` and `favourable`."
+            )
+        return _saved(impact.impact_csv(self.findings.adverse_impact), path)
+
+    def _decision_grids(self) -> list[Grid]:
+        """The terminal shows adverse impact only for the user's model. The page shows it for the label too."""
+        subjects = {model.subject for model in self.findings.own_decisions}
+        grids = [
+            impact.impact_grid(table) for table in self.findings.adverse_impact if table.subject in subjects
+        ]
+        return [*grids, *impact.alternatives(self.findings)]
+
+    def _content(self) -> dict[str, Any]:
+        return {
+            "title": decisions.title(self.record),
+            "way_and_cost": None,
+            "answers": [asdict(decision_answer(self.record))],
+            "verdict": decisions.verdict(self.record),
+            "flags": list(map(asdict, self.flags)),
+            # Every audit's JSON has the same keys.
+            **dict.fromkeys(field.name for field in fields(Findings)),
+            **asdict(self.findings),
+            "context": asdict(self.record.context),
+        }
+
+    def _page(self) -> str:
+        from fairmap.report.page import decision_page  # imported late, because Matplotlib is slow to import
+
+        return decision_page(self.record)
+
+
+@dataclass(frozen=True, repr=False)
+class FullReport(Report):
+    """The result of an audit that also measured how well the group is hidden, and what a repair cost."""
+
+    record: ReportContent
+
+    @property
+    def findings(self) -> Findings:
+        return self.record.findings
 
     @property
     def flags(self) -> list[Flag]:
@@ -94,24 +167,10 @@ class Report(Result):
         findings = self.findings
         title = verdict.title(self.record) + "."
         summary = tables.summary(findings)
-        # The terminal shows adverse impact only for the user's model. The page shows every such table.
-        user_subjects = {decisions.subject for decisions in findings.own_decisions}
-        grids = [
-            impact.impact_grid(table) for table in findings.adverse_impact if table.subject in user_subjects
-        ]
-        grids += [*impact.alternatives(findings), *impact.shifts(findings)]
+        grids = [*self._decision_grids(), *impact.shifts(findings)]
         grids += publication.distortions(self.record, _PRINTED_DISTORTIONS)
         way = filter(None, [publication.way_and_cost(self.record)])
         return as_plain_text([title, *way, summary, *warnings, *grids, *verdict.verdict(self.record)])
-
-    def to_csv(self, path: Destination = None) -> str:
-        """Return the adverse-impact tables as CSV, a row for each category, and also write them to `path` if given."""
-        if not self.findings.adverse_impact:
-            raise FairmapError(
-                "There are no adverse-impact tables, because no decisions were audited. Audit again with "
-                "`score`, with `decision`, or with `label` and `favourable`."
-            )
-        return _saved(impact.impact_csv(self.findings.adverse_impact), path)
 
     def _content(self) -> dict[str, Any]:
         return {

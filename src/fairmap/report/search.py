@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from fairmap.report.grid import Grid
 from fairmap.report.numbers import number
 from fairmap.report.result import Result
-from fairmap.report.tables import Grid
 from fairmap.report.terminal import as_plain_text
 from fairmap.tuning.fronts import Trial
 

@@ -1,28 +1,15 @@
 """Lay out an audit's findings as tables of text, which both the terminal and the HTML page render."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 from fairmap.auditing.findings import Findings
 from fairmap.auditing.metrics.attacks import Attack
 from fairmap.auditing.metrics.decisions import Rates
+from fairmap.report.grid import Grid
 from fairmap.report.numbers import at_most, number, of, percent, with_interval
 from fairmap.report.record import Context
 
 _MOST_RULES = 12  # rows in the table of broken rules; the JSON report has them all
-
-
-@dataclass(frozen=True)
-class Grid:
-    """A table of formatted text, with an optional caption above it and note below it."""
-
-    caption: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    words: int = (
-        1  # how many leading columns hold text and are left-aligned; the rest hold right-aligned figures
-    )
-    note: str = ""
 
 
 def summary(findings: Findings) -> Grid:
@@ -213,7 +200,7 @@ def fairness(findings: Findings) -> Iterator[Grid]:
     """Yield the fairness tables: the labels by group, each use case's gaps, and the decisions that changed."""
     if findings.fairness is None or findings.labels is None:
         return
-    yield _by_group("The original labels", findings.labels, errors=False)
+    yield by_group("The original labels", findings.labels, errors=False)
     if not findings.own_decisions:
         caption = "The decisions of the audit's own model"
     elif findings.fairness.use_cases:
@@ -259,7 +246,7 @@ def fairness(findings: Findings) -> Iterator[Grid]:
         )
 
 
-def _by_group(caption: str, rates: Rates, *, errors: bool) -> Grid:
+def by_group(caption: str, rates: Rates, *, errors: bool) -> Grid:
     """Lay out each group's favourable rate. With `errors`, add its accuracy and true- and false-positive rates."""
     header = ["Group", "Favourable", "Rate", "Ratio to the privileged rate"]
     if errors:
@@ -297,7 +284,7 @@ def details(findings: Findings) -> Iterator[Grid]:
         rows.append(row)
     yield Grid("What each column reveals by itself, and how much it changed", header, rows, words=2)
     for name, rates in cases(findings).items():
-        yield _by_group(f"{name}, by group", rates, errors=True)
+        yield by_group(f"{name}, by group", rates, errors=True)
     if findings.trade_off:
         yield Grid(
             "Protection and cost at each amount of repair",

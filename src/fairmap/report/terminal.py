@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fairmap.messages import printable
-from fairmap.report.tables import Grid
+from fairmap.report.grid import Grid
 
 
 def as_plain_text(parts: Iterable[str | Grid]) -> str:

@@ -9,12 +9,11 @@ import numpy as np
 
 from fairmap.auditing.metrics.attacks import Attack
 from fairmap.auditing.metrics.exposure import MOST_IDENTIFIED, MOST_LEAK
-from fairmap.auditing.metrics.impact import ImpactTable, worst_ratio
 from fairmap.auditing.metrics.protection import Leak
 from fairmap.auditing.preparation import FEWEST_JUDGED_ROWS
 from fairmap.messages import listed, quoted
+from fairmap.report import decisions
 from fairmap.report.flags import flags, proved_gap
-from fairmap.report.impact import against_four_fifths, decision_tables
 from fairmap.report.numbers import at_most, number, of, percent
 from fairmap.report.record import ReportContent
 
@@ -42,10 +41,7 @@ def title(record: ReportContent) -> str:
     kinds = {flag.kind for flag in flags(record)}
     mapped, file = protection.after, protection.whole_file
     if mapped is None and record.findings.own_decisions:
-        tables = next(reversed(decision_tables(record.findings)), list[ImpactTable]())
-        if ratio := worst_ratio(tables):
-            return f"Your decisions {against_four_fifths(ratio, tables)}"
-        return "Your decisions cannot be compared between groups"
+        return decisions.title(record)
     if mapped is None:
         return (
             "The table gives the group away"

@@ -228,6 +228,8 @@ def relative_errors(key: Ints, target: Ints) -> float:
 
 def once_per_person(people: Ints, *columns: Any) -> Mask:
     """Return a mask that selects each person's first row with each combination of values in `columns`."""
+    if not has_repeats(people):
+        return np.full(len(people), True)
     return ~pd.DataFrame(dict(enumerate((people, *columns)))).duplicated().to_numpy()
 
 
@@ -248,4 +250,5 @@ def share_in_crowds(keys: Keys, people: Ints, least_share: float) -> float:
 
 def has_repeats(people: Ints) -> bool:
     """Return whether any person has more than one row."""
-    return len(np.unique(people)) < len(people)
+    # People are numbered in the order of their first rows, so without repeats the numbers usually just rise.
+    return not (people[1:] > people[:-1]).all() and len(pd.unique(people)) < len(people)

@@ -4,7 +4,8 @@ import numpy as np
 
 from fairmap.arrays import Floats
 from fairmap.messages import FairmapError, quoted
-from fairmap.table.columns import NumberColumn
+from fairmap.table.cells import as_floats, holds_numbers
+from fairmap.table.columns import NumberColumn, finite
 from fairmap.table.kinds import learn_column
 from fairmap.table.roles import Roles
 from fairmap.table.table import Table
@@ -19,6 +20,8 @@ def numbers_in(table: Table, name: str, purpose: str) -> Floats:
     `purpose` describes the column's role in error messages, as in "the `weight`".
     """
     cells = table.cells(name, purpose)
+    if holds_numbers(cells.series):
+        return finite(cells, as_floats(cells.series))
     column = learn_column(name, cells, table.conventions, "numeric")
     if not isinstance(column, NumberColumn):
         raise FairmapError(f"Column {quoted(name)} is {purpose}, so it must hold numbers.")

@@ -13,17 +13,22 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from fairmap.arrays import Floats, Mask
+from fairmap.auditing.attackers.cross_validation import predictions_by_count
 from fairmap.auditing.attackers.models import MODELS
 from fairmap.auditing.attackers.scales import FeatureScales
-from fairmap.auditing.audit import Audit
+from fairmap.auditing.data import AuditData
+from fairmap.auditing.deciding import DecisionOptions, breakdowns_of, scores_in
 from fairmap.auditing.findings import Alternative
 from fairmap.auditing.metrics.estimates import top_share
 from fairmap.auditing.metrics.impact import impact_tables, worst_ratio
 from fairmap.auditing.metrics.ranking import auc_gain
+from fairmap.auditing.preparation import Prepared, Tables
 from fairmap.messages import FairmapError, listed, notice, quietly, tracked
+from fairmap.methods.base import BaseMap
 from fairmap.methods.score import ScoreRepair
 from fairmap.methods.sequential import SequentialMap
 from fairmap.randomness import RowGenerator
+from fairmap.table.groups import people_of
 
 _AMOUNTS = (0.25, 0.5, 0.75, 1.0)  # the amounts of repair at which a model is trained on the mapped table
 _PROXIES = (1, 3)  # the numbers of proxies to drop; a proxy is a column that reveals the group
@@ -41,19 +46,26 @@ class _Candidate:
 
 
 def measure_alternatives(
-    audit: Audit, approve: float, own_scores: Floats | None, map_needs_group: bool | None
-) -> list[Alternative] | None:
+    tables: Tables,
+    prepared: Prepared,
+    deciding: DecisionOptions,
+    approve: float | None,
+    repaired: Floats | None = None,
+    fitted: BaseMap | None = None,
+) -> list[Alternative]:
     """Fit each alternative model, and return its AUC and worst impact ratio on the held-out third.
 
-    `approve` is the share of people that every model approves. `own_scores` has the user's scores, with shape
-    (n_audited_rows,) and NaN for a row without one. `map_needs_group` says whether the map that made the mapped
-    table needs each row's group, and is None if that is not known.
-
-    Returns None if there is no yes-or-no label, no column to learn from, or too few held-out rows.
+    `approve` is the share of people that every model approves. `repaired` has the audited rows of the user's mapped
+    table at the full amount, and `fitted` is the map that made it, where there are such.
     """
-    data, label = audit.data, audit.data.original.label
-    if label is None or not data.before.names:
-        return None
+    data, label = prepared.data, prepared.data.original.label
+    if label is None or approve is None or not data.before.names:
+        raise FairmapError(
+            "`alternatives=True` needs `label` and `favourable`, some columns to learn from, and a cut-off: "
+            "`approve`, `score` or `decision`."
+        )
+    scores = scores_in(tables.original, deciding)
+    own_scores = None if scores is None else scores[prepared.rows]
     # Often only approved people have a label. Models are trained, and AUCs computed, on the rows that have one.
     # The impact ratio counts the decisions on all the held-out rows.
     usable = np.full(len(label), True) if own_scores is None else ~np.isnan(own_scores)
@@ -61,11 +73,18 @@ def measure_alternatives(
     weights = data.weights
     has_label = ~np.isnan(label[held])
     if np.bincount(label[held][has_label].astype(int), minlength=2).min() < _FEWEST_ROWS:
-        return None
-    split = _Split(audit, label, usable & ~held, held)
-    breakdowns = [breakdown[held] for breakdown in audit.breakdowns]
+        notice(f"No alternatives are compared: each label needs {_FEWEST_ROWS} rows in the held-out third.")
+        return []
+    split = _Split(data, label, usable & ~held, held)
+    people = people_of(tables.original, tables.roles)
+    breakdowns = breakdowns_of(tables.original, tables.groups, people, names_all=True, has_reference=False)
+    breakdowns = [breakdown[prepared.rows[held]] for breakdown in breakdowns]
     alternatives = []
-    families = (split.columns_dropped(), split.mapped(map_needs_group), split.repaired(own_scores))
+    families = (
+        split.columns_dropped(),
+        split.mapped(repaired, fitted.needs_groups if fitted else None),
+        split.repaired(own_scores),
+    )
     for family in tracked("Trying alternatives", families):
         try:
             with quietly():
@@ -94,36 +113,39 @@ def measure_alternatives(
 class _Split:
     """The audited rows, split into training and held-out rows. Each public method yields one family of candidates."""
 
-    audit: Audit
+    data: AuditData
     label: Floats
     training: Mask
     held: Mask
 
     def columns_dropped(self) -> Iterator[_Candidate]:
         """Yield boosted trees with the group as an input, without it, and also without its strongest proxies."""
-        data, values = self.audit.data, self.audit.data.before.values
+        data, values = self.data, self.data.before.values
         yield _Candidate(
             "raw", "Trees on every column, including the group", True, self._scores(values, with_group=True)
         )
         yield _Candidate("dropped", "Trees without the group", False, self._scores(values))
-        leaks = sorted(
-            (leak for leak in self.audit.protection.columns if leak.before is not None),
-            key=lambda leak: leak.before or 0,
-        )
-        for count in (count for count in _PROXIES if count < len(leaks)):
-            names = [leak.column for leak in leaks[:count]]
+
+        def error(j: int) -> float:
+            folds, is_category = data.folds_for(data.before), data.before.categorical[j]
+            return data.balanced_error(
+                predictions_by_count(values[:, j], data.groups, folds, data.weights, categorical=is_category)
+            )
+
+        proxies = [data.before.names[j] for j in sorted(range(values.shape[1]), key=error)]
+        for count in (count for count in _PROXIES if count < len(proxies)):
+            names = proxies[:count]
             # Making a column constant has the same effect as dropping it, and keeps the array's shape.
             scores = self._scores(np.where(np.isin(data.before.names, names), 0, values))
             yield _Candidate("proxies", f"Trees without the group and {listed(names)}", False, scores)
 
-    def mapped(self, needs_group: bool | None) -> Iterator[_Candidate]:
+    def mapped(self, repaired: Floats | None, needs_group: bool | None) -> Iterator[_Candidate]:
         """Yield boosted trees that are trained on the mapped table, at each amount of random partial repair.
 
         If the audit has no mapped table, or that table changes none of the model's inputs, a `SequentialMap` is
         fitted on the training rows to make one.
         """
-        before = self.audit.data.before.values
-        repaired = self.audit.mapped if self.audit.repaired is None else self.audit.repaired
+        before = self.data.before.values
         if repaired is None or np.array_equal(repaired, before, equal_nan=True):
             frame, roles = self._frame()
             fixed = [name for name in frame if name.startswith("fixed")]
@@ -143,7 +165,7 @@ class _Split:
 
         If the user gave no score, the scores of boosted trees are repaired instead.
         """
-        data = self.audit.data
+        data = self.data
         whose = "the trees'" if own_scores is None else "your"
         if own_scores is None:
             # The repair is fitted on out-of-fold scores, because a model's scores on its own training rows are
@@ -166,11 +188,11 @@ class _Split:
 
     @property
     def _weights(self) -> Floats:
-        return self.audit.data.weights[self.training]
+        return self.data.weights[self.training]
 
     def _frame(self) -> tuple[pd.DataFrame, dict[str, Any]]:
         """Return the audited rows as a frame with generated column names, and the keywords for a map of that frame."""
-        data = self.audit.data
+        data = self.data
         view = data.before.beside(data.carried_as("fixed"))
         names = [f"{'column' if j < len(data.before.names) else 'fixed'} {j}" for j in range(len(view.names))]
         # Groups that are too small to judge join the largest protected group, so that they cannot make the fit fail.
@@ -192,7 +214,7 @@ class _Split:
         `with_group` is set. They are trained on the labelled training rows outside `scored`, which by default is the
         held-out rows. The result has shape (n_scored_rows,).
         """
-        data, fixed = self.audit.data, self.audit.data.carried_as("fixed")
+        data, fixed = self.data, self.data.carried_as("fixed")
         scored = self.held if scored is None else scored
         groups = data.groups if with_group else np.zeros_like(data.groups)
         table = np.column_stack([values, fixed.values, groups])

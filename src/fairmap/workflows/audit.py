@@ -19,7 +19,7 @@ from fairmap.methods.base import BaseMap
 from fairmap.methods.certified import CertifiedMap
 from fairmap.report.record import Context
 from fairmap.report.result import Report
-from fairmap.table.cells import Cells
+from fairmap.table.cells import Cells, holds_numbers
 from fairmap.table.frames import to_pandas
 from fairmap.table.given import is_array, with_columns
 from fairmap.table.groups import people_of
@@ -28,6 +28,7 @@ from fairmap.table.roles import Header, Roles, as_list
 from fairmap.table.sampling import draw_sample
 from fairmap.table.table import Table
 from fairmap.table.weights import GIVEN_WEIGHT, checked_weights
+from fairmap.workflows.decision_audit import audit_decisions
 from fairmap.workflows.reporting import AuditOptions, report_on
 
 # The roles that name columns. Each of them can be given as an array instead.
@@ -41,7 +42,8 @@ def audit(
     mapped: Any = None,
     *,
     fitted_map: BaseMap | None = None,
-    attackers: str | Sequence[str] = "fast",
+    attackers: str | Sequence[str] | None = None,
+    alternatives: bool = False,
     estimator: Any = "trees",
     examples: bool = False,
     require: str | Sequence[str] = (),
@@ -59,6 +61,9 @@ def audit(
     Attackers, which are classifiers, are trained to guess each row's group and are scored by cross-validation. With a
     label, a score or a decision, the report also measures how fair the decisions are.
 
+    Given a `score` or a `decision` and no mapped table, the audit trains nothing unless it is asked to. It gives the
+    adverse-impact tables and your model's figures, from every row.
+
     Parameters
     ----------
     original : pandas, polars or Arrow table, or array
@@ -68,9 +73,12 @@ def audit(
     fitted_map : map, optional
         The map that made `mapped`. It supplies the roles. The report then also gives the decisions that change
         with the random seed, the columns that have shifted since the map was fitted, and a `CertifiedMap`'s bound.
-    attackers : str or list of str, default="fast"
+    attackers : str or list of str, optional
         The models that try to guess the group. Name single models, such as "linear", or panels of models: "fast",
-        or the Fair Mapping paper's "comparison" and "fairness".
+        or the Fair Mapping paper's "comparison" and "fairness". The default is "fast", or none for an audit of
+        your own model.
+    alternatives : bool, default=False
+        Also search for less discriminatory alternatives to your model. This needs a label.
     estimator : str or classifier, default="trees"
         The classifier that predicts the label, and whose decisions are compared before and after mapping. A
         `Pipeline` or a `FrozenEstimator` is given your frame. Any other classifier is given a matrix with numbers
@@ -83,8 +91,7 @@ def audit(
         A column with your own model's scores, or its decisions. They are audited with or without a label.
     approve : float, optional
         The share of people to approve, starting from the best score. It sets the cut-off for `score` and for the
-        models that the audit trains. If there is a label, then passing `approve`, `score` or `decision` also adds a
-        comparison of less discriminatory alternatives.
+        models that the audit trains.
     lower_is_better : bool, default=False
         Whether a lower `score` is better, as with a risk score.
     favourable_decision : value, optional
@@ -130,11 +137,10 @@ def audit(
         original_frame, mapped_frame, roles | {"score": score, "decision": decision}, fitted_map
     )
     score, decision = roles.pop("score"), roles.pop("decision")
-    hashes = {
-        name: frame_digest(frame)
-        for name, frame in (("original", original_frame), ("mapped table", mapped_frame))
-        if frame is not None
-    }
+    deciding = DecisionOptions(score, decision, approve, lower_is_better, favourable_decision)
+    options = AuditOptions(attackers, estimator, examples, require, deciding, alternatives)
+    frames = {"original": original_frame, "mapped table": mapped_frame}
+    hashes = {name: frame_digest(frame) for name, frame in frames.items() if frame is not None}
     if sample_weight is not None:
         if roles.get("weight") is not None or np.shape(sample_weight) != (len(original_frame),):
             raise FairmapError(
@@ -146,8 +152,6 @@ def audit(
             original_frame.assign(**{GIVEN_WEIGHT: weights}),
             roles | {"weight": GIVEN_WEIGHT},
         )
-    deciding = DecisionOptions(score, decision, approve, lower_is_better, favourable_decision)
-    options = AuditOptions(attackers, estimator, examples, require, deciding)
     return audit_chunks(
         [original_frame], None if mapped_frame is None else [mapped_frame], roles, options, hashes, fitted_map
     )
@@ -189,12 +193,16 @@ def _with_arrays(
 
 
 def frame_digest(frame: pd.DataFrame) -> str:
-    """Return the SHA-256 digest of a frame's column names and of its values as text."""
+    """Return the SHA-256 digest of a frame's column names and values."""
     digest = sha256()
     for name, column in frame.items():
-        cells = Cells(column)
-        digest.update(json.dumps([str(name), *cells.texts]).encode())
-        digest.update(cells.index.astype("<i8").tobytes())
+        if isinstance(column.dtype, np.dtype) and holds_numbers(column):
+            digest.update(json.dumps([str(name), column.dtype.str]).encode())
+            digest.update(np.ascontiguousarray(column).data)
+        else:
+            cells = Cells(column)
+            digest.update(json.dumps([str(name), *cells.texts]).encode())
+            digest.update(cells.index.astype(np.min_scalar_type(len(cells.texts))).data)
     return digest.hexdigest()
 
 
@@ -224,6 +232,8 @@ def audit_chunks(
             favourable_decision if deciding.favourable_decision is None else deciding.favourable_decision
         )
         options = replace(options, deciding=replace(deciding, favourable_decision=favourable_decision))
+    if mapped is None and fitted is None and options.needs_only_decisions and not options.alternatives:
+        return audit_decisions(original, settings, options, hashes)
     sample = draw_sample(original, settings)
     original_table = Table(sample.frame, settings.get("decimal"), settings.get("date_order"))
     roles = Roles.resolve(original_table.header, settings)

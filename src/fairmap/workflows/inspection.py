@@ -8,7 +8,7 @@ from fairmap.files.formats import open_table
 from fairmap.files.source import ReadOptions
 from fairmap.messages import listed, quietly
 from fairmap.methods.registry import describe, load
-from fairmap.report.tables import Grid
+from fairmap.report.grid import Grid
 from fairmap.report.terminal import as_plain_text
 from fairmap.storage.mapfile import format_version
 from fairmap.table.columns import CategoryColumn, Column

@@ -3,34 +3,34 @@
 import platform
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+import sklearn
 
+from fairmap import __version__
 from fairmap.arrays import differs
 from fairmap.auditing.attackers.models import MODELS, PANELS, small_models
 from fairmap.auditing.audit import Audit
 from fairmap.auditing.certificate import Certificate
 from fairmap.auditing.data import AuditData
-from fairmap.auditing.deciding import DecisionOptions, breakdowns_of, own_models, scores_in
+from fairmap.auditing.deciding import DecisionOptions, breakdowns_of, label_tables, own_models
 from fairmap.auditing.downstream import learner_for
 from fairmap.auditing.findings import Findings, findings_of
 from fairmap.auditing.metrics.distortions import Distortion
 from fairmap.auditing.metrics.exposure import Gate
-from fairmap.auditing.metrics.impact import impact_tables
 from fairmap.auditing.metrics.shapes import Distribution, distribution, projection
 from fairmap.auditing.metrics.shifts import Shift
 from fairmap.auditing.preparation import Prepared, Tables, prepare
+from fairmap.auditing.registry import DECISION_FIGURES
 from fairmap.messages import FairmapError, listed, quietly, quoted
 from fairmap.methods.base import BaseMap
 from fairmap.methods.registry import describe
 from fairmap.report.gates import parse_requirement
 from fairmap.report.record import Context, Example, ReportContent
-from fairmap.report.result import Report
+from fairmap.report.result import FullReport
 from fairmap.table.groups import people_of
-from fairmap.table.learning import outcome_of
-from fairmap.table.roles import as_list
+from fairmap.table.roles import Roles, as_list
 from fairmap.table.table import Table
 from fairmap.workflows.alternatives import measure_alternatives
 
@@ -42,15 +42,16 @@ _EXAMPLES = 5  # the page shows this many changed rows, if examples were asked f
 class AuditOptions:
     """The user's options for an audit, as `audit` documents them. They are checked here, before any work starts."""
 
-    attackers: str | Sequence[str] = "fast"
+    attackers: str | Sequence[str] | None = None
     estimator: Any = "trees"
     examples: bool = False
     require: str | Sequence[str] = ()
     deciding: DecisionOptions = field(default_factory=DecisionOptions)
+    alternatives: bool = False
 
     def __post_init__(self) -> None:
         known = [*PANELS, *MODELS, "traces"]
-        if unknown := [name for name in as_list(self.attackers) or [""] if name not in known]:
+        if unknown := [name for name in self._attacker_names or [""] if name not in known]:
             raise FairmapError(f"`attackers` {quoted(unknown[0])} is unknown. Choose among {listed(known)}.")
         if isinstance(self.estimator, str) and self.estimator not in MODELS:
             raise FairmapError(
@@ -60,10 +61,20 @@ class AuditOptions:
             parse_requirement(requirement)
 
     @property
+    def _attacker_names(self) -> list[str]:
+        return as_list("fast" if self.attackers is None else self.attackers)
+
+    @property
+    def needs_only_decisions(self) -> bool:
+        """Whether the user named their model's output, and asked for nothing that takes a trained model."""
+        required = {parse_requirement(requirement)[0] for requirement in as_list(self.require)}
+        return bool(self.deciding.columns) and self.attackers is None and required <= set(DECISION_FIGURES)
+
+    @property
     def panel(self) -> list[str]:
         """The names of the attackers, with each panel expanded into its models and duplicates removed."""
         return list(
-            dict.fromkeys(name for given in as_list(self.attackers) for name in PANELS.get(given, [given]))
+            dict.fromkeys(name for given in self._attacker_names for name in PANELS.get(given, [given]))
         )
 
 
@@ -77,7 +88,7 @@ def report_on(
     certificate: Certificate | None = None,
     shifts: list[Shift] | None = None,
     distortions: list[Distortion] | None = None,
-) -> Report:
+) -> FullReport:
     """Run the audit on `tables`, and return its report. `context` is completed with the audit's own details.
 
     The other arguments are optional:
@@ -99,8 +110,6 @@ def report_on(
         has_reference=bool(tables.roles.privileged),
     )
     models = own_models(tables, deciding, breakdowns)
-    outcome = outcome_of(original, tables.roles)
-    label_subject = f"the label {quoted(tables.roles.label)}"
     prepared = prepare(tables)
     data = prepared.data
     repaired, redrawn = None, None  # the audited rows mapped at the full amount, and under another seed
@@ -129,43 +138,44 @@ def report_on(
             approve=approve,
             breakdowns=[breakdown[prepared.rows] for breakdown in breakdowns],
             own_models=models,
-            label_impact=[]
-            if outcome is None
-            else [
-                replace(table, of_label=True)
-                for table in impact_tables(label_subject, outcome, None, breakdowns, tables.row_weights)
-            ],
+            label_impact=label_tables(tables, breakdowns),
             proof=certificate,
             shifts=shifts,
         )
         findings = replace(findings_of(audit), distortions=distortions)
-        if approve is not None:
-            scores = scores_in(original, deciding)
-            own_scores = None if scores is None else scores[prepared.rows]
-            alternatives = measure_alternatives(
-                audit, approve, own_scores, fitted.needs_groups if fitted else None
-            )
+        if options.alternatives:
+            full_repair = audit.mapped if repaired is None else repaired
+            alternatives = measure_alternatives(tables, prepared, deciding, approve, full_repair, fitted)
             findings = replace(findings, alternatives=alternatives)
         projected = projection(data)
-    settings = {name: value for name, value in asdict(tables.roles).items() if value}
-    settings |= {name: str(value) for name, value in asdict(deciding).items() if value}
     estimator = options.estimator if isinstance(options.estimator, str) else type(options.estimator).__name__
+    context = with_audit_details(context, tables.roles, options, approve)
     context = replace(
         context,
-        approved=approve,
         order_reveals=prepared.order_reveals,
         labels_changed=prepared.labels_changed,
         method=describe(fitted) if fitted else context.method,
-        settings=settings | {"attackers": options.panel, "estimator": estimator},
-        versions={"python": platform.python_version()}
-        | {package: version(package) for package in ("fairmap", "numpy", "scikit-learn")},
-        requirements=as_list(options.require),
+        settings=context.settings | {"attackers": options.panel, "estimator": estimator},
     )
     examples = _examples(tables, prepared) if options.examples and data.paired else []
-    return Report(
+    return FullReport(
         ReportContent(
             findings, context, _distributions(prepared, findings), projected, data.before.names, examples
         )
+    )
+
+
+def with_audit_details(
+    context: Context, roles: Roles, options: AuditOptions, approved: float | None
+) -> Context:
+    """Add to `context` what is needed to repeat the audit: its settings and the versions of the software."""
+    settings = {name: value for name, value in asdict(roles).items() if value}
+    settings |= {name: str(value) for name, value in asdict(options.deciding).items() if value}
+    versions = {"python": platform.python_version(), "fairmap": __version__}
+    versions |= {"numpy": np.__version__, "scikit-learn": sklearn.__version__}
+    requirements = as_list(options.require)
+    return replace(
+        context, approved=approved, settings=settings, versions=versions, requirements=requirements
     )
 
 

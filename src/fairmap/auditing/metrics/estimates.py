@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairmap.arrays import Floats, Ints, Mask
+from fairmap.table.people import has_repeats
 from fairmap.table.weights import effective_rows
 
 #: The half-width of a two-sided 95% normal interval, in standard errors.
@@ -87,7 +88,7 @@ def effective_counts(
         np.bincount(groups, w, size) for w in (weights, weights**2, weights * hits)
     )
     scales = totals / np.where(squares > 0, squares, 1)
-    if people is not None:
+    if people is not None and has_repeats(people):
         errors = weights * (hits - (weighted_hits / np.where(totals > 0, totals, 1))[groups])
         # If all of a group's rows have the same outcome, the correlation cannot be estimated. Each person's rows are
         # then assumed to be perfectly correlated.
@@ -132,6 +133,30 @@ def above_median(scores: Floats, weights: Floats) -> Mask:
 
 def top_share(scores: Floats, weights: Floats, share: float) -> Mask:
     """Return the best-scoring rows, with a total weight as near to `share` as keeping equal scores together allows."""
-    distinct, index = np.unique(-scores, return_inverse=True)
-    approved = np.cumsum(np.bincount(index, weights)) / weights.sum()
-    return np.asarray(-scores <= distinct[np.abs(approved - share).argmin()])
+    return np.asarray(scores >= cut_offs_at(scores, weights, np.array([share]))[0])
+
+
+def cut_offs_at(scores: Floats, weights: Floats, shares: Floats) -> Floats:
+    """Return, for each share, the lowest score that `top_share` approves."""
+    if np.ptp(weights):
+        order = np.argsort(scores)[::-1]
+        ranked, approved = scores[order], np.cumsum(weights[order]) / weights.sum()
+    else:  # Sorting the scores alone is several times as fast.
+        ranked, approved = np.sort(scores)[::-1], np.arange(1, len(scores) + 1) / len(scores)
+    is_last_of_equals = np.r_[ranked[1:] != ranked[:-1], True]
+    ranked, approved = ranked[is_last_of_equals], approved[is_last_of_equals]
+    above = np.searchsorted(approved, shares).clip(max=len(approved) - 1)
+    below = (above - 1).clip(0)
+    return ranked[
+        np.where(np.abs(approved[below] - shares) <= np.abs(approved[above] - shares), below, above)
+    ]
+
+
+def auc(is_positive: Mask, scores: Floats, weights: Floats) -> float:
+    """Return the weighted area under the ROC curve, in which equal scores count a half."""
+    order = np.argsort(scores)
+    starts = np.flatnonzero(np.r_[True, np.diff(scores[order]) != 0])
+    positive, negative = (
+        np.add.reduceat((weights * side)[order], starts) for side in (is_positive, ~is_positive)
+    )
+    return float(positive @ (np.cumsum(negative) - negative / 2) / (positive.sum() * negative.sum()))

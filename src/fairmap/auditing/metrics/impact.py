@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import fisher_exact
 
 from fairmap.arrays import Floats, Ints, Mask
-from fairmap.auditing.metrics.estimates import Estimate, disparate_impact, effective_counts, top_share
+from fairmap.auditing.metrics.estimates import Estimate, cut_offs_at, disparate_impact, effective_counts
 
 #: A category with under this share of the rows is small. New York City's Local Law 144 lets an audit set it aside.
 SMALL_SHARE = 0.02
@@ -95,21 +95,22 @@ def impact_tables(
     NaN for none. A higher score is better. `subject` says whose decisions these are.
     """
     decided = ~np.isnan(decisions) & (weights > 0)
-    by_share = (
-        []
-        if scores is None or not decided.any()
-        else [top_share(scores[decided], weights[decided], share) for share in APPROVED_SHARES]
-    )
+    cut_offs = np.zeros(0)
+    if scores is not None and decided.any():
+        cut_offs = cut_offs_at(scores[decided], weights[decided], APPROVED_SHARES)
     tables = []
     for breakdown in breakdowns:
         all_members = breakdown.members
         known = all_members[decided] >= 0
         if not known.any():
             continue
-        present, members = np.unique(all_members[decided][known], return_inverse=True)
+        is_present = np.bincount(all_members[decided][known]) > 0
+        present, members = (
+            np.flatnonzero(is_present),
+            (np.cumsum(is_present) - 1)[all_members[decided][known]],
+        )
         rated_scores = None if scores is None else scores[decided][known]
         names = [breakdown.names[k] for k in present]
-        cut_offs = [approved[known] for approved in by_share]
         rated = replace(breakdown[decided][known], names=names, members=members)
         highest, categories = _categories(
             rated, decisions[decided][known] == 1, rated_scores, cut_offs, weights[decided][known]
@@ -138,13 +139,13 @@ def _categories(
     breakdown: Breakdown,
     favoured: Mask,
     scores: Floats | None,
-    cut_offs: list[Mask],
+    cut_offs: Floats,
     weights: Floats,
 ) -> tuple[str, list[CategoryImpact]]:
     """Return the name of the category with the highest rate, and every category's comparison with it.
 
-    All arrays have shape (n_rows,), and every row has a category and a decision. `cut_offs` has a mask of the approved
-    rows for each of `APPROVED_SHARES`, and is empty if there are no scores.
+    All arrays have shape (n_rows,), and every row has a category and a decision. `cut_offs` has the lowest approved
+    score for each of `APPROVED_SHARES`, and is empty if there are no scores.
     """
     names, members = breakdown.names, breakdown.members
     counts, totals = np.bincount(members), np.bincount(members, weights)
@@ -156,7 +157,12 @@ def _categories(
         return np.bincount(members, weights * values) / totals
 
     rates = mean_of(favoured)
-    rates_by_share = [mean_of(approved) for approved in cut_offs]
+    rates_by_share: Floats = np.zeros((0, len(names)))
+    if scores is not None:
+        # The cut-offs fall, so a row is approved under the first that its score reaches and under all later ones.
+        first = np.searchsorted(-cut_offs, -scores)
+        reached = np.bincount(first * len(names) + members, weights, (len(cut_offs) + 1) * len(names))
+        rates_by_share = np.cumsum(reached.reshape(-1, len(names)), axis=0)[:-1] / totals
     best_by_share = [share_rates[eligible].max() for share_rates in rates_by_share]
     top = int(np.where(eligible, rates, -1).argmax())
     means = None if scores is None else mean_of(scores)

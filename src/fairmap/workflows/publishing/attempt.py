@@ -16,7 +16,7 @@ from fairmap.methods.base import BaseMap
 from fairmap.report.flags import objections
 from fairmap.report.gates import is_on_protection, unmet
 from fairmap.report.record import Context
-from fairmap.report.result import Report
+from fairmap.report.result import FullReport
 from fairmap.table.roles import Roles, as_list
 from fairmap.table.sampling import Drawn
 from fairmap.workflows.piles import Piles, pile_count
@@ -92,10 +92,10 @@ class Attempt:
     frames: Callable[
         [], Iterator[pd.DataFrame]
     ]  # yields the whole table in chunks, in the order to write them
-    make_report: Callable[[], Report]
+    make_report: Callable[[], FullReport]
 
     @cached_property
-    def report(self) -> Report:
+    def report(self) -> FullReport:
         return self.make_report()
 
     @property

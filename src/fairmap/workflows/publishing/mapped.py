@@ -19,7 +19,7 @@ from fairmap.methods.registry import method_name
 from fairmap.methods.sequential import SequentialMap
 from fairmap.models.matching_space import ParsedRows
 from fairmap.report.record import Context, Publication
-from fairmap.report.result import Report
+from fairmap.report.result import FullReport
 from fairmap.table.columns import CategoryColumn
 from fairmap.table.folds import FOLDS, stratified_group_folds
 from fairmap.table.groups import people_of
@@ -88,7 +88,7 @@ def held_out_attempt(job: Job, unfitted: BaseMap) -> Attempt:
         notice(SHUFFLE_NOTICE)
     gate = job.gate(file, schema.roles) if promises_to_hide(fitted) else None
 
-    def make_report() -> Report:
+    def make_report() -> FullReport:
         """Audit the held-out third, or for a short table every third in turn."""
         audited = tables
         held = folds == FOLDS - 1
@@ -130,7 +130,7 @@ def tree_attempt(job: Job, unfitted: CertifiedMap) -> Attempt:
     if shuffle:
         notice(SHUFFLE_NOTICE)
 
-    def make_report() -> Report:
+    def make_report() -> FullReport:
         context = _context(job, fitted, tables, shuffle=shuffle)
         distortions = measure_distortions(tables)
         return report_on(

@@ -17,7 +17,7 @@ from fairmap.methods.matching import Matched, Matcher
 from fairmap.methods.settings import seed_from
 from fairmap.randomness import Keys, RowGenerator
 from fairmap.report.record import MATCHING, Publication
-from fairmap.report.result import Report
+from fairmap.report.result import FullReport
 from fairmap.table.table import Table
 from fairmap.workflows.cluster import in_parallel
 from fairmap.workflows.piles import Piles, sorted_by
@@ -95,7 +95,7 @@ def matched_attempt(job: Job, unfitted: BaseMap, fallback_reason: str | None = N
             job.folder,
         )
 
-    def make_report() -> Report:
+    def make_report() -> FullReport:
         context = replace(
             job.context(roles, shuffled=not job.keep_order),
             method={"method": "certified", "keep_rank": file.kept_ranks},
