@@ -7,7 +7,7 @@ from scipy.special import expit
 from scipy.stats import multivariate_normal
 
 from fairmap import SequentialMap
-from fairmap.models.conditional.shrinkage import SCALES, Posterior, fit_scale_weights, groups_differ
+from fairmap.models.conditional.shrinkage import SCALES, Posterior, groups_differ
 
 
 def test_the_posterior_is_that_of_a_normal_model():
@@ -25,29 +25,15 @@ def test_the_posterior_is_that_of_a_normal_model():
         )
 
 
-@pytest.mark.parametrize("true_scale", [0.0, 0.1, 0.5])
-def test_the_shared_prior_shrinks_about_as_well_as_the_true_one(true_scale):
-    rng = np.random.default_rng(0)
-    truths = true_scale * rng.normal(size=300)
-    estimates = truths + 0.1 * rng.normal(size=300)
-    posteriors = [
-        Posterior.of(np.array([[100 * value]]), np.array([[[100.0]]]), [np.eye(1)]) for value in estimates
-    ]
-    weights = fit_scale_weights([posterior.evidence for posterior in posteriors])
-    errors = np.ravel([posterior.mean(weights) for posterior in posteriors]) - truths
-    best_errors = estimates * true_scale**2 / (true_scale**2 + 0.01) - truths
-    assert np.mean(errors**2) < 1.1 * np.mean(best_errors**2) + 3e-4
-
-
 def test_evidence_must_outweigh_the_number_of_variables():
     assert not groups_differ(np.r_[4.0, np.zeros(200)])
     assert groups_differ(np.r_[14.0, np.zeros(200)])
     assert groups_differ(np.full(20, 1.6))
 
 
-def mapped_flags(shift, columns=8):
+def mapped_flags(shift):
     rng, groups = np.random.default_rng(0), np.arange(4000) % 2
-    table = pd.DataFrame(rng.random((4000, columns)) < 0.5 + shift * groups[:, None]).add_prefix("x")
+    table = pd.DataFrame(rng.random((4000, 8)) < 0.5 + shift * groups[:, None]).add_prefix("x")
     mapped = SequentialMap(sensitive="g", privileged=0, walk="direct", random_state=0).fit_transform(
         table.assign(g=groups)
     )
@@ -58,11 +44,6 @@ def test_a_gap_in_rates_is_closed_with_the_least_change():
     gaps, changed = mapped_flags(0.1)
     assert gaps.to_numpy() == pytest.approx(0, abs=0.025)
     assert changed == pytest.approx(0.05, abs=0.01)
-
-
-def test_many_faint_gaps_are_closed_together():
-    """Each gap is under two standard errors, so each alone would mostly be taken for noise."""
-    assert mapped_flags(0.028, columns=40)[0].mean() < 0.01
 
 
 def test_a_gap_that_is_only_noise_is_left():

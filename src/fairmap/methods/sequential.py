@@ -46,7 +46,7 @@ class SequentialMap(BaseMap):
         one further. "auto" is sparing for the groups in which that clearly changes less.
     redraw : bool, default=True
         In a group with under 20 rows for each column, whose distribution cannot be learned well, draw up to a
-        tenth of the cells anew from the privileged one, or a third where ranks are kept. That buys
+        tenth of the cells anew from the privileged one. That buys
         protection with more change.
 
     Examples
@@ -106,9 +106,7 @@ class SequentialMap(BaseMap):
         chain = fit_chain(ranked, settings, rng)
         if not onto_privileged:
             return ChainToBarycenter(chain, data.shares, rank)
-        redraw_shares = self._redraw_shares(
-            np.bincount(data.groups), len(chain.conditionals), has_rank=bool(rank)
-        )
+        redraw_shares = self._redraw_shares(np.bincount(data.groups), len(chain.conditionals))
         sparing = np.full(len(data.shares), self.walk == "sparing")
         # Whether a row moves under the sparing map depends on the whole row, so it would part one person's rows.
         if self.walk == "auto" and not data.is_panel and settings.sparing.enabled:
@@ -120,11 +118,11 @@ class SequentialMap(BaseMap):
             return replace(step, selection=fit_selection(step, rank, data, settings.selection, rng))
         return step
 
-    def _redraw_shares(self, group_sizes: Ints, columns: int, *, has_rank: bool) -> Floats:
+    def _redraw_shares(self, group_sizes: Ints, columns: int) -> Floats:
         settings = self.fit_settings.redraws
         shortage = settings.fewest_rows_a_column * columns / group_sizes
         shares = np.minimum(settings.least_share * shortage, settings.most_share) * (shortage > 1)
-        return shares * (settings.factor_with_ranks if has_rank else 1) * (self.redraw and settings.enabled)
+        return shares * (self.redraw and settings.enabled)
 
 
 def _sparing_pays(chain: Chain, data: Dataset, group: int, rng: np.random.Generator) -> bool:

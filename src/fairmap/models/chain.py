@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from fairmap.arrays import Mask, differs
+from fairmap.arrays import Floats, Mask, differs
 from fairmap.cores import on_all_cores
 from fairmap.encoding.dataset import Dataset
-from fairmap.models.conditional.fit import PooledConditional, fit_conditional
+from fairmap.models.conditional.fit import fit_conditional
 from fairmap.models.conditional.rows import CodedRows
-from fairmap.models.conditional.shrinkage import EQUAL_WEIGHTS, fit_scale_weights, groups_differ
+from fairmap.models.conditional.shrinkage import groups_differ
 from fairmap.models.conditional.structure import chain_order
 from fairmap.models.settings import FitSettings
 from fairmap.table.people import once_per_person
@@ -29,7 +29,7 @@ def fit_chain(data: Dataset, settings: FitSettings, rng: np.random.Generator) ->
     moving = [j for j in order if not data.variables[j].fixed and np.ptp(every_row.codes[:, j])]
     rngs = dict(zip(moving, rng.spawn(len(moving)), strict=True))
 
-    def fit(j: int) -> PooledConditional:
+    def fit(j: int) -> tuple[ConditionalModel, Floats]:
         earlier = order[: order.index(j)]
         # What is constant within each person is evidence only once for that person.
         rows = one_a_person if is_constant[[*earlier, j]].all() else every_row
@@ -37,17 +37,11 @@ def fit_chain(data: Dataset, settings: FitSettings, rng: np.random.Generator) ->
 
     # The last variables have the most parents and take longest, so they start first.
     fits = list(on_all_cores("Fitting", fit, moving[::-1]))[::-1]
-    if not groups_differ(np.ravel([fit.evidence for fit in fits])):
+    if not groups_differ(np.ravel([evidence for _, evidence in fits])):
         return Chain([])
-    intercept_prior, slope_prior = (
-        fit_scale_weights([table for term in terms if term for table in term.evidence])
-        if settings.pooled_prior.enabled
-        else EQUAL_WEIGHTS
-        for terms in ([fit.intercepts for fit in fits], [fit.slopes for fit in fits])
-    )
     # A variable can move only if the groups differ in it, or if it depends on one that moves.
     needed: list[ConditionalModel] = []
-    for conditional in (fit.with_group_effects(intercept_prior, slope_prior) for fit in fits):
+    for conditional, _ in fits:
         if conditional.differs.any() or {other.variable for other in needed} & set(conditional.sources):
             needed.append(conditional)
     return Chain(needed)

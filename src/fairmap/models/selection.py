@@ -69,7 +69,7 @@ def fit_selection(
 def acceptance_chances(scores: Floats) -> Floats:
     """The chance that the candidate loop ends with each candidate. `scores` has shape (n_candidates, n_rows).
 
-    The order of a row's candidates is arbitrary, so the chances are averaged over its rotations, which lowers the noise.
+    The order of a row's candidates is arbitrary, so averaging over its rotations lowers the noise.
     """
     accepted, chances = np.exp(scores.clip(max=0)), np.zeros_like(scores)
     for shift in range(len(scores)):

@@ -52,8 +52,6 @@ class RedrawSettings(Mechanism):
     #: The share at that point. It grows in inverse proportion to the rows, up to `most_share`.
     least_share: float = 0.03
     most_share: float = 0.1
-    #: Where ranks are kept, the choice among candidates protects them, so this many times as much may be redrawn.
-    factor_with_ranks: float = 3.3
 
 
 @dataclass(frozen=True)
@@ -100,7 +98,6 @@ class FitSettings(RuleSettings):
     sparse_tables: CountTableSettings = CountTableSettings()
     interactions: CountTableSettings = CountTableSettings(most_tables=2)
     slopes: SlopeSettings = SlopeSettings()
-    pooled_prior: Mechanism = Mechanism()
     redraws: RedrawSettings = RedrawSettings()
     sparing: Mechanism = Mechanism()
     copulas: Mechanism = Mechanism()

@@ -114,7 +114,8 @@ class DriftCheck:
                     yield piece
             if held_back.count:
                 raise FairmapError(
-                    f"This table has drifted from the one that the map was fitted on: {self._objection(total)} {_REMEDY}"
+                    f"This table has drifted from the one that the map was fitted on: {self._objection(total)} "
+                    + _REMEDY
                 )
         self._give_notices(total)
 
@@ -165,8 +166,8 @@ class DriftCheck:
             )
         if total.broke_rule:
             notice(
-                f"For {total.broke_rule:,} of {total.rows:,} rows, the map found no version that keeps all the rules of "
-                "real rows. Such a row keeps its original values in the columns of a formula that failed, or has a "
+                f"For {total.broke_rule:,} of {total.rows:,} rows, the map found no version that keeps all the rules "
+                "of real rows. Such a row keeps its original values in the columns of a formula that failed, or has a "
                 "pair of values that no training row had. `fairmap inspect MAP` lists the rules."
             )
 

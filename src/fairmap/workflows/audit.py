@@ -232,7 +232,7 @@ def audit_chunks(
             favourable_decision if deciding.favourable_decision is None else deciding.favourable_decision
         )
         options = replace(options, deciding=replace(deciding, favourable_decision=favourable_decision))
-    if mapped is None and fitted is None and options.needs_only_decisions and not options.alternatives:
+    if mapped is None and fitted is None and options.needs_only_decisions:
         return audit_decisions(original, settings, options, hashes)
     sample = draw_sample(original, settings)
     original_table = Table(sample.frame, settings.get("decimal"), settings.get("date_order"))

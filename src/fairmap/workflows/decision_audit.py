@@ -3,7 +3,7 @@
 Only the few columns that this needs are kept in memory, so the table need not be sampled.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -12,17 +12,20 @@ import numpy as np
 import pandas as pd
 
 from fairmap.arrays import Ints
+from fairmap.auditing.attackers.models import small_models
 from fairmap.auditing.audit import DecisionAudit
 from fairmap.auditing.deciding import breakdowns_of, label_tables, own_models
 from fairmap.auditing.findings import decision_findings
-from fairmap.auditing.preparation import Tables
+from fairmap.auditing.preparation import Tables, prepare
 from fairmap.report.record import Context, DecisionContent
 from fairmap.report.result import Report
 from fairmap.table.groups import people_of
 from fairmap.table.learning import learn_groups
 from fairmap.table.people import has_repeats, person_column
 from fairmap.table.roles import Roles
+from fairmap.table.sampling import draw_sample
 from fairmap.table.table import Table
+from fairmap.workflows.alternatives import measure_alternatives
 from fairmap.workflows.reporting import AuditOptions, with_audit_details
 
 # The rows in which a column that names people is sought. Of a million rows with two for each person, these hold about
@@ -41,7 +44,21 @@ def audit_decisions(
     person_names = _person_columns(head, roles, outputs)
     needed = {*roles.sensitive, roles.label, roles.weight, roles.id, *outputs, *person_names}
     labels = [label for name, label in head.header.labels.items() if name in needed]
-    table = head.like(pd.concat([chunk[labels] for chunk in chain([first], chunks)]))
+    pieces = []
+
+    def narrowed() -> Iterator[pd.DataFrame]:
+        for chunk in chain([first], chunks):
+            pieces.append(chunk[labels])
+            yield chunk
+
+    # The alternatives learn from all the columns, so they get a sample of the rows.
+    sample = draw_sample(narrowed(), settings) if options.alternatives else None
+    table = head.like(
+        pd.concat([*pieces, *(chunk[labels] for chunk in ([] if sample else chain([first], chunks)))])
+    )
+    all_roles = replace(
+        roles, drop=roles.drop + [name for name in outputs if name not in [*roles.carried, *roles.drop]]
+    )
     # The other roles name columns that are no longer there.
     roles = replace(roles, keep=[], fixed=[], drop=[], categorical=[], numeric=[])
     people = table.people[repr(roles)] = _people(table, person_names)
@@ -54,8 +71,14 @@ def audit_decisions(
     audit = DecisionAudit(own_models=models, label_impact=label_tables(tables, breakdowns))
     rows = np.bincount(tables.groups.assign(table), minlength=len(tables.groups)).tolist()
     context = Context(roles.sensitive, roles.label, roles.favourable, len(table), len(table), sha256=hashes)
-    context = with_audit_details(context, roles, options, options.deciding.approve or models[0].approved)
-    return Report(DecisionContent(decision_findings(audit, tables.groups.names, rows), context))
+    context = with_audit_details(context, all_roles, options, options.deciding.approve or models[0].approved)
+    findings = decision_findings(audit, tables.groups.names, rows)
+    if sample:
+        sampled = Tables(head.like(sample.frame), None, all_roles, tables.groups, weights=sample.weights)
+        with small_models():
+            alternatives = measure_alternatives(sampled, prepare(sampled), options.deciding, context.approved)
+        findings = replace(findings, alternatives=alternatives)
+    return Report(DecisionContent(findings, context))
 
 
 def _person_columns(head: Table, roles: Roles, outputs: list[str]) -> list[str]:

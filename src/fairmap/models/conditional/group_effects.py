@@ -11,7 +11,7 @@ counts, so differences are found that are too faint for held-out rows to confirm
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from fairmap.arrays import Floats
 from fairmap.encoding.bases import normal_scores, shift_bases
 from fairmap.encoding.discretiser import Discretiser
 from fairmap.models.conditional.rows import CodedRows
-from fairmap.models.conditional.shrinkage import EQUAL_WEIGHTS, Posterior
+from fairmap.models.conditional.shrinkage import Posterior
 from fairmap.models.settings import SlopeSettings
 from fairmap.transport.context_table import ContextTable
 from fairmap.transport.network import softmax
@@ -31,16 +31,13 @@ _NEGLIGIBLE_NATS = (
 
 
 @dataclass(frozen=True)
-class Likelihood:
+class _Likelihood:
     """The quadratic log-likelihood of one term's weights in each group."""
 
     scores: Floats  # Shape (n_groups, n_blocks, n_weights).
     informations: Floats  # Shape (n_groups, n_blocks, n_weights, n_weights).
     shapes: Sequence[Floats]  # Of the prior, as for `Posterior.of`.
     shares: Floats  # Of the rows, for each group.
-    # For each protected group, as measured where the groups do not differ. Elsewhere a code that a group lacks has no
-    # information, and its absence would count for nothing.
-    evidence: Sequence[Floats] = ()
 
     def difference(self, group: int) -> Posterior:
         """The group's difference from the privileged group, with the weights that they share left free."""
@@ -49,11 +46,11 @@ class Likelihood:
         score = scores[1] - _times(share, scores.sum(axis=0))
         return Posterior.of(score, informations[1] - share @ informations[1], self.shapes)
 
-    def weights(self, scale_weights: Floats = EQUAL_WEIGHTS) -> Floats:
-        """Each group's posterior mean weights, in the shape of `scores`."""
+    def weights(self, evidence: Sequence[Floats]) -> Floats:
+        """Each group's posterior mean weights, in the shape of `scores`, given each protected group's evidence."""
         weights = np.zeros_like(self.scores)
-        for group, evidence in enumerate(self.evidence, 1):
-            weights[group] = self._unless_negligible(self.difference(group).mean(scale_weights, evidence))
+        for group, group_evidence in enumerate(evidence, 1):
+            weights[group] = self._unless_negligible(self.difference(group).mean(group_evidence))
         # The other parts were fitted to all groups, so the weights average zero unless those parts missed something.
         weights -= np.tensordot(self.shares, weights, 1)
         unexplained = (self.scores - _times(self.informations, weights)).sum(axis=0)
@@ -83,31 +80,33 @@ class Term(ABC):
     def derivatives(self, group: int, probabilities: Floats) -> tuple[Floats, Floats]:
         """The gradient of a group's log-likelihood and its Fisher information, given its rows' probabilities."""
 
-    def fit(self, logits: Floats) -> tuple[Likelihood, Floats]:
-        """Newton's method, with equal weights on the prior's scales.
+    def fit(self, logits: Floats) -> tuple[Floats, Floats]:
+        """Fit the term on top of `logits`, by Newton's method.
 
-        Returns the likelihood at the optimum, from which the weights follow under any prior, and the new logits.
+        Returns the weights, and for each protected group the largest log Bayes factor for a difference.
         """
         likelihood = self._likelihood(logits, 0)
+        # The evidence is measured where the groups do not differ. At the optimum, a code that a group lacks has no
+        # information, and its absence would count for nothing.
         evidence = [likelihood.difference(group).evidence for group in range(1, len(self.members))]
         weights = np.zeros_like(likelihood.scores)
         for _ in range(self.most_steps):
-            step = replace(likelihood, evidence=evidence).weights() - weights
+            step = likelihood.weights(evidence) - weights
             # The quadratic approximation holds for about one logit.
             length = np.quantile(np.abs(self.logits(step)[:: len(logits) // 500 + 1]).max(axis=1), 0.95)
             weights += step / max(length / 1.5, 1)
             if length < 0.2:
                 break
             likelihood = self._likelihood(logits + self.logits(weights), weights)
-        return replace(likelihood, evidence=evidence), logits + self.logits(weights)
+        return weights, np.array([table.max() for table in evidence])
 
-    def _likelihood(self, logits: Floats, weights: Floats | int) -> Likelihood:
+    def _likelihood(self, logits: Floats, weights: Floats | int) -> _Likelihood:
         """The quadratic that touches the log-likelihood at `weights`, which `logits` already include."""
         probabilities = softmax(logits)
         by_group = [self.derivatives(group, probabilities[rows]) for group, rows in enumerate(self.members)]
         gradients, informations = (np.array(parts, float) for parts in zip(*by_group, strict=True))
         scores = gradients + _times(informations, weights + np.zeros_like(gradients))
-        return Likelihood(scores, informations, self.shapes, np.bincount(self.groups) / len(self.groups))
+        return _Likelihood(scores, informations, self.shapes, np.bincount(self.groups) / len(self.groups))
 
 
 class Intercepts(Term):
@@ -171,17 +170,16 @@ class Slopes(Term):
         diagonal[:] = np.maximum(diagonal, variances.T @ features**2)
         return errors.T @ features, information
 
-
-def slope_tables(bases: dict[int, Floats], outputs: Floats, weights: Floats) -> list[ContextTable]:
-    """The fitted `Slopes` as a table for each parent, which gives the logits for each group and code of that parent."""
-    by_group, tables, start = bool((weights != weights[0]).any()), [], 0
-    for i, basis in bases.items() if weights.any() else ():
-        logits = basis @ weights[:, :, start : start + basis.shape[2]].mT @ outputs.T
-        # Without a difference in slopes, the groups' centres must not make a difference either.
-        logits = np.vstack(list(logits)) if by_group else logits[0]
-        tables.append(ContextTable({i: np.arange(basis.shape[1])}, by_group, logits.astype(np.float32)))
-        start += basis.shape[2]
-    return tables
+    def tables(self, weights: Floats) -> list[ContextTable]:
+        """The fitted slopes as a table for each parent, with the logits for each group and code of the parent."""
+        by_group, tables, start = bool((weights != weights[0]).any()), [], 0
+        for i, basis in self.bases.items() if weights.any() else ():
+            logits = basis @ weights[:, :, start : start + basis.shape[2]].mT @ self.outputs.T
+            # Without a difference in slopes, the groups' centres must not make a difference either.
+            logits = np.vstack(list(logits)) if by_group else logits[0]
+            tables.append(ContextTable({i: np.arange(basis.shape[1])}, by_group, logits.astype(np.float32)))
+            start += basis.shape[2]
+        return tables
 
 
 def _main_features(rows: CodedRows, i: int, most: int) -> Floats:

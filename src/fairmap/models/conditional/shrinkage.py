@@ -1,12 +1,11 @@
-"""Empirical Bayes shrinkage of the difference between two groups (Stephens, 2017, "adaptive shrinkage").
+"""Bayesian shrinkage of the difference between two groups.
 
 Near its maximum, the log-likelihood of a difference d is quadratic:
 
     log L(d) = score . d - d . information . d / 2.
 
-The prior is a mixture of normals, d = scale * shape . z with z standard normal, over a grid of scales that includes 0.
-The mixture's weights are fitted to all the variables of a table at once. So where most columns differ a little, each
-faint difference is believed, and where most do not differ at all, a faint one is taken for noise.
+The prior is an equal mixture of normals, d = scale * shape . z with z standard normal, over a few shapes and a grid of
+scales that includes 0. So a large difference is kept whole, and one that noise could explain is mostly removed.
 """
 
 from collections.abc import Sequence
@@ -19,7 +18,6 @@ from fairmap.arrays import Floats
 
 #: The prior standard deviations, in logits.
 SCALES = np.r_[0, np.geomspace(0.005, 10, 18)]
-EQUAL_WEIGHTS = np.full(len(SCALES), 1 / len(SCALES))
 
 
 @dataclass(frozen=True)
@@ -45,21 +43,9 @@ class Posterior:
             means.append(np.einsum("sbd,bwd->sbw", variances * along / widening, directions))
         return cls(np.array(evidence), np.array(means))
 
-    def mean(self, scale_weights: Floats = EQUAL_WEIGHTS, evidence: Floats | None = None) -> Floats:
+    def mean(self, evidence: Floats | None = None) -> Floats:
         """The posterior mean, of shape (n_blocks, n_weights). Other `evidence` may replace this posterior's."""
-        logits = (self.evidence if evidence is None else evidence) + np.log(scale_weights)
-        return np.tensordot(softmax(logits), self.means, 2)
-
-
-def fit_scale_weights(evidence: Sequence[Floats]) -> Floats:
-    """The mixture's weights by expectation-maximisation, given the `Posterior.evidence` of many differences."""
-    logs = np.array([logsumexp(table, axis=0) for table in evidence]).reshape(-1, len(SCALES))
-    likelihoods, weights = softmax(logs, axis=1), EQUAL_WEIGHTS
-    for _ in range(50):
-        posteriors = likelihoods * weights / (likelihoods @ weights)[:, None]
-        # One imaginary difference of any size keeps a few variables from ruling a scale out.
-        weights = (posteriors.sum(axis=0) + EQUAL_WEIGHTS) / (len(logs) + 1)
-    return weights
+        return np.tensordot(softmax(self.evidence if evidence is None else evidence), self.means, 2)
 
 
 def groups_differ(evidence: Floats) -> bool:

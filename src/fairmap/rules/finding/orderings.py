@@ -46,7 +46,7 @@ def add_orderings(search: RuleSearch) -> None:
 def _gaps(search: RuleSearch, columns: list[int], fit: Fit) -> Iterator[Proposal]:
     for rule in _orderings(search, columns):
         gaps, target = rule.gap(search.values), search.values[:, rule.target]
-        # A gap would smear a value that is far more frequent than the others, and it has none where the anchor is blank.
+        # A gap would smear a value that is far more frequent than the others, and a blank anchor gives no gap.
         counts = np.unique(target[~np.isnan(target)], return_counts=True)[1]
         has_heap = rule.discretiser.spikes.any() and counts.max() > 5 * counts.mean()
         keeps_values = not has_heap and (np.isnan(gaps) == np.isnan(target)).all()
