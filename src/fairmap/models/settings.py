@@ -10,7 +10,7 @@ class TrendSettings(Mechanism):
     #: The share of the variance that a trend must explain in left-out rows. A weaker one would mostly add noise.
     least_explained: float = 0.02
     #: The earlier columns that it reads. The regression's time grows with their square.
-    most_slopes: int = 150
+    most_slopes: int = 64
     #: The standard errors by which groups must differ for the trend to have an intercept for each. A smaller shift is
     #: left to the group effects, which shrink it.
     least_z: float = 5

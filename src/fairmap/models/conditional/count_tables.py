@@ -23,7 +23,7 @@ from fairmap.transport.network import softmax
 
 _LEAST_NATS = 15.0  # A table is the best of some thousands, so its gain must have odds of millions to one.
 _LEVELS = 4  # Of a variable in an interaction. Three variables then make about a hundred contexts.
-_SCREENED_ROWS, _SCREENED_FACTORS = 4000, 200  # They bound the time of the search for interactions.
+_SCREENED_ROWS, _SCREENED_FACTORS = 4000, 100  # They bound the time of the search for interactions.
 
 
 class FittedTable(NamedTuple):
@@ -65,7 +65,7 @@ def interactions(
     rows: CodedRows, j: int, earlier: Sequence[int], logits: Floats, settings: CountTableSettings
 ) -> list[FittedTable]:
     """Tables for the sets of two or three variables that together explain what `logits` miss."""
-    fitted, levels = list[FittedTable](), {i: _levels(rows, i) for i in [*earlier, j]}
+    fitted, levels = list[FittedTable](), {i: _levels(rows, i) for i in [*earlier[:_SCREENED_FACTORS], j]}
     while settings.enabled and len(fitted) < settings.most_tables:
         candidates = [{i: levels[i] for i in members} for members in _suspects(rows, j, levels, logits)]
         if not (table := _best_table(rows, j, _count(rows, j, candidates, logits), logits, settings)):
@@ -144,7 +144,7 @@ def _suspects(rows: CodedRows, j: int, levels: dict[int, Ints], logits: Floats) 
     factors = np.hstack([contrasts[i][codes[:, i]] for i in dict.fromkeys(owners)])[:, : len(owners)]
     factors, z_scores = (factors - factors.mean(axis=0)).astype(np.float32), dict[tuple[int, ...], float]()
     # A third factor multiplies the time by the number of factors, so it is tried only where they are few.
-    thirds = [(), *((k,) for k in range(len(owners)) if len(owners) ** 2 <= 3 * _SCREENED_FACTORS)]
+    thirds = [(), *((k,) for k in range(len(owners)) if len(owners) ** 2 <= 6 * _SCREENED_FACTORS)]
     # The largest of m standard normals is about sqrt(2 log m).
     least_z = np.sqrt(2 * np.log(len(owners) ** 2 * len(thirds) * errors.shape[1])) + 1.5
     for error in np.hstack([errors, errors * sides]).T.astype(np.float32):

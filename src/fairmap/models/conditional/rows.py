@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fairmap.arrays import Floats, Ints, Mask
+from fairmap.encoding.association import associations
 from fairmap.encoding.bases import input_basis
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.discretiser import Discretiser
@@ -27,6 +28,9 @@ class CodedRows:
     bases: list[
         Floats
     ]  # For each variable, the features that later variables read: shape (n_codes, n_features).
+    associations: (
+        Floats  # Shape (n_variables, n_variables): a rough measure of how closely each pair is related.
+    )
 
     @classmethod
     def of(cls, data: Dataset, rng: np.random.Generator) -> "CodedRows":
@@ -37,11 +41,15 @@ class CodedRows:
             if isinstance(encoder, Discretiser) and encoder.bins > _COARSE_BINS:
                 coarse[:, j] = codes[:, j] * _COARSE_BINS // encoder.bins  # The blank stays last and apart.
         folds = stratified_group_folds(data.groups, rng, data.people)
-        return cls(data.variables, codes, coarse, data.groups, folds, bases)
+        return cls(data.variables, codes, coarse, data.groups, folds, bases, associations(list(codes.T)))
 
     def __getitem__(self, rows: Mask) -> "CodedRows":
         codes, coarse = np.asfortranarray(self.codes[rows]), np.asfortranarray(self.coarse[rows])
         return replace(self, codes=codes, coarse=coarse, groups=self.groups[rows], folds=self.folds[rows])
+
+    def closest(self, j: int, others: Sequence[int], most: int) -> list[int]:
+        """The `most` variables among `others` that are most closely related to variable j, in their own order."""
+        return [others[k] for k in np.sort(np.argsort(-self.associations[j, others], kind="stable")[:most])]
 
     @property
     def group_count(self) -> int:

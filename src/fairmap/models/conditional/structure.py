@@ -55,7 +55,7 @@ def choose_parents(rows: CodedRows, j: int, earlier: Sequence[int], most: int) -
     codes, excess = rows.coarse[:, j], {}
     # At 2.5, about one unrelated variable in a hundred becomes a parent. Among hundreds that would be too many.
     least_z = max(2.5, np.log2(len(earlier) + 1) - 3)
-    for i in earlier:
+    for i in rows.closest(j, earlier, 2 * most):
         shape = rows.group_count, int(rows.coarse[:, i].max()) + 1, int(codes.max()) + 1
         contexts = rows.groups * shape[1] + rows.coarse[:, i]
         counts = crosstab(contexts, codes, (shape[0] * shape[1], shape[2])).reshape(shape)

@@ -38,10 +38,8 @@ def fit_trend(
     codes, groups = rows.codes[filled], rows.groups[filled]
     scores = normal_scores(discretiser)[codes[:, j]]
     # The trend reads the normal score of each earlier number, and the indicators of each categorical parent.
-    bases = {i: rows.bases[i][:, :1] for i in earlier if isinstance(rows.variables[i].encoder, Discretiser)}
-    if len(bases) > settings.most_slopes:
-        strongest = sorted(bases, key=lambda i: -abs(bases[i][codes[:, i], 0] @ scores))
-        bases = {i: bases[i] for i in strongest[: settings.most_slopes]}
+    numbers = [i for i in earlier if isinstance(rows.variables[i].encoder, Discretiser)]
+    bases = {i: rows.bases[i][:, :1] for i in rows.closest(j, numbers, settings.most_slopes)}
     bases |= {i: rows.bases[i] for i in parents if not isinstance(rows.variables[i].encoder, Discretiser)}
     if not bases:
         return None

@@ -17,15 +17,15 @@ from fairmap.table.people import RARE_BELOW, once_per_person
 
 def propose_lookups(search: RuleSearch) -> Iterator[Proposal]:
     codes = np.column_stack([np.unique(column, return_inverse=True)[1] for column in search.values.T])
-    glance, free = codes[:: len(codes) // 300 + 1], search.free
+    glance, free = codes[:: len(codes) // 300 + 1], np.array(search.free, int)
     for source in search.usable if search.settings.lookups.enabled else []:
         # A glance at a few rows rules out nearly every target: it changes where the source does not.
         changes = np.diff(glance[np.argsort(glance[:, source])], axis=0) != 0
         is_plausible = ~changes[~changes[:, source]].any(axis=0)
         if _seldom_repeats(codes[:, source]):
             is_plausible &= changes.mean(axis=0) < 0.5
-        for target in free:
-            if is_plausible[target] and target != source:
+        for target in free[is_plausible[free]].tolist():
+            if target != source:
                 yield from _propose_lookup(search, codes, source, target)
 
 

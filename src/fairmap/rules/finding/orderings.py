@@ -73,10 +73,13 @@ def _orderings(search: RuleSearch, columns: list[int]) -> Iterator[Ordering]:
 def _ordered_pairs(search: RuleSearch, columns: list[int]) -> list[tuple[int, int]]:
     """The pairs (low, high). Two columns that are equal wherever both are filled keep the order of `columns`."""
     values, pairs = search.values, set[tuple[int, int]]()
-    # A glance at a few rows rules out nearly every pair.
+    # A glance at a few rows rules out nearly every pair: it is out of order there, or its ranges do not even overlap.
     glance = values[:: len(values) // 200 + 1][:, columns]
+    lowest, highest = np.fmin.reduce(values[:, columns]), np.fmax.reduce(values[:, columns])
     for k, low in enumerate(columns):
-        for high in np.array(columns)[~(glance[:, [k]] > glance).any(axis=0)].tolist():
+        for high in np.array(columns)[
+            ~(glance[:, [k]] > glance).any(axis=0) & (highest[k] > lowest)
+        ].tolist():
             if (
                 high != low
                 and (high, low) not in pairs

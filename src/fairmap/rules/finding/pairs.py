@@ -1,7 +1,6 @@
 """Find the pairs of columns whose real rows keep to few combinations."""
 
 from collections.abc import Iterator, Mapping
-from itertools import combinations
 
 import numpy as np
 
@@ -59,8 +58,9 @@ def closest_pairs(codes: Mapping[int, Ints], most: int) -> list[tuple[int, int]]
     if len(codes) < 2:
         return []
     columns, strengths = list(codes), associations(list(codes.values()))
-    pairs = sorted(combinations(range(len(columns)), 2), key=lambda pair: -strengths[pair])
-    return [(columns[i], columns[j]) for i, j in pairs[:most]]
+    first, second = np.triu_indices(len(columns), 1)
+    closest = np.argsort(-strengths[first, second], kind="stable")[:most]
+    return [(columns[i], columns[j]) for i, j in zip(first[closest], second[closest], strict=True)]
 
 
 def pair_sparsity(first: Ints, second: Ints, people: Ints) -> tuple[float, float, float]:

@@ -1,6 +1,7 @@
 """Find the columns that a small decision tree computes: any of several flags, a count of them, a threshold."""
 
 from collections import defaultdict
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -30,9 +31,11 @@ def add_trees(search: RuleSearch) -> None:
         )
         if 1 < len(np.unique(values)) <= settings.trees.most_leaves and is_storable:
             closest = (search.usable[k] for k in np.argsort(-strengths[target], kind="stable"))
-            sources = [j for j in closest if not search.makes_cycle(target, [j])][
-                : settings.trees.most_leaves
-            ]
+            sources = list(
+                islice(
+                    (j for j in closest if not search.makes_cycle(target, [j])), settings.trees.most_leaves
+                )
+            )
             if sources and (tree := _exact_tree(search, target, _questions(search, sources))):
                 search.add(Tabulated(target, tree))
                 search.defined.add(target)
