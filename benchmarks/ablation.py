@@ -19,10 +19,10 @@ from fairmap import SequentialMap
 from fairmap.auditing.attackers.models import small_models
 from fairmap.auditing.metrics.attacks import attack
 from fairmap.auditing.preparation import Tables, prepare
+from fairmap.encoding.settings import Mechanism
 from fairmap.encoding.variables import distances
 from fairmap.messages import quietly
 from fairmap.models.settings import FitSettings
-from fairmap.rules.finding.settings import Mechanism
 from fairmap.table.table import Table
 
 MECHANISMS = [field.name for field in fields(FitSettings) if isinstance(field.default, Mechanism)]

@@ -64,7 +64,7 @@ def test_a_mapped_label_follows_the_rank():
 def test_several_classes_need_the_favourable_one(caplog):
     table = applicants(0, 300)[["job", "years", "group"]].assign(result=list("xyz") * 200)
     assert SequentialMap(**ONTO_B, label="result").fit(table).fitted_map_.steps[0].rank is None
-    assert "name the good one with `favourable`" in caplog.text
+    assert "name the favourable class with `favourable`" in caplog.text
 
 
 def test_groups_drawn_by_lot_are_left_alone(loans):

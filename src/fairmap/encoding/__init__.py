@@ -1,1 +1,1 @@
-"""Discretisers, constraints between columns, and values within a bin."""
+"""Turn columns into discrete codes for the models, and turn mapped codes back into realistic values."""

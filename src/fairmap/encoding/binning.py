@@ -1,4 +1,4 @@
-"""Learn a column's discretiser: its bins, its sentinels, and how often its values recur."""
+"""Learn an ordered column's `Discretiser`. Its docstring defines support, gap, spike, sentinel and grain."""
 
 import numpy as np
 
@@ -8,32 +8,52 @@ from fairmap.encoding.recurrence import expected_counts
 from fairmap.randomness import RowGenerator, value_keys
 from fairmap.table.people import RARE_BELOW, count_people, once_per_person
 
-#: A column with at most this many values, each in a few rows, is a scale: it takes no other value.
+#: A column with at most this many distinct values can be a scale, such as a rating. A scale takes no new values.
 FEW_VALUES = 32
-_ROWS_A_FEW_VALUE = 3  # on average; then about one row in twenty would bring a new value
-#: With fewer, a group's distribution is no more than its members' own values, which only `store_rows` may save.
+# A scale also needs this many rows for each value, on average. About one new row in twenty then has an unseen value.
+_ROWS_A_SCALE_VALUE = 3
+#: With fewer rows, a fitted distribution is little more than a list of people's values. Saving it needs `store_rows`.
 FEWEST_ROWS_TO_HIDE = 20
-_MOST_ONE_OFFS = 0.02  # of the rows, in a closed list: moved rows get none, which then hardly shows
-_MOST_BINS = 32  # each is an output of a network; under that, a bin has about 1.5 root n rows
-# A spike is a value with a bin of its own: it has a percent of the rows, and enough of them to model.
-_SPIKE_SHARE, _FEWEST_SPIKE_ROWS, _MOST_SPIKES = 0.01, 10, 16
-_TAIL_FINENESS = 0.6  # from bins of equal weight (0) to Chebyshev's spacing (1), which is narrow in the tails
-_TIER_COUNTS = (6, 25)  # rows from which a value counts as recurring, and as frequent
-_ONE_OFF_POINTS, _MOST_THINNING = 300, 50  # about this many one-off values shape the quantile function
-_FEWEST_FOR_GRAIN = 10  # distinct values; so many share a factor by chance once in a thousand columns
-_MOST_SENTINELS = 3  # together at one end, as 997, 998 and 999 are
-# A gap parts a sentinel if it is this many interquartile ranges wide. Far less is enough where several rows lie
-# beyond it and it dwarfs the next gap.
-_LONE_GAP, _SHARED_GAP, _FEWEST_SENTINEL_ROWS, _GAP_RATIO = 10, 0.5, 5, 4
+# The share of a closed list's rows whose value may occur only once. Mapped rows get no such values, and at this share
+# their absence hardly shows.
+_MOST_SINGLETONS = 0.02
+# Each bin is an output of a network. Below this limit, a column of n rows gets about sqrt(n) / 1.5 bins.
+_MOST_BINS = 32
+#: The rows that a value needs for a bin of its own. With fewer, a model could learn nothing about that bin.
+FEWEST_OWN_BIN_ROWS = 10
+# A value is a spike if it also has this share of the rows.
+_SPIKE_SHARE = 0.01
+# The most spikes in a column that is not a scale. The most frequent values are taken.
+_MOST_SPIKES = 16
+# The spacing of the bins, from equal shares of the rows (0) to Chebyshev spacing (1), which is finer in the tails.
+_TAIL_FINENESS = 0.6
+# The counts from which a value is in frequency tier 1 (recurring) and in tier 2 (frequent).
+_TIER_COUNTS = (6, 25)
+# Values that are not expected to recur only shape the quantile function, so they are thinned to about this many.
+_THINNED_POINTS = 300
+# However long the column is, one in this many of those values is kept.
+_MOST_THINNING = 50
+# The distinct values needed to trust a common factor. Ten are all even by chance in one of a thousand columns.
+_FEWEST_FOR_GRAIN = 10
+# The most sentinels at one end of a column, as in 997, 998 and 999.
+_MOST_SENTINELS = 3
+# A gap that is this many interquartile ranges wide always separates sentinels from the real values.
+_WIDE_GAP = 10
+# A gap of this many interquartile ranges is enough if both of the following conditions hold.
+_NARROW_GAP = 0.5
+# At least this many rows lie beyond the gap.
+_FEWEST_SENTINEL_ROWS = 5
+# The gap is more than this many times as wide as the next gap inward.
+_GAP_RATIO = 4
 
 
 def hides_rare_numbers(people: Ints, *, store_rows: bool) -> bool:
-    """Whether a map must hold no number that under five people share. `people` gives each row's person."""
+    """Return whether a map must store no number that under `RARE_BELOW` people have. `people` is each row's person."""
     return not store_rows and len(people) >= FEWEST_ROWS_TO_HIDE
 
 
 def rare_numbers(values: Floats, people: Ints) -> Floats:
-    """Those that under five people have."""
+    """Return the distinct values that fewer than `RARE_BELOW` people have."""
     distinct, codes = np.unique(values, return_inverse=True)
     return distinct[count_people(codes, people) < RARE_BELOW]
 
@@ -46,107 +66,131 @@ def learn_discretiser(
     people: Ints | None = None,
     hides_rare: bool = False,
 ) -> Discretiser:
-    """A value that one of `people` has in several rows counts once.
+    """Learn the distribution and the bins of one ordered column.
 
-    With `hides_rare`, the result holds no value that under five people have.
+    Parameters
+    ----------
+    values : array of shape (n_rows,)
+        The column, with NaN for a blank.
+    places : int
+        The column's number of decimals.
+    continuous : bool, default=False
+        Allow new values between the known ones, even if the column looks like a scale or a closed list.
+    people : array of shape (n_rows,), optional
+        Each row's person. A value that one person has in several rows then counts once.
+    hides_rare : bool, default=False
+        Store no value that fewer than `RARE_BELOW` people have.
     """
+    # Decide whether the column takes only known values, as a scale or a closed list does.
     filled = ~np.isnan(values)
     counted = filled if people is None else filled & once_per_person(people, values)
     support, counts = np.unique(values[counted], return_counts=True)
     is_list = not continuous and not places and _is_closed_list(support, counts)
-    few = len(support) <= 2 or (
-        len(support) <= FEW_VALUES and counts.sum() >= _ROWS_A_FEW_VALUE * len(support)
+    is_scale = len(support) <= 2 or (
+        len(support) <= FEW_VALUES and counts.sum() >= _ROWS_A_SCALE_VALUE * len(support)
     )
-    is_shared = counts >= (RARE_BELOW if hides_rare else 1 + is_list)
-    if counts[is_shared].sum() < counts.sum() / 2:  # too little would be left of a closed set
-        is_list = few = False
-    if is_list or few:  # no gap is open to displace the rare values into, so they are left out
+    is_shared = counts >= (RARE_BELOW if hides_rare else 2 if is_list else 1)
+    # Such a column has no free values for disguising its rare ones, so those are left out. If that would lose most of
+    # the rows, the column is treated as an ordinary one instead.
+    if counts[is_shared].sum() < counts.sum() / 2:
+        is_list = is_scale = False
+    if is_list or is_scale:
         filled &= np.isin(values, support[is_shared])
         support, counts = support[is_shared], counts[is_shared]
     rows = int(counts.sum())
-    spikes = np.full(len(support), True) if few else _spikes(counts)
+    spikes = np.full(len(support), True) if is_scale else _spikes(counts)
     sentinel_gaps = _sentinel_gaps(support, counts)
-    empty_gaps = sentinel_gaps | (few and not continuous) | is_list
+    empty_gaps = sentinel_gaps | (is_scale and not continuous) | is_list
 
+    # Estimate the rows that a new sample would have at each known value, and in each gap. `room` is the number of
+    # unused values in each gap. A spike keeps its own count, as does a value that would be left with no mass near it.
     grain = 1 if continuous else _grain(support, places)
     room = np.maximum(np.diff(support) * 10.0 ** min(places, 30) / grain - 1, 0).round()
-    steps, slopes = expected_counts(counts, np.where(empty_gaps | few, 0, room))
-    steps = np.where(spikes | (steps + np.r_[0, slopes] + np.r_[slopes, 0] == 0), counts, steps)
-    slopes[spikes[:-1] | spikes[1:]] = 0
+    at_values, in_gaps = expected_counts(counts, np.where(empty_gaps | is_scale, 0, room))
+    at_values = np.where(spikes | (at_values + np.r_[0, in_gaps] + np.r_[in_gaps, 0] == 0), counts, at_values)
+    in_gaps[spikes[:-1] | spikes[1:]] = 0
 
-    # Smoothing shifts weight only within a bin, so the bins keep their true shares.
+    # Turn the estimates into ranks. Each value owns half of the gap on either side. The masses are rescaled within
+    # each bin, so that smoothing does not change any bin's share of the rows.
     bins = _bins(counts, spikes, most=int(np.clip(rows**0.5 / 1.5, 2, _MOST_BINS)))
     is_hidden = (counts < RARE_BELOW) & hides_rare
-    steps = _onto_shared_values(steps, is_hidden, room, bins)
-    halves = np.r_[0, slopes] / 2, np.r_[slopes, 0] / 2
-    totals = np.bincount(bins, steps + halves[0] + halves[1])
-    steps = np.where(totals[bins] > 0, steps, counts)
-    scale = (np.bincount(bins, counts) / np.bincount(bins, steps + halves[0] + halves[1]))[bins] / rows
-    pieces = np.column_stack([halves[0], steps, halves[1]]) * scale[:, None]
-    below, above, ends = (np.cumsum(pieces) / np.cumsum(pieces)[-1]).reshape(-1, 3).T
+    at_values = _onto_shared_values(at_values, is_hidden, room, bins)
+    gap_below, gap_above = np.r_[0, in_gaps] / 2, np.r_[in_gaps, 0] / 2
+    totals = np.bincount(bins, at_values + gap_below + gap_above)
+    at_values = np.where(totals[bins] > 0, at_values, counts)
+    scale = (np.bincount(bins, counts) / np.bincount(bins, at_values + gap_below + gap_above))[bins] / rows
+    masses = np.column_stack([gap_below, at_values, gap_above]) * scale[:, None]
+    below, above, ends = (np.cumsum(masses) / np.cumsum(masses)[-1]).reshape(-1, 3).T
     edges = np.r_[0, ends[np.r_[np.diff(bins) > 0, True]]]
 
+    # Disguise the values that could identify a person.
     if is_hidden.any():
-        support = _hidden(support, is_hidden, room, empty_gaps, grain, places)
-        # A hidden point only shapes the quantile function, and its weight goes to the gaps beside it.
+        support = _disguised(support, is_hidden, room, empty_gaps, grain, places)
+        # A disguised point only shapes the quantile function, so its mass goes to the gaps beside it.
         below, above = (np.where(is_hidden, (below + above) / 2, ranks) for ranks in (below, above))
         below[0], above[-1] = 0, 1
-        above[0], below[-1] = above[0] * ~is_hidden[0], max(below[-1], is_hidden[-1])
+        above[0], below[-1] = (0 if is_hidden[0] else above[0]), (1 if is_hidden[-1] else below[-1])
     elif len(support) > FEW_VALUES:
-        # One person's value is stored only where others are expected to have it too.
+        # Even when rare values may be stored, one person's value is displaced unless others are expected to have it
+        # too. It is always displaced if it is an extreme, or if that person has it in several rows.
         is_personal = np.unique(values[filled], return_counts=True)[1] > counts
         is_personal[[0, -1]] = True
-        # The gap beside a lone extreme may be used, even where it is otherwise empty.
+        # An extreme that one person has may move into the gap beside it, even if that gap must otherwise stay empty.
         is_closed = empty_gaps & np.r_[counts[0] > 1, np.full(len(room) - 2, True), counts[-1] > 1]
-        moving = (counts == 1) & ((steps == 0) | is_personal)
+        moving = (counts == 1) & ((at_values == 0) | is_personal)
         support = _displaced(support, moving, room * ~is_closed, grain, places)
-    stretches = np.r_[0, np.cumsum(sentinel_gaps)]
-    amount_range = support[stretches == np.bincount(stretches).argmax()][[0, -1]]
-    # Most values that will never recur need not be stored.
-    borders = np.r_[True, slopes == 0] | np.r_[slopes == 0, True]
-    thinning = int(np.clip(rows // _ONE_OFF_POINTS, 1, _MOST_THINNING))
-    kept = (steps > 0) | borders | (np.arange(len(support)) % thinning == 0)
+    # The sentinel gaps cut the support into segments. The one with the most distinct values holds the real amounts.
+    segments = np.r_[0, np.cumsum(sentinel_gaps)]
+    amount_range = support[segments == np.bincount(segments).argmax()][[0, -1]]
+
+    # Thin the points that have no mass of their own, apart from those that border a gap with no mass.
+    borders = np.r_[True, in_gaps == 0] | np.r_[in_gaps == 0, True]
+    thinning = int(np.clip(rows // _THINNED_POINTS, 1, _MOST_THINNING))
+    kept = (at_values > 0) | borders | (np.arange(len(support)) % thinning == 0)
     if is_hidden.any():
         is_end = np.r_[True, empty_gaps] | np.r_[empty_gaps, True]
-        # A frequent value needs the points beside it, or its neighbours' weight would spread across it.
+        # The points beside a spike are kept too. Otherwise their mass would spread right up to the spike.
         is_end |= np.r_[spikes[1:], False] | np.r_[False, spikes[:-1]]
+        # Of the other disguised points, at most one is kept for every `RARE_BELOW` people.
         kept = ~is_hidden | is_end | (np.cumsum(counts * is_hidden) % max(thinning, RARE_BELOW) < counts)
     tiers = np.searchsorted(_TIER_COUNTS, counts[kept], "right").astype(np.int8)
     return Discretiser(
-        support[kept],
-        below[kept],
-        above[kept],
-        tiers,
-        empty_gaps[kept[:-1]],
-        amount_range,
-        edges,
-        np.zeros((len(edges) - 1, 0)),
-        places,
-        grain,
+        support=support[kept],
+        rank_below=below[kept],
+        rank_above=above[kept],
+        tiers=tiers,
+        empty_gaps=empty_gaps[kept[:-1]],
+        amount_range=amount_range,
+        edges=edges,
+        roundness=np.zeros((len(edges) - 1, 0)),
+        places=places,
+        grain=grain,
         tier_count=len(_TIER_COUNTS) + 1,
     )
 
 
-def _onto_shared_values(steps: Floats, is_hidden: Mask, room: Floats, bins: Ints) -> Floats:
-    """Hand the expected rows of hidden values to the shared values of their bin, where those have at least as many.
+def _onto_shared_values(at_values: Floats, is_hidden: Mask, room: Floats, bins: Ints) -> Floats:
+    """Return the expected rows at each value, with those of hidden values given to the stored values of their bin.
 
-    Spread over the gaps, those rows would take values that no real row has. That does not happen to a value whose
-    neighbours are all taken, so such a value keeps its rows.
+    Otherwise those rows would be spread over the gaps, and take values that no real row has. A hidden value with at
+    most one unused value beside it does not have that problem, so it keeps its rows. A bin is left alone if its stored
+    values have fewer rows than they would receive.
     """
     is_sparse = is_hidden & (np.r_[0, room] + np.r_[room, 0] > 1)
-    hidden, shared = (np.bincount(bins, steps * values)[bins] for values in (is_sparse, ~is_hidden))
+    hidden, shared = (np.bincount(bins, at_values * mask)[bins] for mask in (is_sparse, ~is_hidden))
     factors = np.where(is_sparse, 0, np.where(is_hidden, 1, 1 + hidden / np.maximum(shared, 1e-300)))
-    return np.where(hidden <= shared, steps * factors, steps)
+    return np.where(hidden <= shared, at_values * factors, at_values)
 
 
-def _hidden(
+def _disguised(
     support: Floats, is_rare: Mask, room: Floats, empty_gaps: Mask, grain: int, places: int
 ) -> Floats:
-    """The support with every rare value moved to a point that nobody has.
+    """Return the support with every rare value moved to a point that nobody has.
 
-    Where the neighbouring values are all taken, that point lies between two of them, or just outside the range.
+    A value with no room beside it moves half a unit up, to a point that the column cannot hold. If it lies at an end of
+    the range or beside an empty gap, it moves one unit outward instead.
     """
-    # The gap beside a lone extreme may be used, even where it is otherwise empty.
+    # A rare value with no open gap on either side may move into a gap that must otherwise stay empty.
     is_lone = np.r_[True, empty_gaps] & np.r_[empty_gaps, True] & is_rare
     moved = _displaced(support, is_rare, room * (~empty_gaps | is_lone[:-1] | is_lone[1:]), grain, places)
     unit = grain * 10.0 ** -min(places, 30)
@@ -156,9 +200,10 @@ def _hidden(
 
 
 def _displaced(support: Floats, moving: Mask, room: Floats, grain: int, places: int) -> Floats:
-    """Move some support points to values that nobody has, up to halfway into the wider gap beside each.
+    """Return the support with the `moving` points shifted at random, up to halfway into the wider gap beside each.
 
-    `room` is the number of such values in each gap. Only someone who has the whole column can repeat the draws.
+    `room` is the number of unused values in each gap. The seed is a hash of the whole support, so only someone who
+    already has the column can repeat the shifts.
     """
     below, above = np.r_[0, room], np.r_[room, 0]
     row_rng = RowGenerator.numbered(int(value_keys(support[:, None]).sum()), len(support))
@@ -167,26 +212,31 @@ def _displaced(support: Floats, moving: Mask, room: Floats, grain: int, places: 
 
 
 def _is_closed_list(support: Floats, counts: Ints) -> bool:
-    """Whole numbers that recur with unused ones between them, as postal codes and pay scales do."""
+    """Return whether many whole numbers recur with unused numbers between them, as postal codes and pay scales do."""
     gaps = np.diff(support[counts > 1])
     return bool(
         len(gaps) >= FEW_VALUES
-        and (counts == 1).sum() <= _MOST_ONE_OFFS * counts[~_spikes(counts)].sum()
+        and (counts == 1).sum() <= _MOST_SINGLETONS * counts[~_spikes(counts)].sum()
         and np.median(gaps) > 1
     )
 
 
 def _spikes(counts: Ints) -> Mask:
-    frequent = counts >= max(_FEWEST_SPIKE_ROWS, _SPIKE_SHARE * counts.sum())
+    """Return a mask of the values that are frequent enough for a bin of their own."""
+    frequent = counts >= max(FEWEST_OWN_BIN_ROWS, _SPIKE_SHARE * counts.sum())
     frequent[np.argsort(-counts, kind="stable")[_MOST_SPIKES:]] = False
     return frequent
 
 
 def _sentinel_gaps(support: Floats, counts: Ints) -> Mask:
-    """The gaps that part a stand-in, such as 999 for "never", from the real values."""
+    """Return a mask, of shape (n_values - 1,), of the gaps that separate sentinels from the real values.
+
+    A sentinel is a placeholder such as 999 for "never". Only the outermost few gaps at each end are examined.
+    """
     gaps = np.diff(support)
-    empty_gaps = np.zeros(len(gaps), bool)
+    is_sentinel_gap = np.zeros(len(gaps), bool)
     for k in range(min(_MOST_SENTINELS, len(support) - 2 * _MOST_SENTINELS)):
+        # The k-th gap from each end, the counts beyond it, and the values inside it, nearest first.
         for gap, beyond, inner in (
             (k, counts[: k + 1], support[k + 1 :]),
             (-k - 1, counts[-k - 1 :], support[: -k - 1][::-1]),
@@ -194,12 +244,13 @@ def _sentinel_gaps(support: Floats, counts: Ints) -> Mask:
             stands_out = beyond.sum() >= _FEWEST_SENTINEL_ROWS and gaps[gap] > _GAP_RATIO * abs(
                 inner[1] - inner[0]
             )
-            spread = abs(inner[len(inner) * 3 // 4] - inner[len(inner) // 4])
-            empty_gaps[gap] |= gaps[gap] > spread * (_SHARED_GAP if stands_out else _LONE_GAP)
-    return empty_gaps
+            quartile_range = abs(inner[len(inner) * 3 // 4] - inner[len(inner) // 4])
+            is_sentinel_gap[gap] |= gaps[gap] > quartile_range * (_NARROW_GAP if stands_out else _WIDE_GAP)
+    return is_sentinel_gap
 
 
 def _grain(support: Floats, places: int) -> int:
+    """Return the values' greatest common divisor, in units of the last decimal place, or 1 if it cannot be trusted."""
     units = np.abs(support) * 10.0 ** min(places, 30)
     return (
         int(np.gcd.reduce(np.rint(units).astype(np.int64)))
@@ -209,9 +260,9 @@ def _grain(support: Floats, places: int) -> int:
 
 
 def _bins(counts: Ints, spikes: Mask, most: int) -> Ints:
-    """Each value's bin: one for each spike, and for the rest bins of like weight, narrower in the tails."""
+    """Return each value's bin. A spike has its own. The other values are cut at quantiles, more finely in the tails."""
     rest = np.where(spikes, 0, counts)
     even = np.linspace(0, 1, max(round(most * (rest.sum() / counts.sum()) ** 0.5), 1) + 1)[1:-1]
     cuts = ((1 - _TAIL_FINENESS) * even + _TAIL_FINENESS * np.sin(np.pi * even / 2) ** 2) * rest.sum()
-    stretch = np.searchsorted(cuts, np.cumsum(rest) - rest / 2)
-    return np.r_[0, np.cumsum((np.diff(stretch) > 0) | spikes[1:] | spikes[:-1])]
+    intervals = np.searchsorted(cuts, np.cumsum(rest) - rest / 2)
+    return np.r_[0, np.cumsum((np.diff(intervals) > 0) | spikes[1:] | spikes[:-1])]

@@ -1,43 +1,56 @@
-"""How often a column's values will recur, and how often new ones will appear.
+"""Estimate how often a column's known values will recur in new rows, and how often unseen values will appear.
 
-Values drawn from the training column alone would recur more often than real ones, and interpolated values
-less often. Either would mark the moved rows. So each stretch of the column is smoothed after Good and
-Turing: the values seen c times are together as likely as those seen c + 1 times were frequent.
+Values that were drawn only from the training column would recur more often than real ones, and interpolated values
+less often. Either would reveal which rows had been mapped. So the counts are smoothed by the Good-Turing estimate: if
+N(c) values were seen c times each, those values together expect (c + 1) N(c + 1) rows in a new sample of the same size.
+Unseen values expect N(1) rows.
 """
 
 import numpy as np
 
 from fairmap.arrays import Floats, Ints
 
-_STRETCH = 96  # distinct values that are smoothed together
-_NEIGHBOURS = 9  # gaps over which the density is taken to be even
-_SURE_COUNT = 12  # higher counts are precise enough as they are
-_FEWEST_VALUES = 12  # to fit a line through
-_LEAST_RECURRENCE = 0.05  # rows a value; rarer repeats come from rounding alone
+# Values recur more where the column is dense, so it is smoothed in blocks of about this many neighbouring values.
+_BLOCK_VALUES = 96
+# The density of unseen values is taken to be constant over this many neighbouring gaps.
+_NEIGHBOURS = 9
+# Counts above this are precise enough, and are never smoothed.
+_MOST_SMOOTHED_COUNT = 12
+# A block with fewer low counts than this is not smoothed, since a line fitted through them would be unreliable.
+_FEWEST_VALUES = 12
+# If a block's values expect fewer rows each than this, its repeats are put down to rounding, and they expect none.
+_LEAST_RECURRENCE = 0.05
 
 
 def expected_counts(counts: Ints, room: Floats) -> tuple[Floats, Floats]:
-    """The rows that a like sample would have at each known value, and in each gap between two.
+    """Return the rows that a new sample of the same size would have at each known value, and in each gap between two.
 
-    `room` is the number of unseen values that each gap could hold.
+    `counts` holds the rows of each known value in ascending order of value, with shape (n_values,). `room` holds the
+    number of unseen values that each gap could hold, with shape (n_values - 1,). The results have the same two shapes.
     """
-    from scipy.ndimage import uniform_filter1d  # slow to import, and only fitting needs it
+    from scipy.ndimage import uniform_filter1d  # It is slow to import, and only fitting needs it.
 
-    steps, slopes = counts.astype(float), np.zeros(len(counts))
-    openness = np.r_[room / np.maximum(uniform_filter1d(room, _NEIGHBOURS), 1e-9), 0] if len(room) else slopes
-    for part in np.array_split(np.arange(len(counts)), max(len(counts) // _STRETCH, 1)):
-        local = counts[part]
-        if openness[part].any():
-            slopes[part] = (local == 1).sum() * openness[part] / openness[part].sum()
-        middle = np.median(local)
-        most = min(int(middle + 4 * middle**0.5), _SURE_COUNT)
+    at_values, in_gaps = counts.astype(float), np.zeros(len(counts))
+    # Each gap's room relative to that of its neighbours. A block's unseen rows are shared out in proportion to it.
+    widths = np.r_[room / np.maximum(uniform_filter1d(room, _NEIGHBOURS), 1e-9), 0] if len(room) else in_gaps
+    for block in np.array_split(np.arange(len(counts)), max(len(counts) // _BLOCK_VALUES, 1)):
+        local = counts[block]
+        if widths[block].any():
+            in_gaps[block] = (local == 1).sum() * widths[block] / widths[block].sum()
+        # A count over four Poisson deviations above the median belongs to a truly popular value, so it is kept.
+        median = np.median(local)
+        most = min(int(median + 4 * median**0.5), _MOST_SMOOTHED_COUNT)
         if (local <= most).sum() >= _FEWEST_VALUES:
-            steps[part[local <= most]] = _smoothed(local, most)
-    return steps, slopes[:-1]
+            at_values[block[local <= most]] = _smoothed(local, most)
+    return at_values, in_gaps[:-1]
 
 
 def _smoothed(counts: Ints, most: int) -> Floats:
-    """The line through the counts up to `most` that keeps their expected mass and rate of coincidence."""
+    """Return the expected rows of each value whose count is at most `most`, as a linear function of that count.
+
+    The line is the least-squares fit to the Good-Turing estimates, so it keeps their total. Its slope is limited to
+    between 0 and 1, and so that no result is negative.
+    """
     low, next_up = counts[counts <= most], counts[(counts > 1) & (counts <= most + 1)]
     mean = next_up.sum() / len(low)
     if mean < _LEAST_RECURRENCE:

@@ -1,4 +1,8 @@
-"""Learn what the exact values within a variable's codes go with."""
+"""Learn how the exact values within a code depend on the group and on other variables.
+
+`ValueSampler` defines item, piece and partner. A *predictor* is a candidate partner or the group. It is given as a
+pair: its code in each row, and its number of codes.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,17 +12,17 @@ import numpy as np
 from fairmap.arrays import Floats, Ints, crosstab
 from fairmap.encoding.categories import CategoryEncoder
 from fairmap.encoding.discretiser import Discretiser
+from fairmap.encoding.settings import ValueSamplerSettings
 from fairmap.encoding.shrinkage import STRENGTHS, evidence_by_strength, lifts, shares_of
 from fairmap.encoding.value_sampler import ValueSampler
 
-_LEAST_NATS = 10.0  # in all, for exact values to count as telling: odds of 20,000 to 1
-# A row, for another variable to count. A weaker tie is not worth the cells that it moves.
-_PARTNER_NATS, _NESTED_NATS = 0.04, 0.3
-_MOST_PARTNERS = 3
-_FEWEST_PEOPLE, _MOST_RECURRING = 3, 2000  # numbers that are items by themselves
-_MOST_STRETCHES, _ROWS_A_STRETCH = 8, 12  # of a bin
-_MOST_CELLS = 2_000_000  # of a stored table, and of the rows on which one is tried
-_OWN_STRENGTH_NATS = 3.0
+Predictors = Mapping[int, tuple[Ints, int]]
+
+# The most numbers that are items by themselves. Each adds a column to every stored table of factors.
+_MOST_RECURRING = 2000
+# The most entries in a stored table of factors, and about the most in the working array of rows x items.
+_MOST_ENTRIES = 2_000_000
+# The group's key among the predictors. The other keys are the numbers of variables.
 _GROUP = -1
 
 
@@ -26,138 +30,173 @@ def learn_sampler(
     encoder: Discretiser | CategoryEncoder,
     values: Floats,
     groups: Ints,
-    partners: Mapping[int, tuple[Ints, int]],
+    partners: Predictors,
+    settings: ValueSamplerSettings,
 ) -> ValueSampler | None:
-    """`partners` gives other variables' codes and their number of codes. None if the exact values tell nothing."""
+    """Fit a sampler for one variable. Returns None if its exact values depend on neither the group nor a partner.
+
+    `values` and `groups` have shape (n_rows,). `partners` holds the variables to try as partners.
+    """
     sampler = (
-        _of_numbers(encoder, values) if isinstance(encoder, Discretiser) else _of_categories(encoder, values)
+        _number_items(encoder, values, settings)
+        if isinstance(encoder, Discretiser)
+        else _category_items(encoder, values)
     )
     items, codes = sampler.items(encoder, values), sampler.codes
-    contexts = {i: given for i, given in partners.items() if given[1] * len(codes) <= _MOST_CELLS}
+    predictors = {i: partner for i, partner in partners.items() if partner[1] * len(codes) <= _MOST_ENTRIES}
     if isinstance(encoder, CategoryEncoder) and (encoder.code(values) == encoder.rare).any():
-        sampler = replace(sampler, stand_ins=_stand_ins(items, sampler.weights, contexts))
-    # A code with one item, such as a spike at zero, leaves nothing to tell.
+        sampler = replace(sampler, stand_ins=_stand_ins(items, sampler.weights, predictors, settings))
+    # Only codes with several items leave anything to predict. A spike at zero, for example, has just one.
     rows = np.flatnonzero(np.r_[np.bincount(codes)[codes] > 1, False][items])
-    contexts[_GROUP] = groups, int(groups.max()) + 1
+    predictors[_GROUP] = groups, int(groups.max()) + 1
     factors = {}
-    if len(rows) >= 2 * _LEAST_NATS:
-        counts = _Counts(
-            sampler, items[rows], {i: (given[rows], size) for i, (given, size) in contexts.items()}
-        )
-        factors = _telling_factors(counts)
+    if len(rows) >= 2 * settings.least_evidence:
+        in_rows = {i: (given[rows], size) for i, (given, size) in predictors.items()}
+        factors = _choose_factors(_ItemModel(sampler, items[rows], in_rows, settings), settings)
     if not factors and not sampler.stand_ins:
         return None
     by_group = factors.pop(_GROUP, np.ones((groups.max() + 1, len(codes)), np.float32))
     return replace(sampler, partners=factors, by_group=by_group)
 
 
-def _telling_factors(counts: "_Counts") -> dict[int, Floats]:
-    """The most telling partner first, then each that adds to those before it, and last the group."""
+def _choose_factors(model: "_ItemModel", settings: ValueSamplerSettings) -> dict[int, Floats]:
+    """Choose predictors by forward selection, and return each one's factors, of shape (n_predictor_codes, n_items).
+
+    The group is tested last, so that it gets only the differences that the partners do not explain.
+    """
     factors: dict[int, Floats] = {}
-    waiting, least = (
-        [i for i in counts.contexts if i != _GROUP],
-        max(_PARTNER_NATS * len(counts.items), _LEAST_NATS),
-    )
-    while len(factors) < _MOST_PARTNERS and (
-        fits := {i: fit for i in waiting if (fit := counts.factors(i))[0] > least}
-    ):
-        best, *waiting = sorted(fits, key=lambda i: -fits[i][0])
-        factors[best] = counts.add(best, fits[best][1])
-    nats, by_group = counts.factors(_GROUP)
-    return factors | ({_GROUP: counts.add(_GROUP, by_group)} if nats > _LEAST_NATS else {})
+    waiting = [i for i in model.predictors if i != _GROUP]
+    least_evidence = max(settings.least_gain * len(model.items), settings.least_evidence)
+    while len(factors) < settings.most_partners:
+        fits = {i: model.fit_factors(i) for i in waiting}
+        if not (supported := [i for i in waiting if fits[i][0] > least_evidence]):
+            break
+        best, *waiting = sorted(supported, key=lambda i: -fits[i][0])
+        factors[best] = model.include(best, fits[best][1])
+    evidence, by_group = model.fit_factors(_GROUP)
+    return factors | ({_GROUP: model.include(_GROUP, by_group)} if evidence > settings.least_evidence else {})
 
 
-def _stand_ins(items: Ints, counts: Floats, contexts: Mapping[int, tuple[Ints, int]]) -> dict[int, Floats]:
-    """By the partner that the categories are nested in, if there is one."""
-    known, best, found = items >= 0, _NESTED_NATS * len(items), {}
-    for i, (given, size) in contexts.items() if known.any() else ():
-        seen = crosstab(given[known], items[known], (size, len(counts)))
-        nats = evidence_by_strength(seen, np.broadcast_to(counts / counts.sum(), seen.shape)).max()
-        if nats > best:
-            best, found = nats, {i: ((seen / counts + 1e-9) / counts**2).astype(np.float32)}
-    return found
+def _stand_ins(
+    items: Ints, counts: Floats, partners: Predictors, settings: ValueSamplerSettings
+) -> dict[int, Floats]:
+    """Return `ValueSampler.stand_ins` for the partner in which the categories are most clearly nested, if any.
+
+    A category's odds are P(partner's code | category) / count^2. That favours the least common categories that go with
+    the partner's code, since they are the most like the rare ones that they replace.
+    """
+    known, best_evidence, stand_ins = items >= 0, settings.least_nesting_gain * len(items), {}
+    for i, (given, size) in partners.items() if known.any() else ():
+        observed = crosstab(given[known], items[known], (size, len(counts)))
+        evidence = evidence_by_strength(
+            observed, np.broadcast_to(counts / counts.sum(), observed.shape)
+        ).max()
+        if evidence > best_evidence:
+            best_evidence = evidence
+            stand_ins = {i: ((observed / counts + 1e-9) / counts**2).astype(np.float32)}
+    return stand_ins
 
 
-def _of_categories(encoder: CategoryEncoder, values: Floats) -> ValueSampler:
+def _category_items(encoder: CategoryEncoder, values: Floats) -> ValueSampler:
+    """Return a sampler with no factors yet, whose items are the known categories, weighted by their counts."""
     counts = np.unique(values[np.isin(values, encoder.values)], return_counts=True)[1].astype(float)
     return ValueSampler(encoder.codes, counts, np.zeros(0), np.zeros(0, int), {}, np.zeros(0), {})
 
 
-def _of_numbers(discretiser: Discretiser, values: Floats) -> ValueSampler:
+def _number_items(discretiser: Discretiser, values: Floats, settings: ValueSamplerSettings) -> ValueSampler:
+    """Return a sampler with no factors yet, whose items are the recurring numbers and the intervals of each bin.
+
+    An item's weight is its probability. An interval's item excludes the recurring numbers that lie inside it.
+    """
     distinct, counts = np.unique(values[np.isin(values, discretiser.support)], return_counts=True)
-    most = np.argsort(-counts, kind="stable")[:_MOST_RECURRING]
-    own = np.searchsorted(discretiser.support, distinct[np.sort(most[counts[most] >= _FEWEST_PEOPLE])])
-    starts, ends = discretiser.rank_below[own], discretiser.rank_above[own]
-    bins = zip(discretiser.edges[:-1], discretiser.edges[1:], strict=True)
-    stretches = np.concatenate(
+    commonest = np.argsort(-counts, kind="stable")[:_MOST_RECURRING]
+    recurring = np.searchsorted(
+        discretiser.support, distinct[np.sort(commonest[counts[commonest] >= settings.fewest_people])]
+    )
+    starts, ends = discretiser.rank_below[recurring], discretiser.rank_above[recurring]
+    interval_counts = np.diff(discretiser.edges) * len(values) / settings.rows_an_interval
+    interval_starts = np.concatenate(
         [
-            np.linspace(
-                low,
-                high,
-                int(np.clip((high - low) * len(values) / _ROWS_A_STRETCH, 1, _MOST_STRETCHES)),
-                False,
+            np.linspace(low, high, int(np.clip(count, 1, settings.most_intervals)), endpoint=False)
+            for low, high, count in zip(
+                discretiser.edges[:-1], discretiser.edges[1:], interval_counts, strict=True
             )
-            for low, high in bins
         ]
     )
-    # No value's ranks are shared between two stretches.
-    inside = np.minimum(
-        np.searchsorted(discretiser.rank_above, stretches + 1e-12), len(discretiser.support) - 1
+    # A start that falls among one value's ranks moves down to the lowest of them, so that no value is in two intervals.
+    points = np.minimum(
+        np.searchsorted(discretiser.rank_above, interval_starts + 1e-12), len(discretiser.support) - 1
     )
-    stretches = np.minimum(stretches, discretiser.rank_below[inside])
-    edges = np.unique(np.r_[stretches, starts, ends, discretiser.edges])
+    interval_starts = np.minimum(interval_starts, discretiser.rank_below[points])
+    edges = np.unique(np.r_[interval_starts, starts, ends, discretiser.edges])
     edges = edges[np.r_[True, np.diff(edges) > 1e-12]]
     middles = (edges[:-1] + edges[1:]) / 2
-    is_own = np.searchsorted(starts, middles) > np.searchsorted(ends, middles)
-    # Each item is known by the rank at which it starts, which keeps them in order.
-    keys = np.where(
-        is_own,
+    is_recurring = np.searchsorted(starts, middles) > np.searchsorted(ends, middles)
+    # Each piece is labelled with the rank at which its item starts, so the items are numbered in ascending order. The
+    # tiny offset separates a recurring number from an interval that starts at the same rank.
+    item_starts = np.where(
+        is_recurring,
         np.r_[0, starts + 1e-13][np.searchsorted(starts, middles)],
-        stretches[np.searchsorted(stretches, middles) - 1],
+        interval_starts[np.searchsorted(interval_starts, middles) - 1],
     )
-    _, first, pieces = np.unique(keys, return_index=True, return_inverse=True)
-    codes, none = np.searchsorted(discretiser.edges[1:-1], middles[first]), np.zeros(0)
-    return ValueSampler(codes, np.bincount(pieces, np.diff(edges)).astype(float), edges, pieces, {}, none, {})
+    _, first_pieces, pieces = np.unique(item_starts, return_index=True, return_inverse=True)
+    codes = np.searchsorted(discretiser.edges[1:-1], middles[first_pieces])
+    return ValueSampler(
+        codes, np.bincount(pieces, np.diff(edges)).astype(float), edges, pieces, {}, np.zeros(0), {}
+    )
 
 
-def _rivals(codes: Ints) -> Ints:
-    """Codes x their items, padded with -1."""
+def _items_by_code(codes: Ints) -> Ints:
+    """Given each item's code, return a table whose row c lists the items of code c, padded with -1."""
     order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
     table = np.full((len(sizes), sizes.max()), -1)
     table[np.arange(sizes.max()) < sizes[:, None]] = order
     return table
 
 
-class _Counts:
-    """Each item's rows in each context, beside those that the factors so far lead one to expect."""
+class _ItemModel:
+    """A model of each row's item given its code, which is built up one predictor at a time.
 
-    def __init__(self, sampler: ValueSampler, items: Ints, contexts: Mapping[int, tuple[Ints, int]]) -> None:
-        self.items, self.contexts, self.size = items, contexts, len(sampler.codes)
-        rivals = _rivals(sampler.codes)
-        self.members = [row[row >= 0] for row in rivals if (row >= 0).sum() > 1]
-        self.step = len(items) * rivals.shape[1] // _MOST_CELLS + 1
-        self.rivals = rivals[sampler.codes[items[:: self.step]]]
+    It is evaluated on every `stride`-th row. For each of those rows, `choices` lists the items of the row's code,
+    padded with -1, and `odds` holds their odds under the predictors that have been included so far.
+    """
+
+    def __init__(
+        self, sampler: ValueSampler, items: Ints, predictors: Predictors, settings: ValueSamplerSettings
+    ) -> None:
+        self.items, self.predictors, self.settings = items, predictors, settings
+        by_code = _items_by_code(sampler.codes)
+        # The items of each code that has more than one.
+        self.item_sets = [row[row >= 0] for row in by_code if (row >= 0).sum() > 1]
+        self.stride = len(items) * by_code.shape[1] // _MOST_ENTRIES + 1
+        self.choices = by_code[sampler.codes[items[:: self.stride]]]
         self.weights = sampler.weights / sampler.weights.sum()
-        self.odds = np.where(self.rivals >= 0, self.weights[self.rivals], 0)
+        self.odds = np.where(self.choices >= 0, self.weights[self.choices], 0)
 
-    def factors(self, i: int) -> tuple[float, Floats]:
-        """The evidence in nats that the context matters, and its codes x items."""
-        given, size = self.contexts[i]
-        cells, chances = given[:: self.step, None] * self.size + self.rivals.clip(0), shares_of(self.odds)
+    def fit_factors(self, i: int) -> tuple[float, Floats]:
+        """Return the evidence in nats that predictor i improves the model, and its factors.
+
+        The factors have shape (n_predictor_codes, n_items). Each is the ratio of an item's observed share to the share
+        that the model expects, shrunk toward 1.
+        """
+        given, shape = self.predictors[i][0], (self.predictors[i][1], len(self.weights))
+        entries = given[:: self.stride, None] * shape[1] + self.choices.clip(0)
         expected = (
-            np.bincount(cells.ravel(), chances.ravel(), size * self.size).reshape(size, -1)
+            np.bincount(entries.ravel(), shares_of(self.odds).ravel(), shape[0] * shape[1]).reshape(shape)
             + self.weights / 100
         )
-        seen, found = crosstab(given, self.items, (size, self.size)), np.ones((size, self.size))
-        blocks = [(seen[:, members], shares_of(expected[:, members])) for members in self.members]
-        evidence = np.array([evidence_by_strength(*block) for block in blocks])
-        # A code may have a strength of its own: the groups can part in one bin alone, where one of them ends.
-        evidence = evidence[:, None] - _OWN_STRENGTH_NATS * (1 - np.eye(len(STRENGTHS)))
+        observed, factors = crosstab(given, self.items, shape), np.ones(shape)
+        tables = [(observed[:, items], shares_of(expected[:, items])) for items in self.item_sets]
+        evidence = np.array([evidence_by_strength(*table) for table in tables])
+        # The codes share one prior strength, but a code may pay a penalty to have another. The groups can differ within
+        # a single bin, for example where one group's range ends. The axes are code, shared strength, code's strength.
+        evidence = evidence[:, None] - self.settings.least_strength_evidence * (1 - np.eye(len(STRENGTHS)))
         evidence = evidence[:, evidence.max(axis=2).sum(axis=0).argmax()]
-        for members, block, best in zip(self.members, blocks, evidence.argmax(axis=1), strict=True):
-            found[:, members] = lifts(*block, STRENGTHS[best])
-        return float(evidence.max(axis=1).sum()), found
+        for items, table, best in zip(self.item_sets, tables, evidence.argmax(axis=1), strict=True):
+            factors[:, items] = lifts(*table, STRENGTHS[best])
+        return float(evidence.max(axis=1).sum()), factors
 
-    def add(self, i: int, factors: Floats) -> Floats:
-        self.odds = self.odds * factors[self.contexts[i][0][:: self.step, None], self.rivals]
+    def include(self, i: int, factors: Floats) -> Floats:
+        """Multiply predictor i's factors into the model, and return them in single precision for storing."""
+        self.odds = self.odds * factors[self.predictors[i][0][:: self.stride, None], self.choices]
         return factors.astype(np.float32)

@@ -1,8 +1,8 @@
-"""Which exact value a cell takes within its code.
+"""Choose a mapped value's exact value within its code.
 
-Codes are coarse, and the exact value can still go with the group (a postal code) or with other columns (a division
-with its department, a salary with its grade, a latitude with its longitude). Where the rows show that, values are
-exchanged within their code, as few as possible. Elsewhere a cell that stays in its code keeps its value.
+Codes are coarse, so the exact value can still depend on the group, as a postal code does, or on other columns, as a
+salary depends on the grade. Where the training rows show such a dependence, as few values as possible are exchanged for
+others of the same code. In a variable with no sampler, a value whose code is unchanged stays as it is.
 """
 
 from functools import cached_property
@@ -16,34 +16,39 @@ from fairmap.encoding.discretiser import Discretiser
 from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 
-_MOST_CELLS = 1_000_000  # rows times items, worked on at once
+# The size of an array of rows x items that is worked on at once. It bounds the memory.
+_MOST_ENTRIES = 1_000_000
 
 
 @stored("value_sampler")
 class ValueSampler:
-    """An item is a category, a number that recurs, or the other numbers of a short stretch of ranks.
+    """A model of one variable's exact value, given its code, the group and a few other variables, its *partners*.
 
-    Within a code, its odds are its weight times a factor for the group and one for each partner's code.
+    Each code is divided into *items*. An item is a category, a number that recurs, or all the other numbers in a short
+    interval of ranks. Recurring numbers can cut an interval into several *pieces*, which then belong to one item.
+
+    Within a code, an item's odds are its weight, times a factor for the group, times a factor for each partner's code.
     """
 
-    codes: Ints  # of each item
-    weights: Floats
-    edges: Floats  # for a number: the ranks that part it into pieces
-    pieces: Ints  # and the item of each piece
-    partners: dict[int, Floats]  # for a variable: its codes x items
-    by_group: Floats  # groups x items
-    # A rare text is never stored, so an uncommon category stands in. For at most one variable: its codes x items.
+    codes: Ints  # The code of each item, with shape (n_items,).
+    weights: Floats  # Shape (n_items,).
+    edges: Floats  # The pieces' bounds as ranks. It is empty for a categorical variable.
+    pieces: Ints  # The item of each piece.
+    partners: dict[int, Floats]  # Partner variable -> its factors, with shape (n_partner_codes, n_items).
+    by_group: Floats  # The groups' factors, with shape (n_groups, n_items).
+    # Rare categories are never stored, so an uncommon known one stands in for them. This maps at most one variable to
+    # the odds of each stand-in, with shape (n_partner_codes, n_items).
     stand_ins: dict[int, Floats]
 
     def items(self, encoder: Discretiser | CategoryEncoder, values: Floats) -> Ints:
-        """-1 for a blank or a rare text."""
+        """Return each value's item, or -1 for a blank or a rare category."""
         if isinstance(encoder, Discretiser):
             return np.where(
                 np.isnan(values), -1, self.pieces[np.searchsorted(self.edges[1:-1], encoder.rank(values))]
             )
         return np.where(np.isin(values, encoder.values), np.searchsorted(encoder.values, values), -1)
 
-    def carried(
+    def resample(
         self,
         encoder: Discretiser | CategoryEncoder,
         values: Floats,
@@ -54,61 +59,79 @@ class ValueSampler:
         groups: Ints | None,
         target: Floats | None,
     ) -> Floats:
-        """Fit the values of variable j, already recoded, to their rows' `new` codes and to the target."""
-        stays, read = new[:, j] == old[:, j], [j, *self.partners]
-        moved: Mask = np.asarray((new[:, read] != old[:, read]).any(axis=1))
+        """Return variable j's values, exchanged within their codes to suit the mapped rows and the target.
+
+        `values` has shape (n_rows,), and has been through `recode` already. `old` and `new` hold the codes of all
+        variables before and after mapping, with shape (n_rows, n_variables). `target` holds each group's weight in the
+        target distribution. If `groups` or `target` is None, group 0 is used in its place.
+        """
+        stays, inputs = new[:, j] == old[:, j], [j, *self.partners]
+        inputs_moved: Mask = np.asarray((new[:, inputs] != old[:, inputs]).any(axis=1))
         groups = np.zeros(len(values), int) if groups is None else groups
-        aim = self.by_group[0] if target is None else target @ self.by_group
-        is_open = moved | (self.by_group != aim).any(axis=1)[groups]
+        target_factors = self.by_group[0] if target is None else target @ self.by_group
+        may_change = inputs_moved | (self.by_group != target_factors).any(axis=1)[groups]
         items = self.items(encoder, values)
-        present, landed = np.r_[self.codes, -1][items], np.full(len(values), -1)
-        for code in np.intersect1d(present[is_open], np.flatnonzero(np.bincount(self.codes) > 1)):
-            members = np.flatnonzero(self.codes == code)
-            for rows in _blocks(is_open & (present == code), len(members)):
-                own = self._factors(old[rows], members) * self.by_group[:, members][groups[rows]]
-                p = self.weights[members] * np.where(stays[rows, None], own, 1)
-                q = self.weights[members] * self._factors(new[rows], members) * aim[members]
-                places = _exchanged(np.searchsorted(members, items[rows]), p, q, row_rng[rows])
-                landed[rows] = np.where(members[places] == items[rows], -1, members[places])
+        # In `new_items`, -1 marks a value that is kept.
+        codes, new_items = np.r_[self.codes, -1][items], np.full(len(values), -1)
+        for code in np.intersect1d(codes[may_change], np.flatnonzero(np.bincount(self.codes) > 1)):
+            choices = np.flatnonzero(self.codes == code)
+            for rows in _blocks(may_change & (codes == code), len(choices)):
+                # A value that kept its code follows its original row's factors. A recoded one follows the weights.
+                old_factors = self._factors(old[rows], choices) * self.by_group[:, choices][groups[rows]]
+                p = self.weights[choices] * np.where(stays[rows, None], old_factors, 1)
+                q = self.weights[choices] * self._factors(new[rows], choices) * target_factors[choices]
+                chosen = _exchanged(np.searchsorted(choices, items[rows]), p, q, row_rng[rows])
+                new_items[rows] = np.where(choices[chosen] == items[rows], -1, choices[chosen])
         for i, odds in self.stand_ins.items():
-            # A rare text goes with the partner that it had. Beside another, it would show that its row had moved.
+            # A rare category belongs with its original partner code, as a village does with its region. Beside another
+            # code it would reveal that the row had been mapped, so it is replaced too.
             is_rare = new[:, j] == cast(CategoryEncoder, encoder).rare
             for rows in _blocks(is_rare & (~stays | (new[:, i] != old[:, i])), len(self.codes)):
                 totals = np.cumsum(odds[new[rows, i]], axis=1)
                 reached = row_rng[rows].uniform("stand-in") * totals[:, -1]
-                landed[rows] = (totals[:, :-1] < reached[:, None]).sum(axis=1)
-        result, rows = values.copy(), np.flatnonzero(landed >= 0)
-        result[rows] = self._values(encoder, landed[rows], row_rng[rows])
+                new_items[rows] = (totals[:, :-1] < reached[:, None]).sum(axis=1)
+        result, rows = values.copy(), np.flatnonzero(new_items >= 0)
+        result[rows] = self._draw_values(encoder, new_items[rows], row_rng[rows])
         return result
 
-    def _factors(self, codes: Ints, members: Ints) -> Floats:
-        factors = np.ones((len(codes), len(members)))
+    def _factors(self, codes: Ints, items: Ints) -> Floats:
+        """Return the product of the partners' factors for rows with these codes, with shape (n_rows, len(items))."""
+        factors = np.ones((len(codes), len(items)))
         for i, table in self.partners.items():
-            factors *= table[:, members][codes[:, i]]
+            factors *= table[:, items][codes[:, i]]
         return factors
 
-    def _values(self, encoder: Discretiser | CategoryEncoder, items: Ints, row_rng: RowGenerator) -> Floats:
+    def _draw_values(
+        self, encoder: Discretiser | CategoryEncoder, items: Ints, row_rng: RowGenerator
+    ) -> Floats:
+        """Return a value of each item. For a number, its rank is drawn uniformly from the item's pieces."""
         if isinstance(encoder, CategoryEncoder):
             return encoder.values[items]
-        order, ends, totals = self._pieces_by_item
-        reached = totals[items] - self.weights[items] * row_rng.uniform("piece").clip(1e-6, 1 - 1e-6)
-        places = np.searchsorted(ends[:-1], reached)
-        return encoder.value_at(self.edges[order[places] + 1] - (ends[places] - reached), row_rng)
+        order, piece_ends, item_ends = self._pieces_by_item
+        reached = item_ends[items] - self.weights[items] * row_rng.uniform("piece").clip(1e-6, 1 - 1e-6)
+        index = np.searchsorted(piece_ends[:-1], reached)
+        return encoder.value_at(self.edges[order[index] + 1] - (piece_ends[index] - reached), row_rng)
 
     @cached_property
     def _pieces_by_item(self) -> tuple[Ints, Floats, Floats]:
+        """The pieces sorted by item, their cumulative widths in that order, and the items' cumulative weights."""
         order = np.argsort(self.pieces, kind="stable")
         return order, np.cumsum(np.diff(self.edges)[order]), np.cumsum(self.weights)
 
 
 def _blocks(rows: Mask, width: int) -> list[Ints]:
-    return np.array_split(np.flatnonzero(rows), rows.sum() * width // _MOST_CELLS + 1)
+    """Split the marked rows into blocks that have about `_MOST_ENTRIES` entries at most, at `width` entries a row."""
+    return np.array_split(np.flatnonzero(rows), rows.sum() * width // _MOST_ENTRIES + 1)
 
 
-def _exchanged(places: Ints, p: Floats, q: Floats, row_rng: RowGenerator) -> Ints:
-    """Carry each row's item from the odds p to q. Those in excess go to the nearest that are lacking."""
-    p, q, rows = p / p.sum(axis=1, keepdims=True), q / q.sum(axis=1, keepdims=True), np.arange(len(places))
-    leaves = row_rng.uniform("leave") * p[rows, places] > q[rows, places] * (1 + 1e-6)
-    excess, lacking = np.maximum(p - q, 0), np.cumsum(np.maximum(q - p, 0), axis=1)
-    reached = np.cumsum(excess, axis=1)[rows, places] - row_rng.uniform("land") * excess[rows, places]
-    return np.where(leaves, (lacking[:, :-1] < reached[:, None]).sum(axis=1), places)
+def _exchanged(items: Ints, p: Floats, q: Floats, row_rng: RowGenerator) -> Ints:
+    """Turn items that were drawn with odds p into items with odds q. Both have shape (n_rows, n_items).
+
+    An item is kept with probability min(1, q / p). The excess max(p - q, 0) is matched to the deficit max(q - p, 0) in
+    ascending order, so the items that change do not cross each other.
+    """
+    p, q, rows = p / p.sum(axis=1, keepdims=True), q / q.sum(axis=1, keepdims=True), np.arange(len(items))
+    changes = row_rng.uniform("leave") * p[rows, items] > q[rows, items] * (1 + 1e-6)
+    excess, total_deficit = np.maximum(p - q, 0), np.cumsum(np.maximum(q - p, 0), axis=1)
+    reached = np.cumsum(excess, axis=1)[rows, items] - row_rng.uniform("land") * excess[rows, items]
+    return np.where(changes, (total_deficit[:, :-1] < reached[:, None]).sum(axis=1), items)

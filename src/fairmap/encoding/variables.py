@@ -1,4 +1,7 @@
-"""What methods move: a column, or something that stands for several constrained ones."""
+"""The variables that methods move, and the conversion between their values and their codes.
+
+Arrays of values or codes have shape (n_rows, n_variables). A blank value is NaN.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,35 +16,40 @@ from fairmap.encoding.value_sampler import ValueSampler
 from fairmap.randomness import RowGenerator, value_keys
 from fairmap.stored import stored
 
-NO_COLUMN = -1  # of a variable that a step works out for itself
+#: The `column` of a variable that a step computes for itself, such as the within-group rank.
+NO_COLUMN = -1
 
 
 @stored("variable", added={"is_ending": False, "drawn_apart": 0.0})
 class Variable:
+    """A column of the table, or a part or residual that a rule moves in a column's place."""
+
     name: str
-    column: int
+    column: int  # Its index among the schema's columns, which are followed by the rules' parts.
     encoder: Discretiser | CategoryEncoder
     within_bin: ValueSampler | None
     mixer: RareValueMixer | None
-    blank_share: float  # in training
-    fixed: bool
-    is_label: bool  # a mapped label may be absent when applying, so nothing else may depend on it
-    is_ending: bool = False  # it only says how another variable ends, so changing it costs next to nothing
-    # The share of people whose rows each draw for themselves. Shared draws keep a person's cells alike, and with
-    # no others a moved person would vary less than a real one.
+    blank_share: float  # The share of the training rows in which it was blank.
+    fixed: bool  # It never moves, but other variables are mapped given it.
+    is_label: bool  # A mapped label may be absent when the map is applied, so nothing else may depend on it.
+    # It says only how another variable's digits end, such as in 00 or 99, so a change to it costs almost nothing.
+    is_ending: bool = False
+    # The share of people whose rows get separate random numbers for this variable. The rows of any other person share
+    # theirs, which keeps them alike. If everyone's did, a mapped person's rows would vary less than a real person's.
     drawn_apart: float = 0.0
 
 
-def draws_for(variables: Sequence[Variable], j: int, codes: Ints, row_rng: RowGenerator) -> RowGenerator:
-    """Those of variable j. A person's rows are told apart by their original codes."""
+def variable_rng(variables: Sequence[Variable], j: int, codes: Ints, row_rng: RowGenerator) -> RowGenerator:
+    """Return the generator for variable j. For a `drawn_apart` share of people, it also depends on the row's codes."""
     if not variables[j].drawn_apart:
         return row_rng
-    apart = row_rng.uniform("apart", j) < variables[j].drawn_apart
-    rows = value_keys(1.0 * codes[:, [k for k, variable in enumerate(variables) if not variable.is_label]])
-    return replace(row_rng, keys=row_rng.keys ^ (rows * apart))
+    is_apart = row_rng.uniform("apart", j) < variables[j].drawn_apart
+    keys = value_keys(1.0 * codes[:, [k for k, variable in enumerate(variables) if not variable.is_label]])
+    return replace(row_rng, keys=np.where(is_apart, row_rng.keys ^ keys, row_rng.keys))
 
 
 def encode(variables: Sequence[Variable], values: Floats) -> Ints:
+    """Return the code of each value."""
     return np.array([variable.encoder.code(values[:, j]) for j, variable in enumerate(variables)]).T
 
 
@@ -53,16 +61,17 @@ def decode(
     groups: Ints | None = None,
     target: Floats | None = None,
 ) -> Floats:
-    """The values for rows moved to `new` codes.
+    """Return the mapped values of rows that had these `values` and have been moved to the `new` codes.
 
-    Given `groups`, the exact values within each code also become those of the groups mixed by `target`.
+    If `groups` is given, differences between the groups' exact values within a code are removed too. `target` then
+    holds each group's weight in the distribution to aim for. By default that is group 0's distribution.
     """
     old, mapped = encode(variables, values), values.copy()
     for j, variable in enumerate(variables):
-        value_rng = draws_for(variables, j, old, row_rng).fork("value", j)
+        value_rng = variable_rng(variables, j, old, row_rng).fork("value", j)
         mapped[:, j] = variable.encoder.recode(values[:, j], new[:, j], value_rng)
         if variable.within_bin:
-            mapped[:, j] = variable.within_bin.carried(
+            mapped[:, j] = variable.within_bin.resample(
                 variable.encoder, mapped[:, j], old, new, j, value_rng, groups, target
             )
         if variable.mixer and groups is not None and isinstance(variable.encoder, Discretiser):
@@ -73,7 +82,10 @@ def decode(
 
 
 def distances(variables: Sequence[Variable], before: Floats, after: Floats) -> Floats:
-    """For each cell: 1 for another category or a blank, the share of rows passed for an ordered value."""
+    """Return how far each value moved, from 0 to 1.
+
+    For an ordered value this is its change in rank. A change of category, or to or from a blank, counts as 1.
+    """
     moved = differs(before, after).astype(float)
     for j, variable in enumerate(variables):
         if isinstance(discretiser := variable.encoder, Discretiser):

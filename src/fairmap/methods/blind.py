@@ -1,4 +1,4 @@
-"""Blind transport: equalise the groups without being told any row's group."""
+"""Blind transport: make the groups' distributions equal without knowing any row's group when the map is applied."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -16,22 +16,22 @@ from fairmap.transport.step import Step
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class BlindMap(BaseMap):
-    """Hide the group with no sensitive column at apply time.
+    """Hide the group without needing the sensitive column when the map is applied.
 
-    Let r be how much likelier a row is among the protected than among the privileged. Rows with r <= 1 stay.
-    The others, whoever they belong to, take steps of the sequential map, and stop with probability 1 - r.
-    That carries the protected group's surplus onto its deficit, so both groups end with one distribution.
-    Further groups are joined one at a time.
+    Let r = P(row | protected) / P(row | privileged). Rows with r <= 1 stay unchanged. Every other row, whichever group
+    it belongs to, goes through the sequential map repeatedly, and after each pass stops with probability 1 - r at its
+    new values. That moves rows from where the protected group has too many to where it has too few, so both groups end
+    with the same distribution. With more than two groups, the protected groups are joined to the rest one at a time.
 
     Parameters
     ----------
     keep_rank : bool, default=True
-        Where a `label` is named, keep each person's rank within their group, by how likely their favourable
-        outcome is. Applying the map needs no label. False ignores the label, and changes fewer values.
-        It has no effect with `fixed` columns, or with several rows a person.
+        If a `label` is named, keep each person's within-group rank: how likely their favourable outcome is, compared
+        with others in their group. The label is needed only for fitting. False ignores the label, and changes fewer
+        values. Ranks are never kept with `fixed` columns, or with several rows for each person.
     margin : float, default=0.1
-        Rows with log r up to this stay too, since moving them would buy little protection. It is multiplied by
-        half the number of groups, since each join moves rows of them all.
+        Rows with log r up to this margin stay unchanged too, because moving them would add little protection. The
+        margin is multiplied by half the number of groups, since every further join moves rows of all the groups.
 
     Examples
     --------

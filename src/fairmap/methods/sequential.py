@@ -1,4 +1,4 @@
-"""The default method."""
+"""Sequential transport, which is the default method."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,34 +20,38 @@ from fairmap.transport.chain import Chain
 from fairmap.transport.chain_steps import ChainToBarycenter, ChainToPrivileged
 from fairmap.transport.step import Batch, Step
 
-_TRIAL_ROWS = 1500  # They compare the costs of the direct and the sparing map to about 4%.
-# The sparing map gives up people's order within each column, so it must save three times that noise.
+# The rows on which the direct and the sparing map are tried. They estimate the difference in cost to about 4%.
+_TRIAL_ROWS = 1500
+# The share of the cost that the sparing map must save, which is three times that noise. A clear saving is required
+# because the sparing map does not keep people's order within each column.
 _LEAST_SAVING = 0.12
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class SequentialMap(BaseMap):
-    """Carry each row, column by column, onto the target's distribution.
+    """Map each row onto the target distribution, one column at a time.
 
-    A cell moves from its distribution given the row's earlier cells and its own group, to its distribution
-    given the earlier mapped cells and the target. This is the Knothe-Rosenblatt map. Its cost is linear in
-    rows, and it stores none.
+    Each value moves from its distribution given the row's group and earlier columns, to the target's distribution given
+    the columns that have already been mapped. This is the Knothe-Rosenblatt map. Its time is linear in the number of
+    rows, and it stores no rows.
 
     Parameters
     ----------
     target : {"privileged", "barycenter"}, default="privileged"
-        Leave the privileged group's rows untouched, or move all groups to a middle ground.
+        "privileged" maps the other groups onto the privileged group, whose rows stay unchanged. "barycenter" maps all
+        groups onto a weighted average of their distributions.
     keep_rank : bool, default=True
-        Where a `label` is named, keep each person's rank within their group, by how likely their favourable
-        outcome is. Applying the map needs no label. False ignores the label, and changes fewer values.
-        It has no effect with `fixed` columns, or with several rows a person.
+        If a `label` is named, keep each person's within-group rank: how likely their favourable outcome is, compared
+        with others in their group. The label is needed only for fitting. False ignores the label, and changes fewer
+        values. Ranks are never kept with `fixed` columns, or with several rows for each person.
     walk : {"auto", "direct", "sparing"}, default="auto"
-        With the privileged target, "direct" moves each row once. "sparing" moves as few rows as possible, each
-        one further. "auto" is sparing for the groups in which that clearly changes less.
+        How rows reach the privileged target. "direct" passes each row along the chain of columns once. "sparing" moves
+        as few rows as possible, but moves each of them further. "auto" uses "sparing" for the groups in which a trial
+        shows that it clearly changes less.
     redraw : bool, default=True
-        In a group with under 20 rows for each column, whose distribution cannot be learned well, draw up to a
-        tenth of the cells anew from the privileged one. That buys
-        protection with more change.
+        Whether to protect small groups by changing more. The distribution of a group with under 20 rows for each column
+        cannot be learned well. Up to a tenth of its values are then drawn afresh from the privileged group's
+        distribution.
 
     Examples
     --------
@@ -77,28 +81,29 @@ class SequentialMap(BaseMap):
     }
 
     def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
-        if not self.store_rows and (
-            names := [variable.name for variable in data.variables if variable.mixer]
-        ):
+        """Return a step along the chain. For a short, wide table, a step that matches copulas comes before it."""
+        mixed_names = [variable.name for variable in data.variables if variable.mixer]
+        if mixed_names and not self.store_rows:
             notice(
-                f"The values of {listed(names)} recur only within a group, as survey weights do. A map that stores "
-                "none of them hides this only in part. Leave the column out with `drop`, or pass `store_rows=True`."
+                f"The values of {listed(mixed_names)} recur only within a group, as survey weights do, so they reveal "
+                "the group. The map can hide this only in part unless it stores those values. Leave the column out "
+                "with `drop`, or pass `store_rows=True`."
             )
         data = data.as_effective_sample().at_most(MOST_ROWS, rng)
-        if (
-            self.target == "privileged"
-            and self.fit_settings.copulas.enabled
-            and (copulas := fit_copulas(data))
-        ):
-            # The other variables follow, given the amounts as they now are.
+        if self.target == "privileged" and (copulas := fit_copulas(data, self.fit_settings.copulas)):
+            # The chain then maps the other variables, with those that the copulas have moved held fixed.
             row_rng = RowGenerator.numbered(int(rng.integers(2**62)), len(data))
             values = copulas.apply(Batch(data.variables, data.values, data.values, data.groups, row_rng))
-            variables = [replace(v, fixed=j in copulas.members) for j, v in enumerate(data.variables)]
+            variables = [
+                replace(variable, fixed=j in copulas.members) for j, variable in enumerate(data.variables)
+            ]
             return [copulas, self._fit_chain_step(replace(data, variables=variables, values=values), rng)]
         return [self._fit_chain_step(data, rng)]
 
     def _fit_chain_step(self, data: Dataset, rng: np.random.Generator) -> Step:
-        settings, onto_privileged = self.fit_settings, self.target == "privileged"
+        """Fit the chain, and return the step that maps rows along it to the target."""
+        settings = self.fit_settings
+        onto_privileged = self.target == "privileged"
         rank = (
             fit_rank_in_group(data, settings.ranks, has_selection=onto_privileged) if self.keep_rank else None
         )
@@ -108,7 +113,8 @@ class SequentialMap(BaseMap):
             return ChainToBarycenter(chain, data.shares, rank)
         redraw_shares = self._redraw_shares(np.bincount(data.groups), len(chain.conditionals))
         sparing = np.full(len(data.shares), self.walk == "sparing")
-        # Whether a row moves under the sparing map depends on the whole row, so it would part one person's rows.
+        # Under the sparing map, whether a row moves depends on all its values. In a panel it would move some of a
+        # person's rows and not others, so it is not chosen there.
         if self.walk == "auto" and not data.is_panel and settings.sparing.enabled:
             sparing[1:] = [
                 not redraw_shares[g] and _sparing_pays(chain, ranked, g, rng) for g in range(1, len(sparing))
@@ -119,24 +125,30 @@ class SequentialMap(BaseMap):
         return step
 
     def _redraw_shares(self, group_sizes: Ints, columns: int) -> Floats:
+        """Return, for each group, the share of its values that are drawn afresh from the target."""
         settings = self.fit_settings.redraws
+        if not (self.redraw and settings.enabled):
+            return np.zeros(len(group_sizes))
         shortage = settings.fewest_rows_a_column * columns / group_sizes
-        shares = np.minimum(settings.least_share * shortage, settings.most_share) * (shortage > 1)
-        return shares * (self.redraw and settings.enabled)
+        return np.where(shortage > 1, np.minimum(settings.least_share * shortage, settings.most_share), 0)
 
 
 def _sparing_pays(chain: Chain, data: Dataset, group: int, rng: np.random.Generator) -> bool:
+    """Return whether the sparing map changes a sample of one group's rows clearly less than the direct map does."""
     variables = [replace(variable, within_bin=None, mixer=None) for variable in data.variables]
     values = data.values[rng.choice(np.flatnonzero(data.groups == group), _TRIAL_ROWS)]
-    codes, groups = encode(variables, values), np.full(_TRIAL_ROWS, group)
+    codes = encode(variables, values)
+    groups = np.full(_TRIAL_ROWS, group)
     row_rng = RowGenerator.numbered(int(rng.integers(2**62)), _TRIAL_ROWS)
-    # Where most rows must move anyway, there is little to spare.
+    # Under the sparing map a row stays with probability min(1, 1/r). If most rows would move, it can save little.
     if np.exp(-chain.log_ratio(codes, groups).clip(0)).mean() < 0.5:
         return False
     direct, sparing = (
         distances(
-            variables, values, decode(variables, values, walk(variables, codes, groups, row_rng), row_rng)
+            variables,
+            values,
+            decode(variables, values, map_codes(variables, codes, groups, row_rng), row_rng),
         )
-        for walk in (chain.onto_privileged, chain.sparingly)
+        for map_codes in (chain.onto_privileged, chain.sparingly)
     )
     return bool(sparing.mean() < (1 - _LEAST_SAVING) * direct.mean())

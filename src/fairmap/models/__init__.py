@@ -1,1 +1,1 @@
-"""Fitting: from a dataset to the parts of a map's steps. Nothing here runs when a map is applied."""
+"""Fit the parts of a map's steps to a dataset. Nothing in this package runs when a map is applied."""

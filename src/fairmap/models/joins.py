@@ -1,4 +1,4 @@
-"""Fit the blind map's joins, each of which makes one more group equal to those before it."""
+"""Fit the blind map's joins. Each join gives one more group the same distribution as the groups before it."""
 
 from dataclasses import replace
 
@@ -14,14 +14,23 @@ from fairmap.models.settings import FitSettings
 from fairmap.randomness import RowGenerator
 from fairmap.transport.chain_steps import Join
 
-_HELD_OUT = 0.15  # of the rows, which only have one slope to settle
-_FEWEST_TO_SPARE = 6000  # rows; a shorter table's chain is fitted again on all of them
-_SLOPE_DEVIATION, _SLOPE_BOUNDS = 0.25, (0.2, 2)  # a normal prior around 1, which a calibrated chain has
-_LARGEST_LOG_RATIO = 8  # so that one row with an excluded pair cannot set the slope
+# The share of the rows that is held out for calibration. It can be small, because only one slope is estimated.
+_HELD_OUT = 0.15
+# A table with fewer rows cannot spare the held-out ones, so after calibration its chain is fitted again on all rows.
+_FEWEST_TO_SPARE = 6000
+# The deviation of a normal prior on the slope. The prior's mean is 1, the slope of a chain that is already calibrated.
+_SLOPE_DEVIATION = 0.25
+# The lowest and highest slopes allowed.
+_SLOPE_BOUNDS = (0.2, 2)
+# Log ratios are clipped to this size, so that one row which the chain thinks almost impossible cannot set the slope.
+_LARGEST_LOG_RATIO = 8
 
 
 def fit_joins(data: Dataset, margin: float, settings: FitSettings, rng: np.random.Generator) -> list[Join]:
-    """The largest protected group first."""
+    """Return one join for each protected group, the largest group first.
+
+    Each join is fitted on the rows as the earlier joins leave them. `margin` is the log ratio up to which a row stays.
+    """
     variables, groups, joins = data.variables, data.groups, []
     waiting = (1 + np.argsort(-data.shares[1:], kind="stable")).tolist()
     while waiting:
@@ -37,6 +46,7 @@ def fit_joins(data: Dataset, margin: float, settings: FitSettings, rng: np.rando
 
 
 def _fit_join(data: Dataset, settings: FitSettings, rng: np.random.Generator) -> Join:
+    """Fit a chain to a dataset of two groups, and calibrate its log likelihood ratio on held-out rows."""
     held = np.zeros(len(data.groups), bool)
     for side in (0, 1):
         members = rng.permutation(np.flatnonzero(data.groups == side))
@@ -48,12 +58,13 @@ def _fit_join(data: Dataset, settings: FitSettings, rng: np.random.Generator) ->
 
 
 def _calibrating_slope(log_ratios: Floats, sides: Ints) -> float:
-    """Class-balanced logistic regression through the origin, drawn toward 1 where the rows are few."""
+    """Return the slope of a logistic regression of each row's side, 0 or 1, on its log ratio.
+
+    The regression has no intercept, and gives the two sides equal weight. With few rows, the prior keeps it near 1.
+    """
     counts = np.bincount(sides, minlength=2)
-    weights, margins = (
-        counts.min() / counts[sides],
-        (2 * sides - 1) * log_ratios.clip(-_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO),
-    )
+    weights = counts.min() / counts[sides]
+    margins = (2 * sides - 1) * log_ratios.clip(-_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO)
 
     def loss(slope: Floats) -> float:
         return float(

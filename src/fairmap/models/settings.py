@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass
 
-from fairmap.rules.finding.settings import Mechanism, RuleSettings
+from fairmap.encoding.settings import Mechanism, OwnBinSettings, RareValueMixerSettings, ValueSamplerSettings
+from fairmap.rules.finding.settings import RuleSettings
+
+# A group with fewer rows than this for each column is too small for the chain to learn its distribution well.
+_FEWEST_ROWS_A_COLUMN = 20
 
 
 @dataclass(frozen=True)
@@ -48,10 +52,39 @@ class SlopeSettings(Mechanism):
 class RedrawSettings(Mechanism):
     #: The error in a group's fitted distribution grows with its columns over its rows, and a redrawn value is free of
     #: that error. Under this many rows a column, a share of the values is redrawn.
-    fewest_rows_a_column: float = 20
+    fewest_rows_a_column: float = _FEWEST_ROWS_A_COLUMN
     #: The share at that point. It grows in inverse proportion to the rows, up to `most_share`.
     least_share: float = 0.03
     most_share: float = 0.1
+
+
+@dataclass(frozen=True)
+class CopulaSettings(Mechanism):
+    #: A column with fewer bins is too discrete for a Gaussian copula, and is left to the chain.
+    fewest_bins: int = 6
+    #: A column with a larger share of blanks is left to the chain too, because a copula leaves blanks as they are.
+    most_blanks: float = 0.01
+    #: A table with fewer suitable columns is left to the chain.
+    fewest_columns: int = 25
+    #: Copulas are used only if every protected group has fewer rows than this for each suitable column.
+    most_rows_a_column: float = _FEWEST_ROWS_A_COLUMN
+    #: The rows that every group needs for its correlations to be estimated. A cluster needs half as many.
+    fewest_rows: int = 40
+    #: A column differs if a protected group's mean rank is over this many standard errors from the privileged group's.
+    least_z: float = 3
+    #: The share of the columns that must differ. Where fewer do, the chain is better, since it moves only those.
+    least_differing: float = 0.25
+    #: The largest eigenvalue of the correlations, over that of independent columns. Below it, they are too unrelated.
+    least_eigenvalue_ratio: float = 3
+    #: There is one cluster for this many rows of the smaller of the two groups, up to `most_clusters`.
+    rows_a_cluster: int = 125
+    most_clusters: int = 6
+    #: A cluster's correlations are shrunk toward those of all clusters together, which count as this many rows.
+    prior_rows: float = 100
+    #: The error of a fitted map grows with sqrt(columns / rows), so part of each normal score is replaced by noise. The
+    #: noise's deviation is this factor times that root, kept within `noise_bounds`.
+    noise_factor: float = 1.3
+    noise_bounds: tuple[float, float] = (0.3, 0.9)
 
 
 @dataclass(frozen=True)
@@ -90,9 +123,9 @@ class FitSettings(RuleSettings):
     #: A network's time grows with its inputs. The trend still reads every earlier number.
     most_parents: int = 20
 
-    own_bins: Mechanism = Mechanism()
-    value_samplers: Mechanism = Mechanism()
-    rare_value_mixer: Mechanism = Mechanism()
+    own_bins: OwnBinSettings = OwnBinSettings()
+    value_samplers: ValueSamplerSettings = ValueSamplerSettings()
+    rare_value_mixer: RareValueMixerSettings = RareValueMixerSettings()
     trend: TrendSettings = TrendSettings()
     network: NetworkSettings = NetworkSettings()
     sparse_tables: CountTableSettings = CountTableSettings()
@@ -100,6 +133,6 @@ class FitSettings(RuleSettings):
     slopes: SlopeSettings = SlopeSettings()
     redraws: RedrawSettings = RedrawSettings()
     sparing: Mechanism = Mechanism()
-    copulas: Mechanism = Mechanism()
+    copulas: CopulaSettings = CopulaSettings()
     ranks: RankSettings = RankSettings()
     selection: SelectionSettings = SelectionSettings()

@@ -53,7 +53,7 @@ class Ordering(Rule):
                 moved, self.discretiser.snap(anchor + gap), before[:, self.target]
             )
         if self.reach and (rows := self.newly_broken(before, after)).any():
-            bound = self.discretiser.rank(anchor[rows], tie=float((self.side > 0) == self.strict))
+            bound = self.discretiser.rank(anchor[rows], tie_break=float((self.side > 0) == self.strict))
             room = np.minimum(1 - bound if self.side > 0 else bound, self.reach)
             ranks = bound + self.side * room * row_rng[rows].uniform("reach")
             after[rows, self.target] = self.discretiser.value_at(ranks, row_rng[rows])

@@ -1,4 +1,8 @@
-"""The map file: safetensors for the arrays, a versioned JSON header for the rest. No pickle, no code."""
+"""Read and write map files.
+
+A map file is a safetensors file. The arrays are its tensors, and everything else is versioned JSON in its header. It
+holds no pickled objects, so loading it never runs code from the file.
+"""
 
 import json
 from hashlib import sha256
@@ -26,6 +30,7 @@ FORMAT_VERSION = 3
 
 
 def write_map(path: str | PathLike[str], saved: FittedMap) -> None:
+    """Write a map atomically, to a file that only its owner can read."""
     arrays: Arrays = {}
     body = to_tree(saved, arrays)
     header = {
@@ -34,62 +39,75 @@ def write_map(path: str | PathLike[str], saved: FittedMap) -> None:
         "sha256": _digest(body, arrays),
         "map": body,
     }
-    # One entry, because safetensors writes several in no fixed order.
+    # The metadata is a single entry. safetensors writes several in no fixed order, so the bytes would vary by run.
     data = safetensors.numpy.save(arrays, metadata={"fairmap": json.dumps(header, allow_nan=False)})
-    with replacing(Path(path), private=True) as draft:
-        draft.write_bytes(data)
+    with replacing(Path(path), private=True) as temporary:
+        temporary.write_bytes(data)
 
 
 def looks_like_map(path: Path) -> bool:
-    if path.suffix == ".fairmap" or not path.is_file():
-        return path.suffix == ".fairmap"
+    """Return whether a path has the suffix of a map file, or is a file that starts like one."""
+    if path.suffix == ".fairmap":
+        return True
+    if not path.is_file():
+        return False
     with path.open("rb") as file:
+        # A safetensors file starts with the size of its header in 8 bytes, and then the header's JSON.
         return file.read(23)[8:] == b'{"__metadata__"'
 
 
 def format_version(path: Path) -> int:
-    """Of a file that `read_map` accepts."""
+    """Return the format version of a file. The file must be one that `read_map` accepts."""
     with safe_open(path, framework="numpy") as opened:
         return int(json.loads(opened.metadata()["fairmap"])["version"])
 
 
 def read_map(path: str | PathLike[str]) -> FittedMap:
+    """Read a map file of this format version or an earlier one.
+
+    Raises `FairmapError` if the file is not a map, is damaged, or needs a newer fairmap.
+    """
     name = quoted(path, 200)
     with Path(path).open("rb") as file:
-        size, start = int.from_bytes(file.read(8), "little"), file.read(1)
-    if start != b"{":
-        raise FairmapError(f"{name} is not a map file. `fairmap fit` and `fairmap run` write them.")
+        size = int.from_bytes(file.read(8), "little")
+        first_byte = file.read(1)
+    if first_byte != b"{":
+        raise FairmapError(
+            f"{name} is not a map file. Give a file that `fairmap fit` or `fairmap run` wrote."
+        )
     if size > MOST_HEADER_BYTES:
-        raise damaged(path, f"its header claims {size:,} bytes, and the limit is {MOST_HEADER_BYTES:,}")
+        raise damaged(path, f"its header claims {size:,} bytes, but the limit is {MOST_HEADER_BYTES:,}")
     try:
         with safe_open(path, framework="numpy") as opened:
             text = (opened.metadata() or {}).get("fairmap")
             if text is None:
-                raise FairmapError(f"{name} is a safetensors file, but not a map. `fairmap fit` writes maps.")
+                raise FairmapError(
+                    f"{name} is a safetensors file, but not a map. Give a file that `fairmap fit` wrote."
+                )
             header = json.loads(text)
             if header["version"] > FORMAT_VERSION:
                 raise FairmapError(
-                    f"{name} has format version {header['version']:d}, and this fairmap ({__version__}) reads "
-                    f"up to version {FORMAT_VERSION}. Upgrade fairmap."
+                    f"{name} has format version {header['version']:d}, but this fairmap ({__version__}) reads "
+                    f"only up to version {FORMAT_VERSION}. Upgrade fairmap."
                 )
             arrays = {key: opened.get_tensor(key) for key in opened.keys()}  # noqa: SIM118
         if header["sha256"] != _digest(header["map"], arrays):
             raise damaged(path, "its checksum does not match")
         tree = version1.upgraded(header["map"], arrays) if header["version"] == 1 else header["map"]
-        saved = _built(version2.upgraded(tree) if header["version"] <= 2 else tree, arrays)
+        saved = _build_objects(version2.upgraded(tree) if header["version"] <= 2 else tree, arrays)
     except UnknownPart as error:
         raise FairmapError(
-            f"{name} holds {error}, which this fairmap ({__version__}) lacks. Upgrade fairmap, or if the step is "
-            "your own, import the module that defines it."
+            f"{name} holds {error}, which this fairmap ({__version__}) does not know. Upgrade fairmap. If it is a step "
+            "that you wrote, import the module that defines it before you load the map."
         ) from None
     except FairmapError:
         raise
     except (SafetensorError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise damaged(path, "it is cut short or altered") from error
+        raise damaged(path, "it has been cut short or altered") from error
     if not isinstance(saved, FittedMap):
         raise damaged(path, "it holds no map")
     try:
-        # A trial row for each group finds arrays of the wrong shape now, and not halfway through a table.
+        # Map one trial row for each group, so that arrays of the wrong shape fail now, not halfway through a table.
         groups = np.arange(len(saved.schema.groups))
         saved.map_columns(
             np.zeros((len(groups), len(saved.schema.columns))), groups, RowGenerator.numbered(0, len(groups))
@@ -99,8 +117,11 @@ def read_map(path: str | PathLike[str]) -> FittedMap:
     return saved
 
 
-def _built(tree: Any, arrays: Arrays) -> Any:
-    """The objects that a tree describes. Importing a module registers the stored types that it defines."""
+def _build_objects(tree: Any, arrays: Arrays) -> Any:
+    """Return the objects that a tree describes.
+
+    A stored class is registered when its module is imported. The legacy classes are imported only if they are needed.
+    """
     _import_modules_of(rules, transport)
     try:
         return from_tree(tree, arrays)
@@ -110,6 +131,7 @@ def _built(tree: Any, arrays: Arrays) -> Any:
 
 
 def _import_modules_of(*packages: ModuleType) -> None:
+    """Import the modules that lie directly in each package, but not its subpackages."""
     for package in packages:
         for module in iter_modules(package.__path__):
             if not module.ispkg:
@@ -117,12 +139,14 @@ def _import_modules_of(*packages: ModuleType) -> None:
 
 
 def damaged(path: str | PathLike[str], why: str) -> FairmapError:
+    """Return the error for a damaged map file. `why` is a clause such as "its checksum does not match"."""
     return FairmapError(
         f"The map file {quoted(path, 200)} is damaged: {why}. Copy it again, or fit a new map."
     )
 
 
 def _digest(body: Any, arrays: Arrays) -> str:
+    """Return the SHA-256 checksum of a tree and its arrays."""
     digest = sha256(json.dumps(body).encode())
     for key, array in sorted(arrays.items()):
         digest.update(f"{key} {array.dtype.name} {array.shape}".encode() + array.tobytes())

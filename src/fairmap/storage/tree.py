@@ -1,4 +1,4 @@
-"""Stored objects as a JSON tree beside a set of arrays, and back. `docs/map-format.md` gives the rules."""
+"""Convert stored objects to a JSON tree and a set of named arrays, and back. See `docs/map-format.md`."""
 
 from hashlib import sha256
 from typing import Any
@@ -12,12 +12,16 @@ Arrays = dict[str, np.ndarray[Any, Any]]
 
 
 class UnknownPart(Exception):
-    pass
+    """A tree names a class that is not registered. The message is the quoted name, with the version of a step."""
 
 
 def to_tree(value: Any, arrays: Arrays) -> Any:
+    """Return `value` as data that JSON can hold. Its arrays are added to `arrays`, and the tree refers to them by name.
+
+    Raises `FairmapError` if the value contains anything that a map file cannot store.
+    """
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        # Named by content, so that an array which many parts share is written once.
+        # An array is named by a hash of its content, so one that several objects share is written only once.
         array = np.array(value, order="C")
         key = sha256(f"{array.dtype.name} {array.shape}".encode() + array.tobytes()).hexdigest()[:16]
         arrays[key] = array
@@ -38,12 +42,13 @@ def to_tree(value: Any, arrays: Arrays) -> Any:
     if value is None or isinstance(value, str | int) or (isinstance(value, float) and np.isfinite(value)):
         return value
     raise FairmapError(
-        f"The map holds a {type(value).__name__}, and a map file takes only finite numbers, text, lists, dicts, "
-        "arrays of numbers and classes marked with fairmap.stored.stored."
+        f"The map cannot be saved, because it holds a {type(value).__name__}. A map file can store only finite "
+        "numbers, text, lists, dicts, arrays of numbers, and classes that are decorated with fairmap.stored.stored."
     )
 
 
 def from_tree(tree: Any, arrays: Arrays) -> Any:
+    """Invert `to_tree`. Only registered classes are built, and any other name raises `UnknownPart`."""
     classes = {(layout.name, layout.version): cls for cls, layout in LAYOUTS.items()}
 
     def build(node: Any) -> Any:
@@ -53,8 +58,8 @@ def from_tree(tree: Any, arrays: Arrays) -> Any:
                     raise UnknownPart(
                         quoted(name) + (f" in version {node['version']:d}" if "op" in node else "")
                     )
-                given = {**LAYOUTS[cls].added, **node}
-                return cls(**{attribute: build(given[key]) for attribute, key in LAYOUTS[cls].keys.items()})
+                fields = {**LAYOUTS[cls].added, **node}
+                return cls(**{attribute: build(fields[key]) for attribute, key in LAYOUTS[cls].keys.items()})
             case {"array": key}:
                 return arrays[key]
             case {"pairs": pairs}:

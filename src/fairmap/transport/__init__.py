@@ -1,1 +1,1 @@
-"""Applying a map: its steps, and the couplings and models that they evaluate. Nothing here is fitted."""
+"""Apply a fitted map: its steps, and the couplings and models that they evaluate. Nothing is fitted here."""

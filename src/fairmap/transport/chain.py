@@ -1,4 +1,8 @@
-"""The table's distribution as a chain of conditionals, and the walks that carry a row along it."""
+"""A table's distribution as a chain of conditional distributions, and the ways to map a row along that chain.
+
+`codes` has shape (n_rows, n_variables), as do the mapped codes that the methods return. `groups` has shape (n_rows,),
+and group 0 is the privileged one.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -8,7 +12,7 @@ from fairmap.arrays import Floats, Ints
 from fairmap.encoding.bases import middles
 from fairmap.encoding.categories import CategoryEncoder
 from fairmap.encoding.discretiser import Discretiser
-from fairmap.encoding.variables import Variable, draws_for
+from fairmap.encoding.variables import Variable, variable_rng
 from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 from fairmap.transport.conditional import ConditionalModel
@@ -17,8 +21,12 @@ from fairmap.transport.coupling import barycenter_distribution, couple_categorie
 
 @stored("chain")
 class Chain:
-    conditionals: list[ConditionalModel]  # in walking order; a variable that can never move has none
-    most_steps: int = 40  # of the filling scheme; each takes time, and few rows are still walking by then
+    """P(row | group), as the product over the variables of P(variable | earlier variables, group)."""
+
+    # In the order in which the variables are mapped. A variable that can never move has no conditional.
+    conditionals: list[ConditionalModel]
+    # The most passes along the chain in `fill`. Each takes time, and few rows are still moving after this many.
+    most_steps: int = 40
 
     def onto_privileged(
         self,
@@ -28,20 +36,20 @@ class Chain:
         row_rng: RowGenerator,
         redraw_shares: Floats | None = None,
     ) -> Ints:
-        """The Knothe-Rosenblatt map from each row's group to group 0.
+        """Return the codes under the Knothe-Rosenblatt map from each row's group to group 0.
 
-        `redraw_shares` is each row's chance that a cell is drawn from the target with no regard to its value.
+        Each variable in turn is coupled from p, its distribution given the original row and its group, to q, its
+        distribution in group 0 given the codes mapped so far. `redraw_shares` holds, for each row, the probability that
+        a code is instead drawn from q independently of its original value.
         """
-        mapped, moved = codes.copy(), np.zeros(codes.shape, bool)
-        never = np.zeros(len(codes), bool)
+        mapped = codes.copy()
+        moved = np.zeros(codes.shape, bool)
         for conditional in self.conditionals:
             j = conditional.variable
-            redrawn = (
-                never
-                if redraw_shares is None
-                else (row_rng.uniform("afresh", j) < redraw_shares) & conditional.seen[codes[:, j]]
-            )
-            # Where the two distributions are the same, the cell stays.
+            redrawn = np.zeros(len(codes), bool)
+            if redraw_shares is not None:
+                redrawn = (row_rng.uniform("afresh", j) < redraw_shares) & conditional.seen[codes[:, j]]
+            # In all other rows p equals q, so the code stays and neither needs to be computed.
             rows = np.flatnonzero(
                 conditional.differs[groups] | moved[:, conditional.sources].any(axis=1) | redrawn
             )
@@ -49,8 +57,8 @@ class Chain:
                 continue
             p = conditional.distribution(codes[rows], groups[rows])
             q = conditional.distribution(mapped[rows], np.zeros_like(rows))
-            draws = draws_for(variables, j, codes[rows], row_rng[rows])
-            mapped[rows, j] = couple_codes(conditional, variables[j].encoder, codes[rows, j], p, q, draws)
+            code_rng = variable_rng(variables, j, codes[rows], row_rng[rows])
+            mapped[rows, j] = _couple(conditional, variables[j].encoder, codes[rows, j], p, q, code_rng)
             if redrawn.any():
                 mapped[redrawn, j] = pick(q[redrawn[rows]], row_rng[redrawn].uniform("redraw", j))
             moved[:, j] = mapped[:, j] != codes[:, j]
@@ -59,10 +67,16 @@ class Chain:
     def onto_barycenter(
         self, variables: Sequence[Variable], codes: Ints, groups: Ints, shares: Floats, row_rng: RowGenerator
     ) -> Ints:
-        """The same map, to the average of the groups' quantile functions, and their mixture for categories."""
-        mapped, weights = codes.copy(), np.repeat(shares[:, None], len(codes), axis=1)
+        """Return the codes under the Knothe-Rosenblatt map from each row's group to an average of all the groups.
+
+        `shares` holds each group's weight. An ordered variable's target is the weighted mean of the groups' conditional
+        quantile functions. A categorical variable's target is the mixture of their conditional distributions.
+        """
+        mapped = codes.copy()
+        weights = np.repeat(shares[:, None], len(codes), axis=1)  # Shape (n_groups, n_rows).
         for conditional in self.conditionals:
-            j, encoder = conditional.variable, variables[conditional.variable].encoder
+            j = conditional.variable
+            encoder = variables[j].encoder
             distributions = np.stack(
                 [conditional.distribution(mapped, np.full_like(groups, g)) for g in range(len(shares))]
             )
@@ -70,21 +84,28 @@ class Chain:
                 q = barycenter_distribution(distributions, weights, middles(encoder))
             else:
                 q = np.einsum("gr,grc->rc", weights, distributions)
-            p, draws = conditional.distribution(codes, groups), draws_for(variables, j, codes, row_rng)
-            mapped[:, j] = couple_codes(conditional, encoder, codes[:, j], p, q, draws)
+            p = conditional.distribution(codes, groups)
+            code_rng = variable_rng(variables, j, codes, row_rng)
+            mapped[:, j] = _couple(conditional, encoder, codes[:, j], p, q, code_rng)
             if isinstance(encoder, CategoryEncoder):
-                # A category that only some groups have calls for those groups' later cells.
+                # Update the weights by Bayes's rule. If only some groups have the mapped category, the later variables
+                # should follow those groups.
                 weights = weights * (distributions[:, np.arange(len(codes)), mapped[:, j]] + 1e-12)
                 weights /= weights.sum(axis=0)
         return mapped
 
     def log_ratio(self, codes: Ints, groups: Ints) -> Floats:
-        """How much likelier each row is in its group than in group 0, given its fixed cells."""
-        total, rows = np.zeros(len(codes)), np.arange(len(codes))
+        """Return log P(row | its group) - log P(row | group 0) for each row, given its fixed variables.
+
+        A code that never occurred in training adds nothing to the sum.
+        """
+        total = np.zeros(len(codes))
+        rows = np.arange(len(codes))
         for conditional in self.conditionals:
             if conditional.differs.any():
                 column = codes[:, conditional.variable]
-                p, q = (conditional.distribution(codes, read)[rows, column] for read in (groups, 0 * groups))
+                p = conditional.distribution(codes, groups)[rows, column]
+                q = conditional.distribution(codes, np.zeros_like(groups))[rows, column]
                 total += np.where(conditional.seen[column], np.log(p / q), 0)
         return total
 
@@ -96,35 +117,43 @@ class Chain:
         log_ratio: Callable[[Ints, Ints], Floats],
         row_rng: RowGenerator,
     ) -> Ints:
-        """Apply `onto_privileged` again and again, stopping with probability 1 - r, where r is the ratio.
+        """Apply `onto_privileged` repeatedly until each row stops, and return the codes at which the rows stopped.
 
-        This filling scheme carries a group's surplus over group 0 exactly onto its deficit. A row that
-        is still walking after `most_steps` ends at the place where group 0 was likeliest.
+        After each pass a row stops with probability max(1 - r, 0), where r = exp(log_ratio(codes, groups)). This is the
+        filling scheme: it carries a group's surplus over group 0 exactly onto its deficit. A row that has not stopped
+        after `most_steps` passes takes the codes at which its r was lowest.
         """
-        codes, best, lowest = codes.copy(), codes.copy(), np.full(len(codes), np.inf)
+        codes = codes.copy()
+        best = codes.copy()
+        lowest_ratios = np.full(len(codes), np.inf)
         rows = np.arange(len(codes))
         for k in range(self.most_steps):
             if not len(rows):
                 break
             step_rng = row_rng[rows].fork("step", k)
             codes[rows] = self.onto_privileged(variables, codes[rows], groups[rows], step_rng)
-            ratio = log_ratio(codes[rows], groups[rows])
-            stops = np.log(step_rng.uniform("stop")) > ratio
-            better = stops | (ratio < lowest[rows])
-            best[rows[better]], lowest[rows[better]] = codes[rows[better]], ratio[better]
+            ratios = log_ratio(codes[rows], groups[rows])
+            stops = np.log(step_rng.uniform("stop")) > ratios
+            better = stops | (ratios < lowest_ratios[rows])
+            best[rows[better]] = codes[rows[better]]
+            lowest_ratios[rows[better]] = ratios[better]
             rows = rows[~stops]
         return best
 
     def sparingly(
         self, variables: Sequence[Variable], codes: Ints, groups: Ints, row_rng: RowGenerator
     ) -> Ints:
-        """Reach the distribution of `onto_privileged` by moving as few rows as any map can: only the surplus."""
-        mapped, rows = codes.copy(), -np.log(row_rng.uniform("start")) < self.log_ratio(codes, groups)
+        """Return codes with the same distribution as `onto_privileged` gives, but with as few rows moved as possible.
+
+        A row with the likelihood ratio r moves with probability max(1 - 1/r, 0), so only the group's surplus moves.
+        """
+        mapped = codes.copy()
+        rows = -np.log(row_rng.uniform("start")) < self.log_ratio(codes, groups)
         mapped[rows] = self.fill(variables, codes[rows], groups[rows], self.log_ratio, row_rng[rows])
         return mapped
 
 
-def couple_codes(
+def _couple(
     conditional: ConditionalModel,
     encoder: Discretiser | CategoryEncoder,
     codes: Ints,
@@ -132,8 +161,9 @@ def couple_codes(
     q: Floats,
     row_rng: RowGenerator,
 ) -> Ints:
+    """Couple one variable's codes, of shape (n_rows,), from p to q, which have shape (n_rows, n_codes)."""
     couple = couple_ordered if isinstance(encoder, Discretiser) else couple_categories
-    # Nothing is known of a code that training never showed, so its cell stays.
+    # The model knows nothing about a code that never occurred in training, so such a code is left unchanged.
     return np.where(
         conditional.seen[codes], couple(codes, p, q, row_rng.fork("code", conditional.variable)), codes
     )

@@ -1,31 +1,29 @@
-"""What the chain asks of the model for one variable. Trees, a network or a copula can stand behind it."""
+"""The interface through which the chain uses the model of one variable."""
 
 from abc import ABC, abstractmethod
-from typing import Self
 
 from fairmap.arrays import Floats, Ints, Mask
 
 
 class ConditionalModel(ABC):
-    """One variable's distribution over its codes, given earlier variables' codes and the group."""
+    """One variable's distribution over its codes, given the earlier variables' codes and the group."""
 
-    variable: int
-    seen: Mask  # the codes that occurred in training
+    variable: int  # The index of the variable that is modelled.
+    seen: Mask  # For each code, whether it occurred in training.
 
     @property
     @abstractmethod
     def sources(self) -> list[int]:
-        """The earlier variables that it reads."""
+        """The earlier variables that the model reads."""
 
     @property
     @abstractmethod
     def differs(self) -> Mask:
-        """For each group, whether its distribution is another than group 0's."""
+        """For each group, whether its distribution may differ from group 0's."""
 
     @abstractmethod
     def distribution(self, codes: Ints, groups: Ints) -> Floats:
-        """Rows x codes. It must round alike in a batch of any size, since rounding could tip a draw."""
+        """Return probabilities of shape (n_rows, n_codes), given codes of shape (n_rows, n_variables).
 
-    @abstractmethod
-    def tilted(self, group: int, logits: Floats) -> Self:
-        """The same model, with these added to one group's logits."""
+        A row's result must not depend on the size of the batch. Even a rounding difference could change a drawn code.
+        """

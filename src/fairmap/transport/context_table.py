@@ -1,4 +1,4 @@
-"""What a conditional adds to its logits for each combination of a few earlier variables."""
+"""A lookup table of terms that a conditional model adds to its logits."""
 
 from fairmap.arrays import Floats, Ints
 from fairmap.stored import stored
@@ -6,12 +6,15 @@ from fairmap.stored import stored
 
 @stored("context_table")
 class ContextTable:
-    levels: dict[int, Ints]  # for each variable: the level of each of its codes
-    by_group: bool
-    logits: Floats  # contexts x codes
+    """One row of logits for each *context*: a combination of a few earlier variables' levels, and perhaps the group."""
+
+    levels: dict[int, Ints]  # Variable -> the level of each of its codes. Several codes may share a level.
+    by_group: bool  # Whether the group is part of the context.
+    logits: Floats  # Shape (n_contexts, n_codes).
 
     def contexts(self, codes: Ints, groups: Ints) -> Ints:
-        found = groups * self.by_group
+        """Return each row's index into `logits`. It is a mixed-radix number: the group, and then each level."""
+        contexts = groups if self.by_group else 0 * groups
         for j, levels in self.levels.items():
-            found = found * (levels.max() + 1) + levels[codes[:, j]]
-        return found
+            contexts = contexts * (levels.max() + 1) + levels[codes[:, j]]
+        return contexts

@@ -1,4 +1,7 @@
-"""The step for a short, wide table: its amounts move together, by the linear map between two Gaussian copulas."""
+"""The step for a short, wide table. It moves the numbers together, by a linear map between two Gaussian copulas.
+
+Arrays of ranks or normal scores have shape (n_rows, n_columns), with one column for each variable that the step moves.
+"""
 
 from collections.abc import Sequence
 from typing import cast
@@ -17,7 +20,7 @@ from fairmap.transport.step import Batch, Step
 def ranks_of(
     variables: Sequence[Variable], members: Sequence[int], values: Floats, row_rng: RowGenerator
 ) -> Floats:
-    """In the whole table, with ties parted at random. A blank is NaN."""
+    """Return the `members` variables' ranks among all groups. Equal values are ordered at random. A blank gives NaN."""
     ranks = [
         cast(Discretiser, variables[j].encoder).rank(values[:, j], row_rng.uniform("tie", j)) for j in members
     ]
@@ -26,68 +29,78 @@ def ranks_of(
 
 @stored("normal_scores")
 class NormalScores:
-    """Turns the ranks of some rows into standard normals, and back."""
+    """Converts between ranks in the whole table and scores that are standard normal within one group or cluster."""
 
-    knots: Floats  # columns x ranks
-    levels: Floats  # the share of those rows under each knot
+    knots: Floats  # Ranks in the whole table, with shape (n_columns, n_knots).
+    levels: Floats  # The share of the group's or cluster's rows below each knot, with shape (n_knots,).
 
     def of(self, ranks: Floats) -> Floats:
+        """Return the normal scores of these ranks. A blank gets the score 0."""
         shares = [
             np.interp(column, knots, self.levels) for column, knots in zip(ranks.T, self.knots, strict=True)
         ]
         return np.nan_to_num(ndtri(np.column_stack(shares).clip(1e-3, 1 - 1e-3)))
 
     def ranks(self, scores: Floats) -> Floats:
+        """Return the ranks that have these normal scores. This is the inverse of `of`."""
         columns = zip(ndtr(scores).T, self.knots, strict=True)
         return np.column_stack([np.interp(column, self.levels, knots) for column, knots in columns])
 
 
 @stored("copula_map")
 class CopulaMap:
+    """Maps normal scores z to ``z @ matrix + e @ noise``, where e is a row of independent standard normals.
+
+    The noise covers up the errors of a `matrix` that was fitted on few rows.
+    """
+
     source: NormalScores
-    matrix: Floats
-    noise: Floats  # multiplies standard normals. It makes up for what few rows cannot show of the source.
+    matrix: Floats  # Shape (n_columns, n_columns).
+    noise: Floats  # Shape (n_columns, n_columns).
     target: NormalScores
 
     def ranks(self, ranks: Floats, row_rng: RowGenerator) -> Floats:
+        """Return the mapped ranks of these source ranks."""
         normals = ndtri(np.column_stack([row_rng.uniform("noise", k) for k in range(len(self.noise))]))
         return self.target.ranks(self.source.of(ranks) @ self.matrix + normals @ self.noise)
 
 
 @stored("clustered_copula")
 class ClusteredCopula:
-    """One group's rows are shared out among the target's clusters, and each has a map of its own."""
+    """Assigns one protected group's rows to clusters of the privileged rows. Each cluster has its own map."""
 
-    scores: NormalScores
-    directions: Floats  # columns x clusters
-    prices: Floats
+    scores: NormalScores  # For the whole protected group.
+    directions: Floats  # Shape (n_columns, n_clusters).
+    prices: Floats  # Shape (n_clusters,). They are set so that each cluster gets its share of the rows.
     maps: list[CopulaMap]
 
     def clusters(self, ranks: Floats) -> Ints:
+        """Return each row's cluster, which is the one with the highest ``scores @ directions - prices``."""
         return np.asarray((self.scores.of(ranks) @ self.directions - self.prices).argmax(axis=1))
 
 
 @stored("match_copulas", version=1)
 class MatchCopulas(Step):
-    members: list[int]  # the variables that it moves
-    by_group: list[ClusteredCopula]  # for each protected group
+    """Maps some numeric variables of the protected rows onto the privileged group's copulas. Blanks stay blank."""
+
+    members: list[int]  # The variables that the step moves.
+    by_group: list[ClusteredCopula]  # One for each protected group, starting with group 1.
 
     def apply(self, batch: Batch) -> Floats:
+        """Return the batch's values, of shape (n_rows, n_variables), with the protected rows' members mapped."""
         mapped = batch.values.copy()
         for group in np.unique(batch.groups[batch.groups > 0]):
-            part, copula = batch[batch.groups == group], self.by_group[group - 1]
-            ranks, values = (
-                ranks_of(batch.variables, self.members, part.values, part.row_rng),
-                part.values.copy(),
-            )
+            part = batch[batch.groups == group]
+            copula = self.by_group[group - 1]
+            ranks = ranks_of(batch.variables, self.members, part.values, part.row_rng)
             clusters = copula.clusters(ranks)
             for cluster in np.unique(clusters):
                 rows = clusters == cluster
                 ranks[rows] = copula.maps[cluster].ranks(ranks[rows], part.row_rng[rows])
-            for j, column in zip(self.members, ranks.clip(1e-9, 1 - 1e-9).T, strict=True):
-                found = cast(Discretiser, batch.variables[j].encoder).value_at(
-                    column, part.row_rng.fork("value", j)
-                )
-                values[:, j] = np.where(np.isnan(values[:, j]), np.nan, found)
+            values = part.values.copy()
+            for j, new_ranks in zip(self.members, ranks.clip(1e-9, 1 - 1e-9).T, strict=True):
+                discretiser = cast(Discretiser, batch.variables[j].encoder)
+                new_values = discretiser.value_at(new_ranks, part.row_rng.fork("value", j))
+                values[:, j] = np.where(np.isnan(values[:, j]), np.nan, new_values)
             mapped[batch.groups == group] = values
         return mapped

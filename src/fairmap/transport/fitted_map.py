@@ -1,6 +1,7 @@
-"""All that applying a map needs, and the only thing that is saved."""
+"""`FittedMap` holds everything that is needed to apply a map. It is the object that a map file stores."""
 
 from dataclasses import replace
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -21,83 +22,100 @@ from fairmap.transport.step import Step
 
 #: The most candidates for a row. Most rows take one of the first few, so a higher limit costs little.
 ATTEMPTS = 12
-_FEWEST_BLOCK_ROWS = 3000  # Fewer rows are not worth a thread.
-_MOST_BLOCK_ROWS = 25_000  # mapped at a time, which bounds the working memory
+# Rows are mapped in blocks, which threads share. A block with fewer rows than this is not worth a thread.
+_FEWEST_BLOCK_ROWS = 3000
+# The most rows in a block, which bounds the working memory.
+_MOST_BLOCK_ROWS = 25_000
 
 
 @stored("provenance")
 class Provenance:
-    """How a map was made. Applying it reads none of this."""
+    """How a map was made, so that loading can rebuild the estimator. The mapped rows do not depend on it."""
 
-    estimators: list[
-        str
-    ]  # the names of its class and of that one's bases; loading takes the first that it knows
-    settings: dict[str, Any]
-    attributes: dict[str, Any]  # what the estimator reports of its fit
+    # The names of the estimator's class and of its base classes. Loading uses the first name that it recognises.
+    estimators: list[str]
+    settings: dict[str, Any]  # The estimator's keywords, apart from the roles and the seed.
+    attributes: dict[str, Any]  # The estimator's fitted attributes, such as `transport_cost_`.
 
 
 @stored("map", added={"profile": None, "attempts": 1, "needs_id_alone": False})
 class FittedMap:
+    """A schema, the steps that move its variables, and the seed of their random numbers."""
+
     schema: Schema
     steps: list[Step]
-    seed: str  # a whole number, as text, since many JSON readers round large integers
-    keying: Keying | None  # with none, every row is keyed by its values and its place
+    seed: str  # An integer. It is stored as text, because many JSON readers round large integers.
+    # How a row's random numbers are keyed if there is no id column. None keys it by its values and its index label.
+    keying: Keying | None
     provenance: Provenance
-    profile: Profile | None  # of the fitted table; applying reads it only to notice drift
+    profile: Profile | None  # A summary of the training table, which is used only to detect drift.
     attempts: int = ATTEMPTS  # The most candidates for a row.
-    needs_id_alone: bool = False  # many people share a record, so one that comes alone is refused
+    # Whether to refuse a table of one row. This is set if many people have identical records and there is no id, since
+    # they would all get the same mapped row if they were sent one at a time.
+    needs_id_alone: bool = False
 
     @property
     def needs_groups(self) -> bool:
+        """Whether any step reads the rows' groups."""
         return any(step.needs_groups for step in self.steps)
 
     @property
     def moves_rows(self) -> bool:
+        """False if the amount of repair is 0, so that the map only copies its input."""
         return not any(isinstance(step, PartialRepair) and step.amount == 0 for step in self.steps)
 
     def in_full(self) -> "FittedMap":
+        """Return the same map without partial repair."""
         return replace(self, steps=[step for step in self.steps if not isinstance(step, PartialRepair)])
 
     def groups_of(self, table: Table) -> Ints:
+        """Return each row's group number, or zeros if no step reads the groups."""
         if not self.needs_groups:
             return np.zeros(len(table), np.int64)
         if absent := [name for name in self.schema.roles.sensitive if table.header.find(name) is None]:
             raise FairmapError(
-                f"This map needs each row's group, and the table has no column {listed(absent)}. Add it, or "
+                f"This map needs each row's group, but the table has no column {listed(absent)}. Add it, or "
                 "fit the blind method (BlindMap), which needs no sensitive column when it is applied."
             )
         return self.schema.groups.assign(table)
 
     def row_rng(self, parsed: Parsed, *, by_index: bool = True) -> RowGenerator:
-        """Keyed by each row's id, or else by its cells and, where that parts equal rows, its index label."""
+        """Return the random generator for a table's rows.
+
+        A row is keyed by its id if the map has an id column. Otherwise `keying` derives the key from the row's values
+        and perhaps its index label. With ``by_index=False`` the index is never used.
+        """
         schema = self.schema
-        index = parsed.table.index_keys() if by_index and schema.roles.id is None else None
+        if schema.roles.id is not None:
+            return RowGenerator.keyed(self.seed, schema.row_keys(parsed.table, parsed.values))
+        index = parsed.table.index_keys() if by_index else None
         if index is not None and not parsed.table.frame.index.is_unique:
-            # Equal rows under one label are parted by their turn among those rows.
-            turns = (
+            # Identical rows with the same index label are numbered 0, 1, 2, ..., so that they get different keys.
+            repeats = (
                 pd.Series(index).groupby([index, value_keys(parsed.values)]).cumcount().to_numpy(np.uint64)
             )
-            index = np.where(turns > 0, RowGenerator.keyed(0, index, turns).keys, index)
-        if self.keying and schema.roles.id is None:
+            index = np.where(repeats > 0, RowGenerator.keyed(0, index, repeats).keys, index)
+        if self.keying:
             return RowGenerator.keyed(self.seed, self.keying.keys(schema, parsed, index))
-        return RowGenerator.keyed(
-            self.seed, schema.row_keys(parsed.table, parsed.values), *[] if index is None else [index]
-        )
+        index_keys = [] if index is None else [index]
+        return RowGenerator.keyed(self.seed, schema.row_keys(parsed.table, parsed.values), *index_keys)
 
     def map_parsed(self, parsed: Parsed, *, by_index: bool = True) -> tuple[Floats, Mask]:
-        """`map_columns` for a table that the schema has read."""
+        """Call `map_columns` on a parsed table, with that table's groups and random generator."""
         return self.map_columns(
             parsed.values, self.groups_of(parsed.table), self.row_rng(parsed, by_index=by_index)
         )
 
     def map_columns(self, before: Floats, groups: Ints, row_rng: RowGenerator) -> tuple[Floats, Mask]:
-        """Map rows of shape (n_rows, n_columns). Also returns a mask of the rows that no candidate fully mapped."""
+        """Map rows of shape (n_rows, n_columns). Also returns a mask of those whose every candidate broke a rule."""
 
         def map_block(rows: Ints) -> tuple[Floats, Mask]:
             return best_candidates(
                 self.schema, self.steps, self.attempts, before[rows], groups[rows], row_rng[rows]
             )
 
-        count = max(-(-len(before) // _MOST_BLOCK_ROWS), min(len(before) // _FEWEST_BLOCK_ROWS, 4), 1)
-        blocks = list(on_all_cores("Mapping", map_block, np.array_split(np.arange(len(before)), count)))
-        return np.vstack([after for after, _ in blocks]), np.concatenate([broken for _, broken in blocks])
+        blocks_for_memory = ceil(len(before) / _MOST_BLOCK_ROWS)
+        blocks_for_speed = min(len(before) // _FEWEST_BLOCK_ROWS, 4)
+        blocks = np.array_split(np.arange(len(before)), max(blocks_for_memory, blocks_for_speed, 1))
+        results = list(on_all_cores("Mapping", map_block, blocks))
+        return np.vstack([after for after, _ in results]), np.concatenate([broken for _, broken in results])

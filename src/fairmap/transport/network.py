@@ -1,4 +1,4 @@
-"""The small network behind one variable's distribution."""
+"""The weights of the small neural network in a conditional model, and the softmax that turns logits into shares."""
 
 import numpy as np
 
@@ -7,7 +7,11 @@ from fairmap.stored import stored
 
 
 def softmax(logits: Floats) -> Floats:
-    """SciPy's has no floor, and the subnormal numbers that it makes are very slow in single precision."""
+    """Return the softmax over the last axis.
+
+    Unlike SciPy's, it puts a floor under the logits. Without one it would make subnormal numbers, on which arithmetic
+    is very slow in single precision.
+    """
     floor = -20 if logits.dtype == np.float32 else -300
     weights = np.exp(np.maximum(logits - logits.max(axis=-1, keepdims=True), floor))
     return weights / weights.sum(axis=-1, keepdims=True)
@@ -15,7 +19,10 @@ def softmax(logits: Floats) -> Floats:
 
 @stored("network")
 class Network:
-    """One hidden ReLU layer beside a linear path. The last output scales the trend's log lift, row by row."""
+    """One hidden ReLU layer with a skip connection: ``outputs = concat(x, relu(x @ hidden)) @ head``.
 
-    hidden: Floats  # features x units
-    head: Floats  # (features + units) x (codes + 1)
+    There is one output for each code's logit. The last output, s, multiplies the trend's logits by 1 + s in that row.
+    """
+
+    hidden: Floats  # Shape (n_features, n_units).
+    head: Floats  # Shape (n_features + n_units, n_codes + 1).

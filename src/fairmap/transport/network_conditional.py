@@ -1,8 +1,7 @@
-"""A conditional model whose logits add up a trend, a small network, the group's offsets and tables of counts."""
+"""A conditional model whose logits are the sum of a trend, a small network, the group's offsets and context tables."""
 
-from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,31 +13,43 @@ from fairmap.transport.context_table import ContextTable
 from fairmap.transport.network import Network, softmax
 from fairmap.transport.trend import Trend
 
-#: The logit of a pair that never occurs. It is finite, so a new row that has the pair still has a distribution.
-EXCLUDED_LOGIT = -30.0
-_CACHED_ROWS = 1024  # their sums fit the processor's cache
+# The rows that are evaluated at a time, so that their sums fit in the CPU cache.
+_CACHED_ROWS = 1024
 
 
 class _Contributions(NamedTuple):
-    """The trend's centre, the logits, the trend's scale and the hidden units are all sums over the inputs."""
+    """The linear terms of a `NetworkConditional`, tabulated so that evaluating them is a sum of table rows.
 
-    by_code: Floats  # a row for each group, then for each code of each source, perhaps once for each group
-    starts: Ints  # groups x where the groups' rows start, and each source's
-    by_centre: Floats  # what a unit of the trend's centre adds to the rest
+    The columns of `by_code` are the trend's centre, and then a logit for each code. With a network, they go on with the
+    trend's scale and the input of each hidden unit.
+    """
+
+    # One row for each group, and then a block for each input variable, with one row for each of its codes. If the
+    # variable has a context table that depends on the group, it has one such block for each group.
+    by_code: Floats
+    # Shape (n_groups, 1 + n_inputs): the first row of the groups' block, and of each input's block for that group.
+    starts: Ints
+    # The network reads the trend's centre too. This is what one unit of the centre adds to the other columns.
+    by_centre: Floats
 
 
 @stored("network_conditional", added={"tables": []})
 class NetworkConditional(ConditionalModel):
+    """One variable's distribution, as the softmax of a sum of logits. `models.conditional` fits it."""
+
     variable: int
-    parents: dict[int, Floats]  # for each variable that the network reads: its codes x features
+    # Each variable that the network reads -> the features of its codes, with shape (n_parent_codes, n_features).
+    parents: dict[int, Floats]
     trend: Trend | None
     network: Network | None
-    reads_group: bool  # otherwise the trend and the network take every row for one of group 0
-    offsets: Floats  # groups x codes
-    excluded: dict[int, Mask]  # for a parent: its codes x the codes that never go with them
+    reads_group: bool  # If False, the trend and the network treat every row as a member of group 0.
+    offsets: Floats  # Added to the logits, with shape (n_groups, n_codes).
+    # Parent -> a mask, of shape (n_parent_codes, n_codes), of the pairs that never occur. Only older maps have any.
+    excluded: dict[int, Mask]
     seen: Mask
     tables: list[ContextTable]
-    excluded_logit: float = EXCLUDED_LOGIT
+    # Added to the logit of an excluded pair. It is finite, so a new row that has the pair still has a distribution.
+    excluded_logit: float = -30.0
 
     @cached_property
     def sources(self) -> list[int]:
@@ -46,11 +57,13 @@ class NetworkConditional(ConditionalModel):
 
     @cached_property
     def _inputs(self) -> list[int]:
-        alone = (j for table in self.tables if len(table.levels) == 1 for j in table.levels)
-        return sorted({*self.parents, *(self.trend.slopes if self.trend else ()), *alone})
+        """The variables in `_contributions`: those read by the network, the trend or a table of one variable."""
+        tabled = (j for table in self.tables if len(table.levels) == 1 for j in table.levels)
+        return sorted({*self.parents, *(self.trend.slopes if self.trend else ()), *tabled})
 
     @cached_property
     def _joint_tables(self) -> list[ContextTable]:
+        """The tables that read several variables, and so cannot be merged into `_contributions`."""
         return [table for table in self.tables if len(table.levels) > 1]
 
     @cached_property
@@ -58,34 +71,35 @@ class NetworkConditional(ConditionalModel):
         by_group = self.reads_group or any(table.by_group for table in self.tables)
         return by_group | (self.offsets != self.offsets[0]).any(axis=1)
 
-    def tilted(self, group: int, logits: Floats) -> Self:
-        offsets = self.offsets.copy()
-        offsets[group] += logits
-        return replace(self, offsets=offsets)
-
     def distribution(self, codes: Ints, groups: Ints) -> Floats:
+        """Return probabilities of shape (n_rows, n_codes), given codes of shape (n_rows, n_variables)."""
         if len(codes) <= _CACHED_ROWS:
-            return self._distribution(codes, groups)
-        # Rows that are alike in all that it reads are worked out once.
+            return self._evaluate(codes, groups)
+        # Rows with the same group and sources have the same distribution. They are found by a hash, and evaluated once.
         keys = groups.astype(np.uint64)
         for j in self.sources:
             keys = keys * np.uint64(0x9E3779B97F4A7C15) + codes[:, j].astype(np.uint64)
         index, distinct = pd.factorize(keys)
-        rows = np.zeros(len(distinct), int)
-        rows[index] = np.arange(len(codes))
-        return self._distribution(codes[rows], groups[rows])[index]
+        representatives = np.zeros(len(distinct), int)
+        representatives[index] = np.arange(len(codes))
+        return self._evaluate(codes[representatives], groups[representatives])[index]
 
-    def _distribution(self, codes: Ints, groups: Ints) -> Floats:
-        (by_code, starts, by_centre), size = self._contributions, self.offsets.shape[1]
+    def _evaluate(self, codes: Ints, groups: Ints) -> Floats:
+        """Compute `distribution` for every row, without looking for duplicates."""
+        by_code, starts, by_centre = self._contributions
+        size = self.offsets.shape[1]
         result = np.empty((len(codes), size))
         for start in range(0, len(codes), _CACHED_ROWS):
             rows = slice(start, start + _CACHED_ROWS)
-            picks = np.column_stack([groups[rows], codes[rows][:, self._inputs]]) + starts[groups[rows]]
-            # Added in order: a matrix product in single precision would round by the batch's size.
-            sums = by_code[picks[:, 0]]
-            for column in picks.T[1:]:
+            lookups = np.column_stack([groups[rows], codes[rows][:, self._inputs]]) + starts[groups[rows]]
+            # The terms are added one at a time. A matrix product in single precision would round differently for
+            # batches of different sizes.
+            sums = by_code[lookups[:, 0]]
+            for column in lookups.T[1:]:
                 sums += by_code[column]
-            centres, logits, scale = sums[:, 0], sums[:, 1 : 1 + size], np.ones(1)
+            centres = sums[:, 0]
+            logits = sums[:, 1 : 1 + size]
+            scale = np.ones(1)
             if self.network:
                 if self.trend:
                     sums[:, 1:] += centres[:, None] * by_centre
@@ -101,45 +115,49 @@ class NetworkConditional(ConditionalModel):
 
     @cached_property
     def _contributions(self) -> _Contributions:
-        (groups, size), slopes = self.offsets.shape, self.trend.slopes if self.trend else {}
-        read, widths = (
-            np.arange(groups) * self.reads_group,
-            [basis.shape[1] for basis in self.parents.values()],
-        )
+        """Tabulate what each group, and each code of each input, adds to the model's linear terms."""
+        group_count, size = self.offsets.shape
+        slopes = self.trend.slopes if self.trend else {}
+        read_as = np.arange(group_count) if self.reads_group else np.zeros(group_count, int)
+        widths = [basis.shape[1] for basis in self.parents.values()]
+        # The weights on the network's inputs. The inputs are the group's features, the trend's centre, and then each
+        # parent's features.
         if self.network:
-            first = np.hstack([self.network.head[: len(self.network.hidden)], self.network.hidden])
+            first_layer = np.hstack([self.network.head[: len(self.network.hidden)], self.network.hidden])
         else:
-            first = np.zeros((groups + 1 + sum(widths), size))
-        by_group, by_centre, *by_parent, unread = np.split(first, np.cumsum([groups, 1, *widths]))
-        if len(unread):
+            first_layer = np.zeros((group_count + 1 + sum(widths), size))
+        by_group, by_centre, *by_parent, surplus = np.split(first_layer, np.cumsum([group_count, 1, *widths]))
+        if len(surplus):
             raise ValueError("The network has more inputs than its parents have features.")
         weights = dict(zip(self.parents, by_parent, strict=True))
-        intercepts = self.trend.intercepts[read] if self.trend else 0 * read
-        blocks = [np.column_stack([intercepts, group_features(groups)[read] @ by_group])]
+        intercepts = self.trend.intercepts[read_as] if self.trend else np.zeros(group_count)
+        blocks = [np.column_stack([intercepts, _group_features(group_count)[read_as] @ by_group])]
         blocks[0][:, 1 : 1 + size] += self.offsets
-        starts = [np.zeros(groups, int)]
+        starts = [np.zeros(group_count, int)]
         for j in self._inputs:
-            own = [
-                table.logits.reshape(groups if table.by_group else 1, -1, size)[:, table.levels[j]]
+            # The tables that read only variable j, each with shape (n_groups or 1, n_input_codes, n_codes).
+            tables = [
+                table.logits.reshape(group_count if table.by_group else 1, -1, size)[:, table.levels[j]]
                 for table in self.tables
                 if list(table.levels) == [j]
             ]
-            codes = own[0].shape[1] if own else len((slopes | self.parents)[j])
-            block = np.zeros((max(map(len, own), default=1), codes, 1 + first.shape[1]))
-            block[..., 1 : 1 + size] += sum(own)
+            code_count = tables[0].shape[1] if tables else len((slopes | self.parents)[j])
+            block = np.zeros((max(map(len, tables), default=1), code_count, 1 + first_layer.shape[1]))
+            block[..., 1 : 1 + size] += sum(tables)
             block[..., 0] = slopes.get(j, 0)
             if j in self.parents:
                 block[..., 1:] += self.parents[j] @ weights[j]
-            block[..., 1 : 1 + size] += self.excluded_logit * self.excluded.get(j, False)
-            starts.append(sum(map(len, blocks)) + codes * (np.arange(groups) % len(block)))
+            if j in self.excluded:
+                block[..., 1 : 1 + size] += self.excluded_logit * self.excluded[j]
+            starts.append(sum(map(len, blocks)) + code_count * (np.arange(group_count) % len(block)))
             blocks.append(np.vstack(list(block)))
         return _Contributions(
             np.vstack(blocks).astype(np.float32), np.column_stack(starts), by_centre.astype(np.float32)
         )
 
 
-def group_features(groups: int) -> Floats:
-    """Groups x features: a constant, and an indicator of each protected group."""
-    features = np.eye(groups)
+def _group_features(group_count: int) -> Floats:
+    """Return each group's inputs to the network, as a row: a constant, and an indicator of each protected group."""
+    features = np.eye(group_count)
     features[:, 0] = 1
     return features

@@ -1,4 +1,4 @@
-"""A fitted table's shape: which columns are read, how, and what becomes of each."""
+"""The schema of a fitted map: how a table is read into variables, and how mapped variables are written back."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -15,9 +15,7 @@ from fairmap.rules.graph import RuleGraph
 from fairmap.stored import stored
 from fairmap.table.columns import Column
 from fairmap.table.groups import Groups
-from fairmap.table.learning import (
-    WAYS_TO_KEEP,
-)
+from fairmap.table.learning import WAYS_TO_KEEP
 from fairmap.table.reading import Reading
 from fairmap.table.roles import Header, Roles
 from fairmap.table.table import Table
@@ -25,56 +23,61 @@ from fairmap.table.table import Table
 
 @dataclass(frozen=True)
 class Parsed:
-    """A table's cells as floats: one column for each of the schema's."""
+    """A table, together with its values in the schema's columns as floats."""
 
     table: Table
-    readings: list[
-        Reading | None
-    ]  # None for a mapped label, or a survey's missing codes, that the table lacks
-    values: Floats
+    # One for each of the schema's columns. It is None for an optional column that the table lacks: a mapped label, or
+    # the column that holds a survey variable's missing-value codes.
+    readings: list[Reading | None]
+    values: Floats  # Shape (n_rows, n_columns), with NaN for a blank.
 
 
 @stored("schema")
 class Schema:
-    names: list[str]  # every column of the training table
+    """What a map has learned about its table's columns. Rows pass through `parse`, `fold`, `unfold` and `write`."""
+
+    names: list[str]  # Every column of the training table, whatever its role.
     roles: Roles
     groups: Groups
-    columns: list[Column]  # the fixed and the mapped ones
-    left_out: dict[str, str]  # with the reason
+    columns: list[Column]  # The columns that the map reads: the mapped ones and the fixed ones.
+    left_out: dict[str, str]  # Each column that was automatically left out of the output -> the reason.
     rules: RuleGraph
     variables: list[Variable]
 
     def row_keys(self, table: Table, values: Floats) -> Keys:
-        """What seeds a row's random numbers, apart from its index label: its id, or else its values."""
+        """Return the hash of each row's id or, if there is no id column, of its values apart from the label."""
         if self.roles.id is not None:
             return table.id_keys(self.roles.id)
         return value_keys(values[:, [column.name != self.roles.label for column in self.columns]])
 
     def parse(self, table: Table) -> Parsed:
-        meant: dict[str, str] = {}
+        """Read the schema's columns from a table as floats. An optional column that is absent is read as blanks."""
+        # Names are matched loosely, so one column of the table could match two of the schema's names.
+        matches: dict[str, str] = {}
         for name in self.names:
-            if (found := table.header.find(name)) and meant.setdefault(found, name) != name:
+            table_name = table.header.find(name)
+            if table_name and matches.setdefault(table_name, name) != name:
                 raise FairmapError(
-                    f"Column {quoted(found)} could be the map's {quoted(meant[found])} or its {quoted(name)}. "
-                    "Give the table both, under those names."
+                    f"Column {quoted(table_name)} could be the map's {quoted(matches[table_name])} or its "
+                    f"{quoted(name)}. Include both columns in the table, under exactly those names."
                 )
-        readings = [
-            None
-            if (column.name == self.roles.label or is_companion(column.name))
-            and table.header.find(column.name) is None
-            else column.read(table.cells(column.name), table.conventions)
-            for column in self.columns
-        ]
-        values = [np.full(len(table), np.nan) if r is None else r.values for r in readings]
+        readings: list[Reading | None] = []
+        for column in self.columns:
+            is_optional = column.name == self.roles.label or is_companion(column.name)
+            if is_optional and table.header.find(column.name) is None:
+                readings.append(None)
+            else:
+                readings.append(column.read(table.cells(column.name), table.conventions))
+        values = [np.full(len(table), np.nan) if reading is None else reading.values for reading in readings]
         return Parsed(table, readings, np.array(values).T)
 
     def fold(self, values: Floats) -> Floats:
-        """From shape (n_rows, n_columns) to the variables that methods move, of shape (n_rows, n_variables)."""
+        """Turn columns, of shape (n_rows, n_columns), into the variables that methods move: (n_rows, n_variables)."""
         folded = self.rules.fold(self.rules.with_parts(values))
         return folded[:, [variable.column for variable in self.variables]]
 
     def unfold(self, before: Floats, moved: Floats, row_rng: RowGenerator) -> tuple[Floats, Mask]:
-        """The inverse of `fold`: the mapped columns, given the original ones and the `moved` variables.
+        """Invert `fold`: return the mapped columns, given the original columns `before` and the `moved` variables.
 
         Also returns a mask of the rows that broke a rule.
         """
@@ -85,39 +88,43 @@ class Schema:
         return after[:, : len(self.columns)], failed
 
     def output_names(self, *, keep_sensitive: bool) -> list[str]:
+        """Return the names of the columns that are written, in the order of the training table."""
         written = {*self.roles.carried, *(column.name for column in self.columns)}
-        written |= set(self.roles.sensitive if keep_sensitive else ())
+        if keep_sensitive:
+            written.update(self.roles.sensitive)
         return [name for name in self.names if name in written and name not in self.left_out]
 
     def written_labels(self, header: Header, *, keep_sensitive: bool) -> list[Hashable]:
-        """A table's columns that reach the output, in its own order."""
+        """Return the labels of a table's columns that are written, in its own order. Unknown columns get a notice."""
         written = {header.find(name) for name in self.output_names(keep_sensitive=keep_sensitive)}
         known = {header.find(name) for name in self.names}
         if unknown := [name for name in header.labels if name not in known]:
-            notice(f"Left out {listed(unknown)}, unknown to the map. To keep one, fit again. {WAYS_TO_KEEP}")
+            notice(
+                f"Left out {listed(unknown)}, unknown to the map. To keep a new column, fit the map again on a "
+                f"table that has it. {WAYS_TO_KEEP}"
+            )
         return [label for name, label in header.labels.items() if name in written]
 
     def write(
-        self, parsed: Parsed, after: Floats | None, *, keep_sensitive: bool, anew: bool = False
+        self, parsed: Parsed, after: Floats | None, *, keep_sensitive: bool, rewrite_all: bool = False
     ) -> pd.DataFrame:
-        """The table with `after` in its mapped columns. With None, every cell's text is copied.
+        """Return the output table, with the values `after`, of shape (n_rows, n_columns), in its mapped columns.
 
-        With `anew`, nothing is left of a cell but its value: not the sign of a zero, nor digits past a float's.
+        If `after` is None, the columns are copied exactly. With `rewrite_all`, even unchanged values are written from
+        their floats, unless they lie outside what was fitted. That removes traces of the original row, such as the sign
+        of a zero or digits beyond a float's precision.
         """
-        result = parsed.table.frame[
-            self.written_labels(parsed.table.header, keep_sensitive=keep_sensitive)
-        ].copy()
+        labels = self.written_labels(parsed.table.header, keep_sensitive=keep_sensitive)
+        result = parsed.table.frame[labels].copy()
+        if after is None:
+            return result
         for j, (column, reading) in enumerate(zip(self.columns, parsed.readings, strict=True)):
-            if (
-                after is not None
-                and reading is not None
-                and column.name not in (*self.roles.fixed, *self.left_out)
-            ):
-                cells = reading.written(after[:, j], anew & ~column.outside(after[:, j]))
-                if cells is not parsed.table.cells(column.name).series:
-                    dtype = result[cells.name].dtype
-                    is_sparse = isinstance(dtype, pd.SparseDtype)
-                    result[cells.name] = (
-                        cells.astype(pd.SparseDtype(cells.dtype, dtype.fill_value)) if is_sparse else cells
-                    )
+            if reading is None or column.name in (*self.roles.fixed, *self.left_out):
+                continue
+            series = reading.written(after[:, j], rewrite_all & ~column.outside(after[:, j]))
+            if series is not parsed.table.cells(column.name).series:
+                dtype = result[series.name].dtype
+                if isinstance(dtype, pd.SparseDtype):
+                    series = series.astype(pd.SparseDtype(series.dtype, dtype.fill_value))
+                result[series.name] = series
         return result

@@ -1,4 +1,4 @@
-"""A map is a list of steps, each of which turns rows of variables into others."""
+"""The interface of a step. A map is a list of steps, each of which turns rows of variables into new rows."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -13,12 +13,12 @@ from fairmap.randomness import RowGenerator
 
 @dataclass(frozen=True)
 class Batch:
-    """Rows on their way through a map."""
+    """The rows that a step is given. Indexing a batch selects some of its rows."""
 
     variables: Sequence[Variable]
-    original: Floats  # rows x variables, NaN for a blank
-    values: Floats  # as the earlier steps left them
-    groups: Ints  # 0 for the privileged group, and for every row if no step needs the groups
+    original: Floats  # The values before any step, with shape (n_rows, n_variables). A blank is NaN.
+    values: Floats  # The values as the earlier steps left them, with the same shape.
+    groups: Ints  # Each row's group, where 0 is the privileged one. All are 0 if no step needs the groups.
     row_rng: RowGenerator
 
     def __getitem__(self, rows: Ints | Mask) -> "Batch":
@@ -28,33 +28,39 @@ class Batch:
 
 
 class Step(ABC):
-    """Decorate a step with ``@stored("its_name", version=1)``. To change its output, add another version."""
+    """One stage of a map.
+
+    Decorate a subclass with ``@stored("its_name", version=1)`` so that it can be saved. A saved map must always give
+    the same rows, so to change a step's output, add a class with a new version.
+    """
 
     @property
     def needs_groups(self) -> bool:
+        """Whether the step reads `batch.groups`, so that applying the map needs the sensitive columns."""
         return True
 
     @property
     def replaces_rows(self) -> bool:
-        """Whether nothing of a row's own cells may be written, even where their values stay."""
+        """Whether the step replaces whole rows, so that even an unchanged value must not keep its original text."""
         return False
 
     @abstractmethod
     def apply(self, batch: Batch) -> Floats:
-        """New values for the batch, in a new array.
+        """Return the batch's new values, in a new array of shape (n_rows, n_variables).
 
-        A row's result must not depend on the other rows, so all random numbers come from `batch.row_rng`.
-        Fixed variables stay, and a number must be one that its column can hold: see `Discretiser.snap`.
+        A row's result must not depend on the other rows, so all random numbers must come from `batch.row_rng`. Fixed
+        variables must not change. Every number must be one that its column can hold, which `Discretiser.snap` ensures.
         """
 
     def score(self, batch: Batch, mapped: Floats) -> Floats:
-        """The log of the chance that each row's `mapped` values are accepted. A refused row is mapped again."""
+        """Return the log probability of accepting each row's `mapped` values. A rejected row gets another candidate."""
         return np.zeros(len(mapped))
 
 
 def apply_steps(steps: Sequence[Step], batch: Batch) -> Floats:
+    """Pass the batch through the steps in order, and return the final values."""
     for step in steps:
-        # A step that wrote into its input would also change what partial repair takes for the original.
+        # The input is made read-only. It may share memory with `batch.original`, which partial repair needs intact.
         values = batch.values.view()
         values.flags.writeable = False
         batch = replace(batch, values=step.apply(replace(batch, values=values)))

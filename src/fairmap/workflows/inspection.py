@@ -1,4 +1,4 @@
-"""Say what a map holds, or how a table is read, with no fitting."""
+"""Describe a saved map, or show how a table would be read, for ``fairmap inspect``. No map is fitted."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -20,6 +20,7 @@ from fairmap.table.table import Table
 
 
 def inspect_map(path: Path) -> str:
+    """Return a text that lists a saved map's settings, groups, columns and rules. The seed is never shown."""
     fitted = load(path)
     schema = fitted.schema_
     facts = {"format version": format_version(path), **describe(fitted)}
@@ -41,17 +42,22 @@ def inspect_map(path: Path) -> str:
 
 
 def inspect_table(path: Path, settings: Mapping[str, Any], reading: ReadOptions) -> str:
+    """Return a text that shows a table's size and groups, and what a map would do with each column.
+
+    `settings` holds the keywords of a map, of which the roles matter here. A long table is judged from a sample.
+    """
     source = open_table(path, reading)
     drawn = draw_sample(source.chunks(), settings)
     table = Table(drawn.frame, settings.get("decimal"), settings.get("date_order"))
     roles = Roles.resolve(table.header, settings)
     with quietly():
         columns, _, left_out = learn_columns(table, roles)
-    sample = f" The rest is from a sample of {len(table):,}." * (len(table) < drawn.table_rows)
+    summary = f"Read as {source.description}: {drawn.table_rows:,} rows, {drawn.frame.shape[1]:,} columns."
+    if len(table) < drawn.table_rows:
+        summary += f" The details below come from a sample of {len(table):,} rows."
     return as_plain_text(
         [
-            f"Read as {source.description}: {drawn.table_rows:,} rows, {drawn.frame.shape[1]:,} "
-            f"columns.{sample}",
+            summary,
             *([_groups(learn_groups(table, roles))] if roles.sensitive else []),
             _columns(list(table.header.labels), roles, columns, left_out),
         ]
@@ -59,7 +65,8 @@ def inspect_table(path: Path, settings: Mapping[str, Any], reading: ReadOptions)
 
 
 def _groups(groups: Groups) -> Grid:
-    names = [name + " (privileged)" * (g == 0) for g, name in enumerate(groups.names)]
+    """Return a grid of the groups and their numbers of rows."""
+    names = [f"{name} (privileged)" if g == 0 else name for g, name in enumerate(groups.names)]
     return Grid(
         "", ["Group", "Rows"], [[name, f"{rows:,}"] for name, rows in zip(names, groups.counts, strict=True)]
     )
@@ -68,26 +75,29 @@ def _groups(groups: Groups) -> Grid:
 def _columns(
     names: Sequence[str], roles: Roles, columns: Sequence[Column], left_out: Mapping[str, str]
 ) -> Grid:
-    fates: dict[str | None, str] = {
+    """Return a grid that shows what happens to each column in `names`, and its kind and values if it is read."""
+    treatments: dict[str | None, str] = {
         roles.id: "id, carried",
         roles.weight: "weight, carried",
         roles.label: "label, " + ("mapped" if roles.map_label else "carried"),
     }
-    for with_role, fate in (
+    for with_role, treatment in (
         (roles.sensitive, "sensitive, left out"),
         (roles.keep, "carried"),
         (roles.fixed, "fixed"),
         (roles.drop, "dropped"),
     ):
-        fates |= dict.fromkeys(with_role, fate)
-    fates |= {name: f"left out: {why}" for name, why in left_out.items()}
-    read = {column.name: [column.kind, _values(column)] for column in columns}
-    rows = [[name, fates.get(name, "mapped"), *read.get(name, ["", ""])] for name in names]
-    return Grid("", ["Column", "Fate", "Kind", "Values"], rows, words=4)
+        treatments |= dict.fromkeys(with_role, treatment)
+    treatments |= {name: f"left out: {reason}" for name, reason in left_out.items()}
+    details = {column.name: [column.kind, _values(column)] for column in columns}
+    rows = [[name, treatments.get(name, "mapped"), *details.get(name, ["", ""])] for name in names]
+    return Grid("", ["Column", "Treatment", "Kind", "Values"], rows, words=4)
 
 
 def _values(column: Column) -> str:
-    blanks = "; blanks" * bool(column.blank is not None)
+    """Summarise a column's values: its first few categories or its range, and whether it has blanks."""
+    blanks = "" if column.blank is None else "; blanks"
     if isinstance(column, CategoryColumn):
-        return listed(column.levels, 4) + "; rare ones" * bool(column.rare_share) + blanks
+        rare = "; rare categories" if column.rare_share else ""
+        return listed(column.levels, 4) + rare + blanks
     return f"{column.label(column.low)} to {column.label(column.high)}{blanks}"

@@ -17,7 +17,8 @@ from fairmap.files.parquet import parts_of
 from fairmap.files.source import ReadOptions
 from fairmap.files.streams import STANDARD_STREAM
 from fairmap.messages import FairmapError
-from fairmap.methods.base import BaseMap, may_store
+from fairmap.methods.base import BaseMap
+from fairmap.methods.saving import may_store
 from fairmap.methods.settings import check_settings
 from fairmap.report.result import FullReport
 from fairmap.table.sampling import draw_sample

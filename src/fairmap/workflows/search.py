@@ -19,8 +19,9 @@ from fairmap.arrays import Ints
 from fairmap.files.atomic import claiming
 from fairmap.files.formats import write_table
 from fairmap.messages import FairmapError, listed, notice, quietly, quoted, tracked
-from fairmap.methods.base import BaseMap, may_store
+from fairmap.methods.base import BaseMap
 from fairmap.methods.registry import method_name
+from fairmap.methods.saving import may_store
 from fairmap.methods.settings import seed_from
 from fairmap.report.search import Check, SearchReport
 from fairmap.table.folds import FOLDS, stratified_group_folds

@@ -2,12 +2,7 @@
 
 from dataclasses import dataclass
 
-
-@dataclass(frozen=True)
-class Mechanism:
-    """The settings of one mechanism. An ablation switches it off with ``enabled=False``."""
-
-    enabled: bool = True
+from fairmap.encoding.settings import Mechanism
 
 
 @dataclass(frozen=True)

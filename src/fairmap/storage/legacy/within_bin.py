@@ -1,4 +1,4 @@
-"""The sampler of exact values that older maps hold. New ones have a `ValueSampler`."""
+"""The sampler of exact values in older map files. Newly fitted maps use `ValueSampler` instead."""
 
 import numpy as np
 
@@ -11,24 +11,29 @@ from fairmap.stored import stored
 
 @stored("within_bin_sampler")
 class WithinBinSampler:
-    """An item is a known value, or all the new values of one code. Items are sorted by code."""
+    """A model of one variable's exact value, given its code, the group and at most one other variable.
 
-    values: Floats  # NaN for a code's new values
-    codes: Ints
-    partner: int | None  # the variable whose code tells most about the value
-    distributions: Floats  # partner's codes x groups x items, each summing to 1 within a code
-    overall: Floats  # the distribution by which `recode` fills a code
+    Each code is divided into *items*. An item is one known value, or all the code's unseen values together. The items
+    are sorted by code, and the item for unseen values comes last in its code.
+    """
+
+    values: Floats  # The value of each item, or NaN for a code's unseen values.
+    codes: Ints  # The code of each item.
+    partner: int | None  # The variable whose code best predicts the exact value.
+    # P(item | code, partner's code, group), with shape (n_partner_codes, n_groups, n_items).
+    distributions: Floats
+    overall: Floats  # P(item | code) among the values that `recode` gives, with shape (n_items,).
 
     def _items(self, values: Floats, codes: Ints) -> Ints:
-        """Each cell's item, or -1 where its code has none."""
+        """Return each value's item, or -1 for an unseen value whose code has no item for those."""
         known = np.flatnonzero(~np.isnan(self.values))
         known = known[np.argsort(self.values[known])]
-        found = known[np.minimum(np.searchsorted(self.values[known], values), len(known) - 1)]
+        nearest = known[np.minimum(np.searchsorted(self.values[known], values), len(known) - 1)]
         last = np.searchsorted(self.codes, codes, "right") - 1
         is_new = (self.codes[last] == codes) & np.isnan(self.values[last])
-        return np.where(self.values[found] == values, found, np.where(is_new, last, -1))
+        return np.where(self.values[nearest] == values, nearest, np.where(is_new, last, -1))
 
-    def carried(
+    def resample(
         self,
         encoder: Discretiser | CategoryEncoder,
         values: Floats,
@@ -39,16 +44,25 @@ class WithinBinSampler:
         groups: Ints | None,
         target: Floats | None,
     ) -> Floats:
-        """Fit the values of variable j, already recoded, to their rows' `new` codes and to the target."""
-        none = np.zeros(len(values), int)
-        was, now = (none if self.partner is None else codes[:, self.partner] for codes in (old, new))
+        """Return variable j's values, exchanged within their codes. `ValueSampler.resample` describes the arguments."""
+        zeros = np.zeros(len(values), int)
+        old_partner, new_partner = (
+            zeros if self.partner is None else codes[:, self.partner] for codes in (old, new)
+        )
         stays = new[:, j] == old[:, j]
-        keys = np.where(stays, 1 + (none if groups is None else groups), 0), was * stays, now
+        # Rows with the same p and q are handled together. The first key is 0 for a recoded value, or else 1 + group.
+        keys = (
+            np.where(stays, 1 + (zeros if groups is None else groups), 0),
+            np.where(stays, old_partner, 0),
+            new_partner,
+        )
         shape = (self.distributions.shape[1] + 1, len(self.distributions), len(self.distributions))
-        batches, result = np.ravel_multi_index(keys, shape), values.copy()
+        batches = np.ravel_multi_index(keys, shape)
+        result = values.copy()
         for batch in np.unique(batches):
-            (group, before, after), rows = np.unravel_index(batch, shape), batches == batch
-            p = self.distributions[before, group - 1] if group else self.overall
+            group_key, before, after = np.unravel_index(batch, shape)
+            rows = batches == batch
+            p = self.distributions[before, group_key - 1] if group_key else self.overall
             q = self.distributions[after, 0] if target is None else target @ self.distributions[after]
             result[rows] = self._exchange(encoder, values[rows], p, q, row_rng[rows])
         return result
@@ -61,14 +75,18 @@ class WithinBinSampler:
         q: Floats,
         row_rng: RowGenerator,
     ) -> Floats:
-        """Carry values from the distribution p to q. Those in excess go to the nearest that are lacking."""
+        """Turn values that were drawn from p into values that are distributed as q. Both have shape (n_items,).
+
+        A value is kept with probability min(1, q / p). The excess max(p - q, 0) is matched to the deficit max(q - p, 0)
+        in the order of the items.
+        """
         codes = encoder.code(values)
         items = self._items(values, codes)
         rows = np.flatnonzero((items >= 0) & (row_rng.uniform("leave") * p[items] > q[items] * (1 + 1e-6)))
-        excess, lacking = np.maximum(p - q, 0), np.maximum(q - p, 0)
-        # Within each code the two sum to the same, so one running total serves all codes.
+        excess, deficit = np.maximum(p - q, 0), np.maximum(q - p, 0)
+        # Within each code the excess and the deficit have the same total, so one cumulative sum serves all codes.
         reached = np.cumsum(excess)[items[rows]] - row_rng[rows].uniform("land") * excess[items[rows]]
-        landed = np.minimum(np.searchsorted(np.cumsum(lacking), reached), len(q) - 1)
+        landed = np.minimum(np.searchsorted(np.cumsum(deficit), reached), len(q) - 1)
         new = self.values[landed]
         if isinstance(encoder, Discretiser):
             new = np.where(np.isnan(new), encoder.new_value_near(values[rows], row_rng[rows]), new)

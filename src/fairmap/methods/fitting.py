@@ -1,0 +1,81 @@
+"""The fitting pipeline that all methods share. It calls the hooks that a method overrides in `BaseMap`."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from fairmap.encoding.dataset import Dataset
+from fairmap.encoding.profile import Profile
+from fairmap.messages import FairmapError, notice, quoted
+from fairmap.methods.inputs import FitInput
+from fairmap.methods.settings import seed_from
+from fairmap.models.transport_cost import transport_cost
+from fairmap.table.people import share_in_crowds
+from fairmap.table.table import Table
+from fairmap.transport.fitted_map import FittedMap
+from fairmap.transport.outliers import KeepOutliers
+from fairmap.transport.partial import PartialRepair
+from fairmap.transport.schema import Schema
+
+if TYPE_CHECKING:
+    from fairmap.methods.base import BaseMap
+
+# People with identical records get the same random numbers if they are mapped one at a time. Up to this share of the
+# rows, that hardly shows as a difference between the groups. Above it, the map refuses single records.
+_MOST_IN_CROWDS = 0.2
+
+
+def fit_map(estimator: "BaseMap", X: Any, y: Any, sample_weight: Any, sensitive_features: Any) -> FittedMap:
+    """Fit the estimator's method to the arguments of `BaseMap.fit`, and return the map.
+
+    This also sets the estimator's `_added_columns` and `transport_cost_`, which the map's provenance records.
+    """
+    if not estimator.takes_weights and (sample_weight is not None or estimator.weight is not None):
+        raise FairmapError(
+            f"{type(estimator).__name__} cannot take weights. Leave `weight` out, or use one of the methods "
+            "sequential, blind, certified, score, barycenter and dirm."
+        )
+    given = FitInput.of(X, y, sensitive_features, estimator.get_params())
+    seed = seed_from(estimator.random_state)
+    # The matrices are small, so more BLAS threads would only add waiting, and make the rounding vary by machine.
+    with threadpool_limits(1, "blas"):
+        table, schema, data = _read_training_rows(estimator, given, sample_weight)
+        estimator._added_columns = given.added
+        steps = list(estimator._fit(data, np.random.default_rng(seed)))
+        estimator.transport_cost_ = transport_cost(steps, data, seed)
+    if estimator.keeps_outliers:
+        steps.append(KeepOutliers.around(schema.variables))
+    steps.append(PartialRepair(estimator.amount, estimator.partial))
+
+    parsed = schema.parse(table)
+    profile = Profile.of(schema.columns, parsed.values, data.groups, data.people, data.weights)
+    keying = estimator._keying(table, schema, data)
+    fitted = FittedMap(schema, steps, str(seed), keying, estimator._provenance(), profile)
+    keys_without_index = fitted.row_rng(parsed, by_index=False).keys
+    crowded_share = share_in_crowds(keys_without_index, data.people, estimator.harmless_crowd)
+    return replace(fitted, needs_id_alone=crowded_share > _MOST_IN_CROWDS)
+
+
+def _read_training_rows(
+    estimator: "BaseMap", given: FitInput, sample_weight: Any
+) -> tuple[Table, Schema, Dataset]:
+    """Return the table without its rows of weight zero, the schema learned from it, and its rows as variables."""
+    table = given.table
+    weights = given.weights(sample_weight)
+    if weights is not None and not weights.all():
+        table = table.like(table.frame[weights > 0])
+        weights = weights[weights > 0]
+    schema, data = estimator._read(table, given.settings)
+    label = schema.roles.label
+    if label and given.label_is_target:
+        schema = replace(schema, left_out=schema.left_out | {label: "it was given as y"})
+    if weights is not None:
+        data = data.weighted(weights)
+    if label and data.label is None and getattr(estimator, "keep_rank", False):
+        notice(
+            f"The label {quoted(label)} has several classes, so people's ranks within their group are not kept. "
+            "To keep them, name the favourable class with `favourable`."
+        )
+    return table, schema, data
