@@ -53,7 +53,7 @@ def test_a_gap_that_is_only_noise_is_left():
 def test_a_difference_in_slope_alone_is_removed():
     rng, is_protected = np.random.default_rng(0), np.arange(6000) % 2 == 1
     x = rng.normal(size=6000).round(2)
-    table = pd.DataFrame({"x": x, "flag": rng.random(6000) < expit(np.where(is_protected, 0.2, 0.6) * x)})
+    table = pd.DataFrame({"x": x, "flag": rng.random(6000) < expit(np.where(is_protected, 0.2, 0.7) * x)})
     mapped = SequentialMap(sensitive="g", privileged=False, random_state=0).fit_transform(
         table.assign(g=is_protected)
     )

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import logsumexp
 
 from fairmap.arrays import Floats
 from fairmap.encoding.bases import normal_scores, shift_bases
@@ -25,9 +26,9 @@ from fairmap.transport.context_table import ContextTable
 from fairmap.transport.network import softmax
 
 _INFORMATION_ROWS = 3000  # Of each group. They give its Fisher information to about 3%.
-_NEGLIGIBLE_NATS = (
-    0.05  # An effect that adds less to the log-likelihood is dropped, so that it moves no value.
-)
+# A small group can neither show nor rule out a difference, and has a log factor near 0. A large one that does not differ
+# has about -1.
+_LEAST_LOG_BAYES_FACTOR = -0.4
 
 
 @dataclass(frozen=True)
@@ -50,16 +51,14 @@ class _Likelihood:
         """Each group's posterior mean weights, in the shape of `scores`, given each protected group's evidence."""
         weights = np.zeros_like(self.scores)
         for group, group_evidence in enumerate(evidence, 1):
-            weights[group] = self._unless_negligible(self.difference(group).mean(group_evidence))
+            # Where the rows clearly favour no difference, even a small one would move values for nothing.
+            if logsumexp(group_evidence, b=1 / group_evidence.size) > _LEAST_LOG_BAYES_FACTOR:
+                weights[group] = self.difference(group).mean(group_evidence)
         # The other parts were fitted to all groups, so the weights average zero unless those parts missed something.
         weights -= np.tensordot(self.shares, weights, 1)
         unexplained = (self.scores - _times(self.informations, weights)).sum(axis=0)
-        common = Posterior.of(unexplained, self.informations.sum(axis=0), self.shapes[-1:]).mean()
-        return weights + self._unless_negligible(common)
-
-    def _unless_negligible(self, weights: Floats) -> Floats:
-        nats = np.vecdot(weights, _times(self.informations.sum(axis=0), weights)).sum() / 2
-        return weights * (nats > _NEGLIGIBLE_NATS)
+        common = Posterior.of(unexplained, self.informations.sum(axis=0), self.shapes[-1:])
+        return weights + common.mean() * (logsumexp(common.evidence, b=1 / common.evidence.size) > 0)
 
 
 class Term(ABC):
@@ -132,7 +131,7 @@ class Intercepts(Term):
 class Slopes(Term):
     """One block of weights on the parents' features for each *output*, which is a function of the variable's code."""
 
-    most_steps = 3
+    most_steps = 6
 
     def __init__(
         self, rows: CodedRows, j: int, parents: Sequence[int], logits: Floats, settings: SlopeSettings
@@ -148,9 +147,8 @@ class Slopes(Term):
             for i, basis in bases.items()
         }
         self.features = np.hstack([basis[self.groups, rows.codes[:, i]] for i, basis in self.bases.items()])
-        self.shapes = [
-            np.eye(self.features.shape[1]) / 10
-        ]  # Many slopes add up, so each is far smaller than an intercept.
+        # Many slopes add up, so each is smaller than an intercept.
+        self.shapes = [np.eye(self.features.shape[1]) / 4]
 
     def logits(self, weights: Floats) -> Floats:
         logits = np.zeros((len(self.codes), len(self.outputs)), np.float32)
