@@ -41,10 +41,11 @@ def _trees(categorical: Mask, stops_early: bool, classes: int) -> Any:
     return HistGradientBoostingClassifier(
         categorical_features=categorical,
         early_stopping=stops_early,
-        n_iter_no_change=8,
+        learning_rate=0.2,
+        n_iter_no_change=4,
         max_leaf_nodes=31 if classes <= _MANY_CLASSES else 8,
         max_depth=None if stops_early else 3,
-        max_iter=100 if stops_early else 60,
+        max_iter=50 if stops_early else 30,
         random_state=0,
     )
 

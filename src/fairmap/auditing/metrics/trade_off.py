@@ -15,7 +15,7 @@ from fairmap.transport.step import Batch
 
 _AMOUNTS = (0.0, 0.25, 0.5, 0.75, 1.0)
 # The sample has about this many values (rows times columns). It is small because eight attacks are made on it.
-_MOST_VALUES = 80_000
+_MOST_VALUES = 30_000
 
 
 @dataclass(frozen=True)
