@@ -7,6 +7,7 @@ import json
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from hashlib import sha256
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from fairmap.methods.registry import method_name
 from fairmap.methods.saving import may_store
 from fairmap.methods.settings import seed_from
 from fairmap.report.search import Check, SearchReport
+from fairmap.table.cells import Cells
 from fairmap.table.folds import FOLDS, stratified_group_folds
 from fairmap.table.frames import to_pandas
 from fairmap.table.learning import learn_groups
@@ -33,7 +35,6 @@ from fairmap.table.table import Table
 from fairmap.tuning.fronts import Trial, distance_from_ideal, front, paper_coefficients
 from fairmap.tuning.spaces import DEFAULT_SPACE, SPACES
 from fairmap.tuning.study import Study
-from fairmap.workflows.audit import frame_digest
 from fairmap.workflows.cluster import mapper_over
 from fairmap.workflows.reporting import AuditOptions
 from fairmap.workflows.scoring import held_out_audit, score
@@ -177,7 +178,7 @@ def _searched(
     weights = list(coefficients or paper_coefficients(len(groups)))
     # A stored study is resumed only if everything that its results depend on is unchanged.
     identity = {key: json.dumps(value, default=str) for key, value in settings.items() if key != "store_rows"}
-    identity |= {"method": name, "table": frame_digest(sample.frame), "attackers": " ".join(panels[0])}
+    identity |= {"method": name, "table": _table_digest(sample.frame), "attackers": " ".join(panels[0])}
     if force:
         study_path.unlink(missing_ok=True)
 
@@ -261,3 +262,13 @@ def _write(report: SearchReport, outputs: Sequence[Path]) -> None:
     report.to_json(json_path)
     if failed := [trial.number for trial in report.trials if trial.error]:
         notice(f"Trials {listed(failed)} failed. The column 'error' of trials.csv says why.")
+
+
+def _table_digest(frame: pd.DataFrame) -> str:
+    """Return the SHA-256 digest of a frame's column names and of its values as text. Stored studies hold it."""
+    digest = sha256()
+    for name, column in frame.items():
+        cells = Cells(column)
+        digest.update(json.dumps([str(name), *cells.texts]).encode())
+        digest.update(cells.index.astype("<i8").tobytes())
+    return digest.hexdigest()
