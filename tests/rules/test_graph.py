@@ -22,7 +22,7 @@ RULES = [
 BEFORE = np.array([[10.0, 20, 30, 0, 60]])
 
 
-@pytest.mark.parametrize("rules", permutations(RULES))
+@pytest.mark.parametrize("rules", list(permutations(RULES)))
 def test_rules_are_applied_in_the_order_of_their_dependence(rules):
     moved = np.array([[70.0, 20, 30, 0, 60]])
     after, failed = RuleGraph.sorted(rules).unfold(BEFORE, moved, RowGenerator.numbered(0, 1))

@@ -114,8 +114,9 @@ class SequentialMap(BaseMap):
         redraw_shares = self._redraw_shares(np.bincount(data.groups), len(chain.conditionals))
         sparing = np.full(len(data.shares), self.walk == "sparing")
         # Under the sparing map, whether a row moves depends on all its values. In a panel it would move some of a
-        # person's rows and not others, so it is not chosen there.
-        if self.walk == "auto" and not data.is_panel and settings.sparing.enabled:
+        # person's rows and not others, so it is not chosen there. Nor is it with ranks, where every candidate would
+        # take many passes along the chain.
+        if self.walk == "auto" and not data.is_panel and not rank and settings.sparing.enabled:
             sparing[1:] = [
                 not redraw_shares[g] and _sparing_pays(chain, ranked, g, rng) for g in range(1, len(sparing))
             ]
