@@ -131,8 +131,9 @@ def learn_discretiser(
         below[0], above[-1] = 0, 1
         above[0], below[-1] = (0 if is_hidden[0] else above[0]), (1 if is_hidden[-1] else below[-1])
     elif len(support) > FEW_VALUES:
-        # Even when rare values may be stored, one person's value is displaced unless others are expected to have it
-        # too. It is always displaced if it is an extreme, or if that person has it in several rows.
+        # A value that only one person has could identify that person, so it is shifted at random before it is stored,
+        # even when `hides_rare` is off. It stays exact only if a new sample is expected to contain it too, it is
+        # not the column's minimum or maximum, and the person has it in just one row.
         is_personal = np.unique(values[filled], return_counts=True)[1] > counts
         is_personal[[0, -1]] = True
         # An extreme that one person has may move into the gap beside it, even if that gap must otherwise stay empty.

@@ -32,8 +32,8 @@ class RareValueMixer:
     parting: float  # The least share of the rows that part from their equals.
     # Partner variable -> for each of its codes, the privileged rows' number of equals relative to the average.
     lifts: dict[int, Floats]
-    # A row's expected number of equals is taken to be proportional to `joining + own_equals`. This term stands for the
-    # equals that it has in its own group.
+    # The expected number of other rows that share a row's value is modelled as proportional to `joining + own_equals`.
+    # `joining` accounts for the privileged rows with that value, and `own_equals` for the rows of the row's own group.
     own_equals: float = 0.4
     # A value picks among this many donors on either side. With fewer, the donors beside a wide gap would be overused.
     reach: int = 12

@@ -98,7 +98,10 @@ def _stand_ins(
 
 
 def _category_items(encoder: CategoryEncoder, values: Floats) -> ValueSampler:
-    """Return a sampler with no factors yet, whose items are the known categories, weighted by their counts."""
+    """Return a sampler that draws among the known categories in proportion to their counts.
+
+    The factors that adjust these odds for the group and for other variables are left empty, to be fitted later.
+    """
     counts = np.unique(values[np.isin(values, encoder.values)], return_counts=True)[1].astype(float)
     return ValueSampler(encoder.codes, counts, np.zeros(0), np.zeros(0, int), {}, np.zeros(0), {})
 

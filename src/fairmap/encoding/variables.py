@@ -16,7 +16,8 @@ from fairmap.encoding.value_sampler import ValueSampler
 from fairmap.randomness import RowGenerator, value_keys
 from fairmap.stored import stored
 
-#: The `column` of a variable that a step computes for itself, such as the within-group rank.
+#: The value of `Variable.column` for a variable that has no column in the table, because a step of the map computes it.
+#: The within-group rank is one such variable.
 NO_COLUMN = -1
 
 

@@ -41,10 +41,11 @@ def fit_anchors(points: Floats, rows: Ints, relaxation: float) -> tuple[Anchors,
 
 
 def _sharpness(squares: Floats) -> float:
-    """Return the lowest candidate sharpness at which the median row has no more effective choices than wanted.
+    """Choose the kernel's sharpness, which sets how strongly a row prefers its nearest anchors (training rows).
 
-    `squares` holds squared distances, with shape (n_rows, n_anchors). A row with odds o has sum(o)^2 / sum(o^2)
-    effective choices. If no candidate is sharp enough, the highest is returned.
+    `squares` holds squared distances, with shape (n_rows, n_anchors). A row with odds o effectively chooses among
+    sum(o)^2 / sum(o^2) anchors. The result is the lowest of `_SHARPNESSES` at which the median of that number is at
+    most the target that `_CHOICES` sets. If no candidate is sharp enough, the highest is returned.
     """
     wanted = np.clip(_CHOICES / squares.shape[1] ** 0.5, *_CHOICE_BOUNDS)
 

@@ -27,7 +27,11 @@ _FEWEST_LABELS = (
 
 
 def fit_expected_label(data: Dataset) -> BoostedTrees | None:
-    """Trees that predict the label from the codes, followed by the group. None where there is no label to learn."""
+    """Fit boosted trees that predict the label, or return None if there is no usable label.
+
+    The trees take an array with one column of codes for each variable, and the group in the last column. They use the
+    group only if the label depends on it.
+    """
     if (label := _usable_label(data)) is None:
         return None
     is_known, inputs = ~np.isnan(label), inputs_of(data.variables)

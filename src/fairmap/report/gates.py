@@ -25,7 +25,10 @@ def parse_requirement(text: str) -> tuple[str, str, float]:
 
 
 def is_on_protection(requirement: str) -> bool:
-    """Whether the requirement is about how well the group is hidden. Such a requirement replaces the gate of `run`."""
+    """Return whether the requirement is about how well the group is hidden, as "ber>=0.45" is.
+
+    Such a requirement replaces the default check by which `run` decides whether the mapped table may be written.
+    """
     return METRICS[parse_requirement(requirement)[0]].judges_protection
 
 

@@ -73,7 +73,11 @@ class Computed(Tabulated):
 
 
 class _WithResidual(Rule):
-    """A rule whose residual methods move in the place of its target."""
+    """Base class for rules in which a target column approximately follows a formula of other columns.
+
+    The *residual* describes how the target departs from the formula. A method maps the residual instead of the target,
+    and the target is then rebuilt from the mapped residual and the formula's mapped source columns.
+    """
 
     formula: Computed
 
@@ -138,7 +142,7 @@ class NearFormula(_WithResidual):
 
     formula: Computed
     power: float  # Distances are in units of |formula| ** power: 0 suits rounding errors, and 1 a percentage.
-    edges: Floats  # The distances between the bands.
+    edges: Floats  # The boundaries between the bands, as signed distances from the formula's result.
     factors: Floats  # The weight of each band.
     rank_places: int = 6  # The decimals to which the residual is rounded.
 

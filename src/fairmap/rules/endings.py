@@ -26,9 +26,11 @@ class Ending(Rule):
     patterns: list[Pattern]
     discretiser: Discretiser
     of_days: bool  # The column counts days.
-    tries: int = 8  # At finding a nearby value with the wanted ending. With 0, the rule is only checked.
-    # Of each ending among the privileged group's rare values. If given, a frequent value has no ending, since changing
-    # it would make it a rare one, and a row that had none draws one by these shares once its value is a rare one.
+    # The number of attempts to find a nearby value with the wanted ending. With 0, the rule is only checked.
+    tries: int = 8
+    # The share of each ending among the privileged group's rare values. If the shares are given, frequent values count
+    # as having no ending, because changing their ending would turn them into rare values. A row that has no ending and
+    # is mapped to a rare value then draws an ending with these probabilities.
     shares: Floats | None = None
 
     @property

@@ -21,9 +21,10 @@ class Ordering(Rule):
     side: int
     strict: bool  # The two are never equal.
     as_gap: bool  # The two lie close together, so methods move the target's distance from the anchor.
-    discretiser: Discretiser  # The target's.
-    # A target on the wrong side is moved to a random value past the anchor, so that such values do not pile up on it.
-    # This is the furthest that it may land, in ranks. With 0, the rule is only checked.
+    discretiser: Discretiser  # The discretiser of the target column.
+    # If mapping breaks the order, the target gets a random value on the correct side of the anchor column's value.
+    # Clipping would instead make the two columns equal in too many rows. `reach` is the furthest that the new value may
+    # lie from the anchor's, in ranks from 0 to 1. With 0, a broken order is detected but not corrected in this way.
     reach: float = 0.05
 
     @property

@@ -118,7 +118,7 @@ def read_map(path: str | PathLike[str]) -> FittedMap:
 
 
 def _build_objects(tree: Any, arrays: Arrays) -> Any:
-    """Return the objects that a tree describes.
+    """Rebuild the stored objects from a map file's parsed JSON, `tree`, and the arrays that it refers to.
 
     A stored class is registered when its module is imported. The legacy classes are imported only if they are needed.
     """

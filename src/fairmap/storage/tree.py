@@ -12,7 +12,10 @@ Arrays = dict[str, np.ndarray[Any, Any]]
 
 
 class UnknownPart(Exception):
-    """A tree names a class that is not registered. The message is the quoted name, with the version of a step."""
+    """Raised when a map file's JSON names a class that is not registered with `fairmap.stored.stored`.
+
+    The message is the class's stored name in quotes. If the class is a step of the map, its version follows the name.
+    """
 
 
 def to_tree(value: Any, arrays: Arrays) -> Any:

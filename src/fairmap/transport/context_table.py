@@ -13,7 +13,10 @@ class ContextTable:
     logits: Floats  # Shape (n_contexts, n_codes).
 
     def contexts(self, codes: Ints, groups: Ints) -> Ints:
-        """Return each row's index into `logits`. It is a mixed-radix number: the group, and then each level."""
+        """Return, for each row of `codes`, the index of the row of `logits` that applies to it.
+
+        As in `np.ravel_multi_index`, the index combines the group (if `by_group`) and each variable's level.
+        """
         contexts = groups if self.by_group else 0 * groups
         for j, levels in self.levels.items():
             contexts = contexts * (levels.max() + 1) + levels[codes[:, j]]

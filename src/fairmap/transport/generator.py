@@ -85,8 +85,9 @@ class TypedDecoder:
         outputs = forward(
             layers, xp.concat([self.seen(rows), condition, 4 * uniforms[:, : self.noise] - 2], axis=1)
         )
-        # After one logit for each code, the network has two outputs for each variable. `stay` favours the current code,
-        # and `pull` favours the codes near it. The last output is the gate.
+        # The network's outputs are, in order: a logit for each code, a `stay` for each variable, a `pull` for each
+        # variable, and the gate. `stay` raises the logit of the row's current code, and `pull` lowers the logits of the
+        # codes far from it. The gate sets the probability that the row is changed at all.
         stay, pull = (outputs[:, n_codes + k * n_variables :][:, self.owner] for k in (0, 1))
         distances = self._code_distances(rows)
         logits = outputs[:, :n_codes] + rows * (stay + self.stay_logit) - distances * (3 * pull + 3)

@@ -49,7 +49,10 @@ class MatchScores(Step):
 
 @stored("level_scores", version=1)
 class LevelScores(Step):
-    """Replace each score with a level that is independent of the group, using the row's other variables."""
+    """Replace each score with one of a fixed set of values, the *levels*, so that it is independent of the group.
+
+    The step does not read the row's group. It estimates each group's probability from the row's other variables.
+    """
 
     variable: int  # the index of the score
     strata: Strata

@@ -96,10 +96,9 @@ class Study:
         ]
 
     def proposals(self, total: int, first: dict[str, Any]) -> Iterator[tuple[int, dict[str, Any]]]:
-        """Yield (ticket, settings) for each new trial, until `total` trials are finished or under way.
+        """Yield the number and the settings of each new trial, until `total` trials are finished or under way.
 
-        The ticket is Optuna's number for the trial, which `record` takes. A new study starts with the settings
-        `first`.
+        The number is Optuna's, and `record` takes it as `ticket`. A new study starts with the settings `first`.
         """
         if not self._study.trials:
             self._study.enqueue_trial(first)

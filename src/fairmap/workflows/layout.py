@@ -43,7 +43,8 @@ def layout_reveals_group(mapper: TableMapper, parts: Sequence[Part]) -> bool:
                 sensitive_strata(Table(frame, mapper.decimal), roles) for frame in frames_of([part], names)
             )
             return pd.concat(pd.Series(keys).value_counts() for keys in strata).groupby(level=0).sum()
-        # The files lack the group. A blind map changes the rows that look protected, so count changed rows instead.
+        # The files lack a sensitive column, so the groups cannot be counted. A map that works without the group changes
+        # the rows that resemble a protected group, so the counts of changed and unchanged rows serve as a stand-in.
         parsed = mapper.parse(
             next(frames_of([part]))[: max(_SAMPLED_ROWS // len(parts), _FEWEST_ROWS_PER_FILE)]
         )

@@ -35,7 +35,7 @@ class Piles:
             self.add(frame[piles == pile], pile)
 
     def __iter__(self) -> Iterator[pd.DataFrame]:
-        """Yield each pile that has rows as one frame, in the order of the piles' numbers."""
+        """Read each non-empty pile (a bucket of rows on disk) into one DataFrame, and yield them by pile number."""
         for pile in sorted(self._offsets):
             yield pd.concat(map(self._read, self._offsets[pile]))
 

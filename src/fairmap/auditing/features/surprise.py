@@ -116,7 +116,7 @@ def _used_inputs(predictor: _Predictor) -> list[Fact]:
 
 
 def _coded(facts: Facts, real: Facts) -> Facts:
-    """Return the facts as codes that a tree can split on.
+    """Encode each fact (a property of a column's values, such as the last digit) as numbers for a decision tree.
 
     A number becomes its rank among the distinct real values, and a category its rank by frequency in the real rows.
     Blanks, and categories that no real row has, get a negative code.

@@ -53,7 +53,12 @@ class FairMappingGame(Game):
         return loss + weights["lambda_critic"] * (PENALTY * play.gradient_penalty() - distance)
 
     def generator_loss(self, play: Round, weights: LossWeights) -> Array:
-        """Return equation 19, with the protection term that the game's settings select."""
+        """Return the generator's loss, which is equation 19 of Gambs and Ngueveu.
+
+        Its protection term penalises the generator when the discriminator can predict the group. That term is the
+        discriminator's soft accuracy if `by_accuracy` is set, and otherwise the shortfall of its balanced error rate.
+        `with_information` adds the mutual information between the true and the predicted group.
+        """
         confusion = play.confusion(self._view)
         protection = (
             losses.soft_accuracy(confusion, play.shares)

@@ -89,7 +89,10 @@ def held_out_attempt(job: Job, unfitted: BaseMap) -> Attempt:
     gate = job.gate(file, schema.roles) if promises_to_hide(fitted) else None
 
     def make_report() -> FullReport:
-        """Audit the held-out third, or for a short table every third in turn."""
+        """Audit the map on the third of the people that it was not fitted on.
+
+        A short table is cross-fitted instead: each third is mapped by a map that was fitted on the other two.
+        """
         audited = tables
         held = folds == FOLDS - 1
         if len(frame) < _CROSS_FITTED_ROWS:

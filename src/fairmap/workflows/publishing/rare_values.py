@@ -86,7 +86,8 @@ class RareValueGuard:
         """Return the position in `donors` of the nearest donor to each row of `values`, shaped (n_rows, n_columns)."""
         donors = self._parsed(self.donors)
         points = ParsedRows(np.vstack([donors.values, values]), donors.is_category).points()
-        # Each row is treated as a person with a single row. The donors come first.
+        # `of_people` makes one point from all the rows of a person, so every row is passed as a separate person.
+        # `points` holds the donors (the candidate replacement rows) first, and then the rows to be replaced.
         positions = np.arange(len(points.amounts))[:, None]
         n_donors = len(self.donors)
         batches = np.array_split(positions[n_donors:], len(values) // BATCH_PEOPLE + 1)
