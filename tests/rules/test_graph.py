@@ -47,11 +47,13 @@ def test_the_order_of_the_columns_does_not_change_which_one_is_derived():
 def test_rows_that_no_candidate_could_map_are_counted(caplog):
     """In group B a large x goes with a small y. Mapped one by one, A's large x and y have too large a sum."""
     rng = np.random.default_rng(0)
-    x, noise = rng.integers(0, 1000, 2000), rng.integers(0, 400, 2000)
+    x, noise = rng.integers(0, 500, 2000), rng.integers(0, 200, 2000)
     is_a = np.arange(2000) % 2 == 0
-    table = pd.DataFrame({"x": np.where(is_a, x // 2, x), "y": np.where(is_a, x // 2, 1000 - x) + noise})
+    table = pd.DataFrame({"x": x, "y": np.where(is_a, x // 2, 500 - x) + noise})
     table = table.assign(total=table["x"] + table["y"], group=np.where(is_a, "A", "B"))
-    mapped = quick_map("dirm-om", **ONTO_B).fit_transform(table)
+    fitted = quick_map("dirm-om", **ONTO_B).fit(table)
+    assert {variable.name for variable in fitted.schema_.variables} == {"x", "y"}
+    mapped = fitted.transform(table)
     assert mapped["total"].equals(mapped["x"] + mapped["y"])
     count = int(caplog.text.partition("For ")[2].split()[0].replace(",", ""))
     assert "found no version that keeps all the rules" in caplog.text

@@ -35,7 +35,9 @@ def propose_near_formulas(search: RuleSearch) -> Iterator[Proposal]:
                 if closest := _closest_formula(search, kind, block, k, rows, terms):
                     error, formula = closest
                     # The formula's ranks smooth over frequent values, so a column with many is a worse target.
-                    error *= 1 + np.diff(formula.discretiser.edges) @ formula.discretiser.spikes
+                    error *= 1 + float(np.diff(formula.discretiser.edges) @ formula.discretiser.spikes)
+                    # A gap between the same two columns keeps their order exactly, so it wins unless it is far worse.
+                    error *= 2 if len(formula.sources) == 1 else 1
                     rule = _with_bands(formula, sample, settings.bands)
                     # A random guess misses by a quarter in rank.
                     saving = len(search.values) * np.log(0.25 / max(error, 1e-9))
@@ -94,6 +96,7 @@ def _with_bands(formula: Computed, values: Floats, bands: int) -> NearFormula:
     rule = NearFormula(formula, power, edges, np.ones(len(edges) + 1))
     widths, factors = np.diff(rule.bands(values)[0]), rule.factors
     counts = np.bincount(np.searchsorted(edges, distances), minlength=len(factors)) + 0.1
+    widths = widths.clip(0)  # Rounding can put a band's bounds the wrong way round.
     for _ in range(30):
         factors = counts / ((widths / (widths @ factors)[:, None]).sum(axis=0) + 1e-9)
         factors = (factors / factors.max()).clip(1e-12)

@@ -51,12 +51,11 @@ def _gaps(search: RuleSearch, columns: list[int], fit: Fit) -> Iterator[Proposal
         has_heap = rule.discretiser.spikes.any() and counts.max() > 5 * counts.mean()
         keeps_values = not has_heap and (np.isnan(gaps) == np.isnan(target)).all()
         is_fine_enough = search.discretisers[rule.anchor].places <= rule.discretiser.places
-        narrowing = max(np.nanstd(gaps) / np.nanstd(target), 1e-9)
+        narrowing = float(np.nanstd(gaps) / np.nanstd(target))
         if keeps_values and is_fine_enough and narrowing < search.settings.orderings.widest_gap:
-            # The saving is measured as for a near formula. The error is halved, so that a gap, which is exact, beats
-            # a near formula of the same two columns.
+            # The saving is measured as for a near formula, so that the two can compete.
             errors = rule.discretiser.rank(target - gaps + np.nanmedian(gaps)) - rule.discretiser.rank(target)
-            saving = len(gaps) * np.log(0.25 / max(np.nanmean(np.abs(errors)) / 2, 1e-9))
+            saving = len(gaps) * np.log(0.25 / max(float(np.nanmean(np.abs(errors))), 1e-9))
             yield Proposal(replace(rule, as_gap=True), fit, saving, gaps, rule.discretiser.places)
 
 
