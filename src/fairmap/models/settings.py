@@ -98,9 +98,9 @@ class SelectionSettings(Mechanism):
     rounds: int = 5
     gain: float = 2.0
     #: The rows that are simulated, over all groups.
-    simulated_rows: int = 5000
+    simulated_rows: int = 8000
     #: With fewer privileged rows the trees would learn their noise, so the candidates themselves are the target.
-    fewest_real_rows: int = 4000
+    fewest_real_rows: int = 1000
 
 
 @dataclass(frozen=True)
