@@ -30,7 +30,9 @@ class ValueSampler:
     Within a code, an item's odds are its weight, times a factor for the group, times a factor for each partner's code.
     """
 
-    codes: Ints  # The code (the bin or the encoded category) that each item belongs to, with shape (n_items,).
+    codes: (
+        Ints  # The code (the bin or the encoded category) that each item belongs to, with shape (n_items,).
+    )
     weights: Floats  # Shape (n_items,).
     edges: Floats  # The pieces' bounds as ranks. It is empty for a categorical variable.
     pieces: Ints  # The item of each piece.

@@ -177,7 +177,7 @@ class ScoreRepair(BaseMap):
             raise FairmapError(
                 f"There are too few rows to repair the score separately by {listed(varying_fixed)}: no split on the "
                 "`fixed` columns leaves 25 rows of every group on both sides. The smallest group, "
-                f"{quoted(data.group_names[sizes.argmin()])}, has {sizes.min():,} rows in all. "
+                f"{quoted(data.group_names[int(sizes.argmin())])}, has {sizes.min():,} rows in all. "
                 "Merge small groups with `group`, or leave out `fixed`."
             )
         assigned = strata.assign(data.variables, data.values)

@@ -95,12 +95,12 @@ class Report(Result):
     def to_text(self) -> str:
         """Return the report as it is printed in a terminal."""
         warnings = (f"! {flag.text}" for flag in self.flags)
-        parts = (
+        parts: list[str | Grid] = [
             decisions.summary(self.findings),
             *warnings,
             *self._decision_grids(),
             *decisions.verdict(self.record),
-        )
+        ]
         return as_plain_text(
             [decisions.title(self.record) + ".", decision_answer(self.record).detail, *parts]
         )

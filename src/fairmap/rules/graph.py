@@ -68,7 +68,7 @@ class RuleGraph:
                 if (is_broken := rule.newly_broken(original, restored)).any():
                     failed[rows[is_broken]] = True
                     if rule.is_strict:
-                        columns = sorted(upstream(self._writers, rule.columns))
+                        columns = np.array(sorted(upstream(self._writers, rule.columns)))
                         moved[np.ix_(rows[is_broken], columns)] = self.fold(original[is_broken])[:, columns]
                         is_undone |= is_broken
             rows = rows[is_undone]

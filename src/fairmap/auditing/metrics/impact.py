@@ -95,7 +95,7 @@ def impact_tables(
     NaN for none. A higher score is better. `subject` says whose decisions these are.
     """
     decided = ~np.isnan(decisions) & (weights > 0)
-    cut_offs = np.zeros(0)
+    cut_offs: Floats = np.zeros(0)
     if scores is not None and decided.any():
         cut_offs = cut_offs_at(scores[decided], weights[decided], APPROVED_SHARES)
     tables = []

@@ -45,7 +45,9 @@ def sparse_associations(
 ) -> list[FittedTable]:
     """Tables for the parents that leave variable j only a few of its codes, as a department does its divisions."""
     fitted, seen_codes = list[FittedTable](), len(np.unique(rows.codes[:, j]))
-    candidates = [{i: np.arange(len(rows.bases[i]))} for i in parents if settings.enabled]
+    candidates: list[dict[int, Ints]] = [
+        {i: np.arange(len(rows.bases[i]))} for i in parents if settings.enabled
+    ]
     while len(fitted) < settings.most_tables:
         # Under a prior of less than one row a code, most of the table is empty. The network learns the others.
         sparse = [

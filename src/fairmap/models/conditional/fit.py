@@ -35,7 +35,8 @@ def fit_conditional(
     overall = np.where(counts > 0, np.log(counts.clip(1) / len(codes)), _UNSEEN_LOGIT)
     prior = np.tile(overall.astype(np.float32), (len(codes), 1))
 
-    trend, centres, log_lift = None, np.zeros(len(codes)), np.zeros_like(prior)
+    trend, log_lift = None, np.zeros_like(prior)
+    centres: Floats = np.zeros(len(codes))
     if isinstance(encoder, Discretiser) and (
         fitted := fit_trend(rows, j, encoder, earlier, parents, settings.trend)
     ):

@@ -26,8 +26,8 @@ from fairmap.transport.context_table import ContextTable
 from fairmap.transport.network import softmax
 
 _INFORMATION_ROWS = 3000  # Of each group. They give its Fisher information to about 3%.
-# A small group can neither show nor rule out a difference, and has a log factor near 0. A large one that does not differ
-# has about -1.
+# A small group can neither show nor rule out a difference, and has a log factor near 0. A large one that does not
+# differ has about -1.
 _LEAST_LOG_BAYES_FACTOR = -0.4
 
 

@@ -143,8 +143,9 @@ def _adam(
     # A batch is a run of rows that were shuffled once, since gathering them anew takes as long as the step does. The
     # logits are stored by code, which makes sums over the codes faster.
     shuffled = training[np.resize(rng.permutation(rows), rows + size)]
+    by_code = np.asfortranarray
     shuffled = Examples(
-        shuffled.features, *map(np.asfortranarray, (shuffled.log_lift, shuffled.prior, shuffled.codes))
+        shuffled.features, by_code(shuffled.log_lift), by_code(shuffled.prior), by_code(shuffled.codes)
     )
     for step in count(1):
         if (step - 1) % steps_a_check == 0:

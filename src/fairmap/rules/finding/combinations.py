@@ -28,12 +28,12 @@ def add_combinations(search: RuleSearch) -> None:
         ):
             members = sorted(coarse + fine)
             sets.update(dict.fromkeys(members, members))
-            codes[members[0]] = joint
+            codes[members[0]] = joint.astype(np.intp)
     for j, members in sets.items():
         if len(members) > 1 and j == members[0]:
             first_rows = np.unique(codes[j], return_index=True)[1]
             is_common = count_people(codes[j], search.people) >= RARE_BELOW * search.hides_rare
-            search.add(Combination(members, search.values[np.ix_(first_rows[is_common], members)]))
+            search.add(Combination(members, search.values[np.ix_(first_rows[is_common], np.array(members))]))
             search.defined.update(members)
             search.residuals[j] = None
 

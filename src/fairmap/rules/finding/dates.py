@@ -89,7 +89,7 @@ def _field_results(search: RuleSearch, target: int, field: Floats, size: int) ->
     if len(distinct) > size + 1 or is_rare_text(search, target).any():
         return None
     counts = crosstab(np.nan_to_num(field, nan=size).astype(int), codes, (size + 1, len(distinct)))
-    is_seen = counts.any(axis=1)
+    is_seen = counts.sum(axis=1) > 0
     saving = (len(codes) - 2 * is_seen.sum()) * entr(counts.sum(axis=0) / len(codes)).sum()
     is_function = ((counts > 0).sum(axis=1) <= 1).all() and counts[:-1].any(axis=0).sum() > 1
     if not is_function or saving < search.settings.least_evidence:

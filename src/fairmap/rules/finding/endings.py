@@ -50,8 +50,8 @@ def add_endings(search: RuleSearch) -> None:
         elif has_rare_values:
             rule = Ending(j, len(search.columns), patterns, discretiser, of_days, shares=np.zeros(0))
             endings = rule.endings(values[search.groups == 0])
-            counts = np.bincount(endings[~np.isnan(endings)].astype(int), minlength=len(patterns) + 1) + 1e-9
-            search.add_with_parts(replace(rule, shares=counts / counts.sum()), ordered=False)
+            weights = np.bincount(endings[~np.isnan(endings)].astype(int), minlength=len(patterns) + 1) + 1e-9
+            search.add_with_parts(replace(rule, shares=weights / weights.sum()), ordered=False)
 
 
 def _patterns(search: RuleSearch, j: int, values: Floats, groups: Ints, *, of_days: bool) -> list[Pattern]:

@@ -26,7 +26,7 @@ class RuleList(RuleGraph):
             is_settled = True
             for rule in self.rules:
                 if rule.is_strict and (rows := rule.newly_broken(before, after)).any():
-                    cells = np.ix_(rows, rule.columns)
+                    cells = np.ix_(rows, np.array(rule.columns))
                     after[cells] = before[cells]
                     failed, is_settled = failed | rows, False
         for rule in self.rules:
