@@ -93,7 +93,7 @@ def test_the_command_compares_alternatives_at_the_cut_off(scored, in_folder):
         "--score",
         "score",
     ]
-    words += ["--approve", 0.5, "--attackers", "linear", "-o", "out"]
+    words += ["--approve", 0.5, "--alternatives", "-o", "out"]
     assert "--lower-is-better" in fairmap(*words, status=2).stderr
     fairmap(*words, "--lower-is-better", "--require", "impact_ratio>=0.8", status=1)
     report = pd.read_json("out/report.json", typ="series")
@@ -105,7 +105,7 @@ def test_the_command_compares_alternatives_at_the_cut_off(scored, in_folder):
         True,
         False,
     )
-    assert report["answers"][1]["short"] == "They fail the four-fifths rule"
+    assert report["answers"][0]["short"] == "They fail the four-fifths rule"
     assert len(pd.read_csv("out/adverse_impact.csv")) == 4
 
 
@@ -183,7 +183,7 @@ def test_alternatives_decide_on_people_with_no_label_too(scored):
         "privileged": "m",
         "label": "repaid",
         "favourable": "yes",
-        "attackers": "linear",
+        "alternatives": True,
     }
     report = audit(table, score="score", approve=0.9, **roles)
     own = next(each for each in report.findings.alternatives if each.kind == "own")
@@ -196,3 +196,27 @@ def test_a_small_category_that_surely_fails_is_in_the_title():
     report = audit(table, sensitive="group", privileged="a", decision="hired", attackers="linear")
     assert report.headline["impact_ratio"] == 1
     assert report.to_dict()["title"].endswith("except for a small category")
+
+
+def test_a_score_audit_trains_nothing_and_says_how_to_get_the_rest(scored):
+    roles = {"sensitive": "sex", "score": "score", "label": "repaid", "favourable": "yes", "approve": 0.5}
+    quick, full = audit(scored, **roles), audit(scored, **roles, attackers="linear")
+    assert full.headline["ber"] < 0.45
+    assert quick.headline["ber"] is None
+    assert not quick.findings.alternatives
+    assert quick.to_csv() == full.to_csv()
+    assert all(option in quick.to_text() for option in ("alternatives", "attackers"))
+
+
+def test_a_requirement_on_the_attackers_trains_them(scored):
+    report = audit(scored, sensitive="sex", score="score", require="ber>=0.45")
+    assert report.headline["ber"] < 0.45
+    assert report.failures
+
+
+def test_every_row_of_a_long_table_is_counted():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"sex": rng.choice(["m", "f"], 400_000), "approved": rng.random(400_000) < 0.4})
+    rates = table.groupby("sex")["approved"].mean()
+    report = audit(table, sensitive="sex", decision="approved")
+    assert report.headline["impact_ratio"] == pytest.approx(rates.min() / rates.max(), abs=1e-9)

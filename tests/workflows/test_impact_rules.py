@@ -70,7 +70,9 @@ def applicants():
 
 def test_the_first_card_and_the_true_positive_gap_are_about_the_users_score(applicants):
     table = applicants.assign(score=applicants["x"] + 0.1 * applicants["z"])
-    report = audited(table, decision=None, score="score", label="good", favourable=True, approve=0.5)
+    report = audited(
+        table, decision=None, score="score", label="good", favourable=True, approve=0.5, alternatives=True
+    )
     approved = table["score"] > table["score"].median()
     gap = true_positive_rate_difference(table["good"], approved, sensitive_features=table["group"])
     assert report.headline["tpr_gap"] == pytest.approx(gap)
