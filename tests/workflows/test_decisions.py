@@ -220,3 +220,25 @@ def test_every_row_of_a_long_table_is_counted():
     rates = table.groupby("sex")["approved"].mean()
     report = audit(table, sensitive="sex", decision="approved")
     assert report.headline["impact_ratio"] == pytest.approx(rates.min() / rates.max(), abs=1e-9)
+
+
+@pytest.mark.parametrize("blank_share", [0.7, 1])
+def test_a_decision_counts_though_its_score_is_blank(scored, blank_share):
+    approved, is_f = scored["score"] > 10.2, scored["sex"] == "f"
+    is_blank = is_f & (scored["score"].where(is_f).rank(pct=True) <= blank_share)
+    table = scored.assign(approved=approved, score=scored["score"].mask(is_blank))
+    report = audit(table, sensitive="sex", decision="approved", score="score")
+    assert report.headline["impact_ratio"] == pytest.approx(approved[is_f].mean() / approved[~is_f].mean())
+    means = {each.category: each.mean_score for each in report.findings.adverse_impact[0].categories}
+    assert means["f"] == (None if blank_share == 1 else pytest.approx(table["score"][is_f].mean()))
+    assert "nan" not in report.to_text().lower().split()
+    assert "<html" in report.to_html()
+
+
+def test_rows_with_a_blank_group_are_not_in_the_parity_gap():
+    table = pd.DataFrame(
+        {"sex": ["m"] * 200 + ["f"] * 200 + [""] * 100, "approved": [1, 0] * 200 + [0] * 100}
+    )
+    report = audit(table, sensitive="sex", decision="approved")
+    assert (report.headline["parity_gap"], report.headline["impact_ratio"]) == (0, 1)
+    assert "pass the four-fifths rule" in report.to_html()

@@ -138,16 +138,19 @@ def own_models(tables: Tables, options: DecisionOptions, breakdowns: Sequence[Br
         subject = quoted(options.columns[-1]) + suffix
         known = ~np.isnan(decisions)
         people = people_of(original, tables.roles)[rows]
+        # As in the adverse-impact tables, rows with a blank group are not a group to compare with.
+        rated = known & (breakdowns[-1].members[rows] >= 0)
         decided = rates(
-            decisions[known] == 1, None, groups[rows][known], names, weights[known], people[known]
+            decisions[rated] == 1, None, groups[rows][rated], names, weights[rated], people[rated]
         )
         auc = None
-        if truth is not None and (both := known & ~np.isnan(truth)).any():
+        if truth is not None and (both := rated & ~np.isnan(truth)).any():
             labelled = rates(
                 decisions[both] == 1, truth[both] == 1, groups[rows][both], names, weights[both], people[both]
             )
             decided = _with_errors(decided, labelled)
-            auc = None if scores is None else _auc(truth[both], scores[both], weights[both], options)
+        if truth is not None and scores is not None and (both := known & ~np.isnan(truth + scores)).any():
+            auc = _auc(truth[both], scores[both], weights[both], options)
         impact = impact_tables(
             subject, decisions, scores, [breakdown[rows] for breakdown in breakdowns], weights
         )
@@ -161,12 +164,16 @@ def _decisions(
 ) -> Floats:
     """Return the decision for each of `rows`: 1 for favourable, 0 for unfavourable, and NaN for none.
 
-    They come from the `decision` column if one is named, and otherwise from a cut-off on `scores`. If there are scores,
-    a row with a blank score has no decision. `scores` and `weights` have one entry for each of `rows`.
+    They come from the `decision` column if one is named, and otherwise from a cut-off on `scores`, under which a row
+    with a blank score has no decision. `scores` and `weights` have one entry for each of `rows`.
     """
     if options.decision is not None:
         decisions = _stated_decisions(table, options.decision, options, tables.roles.favourable)[rows]
-        decisions = decisions if scores is None else np.where(np.isnan(scores), np.nan, decisions)
+        if options.approve is not None:
+            notice(
+                f"The decisions in {quoted(options.decision)} are audited as they stand. `approve` sets only the "
+                "cut-off of the models that the audit trains."
+            )
     elif scores is not None and (known := ~np.isnan(scores)).any():
         decisions = np.full(len(scores), np.nan)
         decisions[known] = _by_cut_off(scores[known], weights[known], options.approve)
@@ -284,7 +291,8 @@ def _signed(tables: list[ImpactTable], options: DecisionOptions) -> list[ImpactT
         replace(
             table,
             categories=[
-                replace(category, mean_score=-(category.mean_score or 0)) for category in table.categories
+                replace(category, mean_score=category.mean_score and -category.mean_score)
+                for category in table.categories
             ],
         )
         for table in tables

@@ -106,9 +106,12 @@ def verdict(record: DecisionContent) -> list[str]:
     scope = [f"The figures count all {context.table_rows:,} rows."]
     if context.settings.get("weight"):
         scope.append("They are weighted, and their intervals use the effective sample size.")
-    more = ["To see how well the other columns reveal the group, pass --attackers fast."]
+    more = [
+        "To see how well the other columns reveal the group, pass --attackers fast (attackers='fast' in Python)."
+    ]
     if findings.alternatives is None:
-        needs = "" if context.favourable is not None else ", with --label and --favourable"
-        more.insert(0, f"To search for less discriminatory alternatives, pass --alternatives{needs}.")
+        needs = "" if context.favourable is not None else "name the label and its favourable value, and "
+        option = "--alternatives (alternatives=True in Python)"
+        more.insert(0, f"To search for less discriminatory alternatives, {needs}pass {option}.")
     paragraphs = best_alternative(findings), more, [*scope, "Nothing here is a legal verdict."]
     return [text for sentences in paragraphs if (text := " ".join(sentences))]

@@ -96,8 +96,8 @@ def impact_tables(
     """
     decided = ~np.isnan(decisions) & (weights > 0)
     cut_offs: Floats = np.zeros(0)
-    if scores is not None and decided.any():
-        cut_offs = cut_offs_at(scores[decided], weights[decided], APPROVED_SHARES)
+    if scores is not None and (scored := decided & ~np.isnan(scores)).any():
+        cut_offs = cut_offs_at(scores[scored], weights[scored], APPROVED_SHARES)
     tables = []
     for breakdown in breakdowns:
         all_members = breakdown.members
@@ -152,28 +152,30 @@ def _categories(
     small = totals / totals.sum() < SMALL_SHARE
     eligible = ~small | small.all()
     hits, rows = effective_counts(favoured, members, weights, len(names), breakdown.people)
-
-    def mean_of(values: Floats | Mask) -> Floats:
-        return np.bincount(members, weights * values) / totals
-
-    rates = mean_of(favoured)
+    rates = np.bincount(members, weights * favoured) / totals
     rates_by_share: Floats = np.zeros((0, len(names)))
-    if scores is not None:
+    means: Floats = np.full(len(names), np.nan)
+    spread = 0.0
+    if scores is not None and not np.isnan(scores).all():
+        # A row with a blank score has no weight in the figures about scores.
+        score_weights, scores = weights * ~np.isnan(scores), np.nan_to_num(scores)
+        score_totals = np.bincount(members, score_weights)
+        score_totals = np.where(score_totals > 0, score_totals, np.nan)
+        means = np.bincount(members, score_weights * scores) / score_totals
+        spread = float(np.sqrt(np.cov(scores, aweights=score_weights, ddof=0)))
         # The cut-offs fall, so a row is approved under the first that its score reaches and under all later ones.
         first = np.searchsorted(-cut_offs, -scores)
-        reached = np.bincount(first * len(names) + members, weights, (len(cut_offs) + 1) * len(names))
-        rates_by_share = np.cumsum(reached.reshape(-1, len(names)), axis=0)[:-1] / totals
-    best_by_share = [share_rates[eligible].max() for share_rates in rates_by_share]
+        reached = np.bincount(first * len(names) + members, score_weights, (len(cut_offs) + 1) * len(names))
+        rates_by_share = np.cumsum(reached.reshape(-1, len(names)), axis=0)[:-1] / score_totals
+    best_by_share = [np.nan_to_num(share_rates[eligible]).max() for share_rates in rates_by_share]
     top = int(np.where(eligible, rates, -1).argmax())
-    means = None if scores is None else mean_of(scores)
-    spread = 0 if scores is None else np.sqrt(np.cov(scores, aweights=weights, ddof=0))
     privileged = names.index(breakdown.privileged) if breakdown.privileged in names else None
     categories = []
     for k, name in enumerate(names):
         table = np.rint([[hits[g], rows[g] - hits[g]] for g in (k, top)])
         ratio = disparate_impact(hits[k], rows[k], hits[top], rows[top])
         ratio_by_share = [
-            float(share_rates[k] / best) if best else None
+            float(share_rates[k] / best) if best and not np.isnan(means[k]) else None
             for share_rates, best in zip(rates_by_share, best_by_share, strict=True)
         ]
         categories.append(
@@ -187,9 +189,9 @@ def _categories(
                 p_value=None if k == top else float(fisher_exact(table).pvalue),
                 shortfall=float(max(rates[top] - rates[k], 0) * totals[k]),
                 small=bool(small[k]),
-                mean_score=None if means is None else float(means[k]),
+                mean_score=None if np.isnan(means[k]) else float(means[k]),
                 standardised_difference=float((means[k] - means[top]) / spread)
-                if means is not None and spread
+                if spread and not np.isnan(means[k] - means[top])
                 else None,
                 ratio_by_share=ratio_by_share or None,
                 ratio_to_privileged=None
