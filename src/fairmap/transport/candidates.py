@@ -66,5 +66,5 @@ def _candidates(
     if partial := [step for step in steps if isinstance(step, PartialRepair) and step.amount < 1]:
         # The full repair is what is scored, and the row's own random numbers decide whether it is repaired. So a row
         # moves toward the same candidate at any amount.
-        after = schema.unfold(before, apply_steps(partial, replace(batch, values=mapped)), draws)[0]
+        after, broken = schema.unfold(before, apply_steps(partial, replace(batch, values=mapped)), draws)
     return after, broken, scores

@@ -117,7 +117,7 @@ def _train(
 
 
 def _ensemble(networks: Sequence[Network]) -> Network:
-    """One wider network whose logits are the mean of theirs."""
+    """Merge several networks into one wider network, whose logits are the mean of their logits."""
     width = len(networks[0].hidden)
     linear = sum(network.head[:width] for network in networks)
     head = np.vstack([linear, *(network.head[width:] for network in networks)]) / len(networks)
