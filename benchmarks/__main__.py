@@ -1,6 +1,6 @@
 import sys
 
-from benchmarks import comparison, publishing, scaling, scores
+from benchmarks import comparison, publishing, scaling, scores, waiting
 from benchmarks.measuring import hardware
 
 PARTS = {
@@ -9,6 +9,8 @@ PARTS = {
     "scores": scores.main,
     "fitting": scaling.fitting,
     "applying": scaling.applying,
+    "auditing": waiting.scores,
+    "matching": waiting.matching,
 }
 
 print(hardware())

@@ -16,7 +16,7 @@ from fairmap import SequentialMap, audit
 from fairmap.datasets import load_adult
 
 ROLES = {"sensitive": "sex", "privileged": "Male"}
-_COPY_CSV = "import pandas, sys; pandas.read_csv(sys.argv[1]).to_csv(sys.argv[2], index=False)"
+COPY_CSV = "import pandas, sys; pandas.read_csv(sys.argv[1]).to_csv(sys.argv[2], index=False)"
 _COPY_PARQUET = "import pyarrow.parquet as pq, sys; pq.write_table(pq.read_table(sys.argv[1]), sys.argv[2])"
 
 
@@ -119,7 +119,7 @@ def applying() -> None:
         header, body = rows.to_csv(index=False).split("\n", 1)
         table.write_text(f"{header}\n{body}")
         million = apply(saved, table, "-o", output)
-        copy = spent("-c", _COPY_CSV, table, output)[0]
+        copy = spent("-c", COPY_CSV, table, output)[0]
         compare("`apply`, a million rows, CSV to CSV", million[0], "pandas `read_csv` and `to_csv`", copy)
         compare("The same, keeping ranks", apply(ranked, table, "-o", output)[0], "pandas", copy)
         ours, theirs = apply(saved, parquet[0], "-o", parquet[1])[0], spent("-c", _COPY_PARQUET, *parquet)[0]
