@@ -1,14 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL = $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PYTEST = $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test lint wheel lowest benchmarks experiments
+.PHONY: demo test test-slow lint wheel lowest benchmarks experiments
 
 demo: .venv/has-fairmap
 	$(BIN)/fairmap demo --output build/demo --force
 
 test: .venv/has-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(PYTEST) -m 'not slow'
+
+test-slow: .venv/has-dev
+	$(PYTEST) -m slow
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

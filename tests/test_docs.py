@@ -19,6 +19,7 @@ def blocks(page):
 
 
 @pytest.mark.parametrize("page", sorted(page for page in PAGES if blocks(page)), ids=lambda page: page.name)
+@pytest.mark.slow
 def test_the_examples_run(page, in_folder, request, capsys):
     if "load_adult" in "".join(code for _, code in blocks(page)):
         request.getfixturevalue("real_data")

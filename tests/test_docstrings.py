@@ -9,6 +9,8 @@ import pytest
 import fairmap
 from fairmap import datasets
 
+pytestmark = pytest.mark.slow
+
 PUBLIC = [getattr(fairmap, name) for name in fairmap.__all__ if name != "FairmapError"]
 PUBLIC += [datasets.make_loans, datasets.make_lipton, datasets.make_gordaliza]
 

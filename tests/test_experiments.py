@@ -2,6 +2,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 
 def test_the_quick_mode_runs_and_resumes(tmp_path):
     command = [sys.executable, "-m", "experiments", "--quick", "-o", tmp_path]

@@ -14,6 +14,8 @@ from support import quick_map
 
 from fairmap import FairmapError, load, run
 
+pytestmark = pytest.mark.slow
+
 ROWS = 120
 NAMES = [
     "self",

@@ -9,6 +9,8 @@ from support import attack, changed, fairmap, read_text
 from fairmap import SequentialMap
 from fairmap.datasets import load_adult
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(("keep_rank", "least_error"), [(False, 0.47), (True, 0.455)])
 def test_adult(keep_rank, least_error, real_data):

@@ -9,6 +9,8 @@ from fairmap.auditing.attackers.forensic import Screen, best_rule_odds
 from fairmap.auditing.features.feature import Feature
 from fairmap.auditing.metrics.attacks import identified_share
 
+pytestmark = pytest.mark.slow
+
 ROWS = 1500
 GROUPS = {"sensitive": "group", "privileged": "B"}
 

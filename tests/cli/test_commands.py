@@ -15,6 +15,8 @@ from fairmap.auditing.order import order_reveals
 from fairmap.cli.flags import with_flags
 from fairmap.files import source
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def table(loans, in_folder):

@@ -14,6 +14,8 @@ from fairmap.files.formats import open_table
 from fairmap.files.source import ReadOptions
 from fairmap.table.table import Table
 
+pytestmark = pytest.mark.slow
+
 TYPED = make_loans(240).replace({"north": "Zürich", "trades": "None"})
 TEXT = TYPED.astype(object).where(TYPED.notna(), "").astype(str)
 TEXT = TEXT.assign(

@@ -8,6 +8,8 @@ from fairmap.methods.adversarial.fair_mapping import FairMappingGame
 from fairmap.models.adversarial import losses
 from fairmap.transport.generator import PlainDecoder
 
+pytestmark = pytest.mark.slow
+
 # Three privileged rows and one protected. D gives the first group 0.9, 0.8 and 0.7, and the other 0.4.
 GUESSES, SHARES = np.array([[0.8, 0.2], [0.4, 0.6]]), np.array([0.75, 0.25])
 

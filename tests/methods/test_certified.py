@@ -12,6 +12,8 @@ from fairmap.auditing.certificate import Release
 from fairmap.table import sampling
 from fairmap.transport.cells import DrawFromCells
 
+pytestmark = pytest.mark.slow
+
 
 def normals(rng, rows):
     return two_groups(rng.normal(1, 1, rows).round(6), rng.normal(0, 1, rows).round(6))

@@ -9,6 +9,8 @@ from support import ADVERSARIAL, CLASSICAL, changed, quick_map
 
 from fairmap import load
 
+pytestmark = pytest.mark.slow
+
 
 def awkward_table(seed):
     rng = np.random.default_rng(seed)

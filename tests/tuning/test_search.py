@@ -16,6 +16,8 @@ from fairmap.datasets import make_lipton
 from fairmap.models.adversarial import training
 from fairmap.tuning.fronts import Trial, distance_from_ideal, front, paper_coefficients
 
+pytestmark = pytest.mark.slow
+
 STORED = Path(__file__).parents[1] / "stored"
 TABLE, ROLES = make_lipton(600), {"sensitive": "gender", "label": "hired", "random_state": 0}
 QUICK = {"attackers": "linear", "checkers": "logistic"}

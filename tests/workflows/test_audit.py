@@ -14,6 +14,8 @@ from support import LOAN_ROLES, attack, changed, two_groups
 from fairmap import FairmapError, SequentialMap, audit
 from fairmap.table import sampling
 
+pytestmark = pytest.mark.slow
+
 GROUPS = {"sensitive": "group", "privileged": "B"}
 
 

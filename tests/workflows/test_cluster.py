@@ -14,6 +14,8 @@ from support import fairmap
 
 from fairmap.files import source
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def parts(loan_map, new_loans, in_folder):

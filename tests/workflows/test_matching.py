@@ -23,7 +23,7 @@ WORDS = ["run", "in.csv", "--sensitive", "sex", "--privileged", "M", "--seed", 0
 CERTIFIED = [*WORDS, "--method", "certified"]
 QUICK = [*CERTIFIED, "--attackers", "linear"]
 LABEL = ["--label", "hired", "--favourable", "yes"]
-pytestmark = pytest.mark.usefixtures("in_folder")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("in_folder")]
 
 
 def staff(rows=1200, seed=0):

@@ -13,6 +13,8 @@ from fairmap import SequentialMap, run
 from fairmap.files.atomic import claiming
 from fairmap.transport.chain_steps import ChainToPrivileged
 
+pytestmark = pytest.mark.slow
+
 ROWS = 3000
 WORDS = ["run", "in.csv", "--sensitive", "sex", "--privileged", "M", "--seed", 0, "-o", "out"]
 LABEL = ["--label", "hired", "--favourable", "yes"]
