@@ -24,8 +24,8 @@ def normal_scores(discretiser: Discretiser) -> Floats:
 
 def _smooth_basis(discretiser: Discretiser, most_cosines: int) -> Floats:
     """Return the normal score, and then cos(pi k x) / sqrt(k) for k = 1, 2, ..., where x is the bin's position."""
-    # The position is the mean of the bin's rank and its scaled number. By rank alone, one value that most rows have
-    # would squeeze all the other bins together.
+    # A bin's position averages its middle rank and its index scaled to [0, 1]. With ranks alone, one value that most
+    # rows have would squeeze all the other bins together.
     position = (middles(discretiser) + (np.arange(discretiser.bins) + 0.5) / discretiser.bins) / 2
     k = np.arange(1, min(most_cosines, discretiser.bins - 1) + 1)
     cosines = np.vstack([np.cos(np.pi * np.outer(position, k)) / np.sqrt(k), np.zeros(len(k))])

@@ -10,40 +10,47 @@ from fairmap.table.people import RARE_BELOW, count_people, once_per_person
 
 #: A column with at most this many distinct values can be a scale, such as a rating. A scale takes no new values.
 FEW_VALUES = 32
-# A scale also needs this many rows for each value, on average. About one new row in twenty then has an unseen value.
+# A column counts as a scale, such as a rating, only if it has this many rows per distinct value on average. About one
+# new row in twenty then has an unseen value.
 _ROWS_A_SCALE_VALUE = 3
-#: With fewer rows, a fitted distribution is little more than a list of people's values. Saving it needs `store_rows`.
+#: The fewest rows for which a map can hide rare values. With fewer, a fitted distribution is little more than a list of
+#: people's values, so saving the map needs `store_rows`.
 FEWEST_ROWS_TO_HIDE = 20
-# The share of a closed list's rows whose value may occur only once. Mapped rows get no such values, and at this share
-# their absence hardly shows.
+# A column counts as a closed list of values, like postal codes, only if at most this share of its rows has a value that
+# occurs once. Mapped rows get no such values, and at this share their absence is hardly noticeable.
 _MOST_SINGLETONS = 0.02
-# Each bin is an output of a network. Below this limit, a column of n rows gets about sqrt(n) / 1.5 bins.
+# The limit on a column's ordinary bins, each of which is an output of a network. Below this limit, a column of n rows
+# gets about sqrt(n) / 1.5 bins.
 _MOST_BINS = 32
 #: The rows that a value needs for a bin of its own. With fewer, a model could learn nothing about that bin.
 FEWEST_OWN_BIN_ROWS = 10
-# A value is a spike if it also has this share of the rows.
+# A value gets a bin to itself (a spike) if it has at least this share of the rows, and `FEWEST_OWN_BIN_ROWS` rows.
 _SPIKE_SHARE = 0.01
-# The most spikes in a column that is not a scale. The most frequent values are taken.
+# The most values that get a bin to themselves, unless the column is a scale such as a rating. The most frequent values
+# are chosen.
 _MOST_SPIKES = 16
 # The spacing of the bins, from equal shares of the rows (0) to Chebyshev spacing (1), which is finer in the tails.
 _TAIL_FINENESS = 0.6
-# The counts from which a value is in frequency tier 1 (recurring) and in tier 2 (frequent).
+# Values are sorted into frequency tiers by their counts: rare below the first count, frequent from the second, and
+# recurring in between. Mapping tries to keep a value in its tier.
 _TIER_COUNTS = (6, 25)
 # Values that are not expected to recur only shape the quantile function, so they are thinned to about this many.
 _THINNED_POINTS = 300
-# However long the column is, one in this many of those values is kept.
+# The limit on thinning: however long the column is, at least one in this many of its non-recurring values is stored.
 _MOST_THINNING = 50
-# The distinct values needed to trust a common factor. Ten are all even by chance in one of a thousand columns.
+# The distinct values needed to conclude that all of a column's values are multiples of one number. Ten values are all
+# even by chance in one of a thousand columns.
 _FEWEST_FOR_GRAIN = 10
-# The most sentinels at one end of a column, as in 997, 998 and 999.
+# The most sentinels (placeholder values, such as 997, 998 and 999) that are detected at each end of a column.
 _MOST_SENTINELS = 3
 # A gap that is this many interquartile ranges wide always separates sentinels from the real values.
 _WIDE_GAP = 10
-# A gap of this many interquartile ranges is enough if both of the following conditions hold.
+# A narrower gap, of this many interquartile ranges, also separates sentinels (placeholders such as 999) from real
+# values if the conditions on `_FEWEST_SENTINEL_ROWS` and `_GAP_RATIO` both hold.
 _NARROW_GAP = 0.5
-# At least this many rows lie beyond the gap.
+# Values beyond a narrow gap count as sentinels only if at least this many rows have them.
 _FEWEST_SENTINEL_ROWS = 5
-# The gap is more than this many times as wide as the next gap inward.
+# A narrow gap marks off sentinels only if it is over this many times as wide as the next gap toward the centre.
 _GAP_RATIO = 4
 
 
@@ -90,8 +97,8 @@ def learn_discretiser(
         len(support) <= FEW_VALUES and counts.sum() >= _ROWS_A_SCALE_VALUE * len(support)
     )
     is_shared = counts >= (RARE_BELOW if hides_rare else 2 if is_list else 1)
-    # Such a column has no free values for disguising its rare ones, so those are left out. If that would lose most of
-    # the rows, the column is treated as an ordinary one instead.
+    # A scale or a closed list has no unused values that could replace its rare ones, so the rare values are left out.
+    # If that would lose most of the rows, the column is treated as an ordinary numeric column instead.
     if counts[is_shared].sum() < counts.sum() / 2:
         is_list = is_scale = False
     if is_list or is_scale:
@@ -126,7 +133,8 @@ def learn_discretiser(
     # Disguise the values that could identify a person.
     if is_hidden.any():
         support = _disguised(support, is_hidden, room, empty_gaps, grain, places)
-        # A disguised point only shapes the quantile function, so its mass goes to the gaps beside it.
+        # A rare value that was shifted for privacy must not be drawn exactly, so its probability goes to the gaps
+        # beside it.
         below, above = (np.where(is_hidden, (below + above) / 2, ranks) for ranks in (below, above))
         below[0], above[-1] = 0, 1
         above[0], below[-1] = (0 if is_hidden[0] else above[0]), (1 if is_hidden[-1] else below[-1])
@@ -136,7 +144,8 @@ def learn_discretiser(
         # not the column's minimum or maximum, and the person has it in just one row.
         is_personal = np.unique(values[filled], return_counts=True)[1] > counts
         is_personal[[0, -1]] = True
-        # An extreme that one person has may move into the gap beside it, even if that gap must otherwise stay empty.
+        # A minimum or maximum that only one person has may be shifted into the gap beside it, even if no other value
+        # may lie in that gap.
         is_closed = empty_gaps & np.r_[counts[0] > 1, np.full(len(room) - 2, True), counts[-1] > 1]
         moving = (counts == 1) & ((at_values == 0) | is_personal)
         support = _displaced(support, moving, room * ~is_closed, grain, places)
@@ -144,15 +153,17 @@ def learn_discretiser(
     segments = np.r_[0, np.cumsum(sentinel_gaps)]
     amount_range = support[segments == np.bincount(segments).argmax()][[0, -1]]
 
-    # Thin the points that have no mass of their own, apart from those that border a gap with no mass.
+    # To keep the map small, store only a fraction of the points that have no probability of their own. Points beside a
+    # gap of zero probability are always kept.
     borders = np.r_[True, in_gaps == 0] | np.r_[in_gaps == 0, True]
     thinning = int(np.clip(rows // _THINNED_POINTS, 1, _MOST_THINNING))
     kept = (at_values > 0) | borders | (np.arange(len(support)) % thinning == 0)
     if is_hidden.any():
         is_end = np.r_[True, empty_gaps] | np.r_[empty_gaps, True]
-        # The points beside a spike are kept too. Otherwise their mass would spread right up to the spike.
+        # Keep the points on either side of a single-value bin. Otherwise their probability would spread right up to
+        # that value.
         is_end |= np.r_[spikes[1:], False] | np.r_[False, spikes[:-1]]
-        # Of the other disguised points, at most one is kept for every `RARE_BELOW` people.
+        # Of the other points that replace rare values, at most one is stored for every `RARE_BELOW` people.
         kept = ~is_hidden | is_end | (np.cumsum(counts * is_hidden) % max(thinning, RARE_BELOW) < counts)
     tiers = np.searchsorted(_TIER_COUNTS, counts[kept], "right").astype(np.int8)
     return Discretiser(
@@ -191,7 +202,8 @@ def _disguised(
     A value with no room beside it moves half a unit up, to a point that the column cannot hold. If it lies at an end of
     the range or beside an empty gap, it moves one unit outward instead.
     """
-    # A rare value with no open gap on either side may move into a gap that must otherwise stay empty.
+    # A rare value with forbidden (empty) gaps on both sides may be shifted into one of them, as it has nowhere else to
+    # go.
     is_lone = np.r_[True, empty_gaps] & np.r_[empty_gaps, True] & is_rare
     moved = _displaced(support, is_rare, room * (~empty_gaps | is_lone[:-1] | is_lone[1:]), grain, places)
     unit = grain * 10.0 ** -min(places, 30)

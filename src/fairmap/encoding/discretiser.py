@@ -47,8 +47,9 @@ class Discretiser:
     empty_gaps: Mask  # The gaps in which no value may lie, with shape (n_points - 1,).
     amount_range: Floats  # The lowest and highest values that are not sentinels.
     edges: Floats  # The bins' bounds as ranks, with shape (n_bins + 1,).
-    # Entry [b, k] is the share of bin b's new values that lose more than k decimal places. Only older maps use this.
-    # In newer ones it has no columns, since the `Ending` rule makes round values.
+    # Entry [b, k] is the share of bin b's new values that are rounded to more than k decimal places fewer than
+    # `places`. Only older maps use this array. In newer maps it has no columns, since the `Ending` rule makes round
+    # values.
     roundness: Floats
     places: int  # The number of decimals.
     grain: int  # Every value is a multiple of this many units of the last decimal place.
@@ -141,7 +142,7 @@ class Discretiser:
 
     @cached_property
     def _written_support(self) -> Floats:
-        """The support as values that the column can hold. A disguised point may lie between two of those."""
+        """The support points, rounded to valid values of the column. A point shifted for privacy may be invalid."""
         return np.where(self.rank_above > self.rank_below, self.support, self.snap(self.support))
 
     def new_value_near(self, values: Floats, row_rng: RowGenerator) -> Floats:

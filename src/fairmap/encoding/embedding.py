@@ -38,7 +38,8 @@ class Embedding:
     def points(self, variables: Sequence[Variable], values: Floats, *, label: bool = True) -> Floats:
         """Turn `values` with shape (n_rows, n_variables) into points with shape (n_rows, n_coordinates).
 
-        Variables that only hold the ending of another variable are left out. So is a mapped label, if `label` is False.
+        Variables that only describe another variable's last digits, such as .99, are left out. A mapped label is left
+        out too if `label` is False.
         """
         blocks = [np.zeros((len(values), 1))]
         for j, variable in enumerate(variables):

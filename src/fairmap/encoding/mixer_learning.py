@@ -1,4 +1,7 @@
-"""Test whether a column's rare values reveal the group, and if so fit a `RareValueMixer`, which defines the terms."""
+"""Test whether a column's rare values reveal the group, and if so fit a `RareValueMixer` to replace them.
+
+`fairmap.encoding.rare_values` defines the terms donor, equals, joining and parting.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,9 +15,10 @@ from fairmap.encoding.settings import RareValueMixerSettings
 from fairmap.randomness import RowGenerator, value_keys
 from fairmap.table.people import RARE_BELOW
 
-# The rows that a mixer is fitted on. Its shares are found by repeated trials, and each trial sorts the rows.
+# The most rows that a `RareValueMixer` is fitted on. Fitting is slow, because it sorts the rows in each of many trials.
 _MOST_ROWS = 40_000
-# The draws in which a made-up donor must find a value that is not hidden. After that, the donor is left out.
+# A privileged value that is too rare to store is replaced by a random nearby value. This is the number of draws allowed
+# for finding one that may be stored, after which the value is left out.
 _MOST_ATTEMPTS = 4
 
 
@@ -66,9 +70,9 @@ def _occurrences(values: Floats) -> Ints:
 
 
 def _recurs_within_groups(values: Floats, groups: Ints, settings: RareValueMixerSettings) -> bool:
-    """Test whether rows with equal rare values are on the same side more often than rows with neighbouring ones.
+    """Test whether rows that share a rare value also share a group more often than rows with neighbouring values do.
 
-    The two sides are the privileged group and all other groups. The rows are sorted by value, and each is paired with
+    Only two groups are distinguished: privileged and protected. The rows are sorted by value, and each is paired with
     the next. Comparing with neighbours allows for the groups having different distributions.
     """
     rare = np.flatnonzero(_occurrences(values) <= settings.most_rare_rows)
@@ -101,7 +105,8 @@ def _fit_joining(
     joining, held = full.joining.copy(), np.arange(len(values)) % 3 == 0
     reduced = _initial_mixer(discretiser, values[~held], groups[~held], hidden, settings)
     for is_known, mixer, rows in ((1, full, slice(None)), (0, reduced, held)):
-        # The protected groups share the donors, so where there are several, each is solved a second time.
+        # All protected groups draw from the same replacement values and so affect each other. With several groups, each
+        # group's probability is therefore solved for a second time.
         for group in list(range(1, len(joining))) * min(len(joining) - 1, 2):
             trial = replace(mixer, joining=joining, parting=parting)
             joining[group, is_known] = _solve_joining(
@@ -113,13 +118,13 @@ def _fit_joining(
 def _initial_mixer(
     discretiser: Discretiser, values: Floats, groups: Ints, hidden: Floats, settings: RareValueMixerSettings
 ) -> RareValueMixer:
-    """Return a mixer that has its lists of values, none of which is in `hidden`, and zeros for its shares."""
+    """Return a mixer whose lists of values exclude the `hidden` ones, and whose probabilities are still zero."""
     is_mixed = _occurrences(values) <= settings.most_mixed_rows
     known = np.setdiff1d(values[is_mixed & (groups > 0)], hidden)
     donors, counts = np.unique(values[is_mixed & (groups == 0)], return_counts=True)
     if len(hidden):
-        # No privileged row will equal a made-up donor, so protected rows can find equals only among themselves. The
-        # donors are thinned until a protected row has about as many equals as a privileged row does.
+        # The replacement values (donors) are synthetic here, so a protected row can share its value only with other
+        # protected rows. The donors are thinned until protected rows share values about as often as privileged rows do.
         mean_equals = max(counts @ (counts - 1) / counts.sum(), 1e-9)
         kept_share = (is_mixed & (groups > 0)).sum() / mean_equals / len(donors)
         is_kept = RowGenerator.numbered(0, 1).for_values(donors).uniform() < kept_share
@@ -135,7 +140,7 @@ def _initial_mixer(
 
 
 def _made_up_donors(discretiser: Discretiser, donors: Floats, hidden: Floats) -> Floats:
-    """Return the sorted donors, with each hidden one replaced by another value up to a few donors away in rank."""
+    """Return the sorted replacement values (donors), with each one in `hidden` swapped for a random nearby value."""
     row_rng = RowGenerator.numbered(int(value_keys(donors[:, None]).sum()), len(donors)).for_values(donors)
     made_up, is_hidden = donors.copy(), np.isin(donors, hidden)
     for attempt in range(_MOST_ATTEMPTS):
@@ -171,19 +176,19 @@ def _solve_joining(
 def _fit_lifts(
     equals: Ints, partners: Mapping[int, tuple[Ints, int]], settings: RareValueMixerSettings
 ) -> dict[int, Floats]:
-    """Choose, greedily, the partners that predict each privileged row's number of `equals`.
+    """Greedily choose the variables that predict `equals`: how many other privileged rows share each row's value.
 
     Returns, for each chosen partner, the factor by which each of its codes multiplies the expected number.
     """
     expected, lifts = np.full(len(equals), equals.mean() + 1e-9), dict[int, Floats]()
 
     def fit(j: int) -> tuple[float, int, Floats]:
-        """Partner j's chi-squared statistic less its number of codes, then j, then its factors."""
+        """Return variable j's chi-squared minus its number of codes, the index j, and a factor for each code."""
         observed, predicted = (
             np.bincount(partners[j][0], by_row, partners[j][1]) + settings.prior_equals
             for by_row in (equals, expected)
         )
-        # Equal rows count each other, so the variance is several times that of a Poisson count.
+        # Rows that share a value all count one another, so the variance is several times that of a Poisson count.
         chi_squared = ((observed - predicted) ** 2 / predicted).sum() / (
             2 * equals.var() / expected.mean() + 1
         )

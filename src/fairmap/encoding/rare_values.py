@@ -23,19 +23,23 @@ class RareValueMixer:
     stay equal. A row that *parts* from its equals uses its own random numbers instead.
     """
 
-    known: Floats  # The protected groups' rare training values.
+    known: Floats  # The protected groups' rare training values, apart from any that are too rare to store.
     donors: Floats  # The privileged group's rare values, or made-up values near them. They are sorted.
     frequent: Floats  # The values that are never replaced.
-    # The probability that a value becomes a donor, with shape (n_groups, 2). Column 1 is for the values in `known`, and
-    # column 0 for all others. A negative entry -s means that none does, and that a share s of the rows part instead.
+    # The probability that a protected row's rare value is replaced by a privileged one (a donor), with shape (n_groups,
+    # 2). Column 1 is for the values in `known`, and column 0 for all others. A negative entry -s means that no donors
+    # are used, and that a share s of the rows get separate new values instead.
     joining: Floats
-    parting: float  # The least share of the rows that part from their equals.
-    # Partner variable -> for each of its codes, the privileged rows' number of equals relative to the average.
+    # The least share of rows whose replacement is drawn independently of the other rows that have the same value.
+    parting: float
+    # For each related variable, a factor for each of its codes: how often privileged rows with that code share their
+    # value with other rows, relative to the average.
     lifts: dict[int, Floats]
     # The expected number of other rows that share a row's value is modelled as proportional to `joining + own_equals`.
     # `joining` accounts for the privileged rows with that value, and `own_equals` for the rows of the row's own group.
     own_equals: float = 0.4
-    # A value picks among this many donors on either side. With fewer, the donors beside a wide gap would be overused.
+    # A value's replacement is drawn from this many privileged values (donors) on either side of it. With fewer, the
+    # donors beside a wide gap would be overused.
     reach: int = 12
 
     def mixed(
@@ -55,7 +59,8 @@ class RareValueMixer:
         rows = np.flatnonzero((groups > 0) & discretiser.is_amount(values) & ~np.isin(values, self.frequent))
         rare, is_known = values[rows], np.isin(values[rows], self.known)
         joining = self.joining[groups[rows], is_known.astype(int)]
-        # A value that the map has moved has lost its equals, so it needs a donor more often to recur like a real one.
+        # A value that mapping has changed no longer matches the rows that shared it. To recur as often as real values
+        # do, it must be replaced by a privileged value more often.
         moved = (rare != originals[rows]) & (joining > 0)
         joining[moved] = np.where(
             np.isin(originals[rows][moved], self.known), joining[moved] + self.own_equals / 2, 1

@@ -12,13 +12,15 @@ from fairmap.arrays import Floats, Ints
 
 # Values recur more where the column is dense, so it is smoothed in blocks of about this many neighbouring values.
 _BLOCK_VALUES = 96
-# The density of unseen values is taken to be constant over this many neighbouring gaps.
+# The density of unseen values is assumed constant over this many consecutive gaps between known values.
 _NEIGHBOURS = 9
-# Counts above this are precise enough, and are never smoothed.
+# A value seen more than this many times keeps its observed count, which is precise enough without smoothing.
 _MOST_SMOOTHED_COUNT = 12
-# A block with fewer low counts than this is not smoothed, since a line fitted through them would be unreliable.
+# A block of neighbouring values is smoothed only if at least this many of them have low counts, since a line fitted
+# through fewer would be unreliable.
 _FEWEST_VALUES = 12
-# If a block's values expect fewer rows each than this, its repeats are put down to rounding, and they expect none.
+# If a block's values are expected in fewer new rows each than this, their repeats are attributed to rounding, and their
+# expected counts are set to zero.
 _LEAST_RECURRENCE = 0.05
 
 
@@ -31,7 +33,8 @@ def expected_counts(counts: Ints, room: Floats) -> tuple[Floats, Floats]:
     from scipy.ndimage import uniform_filter1d  # It is slow to import, and only fitting needs it.
 
     at_values, in_gaps = counts.astype(float), np.zeros(len(counts))
-    # Each gap's room relative to that of its neighbours. A block's unseen rows are shared out in proportion to it.
+    # Each gap's number of unused values, relative to the neighbouring gaps. The rows expected to have unseen values are
+    # divided among a block's gaps in this proportion.
     widths = np.r_[room / np.maximum(uniform_filter1d(room, _NEIGHBOURS), 1e-9), 0] if len(room) else in_gaps
     for block in np.array_split(np.arange(len(counts)), max(len(counts) // _BLOCK_VALUES, 1)):
         local = counts[block]

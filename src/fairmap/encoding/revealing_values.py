@@ -1,4 +1,4 @@
-"""Find the exact values that reveal something which their bin does not, such as an amount only couples can claim."""
+"""Find exact values that say more about a row than their bin does, such as an amount only couples can claim."""
 
 from collections.abc import Iterable
 

@@ -18,11 +18,11 @@ from fairmap.encoding.value_sampler import ValueSampler
 
 Predictors = Mapping[int, tuple[Ints, int]]
 
-# The most numbers that are items by themselves. Each adds a column to every stored table of factors.
+# The most recurring numbers whose probabilities are modelled individually. Each adds a column to every stored table.
 _MOST_RECURRING = 2000
 # The most entries in a stored table of factors, and about the most in the working array of rows x items.
 _MOST_ENTRIES = 2_000_000
-# The group's key among the predictors. The other keys are the numbers of variables.
+# The dictionary key that stands for the group among the predictors. All other keys are indices of variables.
 _GROUP = -1
 
 
@@ -46,7 +46,8 @@ def learn_sampler(
     predictors = {i: partner for i, partner in partners.items() if partner[1] * len(codes) <= _MOST_ENTRIES}
     if isinstance(encoder, CategoryEncoder) and (encoder.code(values) == encoder.rare).any():
         sampler = replace(sampler, stand_ins=_stand_ins(items, sampler.weights, predictors, settings))
-    # Only codes with several items leave anything to predict. A spike at zero, for example, has just one.
+    # Only rows whose code covers several possible values or intervals are informative. A bin that holds only zero, for
+    # example, leaves nothing to predict.
     rows = np.flatnonzero(np.r_[np.bincount(codes)[codes] > 1, False][items])
     predictors[_GROUP] = groups, int(groups.max()) + 1
     factors = {}
@@ -80,7 +81,10 @@ def _choose_factors(model: "_ItemModel", settings: ValueSamplerSettings) -> dict
 def _stand_ins(
     items: Ints, counts: Floats, partners: Predictors, settings: ValueSamplerSettings
 ) -> dict[int, Floats]:
-    """Return `ValueSampler.stand_ins` for the partner in which the categories are most clearly nested, if any.
+    """Return the odds with which known categories replace rare ones, given the variable that best predicts them.
+
+    The result has the form of `ValueSampler.stand_ins`. It is empty unless the categories are nested in some variable,
+    as towns are in regions.
 
     A category's odds are P(partner's code | category) / count^2. That favours the least common categories that go with
     the partner's code, since they are the most like the rare ones that they replace.
@@ -126,7 +130,8 @@ def _number_items(discretiser: Discretiser, values: Floats, settings: ValueSampl
             )
         ]
     )
-    # A start that falls among one value's ranks moves down to the lowest of them, so that no value is in two intervals.
+    # If an interval would start inside one value's range of ranks, start it at the bottom of that range, so that no
+    # value belongs to two intervals.
     points = np.minimum(
         np.searchsorted(discretiser.rank_above, interval_starts + 1e-12), len(discretiser.support) - 1
     )
@@ -191,8 +196,9 @@ class _ItemModel:
         observed, factors = crosstab(given, self.items, shape), np.ones(shape)
         tables = [(observed[:, items], shares_of(expected[:, items])) for items in self.item_sets]
         evidence = np.array([evidence_by_strength(*table) for table in tables])
-        # The codes share one prior strength, but a code may pay a penalty to have another. The groups can differ within
-        # a single bin, for example where one group's range ends. The axes are code, shared strength, code's strength.
+        # All codes share one Dirichlet prior strength, but a code may use another if that gains more evidence than a
+        # fixed penalty. This allows for groups that differ within a single bin, for example where one group's range
+        # ends. The axes are (code, shared strength, the code's strength).
         evidence = evidence[:, None] - self.settings.least_strength_evidence * (1 - np.eye(len(STRENGTHS)))
         evidence = evidence[:, evidence.max(axis=2).sum(axis=0).argmax()]
         for items, table, best in zip(self.item_sets, tables, evidence.argmax(axis=1), strict=True):

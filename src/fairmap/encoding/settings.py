@@ -19,15 +19,17 @@ class Mechanism:
 class OwnBinSettings(Mechanism):
     """When a value gets a bin of its own because its rows differ from the rest of its bin."""
 
-    #: The rows that a value needs in order to be tested.
+    #: The fewest rows that must have a value before it is tested for a bin of its own.
     fewest_rows: int = FEWEST_OWN_BIN_ROWS
-    #: The tested values must cover more than this share of the rows that are neither blank nor in a spike. Where most
-    #: values are rare, the few others are not worth the fitting time that more codes take.
+    #: A column is searched only if the testable values cover more than this share of its rows, not counting blanks and
+    #: values that already have a bin of their own. Where most values are rare, extra bins are not worth the fitting
+    #: time.
     least_covered: float = 0.5
-    #: The gain in log likelihood, in nats, beyond Akaike's penalty. It is high because thousands of pairs of a value
-    #: and a column are tested.
+    #: A value gets its own bin if that raises the log likelihood by more than this many nats beyond Akaike's penalty.
+    #: The threshold is high because thousands of pairs of a value and a column are tested.
     least_evidence: float = 8.0
-    #: The most such values in one column. Each adds up to two codes that the conditional models must learn.
+    #: The most values in one column that get their own bin in this way. Each adds up to two codes that the conditional
+    #: models must learn.
     most_values: int = 32
 
 
@@ -35,21 +37,25 @@ class OwnBinSettings(Mechanism):
 class ValueSamplerSettings(Mechanism):
     """When the exact values within a code are modelled, and how finely. `ValueSampler` defines the terms."""
 
-    #: The total evidence, in nats, that the values depend on the group or on a partner. This is odds of 20,000 to 1.
+    #: The log Bayes factor, in nats, needed to model exact values as depending on the group or on another variable. A
+    #: value of 10 is odds of about 20,000 to 1.
     least_evidence: float = 10.0
-    #: The evidence in nats for each row that a partner needs. A weaker association is not worth the values it moves.
+    #: Another variable is used to predict exact values only if it gives this much evidence per row, in nats. Preserving
+    #: a weaker association is not worth the values that it would change.
     least_gain: float = 0.04
-    #: The evidence in nats for each row from which categories count as nested in a partner, as towns are in regions.
+    #: The evidence per row, in nats, above which categories count as nested in another variable, as towns are in
+    #: regions. A rare category is then replaced by one that suits that variable's mapped value.
     least_nesting_gain: float = 0.3
-    #: The most partners of one variable.
+    #: The most other variables (partners) on which one variable's exact values may depend.
     most_partners: int = _MOST_PARTNERS
-    #: A number that this many people have is an item by itself.
+    #: A number that at least this many people have gets its own probability, instead of being pooled into an interval.
     fewest_people: int = 3
-    #: The other numbers of a bin are grouped into intervals of about this many rows.
+    #: The less common numbers of a bin are pooled into intervals of about this many rows.
     rows_an_interval: int = 12
-    #: The most intervals in one bin.
+    #: The most intervals into which one bin's less common numbers are divided.
     most_intervals: int = 8
-    #: The evidence, in nats, that a code needs in order to be shrunk with another strength than the other codes.
+    #: The extra evidence, in nats, that a bin or category needs to use a different prior strength from the rest of its
+    #: column.
     least_strength_evidence: float = 3.0
 
 
@@ -57,20 +63,23 @@ class ValueSamplerSettings(Mechanism):
 class RareValueMixerSettings(Mechanism):
     """When a column's rare values are mixed between the groups. `encoding.rare_values` describes the mixing."""
 
-    #: A value with at most this many rows is rare. The test for whether a column needs mixing reads only those.
+    #: A value counts as rare if at most this many rows have it. Only rare values enter the test of whether a column's
+    #: repeated values reveal the group.
     most_rare_rows: int = 8
-    #: The test compares pairs of equal values with pairs of neighbouring ones. It needs this many pairs of each kind,
-    #: and this many privileged rows with a rare value.
+    #: The test of whether rare values reveal the group compares pairs of rows with equal values and pairs with
+    #: neighbouring values. It runs only with this many pairs of each kind, and this many privileged rows with a rare
+    #: value.
     fewest_pairs: int = 50
-    #: The standard errors by which equal values must share a group more often than neighbouring ones. It is high
-    #: because mixing changes nearly every protected value. Its square is the excess chi-squared that a partner needs.
+    #: A column is mixed only if equal values share a group more often than neighbouring values do, by this z-score. It
+    #: is high because mixing changes nearly every protected value. Its square is the excess chi-squared that another
+    #: variable needs to be used as a predictor of how often values repeat.
     least_z: float = 5
-    #: The surplus of equal pairs within a group, as a share of the rows. A smaller one would hardly show in an
-    #: attacker's balanced error.
+    #: A column is mixed only if the excess of same-group pairs among equal values is over this share of the rows. A
+    #: smaller excess would hardly change the balanced error of a classifier that predicts the group.
     least_share: float = 0.03
-    #: The most partners of one variable.
+    #: The most other variables (partners) that are used to predict how often a row's value repeats.
     most_partners: int = _MOST_PARTNERS
-    #: The pseudo-count that shrinks the factor for each of a partner's codes toward 1.
+    #: The pseudo-count that shrinks toward 1 the factors by which other variables scale how often a value repeats.
     prior_equals: float = 20
 
     @property

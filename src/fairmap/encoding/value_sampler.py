@@ -16,7 +16,7 @@ from fairmap.encoding.discretiser import Discretiser
 from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 
-# The size of an array of rows x items that is worked on at once. It bounds the memory.
+# The most entries in a working array of shape (n_rows, n_items). Rows are processed in blocks to bound the memory.
 _MOST_ENTRIES = 1_000_000
 
 
@@ -34,8 +34,9 @@ class ValueSampler:
         Ints  # The code (the bin or the encoded category) that each item belongs to, with shape (n_items,).
     )
     weights: Floats  # Shape (n_items,).
-    edges: Floats  # The pieces' bounds as ranks. It is empty for a categorical variable.
-    pieces: Ints  # The item of each piece.
+    # The boundaries, as ranks from 0 to 1, of the pieces into which bins are divided. Empty for a categorical variable.
+    edges: Floats
+    pieces: Ints  # For each interval between two `edges`, the index of the item that it belongs to.
     partners: dict[int, Floats]  # Partner variable -> its factors, with shape (n_partner_codes, n_items).
     by_group: Floats  # The groups' factors, with shape (n_groups, n_items).
     # Rare categories are never stored, so an uncommon known one stands in for them. This maps at most one variable to
@@ -78,7 +79,9 @@ class ValueSampler:
         for code in np.intersect1d(codes[may_change], np.flatnonzero(np.bincount(self.codes) > 1)):
             choices = np.flatnonzero(self.codes == code)
             for rows in _blocks(may_change & (codes == code), len(choices)):
-                # A value that kept its code follows its original row's factors. A recoded one follows the weights.
+                # p is the distribution that the current value came from, and q is the wanted one. If the row's code is
+                # unchanged, p depends on the row's original group and partner codes. Otherwise p is just the items'
+                # overall weights.
                 old_factors = self._factors(old[rows], choices) * self.by_group[:, choices][groups[rows]]
                 p = self.weights[choices] * np.where(stays[rows, None], old_factors, 1)
                 q = self.weights[choices] * self._factors(new[rows], choices) * target_factors[choices]

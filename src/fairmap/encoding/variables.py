@@ -23,20 +23,24 @@ NO_COLUMN = -1
 
 @stored("variable", added={"is_ending": False, "drawn_apart": 0.0})
 class Variable:
-    """A column of the table, or a part or residual that a rule moves in a column's place."""
+    """A quantity that methods map: a table column, a derived column such as a time of day, or a rule's residual."""
 
     name: str
-    column: int  # Its index among the schema's columns, which are followed by the rules' parts.
+    # The variable's index among the schema's columns, which are followed by the columns that rules derive.
+    column: int
     encoder: Discretiser | CategoryEncoder
     within_bin: ValueSampler | None
     mixer: RareValueMixer | None
-    blank_share: float  # The share of the training rows in which it was blank.
-    fixed: bool  # It never moves, but other variables are mapped given it.
+    blank_share: float  # The share of the training rows in which the variable was blank.
+    # If True, the variable is never changed, but other variables are mapped conditionally on it.
+    fixed: bool
     is_label: bool  # A mapped label may be absent when the map is applied, so nothing else may depend on it.
-    # It says only how another variable's digits end, such as in 00 or 99, so a change to it costs almost nothing.
+    # If True, the variable only records how another variable's digits end, such as in 00 or 99, so changing it costs
+    # almost nothing.
     is_ending: bool = False
-    # The share of people whose rows get separate random numbers for this variable. The rows of any other person share
-    # theirs, which keeps them alike. If everyone's did, a mapped person's rows would vary less than a real person's.
+    # The share of people whose rows each get separate random numbers for this variable. For everyone else, all of a
+    # person's rows share random numbers, which keeps the rows alike. If all people shared them, a mapped person's rows
+    # would vary less than a real person's.
     drawn_apart: float = 0.0
 
 

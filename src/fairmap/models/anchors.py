@@ -11,7 +11,8 @@ from fairmap.encoding.embedding import squared_distances
 from fairmap.randomness import value_keys
 from fairmap.transport.anchors import Anchors, kernel
 
-_BUCKET_ROWS = 5500  # the approximate limit on the anchors in a bucket, which keeps the cost linear
+# A group's training rows (anchors) are split into buckets of at most about this size, which keeps the cost linear.
+_BUCKET_ROWS = 5500
 _TRIAL_ROWS = 200  # the number of rows that are used to choose the sharpness
 # The sharpness is chosen so that a typical new row picks among about _CHOICES / sqrt(n_anchors) anchors, clipped to
 # _CHOICE_BOUNDS. With fewer choices a row moves less far. More choices average out the noise in the weights, which is

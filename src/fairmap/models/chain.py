@@ -14,12 +14,13 @@ from fairmap.table.people import once_per_person
 from fairmap.transport.chain import Chain
 from fairmap.transport.conditional import ConditionalModel
 
-#: The rows that a chain is fitted on. The time is linear in them, and more add little to models this small.
+#: The most rows that the chain of conditional models is fitted on. The time is linear in the rows, and more add little
+#: to models this small.
 MOST_ROWS = 100_000
 
 
 def fit_chain(data: Dataset, settings: FitSettings, rng: np.random.Generator) -> Chain:
-    """The chain of the variables that may move. It is empty if the groups do not differ."""
+    """Fit a conditional model for each variable that mapping may change. The chain is empty if no groups differ."""
     data = data.at_most(MOST_ROWS, rng)
     every_row = CodedRows.of(data, rng)
     first_rows, person = np.unique(data.people, return_index=True, return_inverse=True)[1:]
@@ -31,7 +32,8 @@ def fit_chain(data: Dataset, settings: FitSettings, rng: np.random.Generator) ->
 
     def fit(j: int) -> tuple[ConditionalModel, Floats]:
         earlier = order[: order.index(j)]
-        # What is constant within each person is evidence only once for that person.
+        # If the variable and all earlier ones are constant within each person, fit on one row per person, so that
+        # repeated rows do not count as independent evidence.
         rows = one_a_person if is_constant[[*earlier, j]].all() else every_row
         return fit_conditional(rows, j, earlier, settings, rngs[j])
 

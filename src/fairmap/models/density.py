@@ -11,8 +11,8 @@ from fairmap.encoding.variables import encode
 from fairmap.table.people import RARE_BELOW
 from fairmap.transport.keying import RowDensity
 
-# A row gets a finer random key if the training table is expected to hold more than this many rows equal to it. Rarer
-# rows that happen to be equal share their random numbers, which has hardly any visible effect.
+# Equal rows normally share their random numbers. A row gets a more specific random key if the training table is
+# expected to hold more than this many rows equal to it by chance. For rarer rows, sharing has hardly any effect.
 _EXPECTED_EQUALS = 0.25
 _PRIOR_ROWS = 10  # pseudo-counts that shrink each conditional distribution toward the marginal one
 

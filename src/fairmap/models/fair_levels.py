@@ -17,7 +17,7 @@ from fairmap.table.folds import stratified_group_folds
 from fairmap.transport.fair_levels import FairLevels, group_probabilities
 from fairmap.transport.trees import BoostedTrees
 
-_MOST_ITERATIONS = 300  # of each L-BFGS run
+_MOST_ITERATIONS = 300  # The iteration limit of each L-BFGS run.
 
 
 def fit_fair_levels(

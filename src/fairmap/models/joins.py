@@ -1,4 +1,4 @@
-"""Fit the blind map's joins. Each join gives one more group the same distribution as the groups before it."""
+"""Fit the steps (joins) of the blind map. Each gives one more group the distribution of the groups before it."""
 
 from dataclasses import replace
 
@@ -14,13 +14,14 @@ from fairmap.models.settings import FitSettings
 from fairmap.randomness import RowGenerator
 from fairmap.transport.chain_steps import Join
 
-# The share of the rows that is held out for calibration. It can be small, because only one slope is estimated.
+# The share of rows held out to calibrate the log likelihood ratio between groups. It can be small, because only one
+# slope is estimated.
 _HELD_OUT = 0.15
 # A table with fewer rows cannot spare the held-out ones, so after calibration its chain is fitted again on all rows.
 _FEWEST_TO_SPARE = 6000
 # The deviation of a normal prior on the slope. The prior's mean is 1, the slope of a chain that is already calibrated.
 _SLOPE_DEVIATION = 0.25
-# The lowest and highest slopes allowed.
+# The lowest and highest values allowed for the slope that calibrates the log likelihood ratio.
 _SLOPE_BOUNDS = (0.2, 2)
 # Log ratios are clipped to this size, so that one row which the chain thinks almost impossible cannot set the slope.
 _LARGEST_LOG_RATIO = 8

@@ -1,4 +1,4 @@
-"""Fit the rank that a map keeps, and add it to the rows that the chain is fitted on."""
+"""Fit each row's within-group rank by expected label, which mapping preserves, and add it to the training rows."""
 
 from dataclasses import replace
 
@@ -47,7 +47,7 @@ def fit_expected_label(data: Dataset) -> BoostedTrees | None:
 
 
 def fit_rank_in_group(data: Dataset, settings: RankSettings, *, has_selection: bool) -> RankInGroup | None:
-    """The within-group rank, or None where there is none to keep."""
+    """Fit the model of a row's rank by expected label within its group, or return None if no rank can be preserved."""
     if not _can_keep_rank(data) or (score := fit_expected_label(data)) is None:
         return None
     scores = score.predict(np.column_stack([encode(data.variables, data.values), data.groups]))
@@ -60,7 +60,10 @@ def fit_rank_in_group(data: Dataset, settings: RankSettings, *, has_selection: b
 
 
 def fit_fair_level(data: Dataset, settings: RankSettings) -> FairLevel | None:
-    """The level that a blind map keeps in place of a rank, or None where there is none to keep."""
+    """Fit levels of the expected label that are independent of the group, or return None if none can be preserved.
+
+    A blind map does not know a row's group, so it preserves this level instead of a within-group rank.
+    """
     if not _can_keep_rank(data) or (label := _usable_label(data)) is None:
         return None
     codes, is_known, inputs = encode(data.variables, data.values), ~np.isnan(label), inputs_of(data.variables)
@@ -70,7 +73,8 @@ def fit_fair_level(data: Dataset, settings: RankSettings) -> FairLevel | None:
         data, codes, inputs, means, strata, settings.blind_levels, settings.blind_temperature
     )[0]
     taken = levels.assign(means, codes, strata, RowGenerator.numbered(0, len(data)))
-    # The level is only as fair as the guess at the group is calibrated, so the chain may still move it a little.
+    # The levels are independent of the group only if the predicted group probabilities are calibrated. So the level is
+    # not fixed, and mapping may still adjust it a little.
     return FairLevel(_rank_variable(taken.astype(float), 0, fixed=False), score, in_log_odds, levels)
 
 
@@ -86,7 +90,11 @@ def with_rank_column(rank: Rank | None, data: Dataset) -> Dataset:
 
 
 def _can_keep_rank(data: Dataset) -> bool:
-    """Given a fixed column the ranks would differ between the groups, and a rank varies among one person's rows."""
+    """Return whether ranks can be preserved, which needs a table without fixed columns or several rows per person.
+
+    Conditional on a fixed column, the ranks would differ between the groups. In panel data, the rank would vary among
+    one person's rows.
+    """
     return not data.is_panel and not any(variable.fixed for variable in data.variables)
 
 
@@ -98,10 +106,10 @@ def _usable_label(data: Dataset) -> Floats | None:
 
 
 def _linear_share(data: Dataset, codes: Ints, label: Floats) -> dict[int, Floats]:
-    """A small share of a linear model's score, as a term for each code of each number.
+    """Return a small multiple of a linear model's score, as an additive term for each code of each numeric variable.
 
-    Where nobody gets the favourable outcome, trees are flat. The share orders those people, and is too small to
-    reorder the others.
+    Trees give equal scores in regions where nobody gets the favourable outcome. The linear term breaks those ties, and
+    is too small to reorder the other rows.
     """
     scores = {
         j: normal_scores(variable.encoder)

@@ -1,4 +1,4 @@
-"""Fit the potentials under which the accepted candidates are distributed like the privileged rows."""
+"""Fit acceptance corrections (potentials) that make the accepted candidate rows resemble privileged rows."""
 
 from dataclasses import replace
 
@@ -53,7 +53,9 @@ def fit_selection(
         # Each round fits the log odds of the target against the accepted candidates, and adds them to the potential.
         for _ in range(settings.rounds):
             chances = acceptance_chances(scores.reshape(ATTEMPTS, size)).ravel()
-            is_likely = chances > 0.02  # The rest have little weight, and would take most of the time.
+            # Candidates that are unlikely to be accepted are left out: they have little weight, and would take most of
+            # the time.
+            is_likely = chances > 0.02
             sides = np.r_[np.zeros(is_likely.sum()), np.ones(len(target))]
             weights = np.r_[chances[is_likely] * len(target) / chances[is_likely].sum(), np.ones(len(target))]
             table: Ints = np.vstack([candidates[is_likely], target])

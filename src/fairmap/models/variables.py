@@ -17,8 +17,8 @@ from fairmap.rules.finding.search import RuleSearch
 from fairmap.table.columns import CategoryColumn
 from fairmap.table.people import once_per_person
 
-# About the most pairs of a variable and a candidate partner that are tested in one table. It bounds the time. However
-# wide the table is, each variable still tries as many partners as its sampler may keep.
+# The approximate limit on the pairs of variables that are tested for a dependence between exact values, which bounds
+# the fitting time. However wide the table is, each variable is still tested against `most_partners` others.
 _MOST_PAIRS = 500
 
 

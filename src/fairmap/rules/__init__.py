@@ -1,7 +1,7 @@
 """The rules that real rows obey. A mapped row that broke one would show that it had been moved.
 
-Most rules say that a column is a function of other columns, plus a residual. Methods never see such a column. They
-move its sources and its residual, and the column is computed again afterwards.
+Most rules say that a column is a function of other columns (its sources), plus a residual. The fairness methods do not
+map such a column directly. They map its sources and its residual, and the column is recomputed afterwards.
 
 To fix an unrealistic mapped row, look for the rule that it breaks:
 

@@ -36,8 +36,9 @@ class FieldLookup(Function):
     sources: list[int]
     field: str
     ticks_a_day: float
-    offset: float  # Of the column's time zone, in ticks.
-    results: Floats  # For each value of the field, and then for a blank date.
+    offset: float  # The UTC offset of the column's time zone, in ticks (the column's unit of time).
+    # The target column's value for each value of the date field, followed by its value for a blank date.
+    results: Floats
 
     def __call__(self, values: Floats) -> Floats:
         return self.of_dates(values[:, self.sources[0]])
@@ -56,14 +57,16 @@ class ElapsedTime(Function):
 
     sources: list[int]
     ticks_a_day: Floats  # For each source.
-    offsets: Floats  # Of each source's time zone, in ticks.
-    unit: float  # Its length in calendar months, or in days.
+    # The UTC offset of each source column's time zone, in ticks (that column's unit of time).
+    offsets: Floats
+    unit: float  # The length of one unit: in calendar months if `in_months` is True, and otherwise in days.
     in_months: bool
 
     def __call__(self, values: Floats) -> Floats:
         days = np.floor((values[:, self.sources] + self.offsets) / self.ticks_a_day)
         if self.in_months:
-            # The day is a fraction of its month, so a month is whole once the first date's day is reached.
+            # Add the day as a fraction of a month, so that a month counts as complete once the start date's day of the
+            # month is reached.
             days = calendar_field(days, "months since 1970") + calendar_field(days, "day of the month") / 32
         return np.floor((days[:, 1] - days[:, 0]) / self.unit)
 
@@ -74,13 +77,13 @@ class ElapsedTime(Function):
 
 @stored("day_and_time")
 class DayAndTime(Rule):
-    """A timestamp is moved as two parts, its day and its time of day, so that it keeps to real hours."""
+    """Map a timestamp's day and its time of day separately, so that mapped timestamps fall at realistic hours."""
 
     column: int
     day: int
     time: int
     ticks_a_day: int
-    offset: int  # Of the column's time zone, in ticks.
+    offset: int  # The UTC offset of the column's time zone, in ticks (the column's unit of time).
     bounds: Floats  # The column's lowest and highest values.
 
     @property
@@ -116,7 +119,10 @@ class DayAndTime(Rule):
 
 @stored("fixed_field")
 class FixedField(Rule):
-    """A fixed column repeats a field of a date, such as its weekday. A moved date goes to the nearest that fits."""
+    """Keep a date consistent with a fixed (never mapped) column that repeats one of its fields, such as its weekday.
+
+    A mapped date that disagrees with the fixed column is shifted to the nearest date that agrees.
+    """
 
     fixed: int
     function: FieldLookup

@@ -19,7 +19,7 @@ UNKNOWN_COMBINATION = -1
 class Combination(Rule):
     """One-hot columns, or columns that describe the same place or school.
 
-    The variable is the number of the row's combination, and it is held in the place of the first member. A row whose
+    Methods map the index of the row's combination, which is stored in the first of the `members` columns. A row whose
     combination is too rare to be stored keeps its values, unless a method moves it to a known combination.
     """
 

@@ -15,7 +15,7 @@ from fairmap.stored import stored
 
 @stored("tabulated")
 class Tabulated(Rule):
-    """There is no residual, and the function gives one of the target's own values, as a look-up table does."""
+    """A rule whose function returns one of the target column's existing values exactly, as a look-up table does."""
 
     target: int
     function: Function
@@ -34,11 +34,16 @@ class Tabulated(Rule):
 
 @stored("computed")
 class Computed(Tabulated):
-    """There is no residual but rounding. The rule is broken where the result is no value that the column can hold."""
+    """A rule whose target column equals a function of other columns, apart from rounding.
 
-    discretiser: Discretiser  # The target's.
-    own_blanks: bool = False  # The function does not explain the target's blanks, so a method moves those.
-    relative_error: float = 1e-11  # Of the arithmetic that made the column, as a share of its largest value.
+    A mapped row breaks the rule if the result is not a valid value of the column, for example if it is out of range.
+    """
+
+    discretiser: Discretiser  # The discretiser of the target column.
+    # If True, the function does not explain which target values are blank, so methods map the blanks separately.
+    own_blanks: bool = False
+    # The floating-point error allowed when checking the rule, as a fraction of the column's largest absolute value.
+    relative_error: float = 1e-11
 
     @property
     def sources(self) -> list[int]:
@@ -56,7 +61,8 @@ class Computed(Tabulated):
         rows, exact = self.changed(before, after), self.exact(after)
         if self.own_blanks:
             rows &= ~np.isnan(exact) & ~np.isnan(after[:, self.target])
-        # Where the column has a closed list of values, the list shows how the result was rounded.
+        # If a valid value of the column lies within rounding error of the result, use it, to match the rounding of the
+        # original data.
         nearest = self.discretiser.snap(exact)
         result = np.where(
             np.abs(nearest - exact) <= self._tolerance, nearest, rounded(exact, self.discretiser.places)
@@ -133,7 +139,7 @@ class Deviation(_WithResidual):
 
 @stored("near_formula", added={"rank_places": 6})
 class NearFormula(_WithResidual):
-    """A formula that is closer than bins can show, as between a rounded loan, its ratio and the house's price.
+    """A rule whose target is very close to a formula, as a rounded loan is to the loan-to-value ratio times the price.
 
     Given the sources, the target follows the column's overall distribution, reweighted by a factor for each band of
     distance from the formula. That keeps the column's round and frequent values. The residual is the target's rank,
@@ -159,7 +165,7 @@ class NearFormula(_WithResidual):
         with np.errstate(all="ignore"):
             bounds = centres + self.edges * np.abs(centres) ** self.power
         ranks = np.where(bounds < discretiser.support[0], 0, discretiser.rank(np.nan_to_num(bounds), 1.0))
-        # Where a source is blank there is no centre, and one band holds the whole distribution.
+        # Where a source is blank the formula has no result, so the target follows the column's overall distribution.
         ranks = np.pad(np.where(np.isfinite(centres), ranks, 0), ((0, 0), (1, 1)), constant_values=(0, 1))
         totals = np.pad(np.cumsum(np.diff(ranks) * self.factors, axis=1), ((0, 0), (1, 0)))
         return ranks, totals / totals[:, -1:]

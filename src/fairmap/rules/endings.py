@@ -15,14 +15,17 @@ from fairmap.stored import stored
 
 @stored("ending", added={"shares": None})
 class Ending(Rule):
-    """A value's *ending* is the number of the first pattern that it follows, or the number of patterns if none.
+    """A rule that keeps the endings of a column's values realistic, such as round hundreds or prices ending in .99.
 
-    The ending is a part, which methods move as a category, so each ending becomes as frequent as in the target group.
-    The moved amount then goes to a nearby value with that ending.
+    A value's *ending* is the index of the first pattern that it follows, or the number of patterns if it follows none.
+
+    Methods map the ending as an extra categorical column, so each ending becomes as frequent as in the target group.
+    The mapped amount is then shifted to a nearby value with that ending.
     """
 
     column: int
-    part: int | None  # None where every value follows the first pattern.
+    # The index of the derived column that holds each value's ending, or None if all values follow the first pattern.
+    part: int | None
     patterns: list[Pattern]
     discretiser: Discretiser
     of_days: bool  # The column counts days.
@@ -79,7 +82,8 @@ class Ending(Rule):
         for k in range(self.tries):
             if not len(rows):
                 break
-            # A value that is rounder than wanted stood for all the values around it, so it is spread over its step.
+            # A value that is rounder than wanted, such as 500, represents all the amounts that round to it, so it is
+            # shifted at random within its pattern's step.
             reach = steps[present] * (present < wanted) * (1 + k / 4) + steps[wanted] * k / 2
             try_rng = row_rng[rows].fork(k)
             shifted = after[rows, self.column] + reach * (try_rng.uniform("shift") - 0.5)
@@ -101,7 +105,7 @@ class Ending(Rule):
     def _near(self, values: Floats, wanted: Ints, row_rng: RowGenerator) -> Floats:
         """For each value, a nearby point of its wanted pattern."""
         result, uniform = self.discretiser.snap(values), row_rng.uniform("origin")
-        # The support also has points that only shape the distribution, and that the column cannot hold.
+        # Keep only the support points that are valid values of the column. The others only shape the distribution.
         known = self.discretiser.support[
             self.discretiser.snap(self.discretiser.support) == self.discretiser.support
         ]

@@ -23,7 +23,7 @@ class Function(ABC):
         """`values` has shape (n_rows, n_columns). The result is NaN where the function has no value."""
 
     def describe(self, names: Sequence[str]) -> str:
-        """The rest of a sentence that starts with the target's name."""
+        """Return the rule's description without the target column's name, such as `follows from 'age'`."""
         return f"follows from {listed(names[j] for j in self.sources)}"
 
 
@@ -50,7 +50,8 @@ class Formula(Function):
             values[:, self.sources].astype(np.float32 if self.in_single_precision else float).astype(float)
         )
         terms = on_linear_scale(np.nan_to_num(sources) if self.blanks_as_zero else sources, self.kind)
-        # The terms are added in order, as the table's own program would have done, so that rounding agrees.
+        # Add the terms from left to right, as the program that made the table probably did, so that rounding errors
+        # agree.
         total = sum(weight * term for weight, term in zip(self.weights, terms.T, strict=True)) + self.constant
         if self.kind == PRODUCT:
             total = np.exp(total) * (np.sign(sources) ** self.weights).prod(axis=1)
@@ -87,7 +88,7 @@ class Lookup(Function):
     """A step function of one column: the name of a code, the region of a town, the band of an age."""
 
     sources: list[int]
-    starts: Floats  # The source's value from which each result applies.
+    starts: Floats  # The sorted source values at which each step begins. Step k gives `results[k]`.
     results: Floats
 
     def __call__(self, values: Floats) -> Floats:
@@ -112,7 +113,8 @@ class Tree(Function):
     """A small decision tree, for a column such as "has any of these conditions". Node 0 is the root."""
 
     sources: list[int]
-    questions: list[Function | None]  # For each node, the number that it compares. A leaf has None.
+    # For each node, the function of a row whose result is compared with the node's threshold. A leaf has None.
+    questions: list[Function | None]
     thresholds: Floats  # For each node, its threshold. For a leaf, its result.
     children: (
         Ints  # Shape (n_nodes, 2): the next node for a number up to the threshold, and for one above it.

@@ -42,7 +42,7 @@ class RuleGraph:
 
     @np.errstate(all="ignore")  # A formula has no result for a zero divisor.
     def fold(self, wide: Floats) -> Floats:
-        """A copy of the columns and parts, with each residual in the place of its target."""
+        """Return a copy of `wide` with the residual of each rule, if any, in place of its target column."""
         folded = wide.copy("K")
         for rule in self.rules:
             rule.fold(wide, folded)

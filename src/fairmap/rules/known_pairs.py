@@ -14,7 +14,7 @@ from fairmap.stored import stored
 
 @stored("pair_levels")
 class PairLevels:
-    """The levels of one column: its frequent values, or the intervals of an even grid over its range."""
+    """A coarse coding of one column into *levels*: its frequent values, or equal-width intervals over its range."""
 
     column: int
     points: Floats  # The values, or the bounds of the intervals. Infinity stands for a blank.
@@ -30,9 +30,10 @@ class PairLevels:
 
 @stored("known_pairs")
 class KnownPairs(Rule):
-    """A mapped row should not pair two levels that no real row pairs.
+    """A mapped row should not have a combination of two columns' values that occurs in no training row.
 
-    Real rows now and then have a new pair too. So the rule only asks for another candidate, and undoes nothing.
+    New real rows occasionally have an unseen combination too. So a violation only causes the row's mapping to be drawn
+    again, and never restores the original values.
     """
 
     first: PairLevels

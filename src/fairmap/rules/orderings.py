@@ -14,13 +14,15 @@ from fairmap.stored import stored
 
 @stored("ordering")
 class Ordering(Rule):
-    """`target` stays on one `side` of `anchor`: 1 for at or above it, and -1 for at or below it."""
+    """The column `target` stays at or above the column `anchor` if `side` is 1, and at or below it if `side` is -1."""
 
     target: int
     anchor: int
     side: int
-    strict: bool  # The two are never equal.
-    as_gap: bool  # The two lie close together, so methods move the target's distance from the anchor.
+    strict: bool  # If True, the target and anchor columns are never equal.
+    # If True, methods map the difference target - anchor instead of the target. This suits columns that lie close
+    # together.
+    as_gap: bool
     discretiser: Discretiser  # The discretiser of the target column.
     # If mapping breaks the order, the target gets a random value on the correct side of the anchor column's value.
     # Clipping would instead make the two columns equal in too many rows. `reach` is the furthest that the new value may

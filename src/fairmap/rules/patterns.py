@@ -15,7 +15,7 @@ class Lattice:
     step: float
     origins: Floats
     tolerance: float
-    places: int  # The decimals of its points.
+    places: int  # The number of decimal places to which the lattice's points are rounded.
 
     def holds(self, values: Floats) -> Mask:
         steps = (values[:, None] - self.origins) / self.step
@@ -54,6 +54,6 @@ Pattern = Lattice | DaysOfMonth
 
 
 def day_of_month(days: Floats) -> Floats:
-    """Counted from 0, with 30 for the last day of any month."""
+    """Return each date's day of the month, counted from 0, with 30 for the last day of any month."""
     is_last = calendar_field(days + 1, "day of the month") == 0
     return np.where(is_last, 30, calendar_field(days, "day of the month"))

@@ -50,17 +50,19 @@ class BinaryNoise(Rule):
     """A column whose last digits are the rounding errors of binary arithmetic.
 
     Stata, SAS and many databases store short floats, so that 6.2 is printed as 6.199999809. Dividing a percentage by
-    100 turns 76.923 into 0.7692300000000001. Methods and other rules see a part that holds the number as it was meant,
-    and a moved number gets the same errors as real ones have.
+    100 turns 76.923 into 0.7692300000000001. Methods and other rules use a derived column with the clean number, such
+    as 6.2, and a mapped number is then given the same kind of error as the real ones.
     """
 
     column: int
     part: int
-    bits: int  # Of the mantissa.
-    truncates: bool  # SAS cuts off the further bits. Other programs round them.
-    divisor: int  # The column was divided by this.
+    bits: int  # The number of bits in the mantissa of the stored floats.
+    truncates: bool  # Whether extra mantissa bits were cut off, as SAS does, instead of rounded.
+    # The power of ten by which the original numbers were divided, such as 100 for a percentage, or 1.
+    divisor: int
     digits: int  # The significant digits that were printed.
-    # Frequent values whose last digit is not the one that printing gives, since some program read them inexactly.
+    # Frequent values whose last digit differs from the digit that printing would give, because some program parsed them
+    # inexactly. They are stored so that mapped rows reproduce them exactly.
     misprinted: Floats
 
     @property
@@ -107,5 +109,9 @@ class BinaryNoise(Rule):
         after[rows, self.column] = self.as_printed(after[rows, self.part])
 
     def _nearest_stored(self, printed: Floats) -> Floats:
-        """Printing moves a value a little, possibly to just under the stored one, where truncating would lose a bit."""
+        """Return the binary floats that these printed values came from.
+
+        Printing can round a value to just under the stored float. In a truncating format, the value is first raised
+        slightly, so that truncation does not give the next lower float.
+        """
         return self.as_stored(printed * (1 + 2.0 ** -(self.bits + 2) * self.truncates))

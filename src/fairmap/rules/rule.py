@@ -11,7 +11,7 @@ from fairmap.randomness import RowGenerator
 
 
 class Rule(ABC):
-    """Something that every real row obeys.
+    """Base class for a constraint that real rows obey and mapped rows must obey too, such as total = price * quantity.
 
     The matrices that a rule is given have shape (n_rows, n_columns + n_parts), with NaN for a blank. A *part* is an
     extra column that a rule reads off the table's columns, such as a timestamp's time of day. Methods move a part as
@@ -33,7 +33,7 @@ class Rule(ABC):
 
     @property
     def parts(self) -> dict[int, tuple[int, str]]:
-        """The parts that the rule adds, each with the column that it is read off and a short name."""
+        """The extra columns that the rule derives, as {index: (index of the original column, short name)}."""
         return {}
 
     @abstractmethod
@@ -44,7 +44,7 @@ class Rule(ABC):
         """Fill in the rule's parts, in place."""
 
     def fold(self, values: Floats, folded: Floats) -> None:  # noqa: B027
-        """Write into `folded` the residual, if any, that methods move in place of the target."""
+        """Write the rule's residual, if any, into the target column of `folded`, so that methods map it instead."""
 
     def restore(self, before: Floats, after: Floats, row_rng: RowGenerator) -> None:  # noqa: B027
         """Compute the targets of `after` in place, from its moved sources and residual.

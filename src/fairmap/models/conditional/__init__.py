@@ -1,5 +1,6 @@
 """Fit one variable's distribution, given the earlier variables and the group.
 
-Its logits are a sum. `fit.py` adds the parts in turn: a linear `trend`, `count_tables`, a small `network`, and last the
-`group_effects`, which are the only part that must be told from noise with care. `shrinkage.py` does that.
+The model's logits are a sum of parts, which `fit.py` fits in turn: a linear `trend`, `count_tables`, a small `network`,
+and the `group_effects`. A spurious group effect would change rows needlessly, so `shrinkage.py` shrinks those toward
+zero.
 """

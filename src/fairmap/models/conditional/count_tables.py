@@ -21,35 +21,42 @@ from fairmap.models.settings import CountTableSettings
 from fairmap.transport.context_table import ContextTable
 from fairmap.transport.network import softmax
 
-_LEAST_NATS = 15.0  # A table is the best of some thousands, so its gain must have odds of millions to one.
-_LEVELS = 4  # Of a variable in an interaction. Three variables then make about a hundred contexts.
-_SCREENED_ROWS, _SCREENED_FACTORS = 4000, 100  # They bound the time of the search for interactions.
+# The least gain in log likelihood, in nats, for keeping a table of counts. Each table is the best of some thousands of
+# candidates, so the gain must correspond to odds of millions to one.
+_LEAST_NATS = 15.0
+# The number of coarse levels to which a variable is reduced in an interaction. Three variables then have about a
+# hundred combinations.
+_LEVELS = 4
+# The most rows and the most features that are screened for interactions. These limits bound the search time.
+_SCREENED_ROWS, _SCREENED_FACTORS = 4000, 100
 
 
 class FittedTable(NamedTuple):
     table: ContextTable
     left_out: Floats  # What the table adds to each row's logits when it is counted without that row.
-    group_evidence: float  # The nats that it gains by reading the group.
+    group_evidence: float  # The evidence, in nats, that the table gains by counting each group separately.
 
 
 class _Counts(NamedTuple):
     table: ContextTable
     seen: Floats  # Shape (n_contexts, n_codes).
     expected_shares: Floats
-    strength: float  # Of the likeliest Dirichlet prior around the expected shares, in rows.
+    # The strength, in pseudo-rows, of the best-fitting Dirichlet prior centred on the expected shares.
+    strength: float
     evidence: float
 
 
 def sparse_associations(
     rows: CodedRows, j: int, parents: Sequence[int], logits: Floats, settings: CountTableSettings
 ) -> list[FittedTable]:
-    """Tables for the parents that leave variable j only a few of its codes, as a department does its divisions."""
+    """Fit tables for the predictors that allow variable j only a few values, as a department restricts the division."""
     fitted, seen_codes = list[FittedTable](), len(np.unique(rows.codes[:, j]))
     candidates: list[dict[int, Ints]] = [
         {i: np.arange(len(rows.bases[i]))} for i in parents if settings.enabled
     ]
     while len(fitted) < settings.most_tables:
-        # Under a prior of less than one row a code, most of the table is empty. The network learns the others.
+        # A table counts as sparse if its best prior is worth less than one row per code, which means that most of it is
+        # empty. Denser associations are left to the network.
         sparse = [
             pair for pair in _count(rows, j, candidates, logits) if min(c.strength for c in pair) < seen_codes
         ]
@@ -135,7 +142,7 @@ def _levels(rows: CodedRows, i: int) -> Ints:
 
 
 def _suspects(rows: CodedRows, j: int, levels: dict[int, Ints], logits: Floats) -> list[tuple[int, ...]]:
-    """The three sets of variables whose product is most correlated with the errors, in all rows or by group."""
+    """Return up to three sets of variables whose product correlates most with the residuals, overall or by group."""
     sample = slice(None, None, len(logits) // _SCREENED_ROWS + 1)
     codes, sides = rows.codes[sample], np.where(rows.groups[sample] > 0, 1, -1)[:, None]
     contrasts = {i: _contrasts(rows, i, levels[i]) for i in levels}

@@ -17,8 +17,10 @@ from fairmap.models.settings import FitSettings
 from fairmap.transport.network import Network
 from fairmap.transport.network_conditional import NetworkConditional
 
-_SURE_NATS = 30.0  # Evidence of a difference that no number of other variables can outvote.
-_UNSEEN_LOGIT = -600.0  # For a code that no training row has. No sum of the other parts can make up for it.
+# Evidence of a group difference, in nats, that counts as certain however many other variables show no difference.
+_SURE_NATS = 30.0
+# The logit of a code that no training row has. It is so low that the model's other terms cannot make the code likely.
+_UNSEEN_LOGIT = -600.0
 
 
 def fit_conditional(
@@ -26,8 +28,8 @@ def fit_conditional(
 ) -> tuple[NetworkConditional, Floats]:
     """Fit variable j given the `earlier` ones. Also returns, for each protected group, the nats by which it differs.
 
-    Each part is fitted on top of logits in which the parts before it have not seen the row, where that is cheap.
-    Otherwise it would find nothing left to explain.
+    Where it is cheap, each part of the model is fitted on top of out-of-sample logits from the earlier parts. In-sample
+    logits would be overfitted, and leave the later parts nothing to explain.
     """
     encoder, codes = rows.variables[j].encoder, rows.codes[:, j]
     parents = choose_parents(rows, j, earlier, settings.most_parents)
@@ -60,8 +62,8 @@ def fit_conditional(
     intercepts, offsets = Intercepts(rows, j), np.tile(overall, (rows.group_count, 1))
     weights, evidence = intercepts.fit(logits)
     if evidence.max(initial=0) > _SURE_NATS:
-        # The prior of a large difference may be too smooth to empty the codes that one group lacks, so the intercepts
-        # are fitted again to what is left.
+        # When the groups differ greatly, the smoothing prior can leave probability on codes that one group never has.
+        # Fitting the intercepts a second time, on top of the first fit, removes it.
         weights += intercepts.fit(logits + intercepts.logits(weights))[0]
     offsets, logits = offsets + weights[:, 0], logits + intercepts.logits(weights)
 
@@ -79,7 +81,7 @@ def fit_conditional(
 
 
 def _with_group_inputs(network: Network, group_count: int) -> Network:
-    """A stored network has an input for each protected group after its constant. Here their weights are zero."""
+    """Insert a zero-weight input for each protected group after the constant input, as stored networks require."""
     return Network(
         *(np.insert(part, [1] * (group_count - 1), 0, axis=0) for part in (network.hidden, network.head))
     )

@@ -25,9 +25,11 @@ from fairmap.models.settings import SlopeSettings
 from fairmap.transport.context_table import ContextTable
 from fairmap.transport.network import softmax
 
-_INFORMATION_ROWS = 3000  # Of each group. They give its Fisher information to about 3%.
-# A small group can neither show nor rule out a difference, and has a log factor near 0. A large one that does not
-# differ has about -1.
+# About the most rows per group that are used to estimate its Fisher information, which they give to about 3%.
+_INFORMATION_ROWS = 3000
+# A group's difference from the privileged group is modelled only if its log Bayes factor exceeds this threshold. A
+# small group can neither show nor rule out a difference, and scores near 0. A large group that does not differ scores
+# about -1.
 _LEAST_LOG_BAYES_FACTOR = -0.4
 
 
@@ -37,8 +39,9 @@ class _Likelihood:
 
     scores: Floats  # Shape (n_groups, n_blocks, n_weights).
     informations: Floats  # Shape (n_groups, n_blocks, n_weights, n_weights).
-    shapes: Sequence[Floats]  # Of the prior, as for `Posterior.of`.
-    shares: Floats  # Of the rows, for each group.
+    # The basis matrices of the alternative priors on the weights, as `Posterior.of` describes them.
+    shapes: Sequence[Floats]
+    shares: Floats  # Each group's share of the rows.
 
     def difference(self, group: int) -> Posterior:
         """The group's difference from the privileged group, with the weights that they share left free."""
@@ -54,7 +57,8 @@ class _Likelihood:
             # Where the rows clearly favour no difference, even a small one would move values for nothing.
             if logsumexp(group_evidence, b=1 / group_evidence.size) > _LEAST_LOG_BAYES_FACTOR:
                 weights[group] = self.difference(group).mean(group_evidence)
-        # The other parts were fitted to all groups, so the weights average zero unless those parts missed something.
+        # The rest of the model was fitted to all groups together, so the group weights are centred on zero. A common
+        # weight is added back only if the evidence supports one.
         weights -= np.tensordot(self.shares, weights, 1)
         unexplained = (self.scores - _times(self.informations, weights)).sum(axis=0)
         common = Posterior.of(unexplained, self.informations.sum(axis=0), self.shapes[-1:])
@@ -85,13 +89,13 @@ class Term(ABC):
         Returns the weights, and for each protected group the largest log Bayes factor for a difference.
         """
         likelihood = self._likelihood(logits, 0)
-        # The evidence is measured where the groups do not differ. At the optimum, a code that a group lacks has no
-        # information, and its absence would count for nothing.
+        # Measure the evidence at zero difference between the groups. At the fitted optimum, a code that one group lacks
+        # has no Fisher information, so its absence would not count as evidence.
         evidence = [likelihood.difference(group).evidence for group in range(1, len(self.members))]
         weights = np.zeros_like(likelihood.scores)
         for _ in range(self.most_steps):
             step = likelihood.weights(evidence) - weights
-            # The quadratic approximation holds for about one logit.
+            # Limit the Newton step, because the quadratic approximation holds only for changes of about one logit.
             length = np.quantile(np.abs(self.logits(step)[:: len(logits) // 500 + 1]).max(axis=1), 0.95)
             weights += step / max(length / 1.5, 1)
             if length < 0.2:
@@ -111,7 +115,9 @@ class Term(ABC):
 class Intercepts(Term):
     """One weight for each group and code. For a number, the prior prefers a shift or another smooth change."""
 
-    most_steps = 20  # A code that one group lacks moves by about one logit a step.
+    # The limit on Newton steps. It is high because the logit of a code that one group lacks falls by only about 1 a
+    # step.
+    most_steps = 20
 
     def __init__(self, rows: CodedRows, j: int) -> None:
         super().__init__(rows, j)
@@ -147,7 +153,7 @@ class Slopes(Term):
             for i, basis in bases.items()
         }
         self.features = np.hstack([basis[self.groups, rows.codes[:, i]] for i, basis in self.bases.items()])
-        # Many slopes add up, so each is smaller than an intercept.
+        # The effects of many slopes add up, so each slope gets a narrower prior than an intercept does.
         self.shapes = [np.eye(self.features.shape[1]) / 4]
 
     def logits(self, weights: Floats) -> Floats:
@@ -160,7 +166,8 @@ class Slopes(Term):
         members, means = self.members[group], probabilities @ self.outputs
         features, step = self.features[members], len(members) // _INFORMATION_ROWS + 1
         errors = self.outputs[self.codes[members]] - means
-        # Where the model is sure and wrong, its own variance would let a few rows demand a huge slope.
+        # Average the model's variance with the squared error. Otherwise a few confidently mispredicted rows would
+        # produce a huge slope.
         variances = ((probabilities @ self.outputs**2 - means**2).clip(0) + errors**2) / 2
         information = step * (features[::step].T * variances[::step].T[:, None]) @ features[::step]
         # The sampled rows may miss a rare category, so the diagonal is made up from all the rows.
@@ -173,7 +180,8 @@ class Slopes(Term):
         by_group, tables, start = bool((weights != weights[0]).any()), [], 0
         for i, basis in self.bases.items() if weights.any() else ():
             logits = basis @ weights[:, :, start : start + basis.shape[2]].mT @ self.outputs.T
-            # Without a difference in slopes, the groups' centres must not make a difference either.
+            # If all groups have the same slopes, use the privileged group's table for all, so that centring the
+            # features by group creates no difference.
             logits = np.vstack(list(logits)) if by_group else logits[0]
             tables.append(ContextTable({i: np.arange(basis.shape[1])}, by_group, logits.astype(np.float32)))
             start += basis.shape[2]
@@ -191,10 +199,11 @@ def _main_features(rows: CodedRows, i: int, most: int) -> Floats:
 
 
 def _outputs(rows: CodedRows, j: int, probabilities: Floats, most: int) -> Floats:
-    """Shape (n_codes, n_outputs). They are rotated so that their errors are uncorrelated, and can be fitted apart.
+    """Return the functions of variable j's code on which slopes act, with shape (n_codes, n_outputs).
 
-    For a number they are its location, its spread and its commonest single value. For a category they are the
-    indicators of the commonest values.
+    For a numeric variable they capture its location, its spread and its most common single value. For a categorical
+    variable they indicate the most common values. They are rotated so that their errors are uncorrelated, which lets
+    each be fitted separately.
     """
     encoder, expected = rows.variables[j].encoder, probabilities.sum(axis=0)
     if isinstance(encoder, Discretiser):

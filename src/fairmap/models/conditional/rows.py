@@ -22,9 +22,10 @@ _COARSE_BINS = (
 class CodedRows:
     variables: Sequence[Variable]
     codes: Ints  # Shape (n_rows, n_variables), stored by column.
-    coarse: Ints  # The same, with neighbouring bins merged.
+    # The codes with neighbouring bins merged, for tests of dependence. The shape is that of `codes`.
+    coarse: Ints
     groups: Ints
-    folds: Ints  # A person's rows share a fold.
+    folds: Ints  # Each row's cross-validation fold. All the rows of one person are in the same fold.
     bases: list[
         Floats
     ]  # For each variable, the features that later variables read: shape (n_codes, n_features).

@@ -53,7 +53,8 @@ def chain_order(rows: CodedRows, is_constant: Mask) -> list[int]:
 def choose_parents(rows: CodedRows, j: int, earlier: Sequence[int], most: int) -> list[int]:
     """The earlier variables on which variable j most clearly depends within groups, by the G-test."""
     codes, excess = rows.coarse[:, j], {}
-    # At 2.5, about one unrelated variable in a hundred becomes a parent. Among hundreds that would be too many.
+    # At a z-score of 2.5, about one unrelated variable in a hundred is chosen as a predictor by chance. The threshold
+    # therefore rises when there are hundreds of candidates.
     least_z = max(2.5, np.log2(len(earlier) + 1) - 3)
     for i in rows.closest(j, earlier, 2 * most):
         shape = rows.group_count, int(rows.coarse[:, i].max()) + 1, int(codes.max()) + 1

@@ -18,7 +18,8 @@ from fairmap.transport.trend import NormalMixture, Trend
 
 # The residuals are a mixture of normals with these deviations, in normal scores. The widest allows for outliers.
 _SPREADS = np.geomspace(0.03, 1.5, 9)
-# The mixture is tabulated at these centres. Their step is under half of the narrowest deviation.
+# The predicted normal scores at which the residual mixture is tabulated. Their spacing is under half of the smallest
+# standard deviation in `_SPREADS`.
 _CENTRES = np.linspace(-4, 4, 641)
 
 
@@ -32,7 +33,8 @@ def fit_trend(
 ) -> tuple[Trend, Floats] | None:
     """The trend of variable j, and its prediction for each row with that row left out. None if it predicts nothing."""
     filled = np.flatnonzero(rows.codes[:, j] < discretiser.bins)
-    # With under five bins, the other parts of the conditional can give any shape.
+    # A variable with under five bins needs no trend, because the model's other terms can fit any distribution over
+    # them.
     if not settings.enabled or discretiser.bins < 5 or len(filled) < 30:
         return None
     codes, groups = rows.codes[filled], rows.groups[filled]

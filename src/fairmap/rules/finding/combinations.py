@@ -12,13 +12,17 @@ from fairmap.table.people import RARE_BELOW, count_people, relative_errors
 
 
 def add_combinations(search: RuleSearch) -> None:
-    """Start from single columns, and merge two sets wherever that adds few combinations."""
+    """Add a `Combination` rule for each set of columns that takes few combinations of values.
+
+    Every column starts as a set by itself. Two sets are merged if their joint values are not many more than the values
+    of the finer set, as with one-hot columns.
+    """
     settings = search.settings.combinations
     codes = {
         j: np.unique(search.values[:, j], return_inverse=True)[1] for j in search.free if settings.enabled
     }
     codes = {j: codes[j] for j in codes if _rare_share(search, codes[j]) <= settings.most_rare}
-    # Each column points to its set, and each set has its codes under its first member.
+    # `sets` maps each column to the set that contains it. `codes` holds a set's joint codes under its first column.
     sets = {j: [j] for j in codes if not is_rare_text(search, j).any()}
     for pair in closest_pairs({j: codes[j] for j in sets}, search.settings.pairs.most_tried):
         coarse, fine = sorted((sets[j] for j in pair), key=lambda members: codes[members[0]].max())
@@ -44,8 +48,9 @@ def _merged(search: RuleSearch, coarse: Ints, fine: Ints, fine_members: list[int
     joint = pd.factorize(fine * (coarse.max() + 1) + coarse, sort=True)[0]
     if joint.max() + 1 > settings.combinations.most_growth * (fine.max() + 1):
         return None
-    # An amount would lose its order, so it is merged only if it acts as a code: its values nearly determine the other
-    # set's, and neighbouring values have little in common.
+    # Merging turns a numeric column into an unordered category, so it is allowed only for numbers that act as
+    # identifiers, such as postal codes: they nearly determine the other set, and neighbouring numbers have little in
+    # common.
     if len(fine_members) == 1 and fine_members[0] in search.ordered and fine.max() > 2:
         usual = np.bincount(fine, coarse) / np.bincount(fine)
         if relative_errors(fine, coarse) > 0.2 or np.mean(np.abs(np.diff(usual))) < usual.std() / 2:

@@ -15,11 +15,11 @@ from fairmap.table.people import RARE_BELOW, once_per_person
 
 
 def propose_curves(search: RuleSearch) -> Iterator[Proposal]:
-    """For each monotone pair: a closed form where one fits, and an interpolated curve."""
+    """Propose a formula, where one fits, and an interpolated curve for each monotonically related pair of columns."""
     columns = [j for j in search.ordered if len(search.discretisers[j].support) > 2]
     glance = search.values[:: len(search.values) // 200 + 1][:, columns]
     for k, source in enumerate(columns if search.settings.curves.enabled else []):
-        # A glance at a few rows rules out nearly every target.
+        # To save time, test monotonicity on about 200 rows first. That rules out nearly every target column.
         steps = np.diff(glance[np.argsort(glance[:, k])][: np.isfinite(glance[:, k]).sum()], axis=0)
         for target in np.array(columns)[(steps > 0).any(axis=0) != (steps < 0).any(axis=0)].tolist():
             if (
@@ -49,7 +49,10 @@ def _is_monotone(pairs: Floats) -> bool:
 
 
 def _curve(search: RuleSearch, source: int, target: int) -> Curve:
-    """Each knot is the mean of several people's neighbouring points, so the curve holds nobody's own values."""
+    """Fit a piecewise linear curve from the source column to the target column.
+
+    Each knot is the mean of several people's neighbouring points, so the stored curve discloses no person's values.
+    """
     points = search.values[once_per_person(search.people, search.values[:, source])][:, [source, target]]
     points = points[np.argsort(points[:, 0])][: np.isfinite(points[:, 0]).sum()]
     size = max(RARE_BELOW, len(points) // search.settings.searched_rows)

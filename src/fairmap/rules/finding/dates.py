@@ -33,7 +33,7 @@ def date_columns(search: RuleSearch) -> dict[int, tuple[int, int]]:
 
 
 def timestamps(search: RuleSearch) -> dict[int, tuple[int, int]]:
-    """The date columns with a time of day, where that varies too freely for the column's own bins to show it."""
+    """Return the date columns whose time of day varies too freely for the column's bins to capture it."""
 
     def is_timestamp(j: int, ticks_a_day: int) -> bool:
         distinct, counts = np.unique(search.values[~np.isnan(search.values[:, j]), j], return_counts=True)
@@ -55,7 +55,8 @@ def add_timestamp_parts(search: RuleSearch) -> None:
 def propose_date_functions(search: RuleSearch) -> Iterator[Proposal]:
     """Columns that repeat a field of a date, and columns that count the time between two dates.
 
-    Where a fixed column repeats a field, it is the date that must give way, so that rule is added at once.
+    A fixed column cannot be recomputed. If it repeats a date's field, such as the weekday, a rule that adjusts the
+    mapped date to agree with it is added directly instead of being proposed.
     """
     dates = date_columns(search)
     others = [j for j in search.usable if j not in dates]
@@ -94,7 +95,8 @@ def _field_results(search: RuleSearch, target: int, field: Floats, size: int) ->
     is_function = ((counts > 0).sum(axis=1) <= 1).all() and counts[:-1].any(axis=0).sum() > 1
     if not is_function or saving < search.settings.least_evidence:
         return None
-    # A value of the field that no row has takes the result of the last one before it.
+    # If no training row has some value of the field, such as the month of May, that value takes the result of the
+    # nearest earlier value that does occur.
     nearest = np.maximum.accumulate(np.where(is_seen, np.arange(size + 1), is_seen.argmax()))
     results = distinct[counts.argmax(axis=1)][nearest]
     return np.r_[results[:-1], results[-1] if is_seen[-1] else np.nan]

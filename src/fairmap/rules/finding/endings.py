@@ -1,4 +1,4 @@
-"""Find the patterns that a column's values keep to, and decide whether their rates must be mapped."""
+"""Find the patterns in a column's values, such as multiples of 100, and decide whether to map their frequencies."""
 
 from dataclasses import replace
 
@@ -21,14 +21,15 @@ def add_endings(search: RuleSearch) -> None:
     day_columns = search.days | {
         j for j, (ticks_a_day, _) in date_columns(search).items() if ticks_a_day == 1
     }
-    # A column whose rule is approximate may be shifted a little. Shifting another computed one would break its rule.
+    # A column that follows a near formula or an ordering may be shifted a little to get the wanted ending. Any other
+    # column that a rule computes, such as an exact total, must not be shifted, because that would break its rule.
     approximate = {rule.columns[0] for rule in search.rules if isinstance(rule, NearFormula | Ordering)}
     for j in search.ordered if settings.endings.enabled else []:
         discretiser, values, of_days = search.discretisers[j], search.values[:, j], j in day_columns
         is_computed = j in search.defined - approximate
         if j in search.fixed or (is_computed and not of_days) or discretiser.empty_gaps.all():
             continue
-        # A value with a bin of its own is mapped as it is, so it says nothing about endings.
+        # A value with a bin of its own is mapped as an exact value, so it is left out of the search for patterns.
         rows = (
             once_per_person(search.people, values)
             & ~np.r_[discretiser.spikes, True][discretiser.code(values)]
@@ -42,7 +43,8 @@ def add_endings(search: RuleSearch) -> None:
         has_rare_values = counts[counts < RARE_BELOW].sum() >= settings.endings.least_rare * counts.sum()
         always_holds = counts @ ~usual.holds(distinct) <= 2 * settings.most_slips * counts.sum()
         if is_computed:
-            # Only another candidate can put it right, and that succeeds only if most days follow the pattern.
+            # A computed date cannot be shifted, so a mapped row that breaks the pattern must be drawn again. That is
+            # likely to succeed only if most days of the year follow the pattern, as working days do.
             if always_holds and usual.holds(np.arange(366.0)).mean() > 0.5:
                 search.add(Ending(j, None, [usual], discretiser, of_days, tries=0))
         elif always_holds and (len(patterns) == 1 or not has_rare_values):
@@ -59,7 +61,7 @@ def _patterns(search: RuleSearch, j: int, values: Floats, groups: Ints, *, of_da
     discretiser, rng, most = search.discretisers[j], np.random.default_rng(0), search.settings.searched_rows
     if not of_days and (lattice := converted_unit(np.unique(values), discretiser)):
         return [lattice]
-    # The groups' habits can cancel in the whole table, so the privileged group is searched too.
+    # A pattern that one group favours may not show in the whole table, so the privileged group is also searched alone.
     step = len(values) // most + 1
     counted = [np.unique(part[::step], return_counts=True) for part in (values, values[groups == 0])]
     # For comparison, values with the same spread and precision but no pattern.
@@ -70,6 +72,6 @@ def _patterns(search: RuleSearch, j: int, values: Floats, groups: Ints, *, of_da
     )
     if precision := precision_of(search, j):
         smooth = precision.shortened(smooth)
-    # One value that recurs is no pattern, so it counts for little more than a value that occurs once.
+    # A single repeated value is not a pattern, so each distinct value gets a weight of only 1 + log(count).
     samples = [(distinct, 1 + np.log(counts)) for distinct, counts in counted]
     return favoured_patterns(samples, smooth, discretiser, search.settings, of_days=of_days)

@@ -46,21 +46,27 @@ def propose_formula(
         if (is_filled == has_result).all():
             yield Proposal(rule, Fit.EXACT, saving)
         else:
-            # Where the function often has no result, a rule that covers those rows too would serve better.
+            # If the formula often has no result where the target is filled, rank it as approximate, so that a rule
+            # which also covers those rows is preferred.
             fit = Fit.EXACT if (is_filled & ~has_result).mean() <= settings.most_slips else Fit.APPROXIMATE
             places = rule.discretiser.places
             yield Proposal(replace(rule, own_blanks=True), fit, saving, values[:, target], places)
     elif share >= settings.formulas.least_obeying and not (is_filled & ~has_result).any():
-        # Misses of a unit or two in the last place come from rounded sources, and are no exceptions.
+        # Errors of one or two units in the last decimal place come from rounded source columns, so they are not
+        # evidence of a formula with exceptions.
         misses = np.abs(Deviation(rule).residuals(checked)) * 10.0 ** min(rule.discretiser.places, 30)
         checked[:, target] = np.random.default_rng(0).permutation(checked[:, target])
-        # A target that is mostly one value would obey a formula whatever the sources were.
+        # A nearly constant target would fit a formula by chance. So the formula must hold far less often once the
+        # target is shuffled.
         if rule.holds(checked).mean() < share / 3 and (share > 0.9 or np.median(misses[misses > 0]) > 2.5):
             yield _deviation(search, rule)
 
 
 def propose_steps_in_time(search: RuleSearch) -> Iterator[Proposal]:
-    """Columns that move in step within each person, as age does with the year. The offset is the person's own."""
+    """Propose rules for columns that change in step within each person, as age does with the year.
+
+    The slope is the same for everyone, and each person has a separate offset, such as the year of birth.
+    """
     if not search.settings.formulas.enabled or not has_repeats(search.people):
         return
     frame = pd.DataFrame(search.values[:, search.ordered], columns=search.ordered)
@@ -70,7 +76,8 @@ def propose_steps_in_time(search: RuleSearch) -> Iterator[Proposal]:
         rows, discretiser = changes[source].abs() > 0, search.discretisers[target]
         slope = float(f"{(changes[target] / changes[source])[rows].median():.6g}")
         errors = (changes[target] - slope * changes[source])[rows].abs()
-        # The clock is the column with fewer values, since people share it.
+        # The column with fewer distinct values, such as the year, is taken as the source, since people share its
+        # values.
         is_clock = frame[source].nunique() <= frame[target].nunique()
         if is_clock and abs(slope) > 0 and (errors < 0.5 * 10.0**-discretiser.places).mean() >= 0.99:
             yield _deviation(
@@ -86,7 +93,11 @@ def _deviation(search: RuleSearch, formula: Computed) -> Proposal:
 
 
 def _looseness(terms: Floats) -> Floats:
-    """For each term, its median residual on all the others, over its spread. One matrix inverse gives them all."""
+    """Return, for each column of `terms`, a measure of how poorly the other columns predict it linearly.
+
+    The measure is the median absolute regression residual, divided by the column's mean absolute deviation from its
+    median. One matrix inverse gives the residuals of all the regressions.
+    """
     scaled = (terms - terms.mean(axis=0)) / np.maximum(terms.std(axis=0), 1e-300)
     precision = np.linalg.inv(scaled.T @ scaled / len(scaled) + 1e-9 * np.eye(terms.shape[1]))
     residuals = np.median(np.abs(scaled @ precision / np.diag(precision)), axis=0)
@@ -96,7 +107,10 @@ def _looseness(terms: Floats) -> Floats:
 def _simplest_formula(
     search: RuleSearch, kind: str, target: int, sources: list[int], rows: Floats
 ) -> Computed:
-    """Round the fitted weights as far as possible. People's weights are short, and only the true ones hold exactly."""
+    """Fit a formula by least squares, and round its weights as far as the data allow.
+
+    Formulas that people write have short weights, such as 0.25, and only the true weights reproduce the column exactly.
+    """
     terms = on_linear_scale(rows[:, sources], kind)
     results = on_linear_scale(rows[:, target], PRODUCT if kind == PRODUCT else SUM)
     weights, constant, _ = regress(
@@ -119,7 +133,7 @@ def _simplest_formula(
     formulas.append(Formula(kind, sources, weights, constant))
     discretiser, glance = search.discretisers[target], rows[:: len(rows) // 500 + 1]
     rules = [Computed(target, formula, discretiser) for formula in formulas]
-    # A few operations on 32-bit floats each err by up to 6e-8.
+    # Each operation on 32-bit floats has a relative error of up to 6e-8, so 3e-7 allows for a few operations.
     singles = (replace(formula, in_single_precision=True) for formula in formulas)
     rules += [Computed(target, formula, discretiser, relative_error=3e-7) for formula in singles]
     return max(rules, key=lambda rule: rule.holds(glance).mean())

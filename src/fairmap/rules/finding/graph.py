@@ -14,7 +14,8 @@ from fairmap.rules.finding.search import Fit, RuleSearch
 from fairmap.rules.finding.trees import add_trees
 from fairmap.rules.graph import RuleGraph
 
-#: Each proposes rules that compute one column from others. Their order does not matter. A new one is added here.
+#: The functions that propose rules for computing one column from others. Their order does not matter. Register a new
+#: finder here.
 FUNCTION_FINDERS = (
     propose_curves,
     propose_date_functions,
@@ -26,12 +27,17 @@ FUNCTION_FINDERS = (
 
 
 def find_rules(search: RuleSearch) -> RuleGraph:
-    """The stronger a kind of rule is, the earlier it may claim a column. `search` records each column's fate."""
+    """Run every finder, and return the accepted rules in dependency order.
+
+    Exact rules get the first chance to define a column, and approximate rules the last. `search` is updated in place
+    with the columns that the rules define.
+    """
     add_binary_noise(search)
 
     proposals = [proposal for finder in FUNCTION_FINDERS for proposal in finder(search)]
     search.accept_best(proposals, Fit.EXACT)
-    # Trees are slow to find and would restate most of the above, so they get only the columns that are left.
+    # Decision trees are slow to fit and would duplicate many exact rules, so they are tried only on the columns that no
+    # rule defines yet.
     add_trees(search)
     search.accept_best(proposals, Fit.PARTIAL)
     restrict_lookup_sources(search)
@@ -39,7 +45,7 @@ def find_rules(search: RuleSearch) -> RuleGraph:
     add_timestamp_parts(search)
     search.accept_best([*proposals, *propose_near_formulas(search), *propose_gaps(search)], Fit.APPROXIMATE)
 
-    # These define no column. They adjust or check the values that the rules above and the methods give.
+    # The remaining rules compute no column. They only adjust or check the mapped values.
     add_orderings(search)
     add_endings(search)
     add_precisions(search)

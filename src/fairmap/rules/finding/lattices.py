@@ -27,7 +27,8 @@ def converted_unit(distinct: Floats, discretiser: Discretiser) -> Lattice | None
     gaps, unit = np.diff(distinct), 10.0 ** -min(discretiser.places, 30)
     if len(distinct) < 30 or (step := np.quantile(gaps, 0.1)) < 3 * unit * discretiser.grain:
         return None
-    # Each estimate of the step is good enough to count the steps in wider gaps, which give a better one.
+    # Refine the step iteratively: each estimate is used to count the steps in wider gaps between values, and those gaps
+    # give a more precise estimate.
     for most_steps in (1.5, 3, 10, 100):
         short = gaps[(gaps < most_steps * step) & (gaps > step / 2)]
         if not len(short):
@@ -39,7 +40,8 @@ def converted_unit(distinct: Floats, discretiser: Discretiser) -> Lattice | None
         errors = np.abs(distinct - origin - np.rint((distinct - origin) / step) * step)
         kept = errors <= np.quantile(errors, 0.97)
     tolerance = max(1.3 * errors[kept].max(), 0.55 * unit)
-    # A step of whole units needs no rounding. Values that miss such a step have several endings, as .50 and .99.
+    # If the step is a whole number of the column's smallest unit, no rounding is involved and values must fit it
+    # exactly. Values that miss it have several endings, such as .50 and .99, and are not a converted unit.
     is_whole = abs(step / unit - round(step / unit)) * counts[-1] < 1
     if tolerance >= step / 8 or (is_whole and errors[kept].max() > unit / 4):
         return None
@@ -49,12 +51,12 @@ def converted_unit(distinct: Floats, discretiser: Discretiser) -> Lattice | None
 def favoured_patterns(
     samples: list[Sample], smooth: Floats, discretiser: Discretiser, settings: RuleSettings, *, of_days: bool
 ) -> list[Pattern]:
-    """The patterns that some sample follows more often than the `smooth` values do.
+    """Return the patterns that a sample follows more often than `smooth`, a reference sample without patterns.
 
-    The surest pattern splits the values in two, and each part is searched again. In the result a pattern comes before
-    any that contains it, as multiples of 100 come before multiples of 10.
+    The pattern with the most evidence splits the values in two, and each part is searched again. In the result, a
+    pattern comes before any that contains it, as multiples of 100 come before multiples of 10.
     """
-    # A float holds 15 digits exactly, and the search needs two to spare.
+    # A 64-bit float holds 15 significant digits exactly. Limit the decimals so that the scaled values stay within that.
     places = min(discretiser.places, 13 - int(np.floor(np.log10(np.abs(smooth).max() + 1e-300))), 22)
     scale, rng = 10.0**places, np.random.default_rng(0)
 
@@ -96,7 +98,10 @@ def favoured_patterns(
 def _favoured(
     remainders: Ints, weights: Floats, smooth: Ints, period: int, settings: RuleSettings
 ) -> tuple[float, Ints]:
-    """The set of remainders whose excess over those of `smooth` is surest, and first the evidence for it in nats."""
+    """Find the remainders modulo `period` that are most significantly more common in the data than in `smooth`.
+
+    Returns the evidence in nats, and the sorted remainders.
+    """
     seen, index = np.unique(remainders, return_inverse=True)
     shares, smooth = np.bincount(index, weights) / weights.sum(), np.sort(smooth)
     chances = (np.searchsorted(smooth, seen, "right") - np.searchsorted(smooth, seen) + 1) / (len(smooth) + 1)

@@ -1,4 +1,4 @@
-"""Find the columns that one other determines: a code and its name, a town and its region, an age and its band."""
+"""Find columns that one other column determines, as a town determines its region or an age its age band."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,7 +19,7 @@ def propose_lookups(search: RuleSearch) -> Iterator[Proposal]:
     codes = np.column_stack([np.unique(column, return_inverse=True)[1] for column in search.values.T])
     glance, free = codes[:: len(codes) // 300 + 1], np.array(search.free, int)
     for source in search.usable if search.settings.lookups.enabled else []:
-        # A glance at a few rows rules out nearly every target: it changes where the source does not.
+        # To save time, check about 300 rows first. A target is ruled out if it differs between rows with equal sources.
         changes = np.diff(glance[np.argsort(glance[:, source])], axis=0) != 0
         is_plausible = ~changes[~changes[:, source]].any(axis=0)
         if _seldom_repeats(codes[:, source]):
@@ -32,10 +32,12 @@ def propose_lookups(search: RuleSearch) -> Iterator[Proposal]:
 def _propose_lookup(search: RuleSearch, codes: Ints, source: int, target: int) -> Iterator[Proposal]:
     """`codes` numbers each column's distinct values in order, with the blank last."""
     rare_source, rare_target = (is_rare_text(search, j) for j in (source, target))
-    # Rows with a rare source keep their target, which must not give their group away.
+    # A row whose source category is too rare to store keeps its original target value, which could reveal its group. So
+    # reject the look-up if over 1% of the rows have a rare source and a common target, or if any has the reverse.
     if (rare_target & ~rare_source).any() or (rare_source & ~rare_target).mean() > 0.01:
         return
-    # Counted by rows, a birth date would seem to determine everything else about its person.
+    # Count each person once. Otherwise a person's repeated rows would make a birth date seem to determine every other
+    # column.
     rows = np.flatnonzero(~rare_source & once_per_person(search.people, codes[:, source], codes[:, target]))
     rows = rows[np.argsort(codes[rows, source], kind="stable")]
     changes = np.diff(codes[rows, target]) != 0
@@ -43,7 +45,8 @@ def _propose_lookup(search: RuleSearch, codes: Ints, source: int, target: int) -
         return
     starts = np.r_[0, np.flatnonzero(changes) + 1]
     band_sizes = np.diff(np.r_[starts, len(rows)])
-    # Any column follows from values that seldom repeat, so there every band must have several people.
+    # A source whose values are mostly unique trivially determines any column. For such a source, every run of values
+    # with the same result must cover several people. Otherwise the average run must.
     if (band_sizes.min() if _seldom_repeats(codes[rows, source]) else band_sizes.mean()) < RARE_BELOW:
         return
     shares = np.bincount(codes[rows, target]) / len(rows)
@@ -53,7 +56,8 @@ def _propose_lookup(search: RuleSearch, codes: Ints, source: int, target: int) -
         return
     results = search.values[:, target]
     if not isinstance(search.columns[target], CategoryColumn):
-        # A number that few people have is left out of the table. Their rows keep it unless the source moves.
+        # For privacy, a target number that few people have is left out of the look-up table. Rows with such a number
+        # keep it unless their source value is changed.
         rows = rows[~differs(results, search.storable(results))[rows]]
         starts = np.flatnonzero(np.diff(codes[rows, target], prepend=-1))
     if len(starts) > 1:
@@ -61,13 +65,18 @@ def _propose_lookup(search: RuleSearch, codes: Ints, source: int, target: int) -
         lookup = Lookup(
             [source], midpoints(keys[np.maximum(starts - 1, 0)], keys[starts]), results[rows[starts]]
         )
-        # A table must list its results, which a formula need not, so only the entropy counts as saved.
+        # A look-up table must store its results and a formula need not, so the table is credited only with the target's
+        # entropy.
         fit = Fit.EXACT if len(starts) <= search.settings.trees.most_leaves else Fit.PARTIAL
         yield Proposal(Tabulated(target, lookup), fit, len(codes) * entr(shares).sum() - table_cost)
 
 
 def restrict_lookup_sources(search: RuleSearch) -> None:
-    """A number that names other columns' values is a code: it takes no new values, and it may have no order."""
+    """Treat a numeric column that is the key of a look-up, such as a product number, as an identifier.
+
+    Mapping then gives the column no unseen values. If it has few values, and their order is unrelated to the look-up's
+    results, it is mapped as an unordered category.
+    """
     for rule in search.rules:
         if not (isinstance(rule, Tabulated) and isinstance(lookup := rule.function, Lookup)):
             continue
@@ -97,7 +106,11 @@ def is_rare_text(search: RuleSearch, j: int) -> Mask:
 
 
 def midpoints(lower: Floats, upper: Floats) -> Floats:
-    """Thresholds between values. An upper value of infinity is the blank, which lies past every number."""
+    """Return the thresholds halfway between pairs of values.
+
+    An upper value of infinity stands for a blank. Its threshold is the largest float, which every number is at or
+    below.
+    """
     return np.where(np.isinf(upper), np.finfo(float).max, (lower + upper) / 2)
 
 

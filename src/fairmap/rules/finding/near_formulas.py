@@ -1,4 +1,4 @@
-"""Find the columns that others determine more closely than bins can show, though not exactly."""
+"""Find columns that approximately follow a formula of other columns, with errors smaller than a bin's width."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,7 +16,7 @@ from fairmap.rules.functions import PRODUCT, SUM, Formula, on_linear_scale
 
 def propose_near_formulas(search: RuleSearch) -> Iterator[Proposal]:
     settings, sample = search.settings.near_formulas, search.sample
-    # A computed column is no source, since the formula would only restate the rule that computes it.
+    # Columns that a rule already computes are left out, since a formula of them would only restate that rule.
     columns = [
         j
         for j in search.ordered
@@ -34,12 +34,15 @@ def propose_near_formulas(search: RuleSearch) -> Iterator[Proposal]:
             for k in (k for k, j in enumerate(block) if j not in search.fixed):
                 if closest := _closest_formula(search, kind, block, k, rows, terms):
                     error, formula = closest
-                    # The formula's ranks smooth over frequent values, so a column with many is a worse target.
+                    # A near formula blurs the target's frequent values, so its error is penalised by the share of rows
+                    # that have such a value.
                     error *= 1 + float(np.diff(formula.discretiser.edges) @ formula.discretiser.spikes)
-                    # A gap between the same two columns keeps their order exactly, so it wins unless it is far worse.
+                    # With one source, an `Ordering` rule on the two columns' difference competes with this formula and
+                    # keeps their order exactly. Doubling the formula's error favours that rule.
                     error *= 2 if len(formula.sources) == 1 else 1
                     rule = _with_bands(formula, sample, settings.bands)
-                    # A random guess misses by a quarter in rank.
+                    # The saving is relative to a baseline error of 0.25 in rank, which is the error of always guessing
+                    # the median.
                     saving = len(search.values) * np.log(0.25 / max(error, 1e-9))
                     yield Proposal(
                         rule, Fit.APPROXIMATE, saving, uniform.round(rule.rank_places), rule.rank_places
@@ -83,7 +86,8 @@ def _with_bands(formula: Computed, values: Floats, bands: int) -> NearFormula:
     target, centres = values[:, formula.target], formula.exact(values)
     rows = np.isfinite(target - centres) & (centres != 0)
     values, errors, sizes = values[rows], (target - centres)[rows], np.abs(centres[rows])
-    # The power is the one under which the smaller and the larger half of the values have errors of one size.
+    # Errors are divided by |prediction| ** power. Choose the power so that the scaled errors are equally large for the
+    # smaller and the larger half of the predictions.
     halves = [
         (np.quantile(np.abs(errors[half]), 0.8) + 1e-300, np.median(sizes[half]))
         for half in np.array_split(np.argsort(sizes), 2)
@@ -91,7 +95,7 @@ def _with_bands(formula: Computed, values: Floats, bands: int) -> NearFormula:
     error_growth, size_growth = np.diff(np.log(halves), axis=0)[0]
     power = float(np.clip(round(error_growth / max(size_growth, 0.1), 1), 0, 1))
     distances = errors / sizes**power
-    # The bands are narrower in the tails, where a bound on the error would show.
+    # The bands are narrower in the tails of the errors, so that they capture any hard limit on the error.
     edges = np.unique(np.quantile(distances, np.sin(np.linspace(0, np.pi / 2, bands + 1)[1:-1]) ** 2))
     rule = NearFormula(formula, power, edges, np.ones(len(edges) + 1))
     widths, factors = np.diff(rule.bands(values)[0]), rule.factors

@@ -13,13 +13,16 @@ from fairmap.rules.orderings import Ordering
 
 
 def propose_gaps(search: RuleSearch) -> Iterator[Proposal]:
-    """Where two ordered columns lie close together, their gap may be moved in place of one of them."""
+    """Propose mapping the difference between two close, ordered columns (end - start) in place of one column."""
     stamps = timestamps(search)
     return _gaps(search, [j for j in search.ordered if j not in stamps], Fit.APPROXIMATE)
 
 
 def propose_timestamp_gaps(search: RuleSearch) -> Iterator[Proposal]:
-    """A timestamp that comes hours after another is moved as that gap. A later one keeps its own time of day."""
+    """Propose mapping a timestamp as its delay after another timestamp, if the median delay is under 12 hours.
+
+    With a longer delay, the timestamp's day and time of day are mapped instead.
+    """
     stamps = timestamps(search)
     for proposal in _gaps(search, list(stamps), Fit.PARTIAL):
         ticks_a_day = stamps[proposal.rule.columns[0]][0]
@@ -28,7 +31,10 @@ def propose_timestamp_gaps(search: RuleSearch) -> Iterator[Proposal]:
 
 
 def add_orderings(search: RuleSearch) -> None:
-    """A column that methods move is corrected where it passes its bound. A computed one is only checked."""
+    """Add a rule for each pair of columns in which one never exceeds the other.
+
+    Where possible, the rule corrects a mapped value that crosses its bound. Otherwise it only detects the violation.
+    """
     as_gaps = [set(rule.columns) for rule in search.rules if isinstance(rule, Ordering)]
     near_targets = {rule.formula.target for rule in search.rules if isinstance(rule, NearFormula)}
     gap_targets = {rule.target for rule in search.rules if isinstance(rule, Ordering)}
@@ -46,7 +52,8 @@ def add_orderings(search: RuleSearch) -> None:
 def _gaps(search: RuleSearch, columns: list[int], fit: Fit) -> Iterator[Proposal]:
     for rule in _orderings(search, columns):
         gaps, target = rule.gap(search.values), search.values[:, rule.target]
-        # A gap would smear a value that is far more frequent than the others, and a blank anchor gives no gap.
+        # Mapping the difference would blur a very frequent target value, and the difference is undefined where the
+        # anchor column is blank. Either case rules the proposal out.
         counts = np.unique(target[~np.isnan(target)], return_counts=True)[1]
         has_heap = rule.discretiser.spikes.any() and counts.max() > 5 * counts.mean()
         keeps_values = not has_heap and (np.isnan(gaps) == np.isnan(target)).all()
@@ -60,7 +67,10 @@ def _gaps(search: RuleSearch, columns: list[int], fit: Fit) -> Iterator[Proposal
 
 
 def _orderings(search: RuleSearch, columns: list[int]) -> Iterator[Ordering]:
-    """A rule for each ordered pair. The lowest target comes first, and for each target its nearest bound."""
+    """Yield an `Ordering` for each pair of columns in which one never exceeds the other.
+
+    Rules for lower columns come first. Among the rules for one column, the rule with the nearest bound comes first.
+    """
     pairs = _ordered_pairs(search, columns) if search.settings.orderings.enabled else []
     for low, high in pairs:
         anchor, target, side = (high, low, -1) if high in search.fixed else (low, high, 1)
@@ -72,7 +82,8 @@ def _orderings(search: RuleSearch, columns: list[int]) -> Iterator[Ordering]:
 def _ordered_pairs(search: RuleSearch, columns: list[int]) -> list[tuple[int, int]]:
     """The pairs (low, high). Two columns that are equal wherever both are filled keep the order of `columns`."""
     values, pairs = search.values, set[tuple[int, int]]()
-    # A glance at a few rows rules out nearly every pair: it is out of order there, or its ranges do not even overlap.
+    # To save time, rule out the pairs that are out of order in a sample of about 200 rows, or whose ranges do not
+    # overlap.
     glance = values[:: len(values) // 200 + 1][:, columns]
     lowest, highest = np.fmin.reduce(values[:, columns]), np.fmax.reduce(values[:, columns])
     for k, low in enumerate(columns):
@@ -85,7 +96,7 @@ def _ordered_pairs(search: RuleSearch, columns: list[int]) -> list[tuple[int, in
                 and _is_ordered(search, values[:, low], values[:, high])
             ):
                 pairs.add((low, high))
-    # A column is higher the more columns lie under it.
+    # A column's height is the number of other columns that never exceed it.
     heights = {j: (sum(high == j for _, high in pairs), j) for j in columns}
     return sorted(pairs, key=lambda pair: (heights[pair[1]], -heights[pair[0]][0], pair[0]))
 

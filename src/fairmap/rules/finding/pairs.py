@@ -18,16 +18,19 @@ _MOST_PAIRS_OF_LEVELS = 1_000_000  # Bounds the size of a stored table.
 
 
 def add_known_pairs(search: RuleSearch) -> None:
-    """Add the sparsest pairs first, for as long as few real rows would break the rules together."""
+    """Add `KnownPairs` rules, starting with the pairs of columns whose combinations of values are most restricted.
+
+    A rule is skipped if it would take the expected share of new real rows that break these rules above `most_novelty`.
+    """
     settings = search.settings.pairs
-    # A computed column follows its sources, which are paired themselves.
+    # Fully computed columns are skipped, because they follow their source columns, which are checked already.
     columns = sorted(set(search.usable) & set(search.moved))
     options = {j: list(_levels(search, j)) for j in columns if settings.enabled}
     codes = {levels: levels.of(search.values) for choices in options.values() for levels in choices}
     coarsest = {j: codes[choices[0]] + 1 for j, choices in options.items() if choices}
     sparse = []
     for i, j in closest_pairs(coarsest, settings.most_tried):
-        # Of several grids, the finest that leaves few real rows with a new pair is used.
+        # Use the finest grid on which few real rows have a combination of intervals that no other person has.
         for first, second in reversed(list(zip(options[i], options[j], strict=False))):
             shape = len(first.points), len(second.points)
             rows = (codes[first] >= 0) & (codes[second] >= 0)
@@ -64,10 +67,10 @@ def closest_pairs(codes: Mapping[int, Ints], most: int) -> list[tuple[int, int]]
 
 
 def pair_sparsity(first: Ints, second: Ints, people: Ints) -> tuple[float, float, float]:
-    """How many rows would have a pair of codes that no other person has.
+    """Estimate how many rows of a new sample would have a pair of codes that the training rows lack.
 
-    Returns that number for real rows (Good and Turing's estimate), the number if the two columns were unrelated, and
-    the *lift*, which is the second over the first.
+    Returns the Good-Turing estimate for real rows, the number expected if the two columns were independent, and the
+    *lift*: the second number divided by one more than the first.
     """
     shape = int(first.max()) + 1, int(second.max()) + 1
     counts = crosstab(first, second, shape)

@@ -21,7 +21,10 @@ _FORMATS = (
 
 
 def add_binary_noise(search: RuleSearch) -> None:
-    """Give each such column a part that holds its numbers as they were typed. Other rules use the part instead."""
+    """Find columns with floating-point artefacts, such as 6.199999809 for 6.2, and add a `BinaryNoise` rule for each.
+
+    The rule adds a derived column with the clean numbers, which other rules then use in place of the original column.
+    """
     for j in search.free if search.settings.precision.enabled else []:
         if search.columns[j].kind == "decimal" and (rule := _binary_noise(search, j)):
             search.add_with_parts(rule, ordered=True)
@@ -65,7 +68,8 @@ def _binary_noise(search: RuleSearch, j: int) -> BinaryNoise | None:
         ]
         typed = rules[0].as_typed(distinct)
         rule = max(rules, key=lambda rule: (rule.as_printed(typed) == distinct).sum())
-        # Printing changes the digits past the 14th, which are all that a divisor's errors have.
+        # Printing can alter digits past the 14th, so a tolerance is allowed. The errors from dividing by a power of ten
+        # lie only in those digits, so such formats must match exactly.
         tolerance = 1e-14 * np.maximum(np.abs(distinct), 0.1) if divisor == 1 else 0
         if np.mean(np.abs(rule.as_stored(typed) - distinct) <= tolerance) >= 0.95:
             frequent = np.unique(search.storable(search.values[:, j]))
@@ -76,6 +80,6 @@ def _binary_noise(search: RuleSearch, j: int) -> BinaryNoise | None:
 
 
 def _distinct_values(search: RuleSearch, j: int) -> Floats:
-    """A few hundred of them, spread over the column's range."""
+    """Return at most about 500 of column j's distinct values, spread over the column's range."""
     distinct = np.unique(search.values[~np.isnan(search.values[:, j]), j])
     return distinct[:: len(distinct) // 500 + 1]

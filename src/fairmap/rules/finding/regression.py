@@ -24,7 +24,8 @@ def complete_blocks(search: RuleSearch, columns: list[int], kind: str) -> Iterat
     width = max(len(values) // 4, 2)
     for start in range(0, max(len(columns) - width // 2, 1), max(width // 2, 1)):
         block = sorted(columns[start : start + width], key=lambda j: -is_finite[:, j].sum())
-        # The emptiest columns are dropped until there are two rows for each weight, and some to spare.
+        # Drop the columns with the most missing values until there are two complete rows for each column, plus a
+        # margin.
         while (
             block and is_finite[:, block].all(axis=1).sum() < 2 * len(block) + search.settings.least_evidence
         ):
@@ -41,7 +42,8 @@ def regress(
     scaled = (terms[rows] - means) / scales
     design, weights = scaled[:, sources], np.zeros(len(sources))
     inverse = np.linalg.pinv(design.T @ design, 1e-14, hermitian=True)
-    # The normal equations are quick but lose half of the digits. A second pass on the residuals wins those back.
+    # Solving the normal equations is fast but loses half of the precision. One step of iterative refinement recovers
+    # it.
     for _ in range(2):
         weights += inverse @ (design.T @ (scaled[:, target] - design @ weights))
     weights *= scales[target] / scales[sources]
@@ -52,15 +54,17 @@ def regress(
 def obeying_rows(terms: Floats, sources: list[int], target: int, share: float, loosest: float) -> Mask | None:
     """The rows that obey a linear formula, by least trimmed squares.
 
-    None if the best `share` of the rows still has errors over `loosest` times the target's spread.
+    Returns None if the absolute residual at the quantile `share` stays too large: over `loosest` times the target's
+    standard deviation, or over a looser limit in the first iterations.
     """
     rows = np.full(len(terms), True)
     for step in range(12):
         errors = np.abs(regress(terms, sources, target, rows)[2])
         typical = np.quantile(errors, share)
-        # Rounding leaves errors of one size, and exceptions lie far beyond them. The last steps readmit the former.
+        # Rows with residuals far above the typical one are exceptions to the formula, and are dropped. The last
+        # iterations use a wider limit, to readmit rows that have only rounding errors.
         kept = errors <= (2 if step < 8 else 4) * typical + 1e-9 * terms[:, target].std()
-        # Each step must tighten the fit, so a hopeless target is given up early.
+        # The allowed error shrinks at each iteration, so a target that follows no formula is abandoned early.
         if not typical < terms[kept, target].std() * max(loosest, share**step):
             return None
         if np.array_equal(kept, rows):
@@ -70,7 +74,7 @@ def obeying_rows(terms: Floats, sources: list[int], target: int, share: float, l
 
 
 def forward_selection(terms: Floats, target: int) -> Iterator[tuple[list[int], float]]:
-    """Add the source that explains most, again and again. Yields the sources so far, and the residuals' deviation."""
+    """Add sources greedily. After each, yield the sources so far and the standard deviation of the residuals."""
     left, chosen = terms - terms.mean(axis=0), list[int]()
     floors = 1e-18 * (left**2).sum(axis=0) + 1e-300
     for _ in range(terms.shape[1] - 1):

@@ -1,4 +1,4 @@
-"""What every finder is given, and how the finders' competing proposals become one graph."""
+"""The state that all rule finders share, and the choice among their competing proposals."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -22,44 +22,55 @@ class Fit(IntEnum):
     """How closely a proposed rule determines its target."""
 
     EXACT = 0
-    # An exact rule that is a long list, or a formula with exceptions. It may fail on values that it has not seen.
+    # Either an exact rule that needs a long table of values, or a formula with exceptions. Such a rule may fail on
+    # values that the training rows lack.
     PARTIAL = 1
     APPROXIMATE = 2
 
 
 class Proposal(NamedTuple):
-    """A rule that would define its first column. A column takes one such rule, so proposals compete."""
+    """A candidate rule for computing a column. Each column can have only one such rule, so proposals compete."""
 
     rule: Rule
     fit: Fit
-    saving: float  # The nats by which the rule shortens a description of the table.
-    residuals: Floats | None = None  # What methods then move in the target's place. None if there is nothing.
-    places: int = 0  # The residuals' decimals.
+    # How much the rule shortens the table's description length, in nats. Proposals with larger savings are preferred.
+    saving: float
+    # Each row's residual, such as the target column minus the formula's result. If the rule is accepted, fairness
+    # methods map this residual instead of the target column. None if the rule determines the target completely.
+    residuals: Floats | None = None
+    places: int = 0  # The number of decimal places of the residuals.
 
 
 @dataclass
 class RuleSearch:
-    """The training rows, and the rules that have been accepted so far. Parts are numbered after the columns."""
+    """The training rows, and the rules that have been accepted so far.
+
+    A *part* is an extra column that a rule derives, such as a timestamp's time of day. Parts are numbered after the
+    table's columns.
+    """
 
     values: Floats  # Shape (n_rows, n_columns + n_parts).
     people: Ints
     groups: Ints
     columns: list[Column]
-    discretisers: dict[int, Discretiser]  # Of the ordered columns' own values.
+    # The discretiser of each numeric or date column, fitted to the column's values and not to a rule's residuals.
+    discretisers: dict[int, Discretiser]
     usable: list[int]  # The columns that rules may read. The label is not among them, since it may be absent.
     fixed: set[int]
-    hides_rare: bool  # No rule may hold a value that only a few people have.
+    hides_rare: bool  # If True, no rule may store a value that only a few people have.
     settings: RuleSettings
     rules: list[Rule] = field(default_factory=list)
     writers: dict[int, list[Rule]] = field(default_factory=dict)  # For each column, the rules that write it.
     defined: set[int] = field(default_factory=set)  # The columns that a rule computes.
-    # For the defined columns that leave something to move: that residual's discretiser, or None for a category.
+    # For each computed column whose rule leaves a residual to be mapped: the residual's discretiser, or None if the
+    # residual is categorical.
     residuals: dict[int, Discretiser | None] = field(default_factory=dict)
     unordered: set[int] = field(
         default_factory=set
     )  # The columns that are moved as categories, whatever they hold.
     days: set[int] = field(default_factory=set)  # The parts that count days since 1970.
-    owners: dict[int, int] = field(default_factory=dict)  # For each part, the column that it is read off.
+    # For each part (a column that a rule derives), the index of the table column from which it is derived.
+    owners: dict[int, int] = field(default_factory=dict)
 
     @property
     def free(self) -> list[int]:
@@ -73,7 +84,7 @@ class RuleSearch:
 
     @property
     def moved(self) -> list[int]:
-        """The columns and parts that are variables: those that no rule computes, and those that hold a residual."""
+        """The columns and parts that methods map: those that no rule computes, or that hold a residual."""
         return [j for j in range(len(self.columns)) if j not in self.defined or j in self.residuals]
 
     @property
@@ -91,8 +102,9 @@ class RuleSearch:
     def accept_best(self, proposals: Iterable[Proposal], fit: Fit) -> None:
         """Give each column its best proposal of this `fit`, unless that would make a cycle.
 
-        Of a = b + c, b = a - c and c = a - b, the first that is accepted rules out the others. So the targets take
-        turns by what their best rule saves for each source. That derives the total, and leaves its terms free.
+        The rules a = b + c, b = a - c and c = a - b are equivalent, and accepting one rules out the others. Target
+        columns are therefore handled in descending order of their best rule's saving per source column. That computes
+        the total a, and leaves b and c to be mapped.
         """
         by_target: dict[int, list[Proposal]] = {}
         for proposal in sorted(proposals, key=lambda proposal: -proposal.saving):
@@ -142,14 +154,15 @@ class RuleSearch:
         return np.where(np.isin(values, rare_numbers(values, self.people)), np.nan, values)
 
     def code_length(self, j: int, values: Floats | None = None) -> float:
-        """The nats that describe column j, or other `values` of the same precision, without any rule.
+        """Return the description length in nats of column j, or of other `values` of the same precision, without rules.
 
         That is the entropy of the values and, for numbers, the cost of listing the distinct ones.
         """
         distinct, counts = np.unique(self.values[:, j] if values is None else values, return_counts=True)
         nats, distinct = counts.sum() * entr(counts / counts.sum()).sum(), distinct[np.isfinite(distinct)]
         if j in self.discretisers and len(distinct) > 1:
-            # Each value is listed as its gap from the next, in units of its own last decimal.
+            # The cost of listing a distinct value is the log of its distance from its neighbours, in units of its last
+            # decimal place.
             nats += np.log1p(np.gradient(distinct) * 10.0 ** _decimals(distinct)).sum()
         return float(nats)
 

@@ -9,83 +9,102 @@ from fairmap.encoding.settings import Mechanism
 class FormulaSettings(Mechanism):
     #: The share of rows that must obey a formula with exceptions. Trimmed regression needs more than half.
     least_obeying: float = 0.6
-    #: A formula's typical error over its target's spread. Rounding a column to ten values gives about 0.1.
+    #: A formula is rejected if its typical absolute error exceeds this fraction of the target column's standard
+    #: deviation. Rounding a column to ten distinct values gives about 0.1.
     loosest_fit: float = 0.1
-    #: The same ratio for least squares on all rows, where exceptions inflate it. A looser target is not tried.
+    #: A column is tried as a formula's target only if a first least-squares fit on all rows has a median error under
+    #: this fraction of the column's spread. The limit exceeds `loosest_fit` because rows that are exceptions inflate
+    #: that error.
     loosest_first_fit: float = 0.35
-    #: The targets that are tried, tightest first. Each takes a dozen regressions.
+    #: The most columns that are tried as a formula's target, best first fit first. Each takes up to a dozen
+    #: regressions.
     most_targets: int = 24
 
 
 @dataclass(frozen=True)
 class NearFormulaSettings(Mechanism):
-    #: The median error, in ranks. The conditional models have up to 32 bins, so they cannot see a smaller one.
+    #: An approximate formula is kept only if its median error, in ranks from 0 to 1, is below this limit. The
+    #: conditional models have up to 32 bins, so they cannot capture a relation this tight by themselves.
     largest_error: float = 0.02
-    #: The most sources. Five gave no more protection on the Communities and Crime table.
+    #: The most source columns in an approximate formula. Five hid the group no better on the Communities and Crime
+    #: table.
     most_sources: int = 3
-    #: A further source must bring the error down to this share, so that noise does not add sources.
+    #: One more source column is used only if it cuts the error to this fraction, so that noise does not add sources.
     least_gain: float = 0.8
-    #: The bands of distance from the formula. Each needs a dozen rows, so shorter tables get no near formula.
+    #: The number of intervals (bands) in which the distribution of a formula's errors is modelled. Each needs a dozen
+    #: rows, so shorter tables get no approximate formula.
     bands: int = 24
 
 
 @dataclass(frozen=True)
 class TreeSettings(Mechanism):
-    #: Enough for "any of 30 conditions". A target with more values than this is not tried.
+    #: The most leaves in a decision tree that computes a column, which is enough for "has any of 30 conditions". A
+    #: column with more distinct values than this is not tried.
     most_leaves: int = 32
-    #: Its errors on held-out rows, over those of always guessing the commonest value. Unseen corners cause a few.
+    #: A tree is rejected if its errors on held-out rows reach this fraction of the errors from always guessing the most
+    #: common value. A few errors are allowed, because held-out rows can have unseen combinations of values.
     most_errors: float = 0.02
 
 
 @dataclass(frozen=True)
 class CombinationSettings(Mechanism):
-    #: Two columns' combinations over the finer column's values. Two one-hot columns have 3 over 2.
+    #: Two columns are merged into one category only if their combinations number at most this multiple of the distinct
+    #: values in the column that has more. Two one-hot columns have 3 combinations and 2 values each, a ratio of 1.5.
     most_growth: float = 1.5
-    #: The share of rows with a combination that is too rare to store. Such rows mostly keep their values.
+    #: Columns are merged only if at most this share of rows has a combination that is too rare to store. Mapping mostly
+    #: leaves such rows' values unchanged.
     most_rare: float = 0.05
 
 
 @dataclass(frozen=True)
 class OrderingSettings(Mechanism):
-    #: The gap between two columns is moved in place of the higher one if its spread is under this share of that
-    #: column's, which means that the lower column explains half of the variance.
+    #: For two ordered columns, such as a start and an end, their difference is mapped in place of one column if its
+    #: standard deviation is under this fraction of that column's. At 0.7, the other column explains half of the
+    #: variance.
     widest_gap: float = 0.7
 
 
 @dataclass(frozen=True)
 class EndingSettings(Mechanism):
-    #: The share of rows with a rare value. With fewer, moved cells take known values, which end as they should.
+    #: A column's endings, such as .00 and .99, are mapped as a category only if at least this share of rows has a rare
+    #: value. With fewer, mapped rows take known values, which already have realistic endings.
     least_rare: float = 0.1
-    #: How much more often than in smooth values a pattern must occur, in odds. The slope of a distribution gives less.
+    #: A pattern, such as multiples of 100, counts only if its odds are over this many times its odds in a smooth
+    #: reference sample. A sloping density alone gives a smaller ratio.
     least_odds_ratio: float = 1.5
-    #: The patterns of one column. Each is a code that the conditional models must learn.
+    #: The most patterns kept for one column. Each adds a category that the conditional models must learn.
     most_patterns: int = 8
 
 
 @dataclass(frozen=True)
 class PairSettings(Mechanism):
-    #: The share of real rows that have a new pair, summed over the rules. Mapped rows have none, which would show.
+    #: The limit on the expected share of new real rows with an unseen pair of values, summed over all `KnownPairs`
+    #: rules. Mapped rows avoid such pairs, so a larger share would make them distinguishable from real rows.
     most_novelty: float = 0.03
-    #: New pairs among shuffled rows over those among real rows: for exact values, and for the intervals of a grid,
-    #: where any correlation leaves corners empty.
+    #: Two columns get a rule only if unseen pairs of values would be this many times as common after shuffling as in
+    #: real rows. `least_lift` applies to exact values. `least_grid_lift` applies to binned numbers, and is higher
+    #: because any correlation leaves the corners of a grid empty.
     least_lift: float = 3
     least_grid_lift: float = 25
-    #: The pairs of columns that are tried, the most closely associated first.
+    #: The most pairs of columns that are tested, starting with the most strongly associated.
     most_tried: int = 150
 
 
 @dataclass(frozen=True)
 class RuleSettings:
-    """What all finders share, and the settings of each."""
+    """The thresholds that all rule finders share, and the settings of each finder."""
 
-    #: The evidence for a rule: the nats that it saves, or the rows that would have broken it by chance. Either way the
-    #: odds of a coincidence are e^-15, which allows for some thousands of tested pairs.
+    #: The least evidence for accepting a rule: either the description length that it saves, in nats, or the number of
+    #: rows that would break it by chance. Either way the odds of a coincidence are e^-15, which allows for testing some
+    #: thousands of pairs of columns.
     least_evidence: float = 15
-    #: The share of rows that may break an exact rule. Mapped rows have no such slips, and so few do not show.
+    #: The largest share of real rows that may break a rule that is still treated as exact. Mapped rows have no such
+    #: exceptions, but at this share their absence is not noticeable.
     most_slips: float = 0.002
-    #: The rows that are searched. A rule is then checked on all rows.
+    #: The most rows in the sample that is searched for rules. A rule that is found is then checked on all rows.
     searched_rows: int = 4000
-    #: The fewest distinct values from which the digits of a column are judged. Fewer make a closed list anyway.
+    #: The fewest distinct values needed to infer a column's endings or precision. A column with fewer normally takes
+    #: only known values when mapped, so it needs no such rule.
     fewest_values: int = 20
 
     formulas: FormulaSettings = FormulaSettings()

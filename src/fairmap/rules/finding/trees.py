@@ -18,7 +18,7 @@ from fairmap.table.people import once_per_person
 
 
 def add_trees(search: RuleSearch) -> None:
-    """Try each column with few values, on the columns that it is most closely associated with."""
+    """Add a rule for each column with few values that a small decision tree computes from its most related columns."""
     settings = search.settings
     if not settings.trees.enabled or len(search.usable) < 3:
         return
@@ -42,7 +42,11 @@ def add_trees(search: RuleSearch) -> None:
 
 
 def _questions(search: RuleSearch, sources: list[int]) -> list[Function]:
-    """The numbers that a tree may compare: each source, and for each shared answer how many sources give it."""
+    """Return the features that a tree may split on.
+
+    These are each source column, and for each answer that several sources share, such as "yes", the number of sources
+    with that answer.
+    """
     givers = defaultdict[str, dict[int, float]](dict)
     for j in sources:
         if isinstance(column := search.columns[j], CategoryColumn):
@@ -57,7 +61,7 @@ def _questions(search: RuleSearch, sources: list[int]) -> list[Function]:
 
 
 def _exact_tree(search: RuleSearch, target: int, questions: list[Function]) -> Tree | None:
-    """A tree that gives the target in all the rows, and is much shorter to write down than the target is."""
+    """Return a tree that reproduces the target column and is much shorter to describe than the column, or None."""
     settings = search.settings
     rows = search.values[once_per_person(search.people, search.values[:, target])]
     rows = rows[:: len(rows) // settings.searched_rows + 1]
@@ -70,7 +74,8 @@ def _exact_tree(search: RuleSearch, target: int, questions: list[Function]) -> T
     model = DecisionTreeClassifier(
         criterion="entropy", max_leaf_nodes=settings.trees.most_leaves, random_state=0
     )
-    # A tree can learn any column by heart, so it must first predict held-out rows. That also ends most tries early.
+    # A tree can memorise any column, so it must first predict held-out rows. A first fit on a small sample rejects most
+    # columns quickly.
     is_held_out = np.arange(len(rows)) % 3 == 0
     for step in (len(rows) // 500 + 1, 1):
         guesses = model.fit(table[~is_held_out][::step], classes[~is_held_out][::step]).predict(
@@ -81,7 +86,7 @@ def _exact_tree(search: RuleSearch, target: int, questions: list[Function]) -> T
             return None
     model.fit(table, classes)
     tree = _exported(model.tree_, questions, answers, results)
-    # Each split names a question and a threshold.
+    # The tree's description length: each split must specify one feature and one threshold.
     cost = (model.get_n_leaves() - 1) * np.log(len(questions) * max(map(len, answers)))
     is_short = search.code_length(target, rows[:, target]) >= 2 * cost + settings.least_evidence
     slips = differs(tree(search.values), search.values[:, target]).mean()

@@ -1,1 +1,1 @@
-"""The applying code of stored types that fitting no longer makes. It is imported only when an old map is read."""
+"""Code for applying objects that occur only in older map files. It is imported only when such a file is read."""

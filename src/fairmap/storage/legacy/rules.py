@@ -16,7 +16,11 @@ from fairmap.stored import stored
 
 @stored("rule_list")
 class RuleList(RuleGraph):
-    """Where a row breaks a rule, the rule's own columns go back to their original values. Nothing is recomputed."""
+    """The set of rules in an older map file, which handles a broken rule more simply than `RuleGraph` does.
+
+    If a mapped row breaks a strict rule, that rule's columns get their original values back. Columns that depend on
+    them are not recomputed.
+    """
 
     @np.errstate(all="ignore")
     def unfold(self, before: Floats, moved: Floats, row_rng: RowGenerator) -> tuple[Floats, Mask]:
@@ -36,7 +40,10 @@ class RuleList(RuleGraph):
 
 @stored("checked_lookup")
 class CheckedLookup(Tabulated):
-    """A look-up that counts as broken once its source has gone back without it."""
+    """A look-up rule of older map files, which also checks that the target column agrees with the source column.
+
+    The two can disagree when another broken rule resets the source to its original value but leaves the target mapped.
+    """
 
     def broken(self, after: Floats) -> Mask:
         return differs(self.function(after), after[:, self.target])
@@ -44,7 +51,10 @@ class CheckedLookup(Tabulated):
 
 @stored("formula", added={"in_single_precision": False, "blanks_as_zero": False})
 class LinearFormula(Rule):
-    """A weighted sum of the sources, or of their logarithms. It has the methods of `Computed`."""
+    """A rule of older map files: the target is a weighted sum of the source columns, or a product of their powers.
+
+    The class has the same methods as `Computed`.
+    """
 
     target: int
     sources: list[int]
@@ -93,7 +103,10 @@ class LinearFormula(Rule):
 
 @stored("dummies")
 class Dummies(Rule):
-    """One-hot columns. The first member's place holds the number of the member that is on, or -1 for none."""
+    """A rule of older map files that maps a set of one-hot columns as a single category.
+
+    During mapping, the first of the columns holds the position in `members` of the column that is on, or -1 if none is.
+    """
 
     members: list[int]
     off: Floats

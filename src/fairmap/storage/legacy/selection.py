@@ -1,4 +1,7 @@
-"""How maps of format version 2 kept ranks: by a fixed number of candidates for each row, of which one is drawn."""
+"""How maps of format version 2 preserve a row's within-group rank.
+
+A fixed number of candidate mapped rows is generated for each row, and one of them is drawn at random.
+"""
 
 from collections.abc import Sequence
 from typing import cast
@@ -17,7 +20,7 @@ from fairmap.transport.trees import BoostedTrees
 
 @stored("selection")
 class Selection:
-    walks: int  # The number of candidates.
+    walks: int  # The number of candidate mapped rows that are generated for each row.
     temperature: float
     potentials: list[list[BoostedTrees]]
 

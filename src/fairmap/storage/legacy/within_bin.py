@@ -19,7 +19,8 @@ class WithinBinSampler:
 
     values: Floats  # The value of each item, or NaN for a code's unseen values.
     codes: Ints  # The code of each item.
-    partner: int | None  # The variable whose code best predicts the exact value.
+    # The index of the other variable whose code best predicts the exact value, or None if there is none.
+    partner: int | None
     # P(item | code, partner's code, group), with shape (n_partner_codes, n_groups, n_items).
     distributions: Floats
     overall: Floats  # P(item | code) among the values that `recode` gives, with shape (n_items,).
@@ -50,7 +51,8 @@ class WithinBinSampler:
             zeros if self.partner is None else codes[:, self.partner] for codes in (old, new)
         )
         stays = new[:, j] == old[:, j]
-        # Rows with the same p and q are handled together. The first key is 0 for a recoded value, or else 1 + group.
+        # Rows with the same source distribution p and target distribution q are handled in one batch. The first key is
+        # 0 for a value whose code changed, and otherwise 1 + the row's group.
         keys = (
             np.where(stays, 1 + (zeros if groups is None else groups), 0),
             np.where(stays, old_partner, 0),
@@ -84,7 +86,8 @@ class WithinBinSampler:
         items = self._items(values, codes)
         rows = np.flatnonzero((items >= 0) & (row_rng.uniform("leave") * p[items] > q[items] * (1 + 1e-6)))
         excess, deficit = np.maximum(p - q, 0), np.maximum(q - p, 0)
-        # Within each code the excess and the deficit have the same total, so one cumulative sum serves all codes.
+        # Within each code, the probability that items must lose equals the probability that other items must gain. One
+        # cumulative sum over all items therefore matches them without crossing between codes.
         reached = np.cumsum(excess)[items[rows]] - row_rng[rows].uniform("land") * excess[items[rows]]
         landed = np.minimum(np.searchsorted(np.cumsum(deficit), reached), len(q) - 1)
         new = self.values[landed]
