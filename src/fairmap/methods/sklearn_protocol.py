@@ -20,9 +20,8 @@ class SklearnProtocolMixin:
     # The estimator provides these attributes.
     keep_sensitive: bool
     schema_: Schema
-    _added_columns: list[
-        str
-    ]  # The schema's columns that came from `y` or `sensitive_features`, not from `X`.
+    # The schema's columns that came from `y` or `sensitive_features`, not from `X`.
+    _added_columns: list[str]
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """Choose the type of table that `transform` returns.

@@ -151,7 +151,10 @@ def _as_text(cell: str) -> str:
 
 
 def alternatives(findings: DecisionFindings) -> Iterator[Grid]:
-    """Yield the table of less discriminatory alternatives, if any were measured. Its numbers label the chart."""
+    """Yield the table of less discriminatory alternatives, if any were measured.
+
+    Each row has a number, and the chart marks that alternative's point with the same number.
+    """
     if findings.alternatives:
         yield Grid(
             "Alternative models",

@@ -28,7 +28,7 @@ class Rule(ABC):
 
     @property
     def targets(self) -> list[int]:
-        """The columns that `restore` writes. A rule that is only checked has none."""
+        """The columns that this rule recomputes after mapping. The list is empty if the rule only checks rows."""
         return self.columns[:1]
 
     @property

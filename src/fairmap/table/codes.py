@@ -17,7 +17,8 @@ _FEWEST_CODES = 33
 _CODE_NAME = re.compile(r"(\b(id|identifier|no|nr|number|zip|postal|(tele)?phone|ssn)|code)$|^id\b")
 # The smallest median for a column with such a name. Smaller values, as in "visit number", are usually counts.
 _LEAST_CODE = 100
-# The smallest median number of digits in a code. Shorter numbers are at least as often scores or measurements.
+# A column is read as codes, such as postcodes, only if its median value has at least this many digits. Shorter numbers
+# are just as likely to be scores or measurements.
 _FEWEST_DIGITS = 4
 # The share of codes that must have the median number of digits. It is below 1 because some codes lose a leading zero.
 _SAME_WIDTH = 0.85

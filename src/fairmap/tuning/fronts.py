@@ -28,7 +28,7 @@ def front(trials: Sequence[Trial], objectives: Sequence[str]) -> list[Trial]:
     that lacks a figure for some objective is left out.
     """
     scored = [trial for trial in trials if all(name in trial.figures for name in objectives)]
-    # Shape (n_trials, n_objectives). Multiplying by the metric's sense makes higher better in every column.
+    # Shape (n_trials, n_objectives). A metric that should be low is negated, so that higher is better in every column.
     points = np.array(
         [[METRICS[name].sense * trial.figures[name] for name in objectives] for trial in scored]
     )

@@ -29,7 +29,8 @@ _MOST_RELATIVE_ERROR = 0.1
 # The real values x lie on a lattice if |mean(exp(2 pi i x / step))| is at least this. That mean resultant length is
 # near 0 if there is no lattice, and 1 for an exact one.
 _ON_LATTICE = 0.8
-# A lattice is searched for only in a column with at least this many distinct values.
+# The attacker looks for a lattice, which is an evenly spaced grid such as whole pounds converted to kilograms, only in
+# a column with at least this many distinct values.
 _FEWEST_LATTICE_VALUES = 30
 # A value is off its lattice if it is further from the nearest lattice point than this fraction of a step.
 _LATTICE_TOLERANCE = 0.15

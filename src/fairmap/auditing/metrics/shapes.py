@@ -39,9 +39,8 @@ class Projection:
     """
 
     groups: Ints
-    points: list[
-        Floats
-    ]  # shape (n_points, 2) each: the original rows, and then the mapped ones if there are any
+    # Shape (n_points, 2) each: the original rows, and then the mapped ones if there are any.
+    points: list[Floats]
 
 
 def distribution(data: AuditData, j: int, spell: Callable[[float], str]) -> Distribution:

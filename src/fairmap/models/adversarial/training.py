@@ -20,7 +20,7 @@ from fairmap.transport.layers import Layers, forward
 # The number of checkpoints. Validating one takes about as long as the training steps between two of them.
 CHECKPOINTS = 12
 _BATCH = 192  # rows in a mini-batch, divided equally among the groups
-# The gradient penalty uses only one row in this many, because it needs a costly second derivative.
+# The gradient penalty is computed on every n-th row of a mini-batch, because it needs a costly second derivative.
 _PENALISED_EVERY = 4
 # The adversary's steps for each step of the generator. The adversary also has twice the learning rate, following the
 # two time-scale update rule of Heusel et al.

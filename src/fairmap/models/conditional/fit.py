@@ -1,4 +1,4 @@
-"""Fit the parts of one variable's conditional distribution in turn."""
+"""Fit one variable's distribution given the earlier ones: a trend, count tables, a network, then group effects."""
 
 from collections.abc import Sequence
 

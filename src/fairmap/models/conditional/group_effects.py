@@ -37,8 +37,10 @@ _LEAST_LOG_BAYES_FACTOR = -0.4
 class _Likelihood:
     """The quadratic log-likelihood of one term's weights in each group."""
 
-    scores: Floats  # Shape (n_groups, n_blocks, n_weights).
-    informations: Floats  # Shape (n_groups, n_blocks, n_weights, n_weights).
+    # The gradient of each group's log-likelihood at zero weights, with shape (n_groups, n_blocks, n_weights).
+    scores: Floats
+    # Each group's Fisher information matrices, with shape (n_groups, n_blocks, n_weights, n_weights).
+    informations: Floats
     # The basis matrices of the alternative priors on the weights, as `Posterior.of` describes them.
     shapes: Sequence[Floats]
     shares: Floats  # Each group's share of the rows.

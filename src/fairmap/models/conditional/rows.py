@@ -26,9 +26,8 @@ class CodedRows:
     coarse: Ints
     groups: Ints
     folds: Ints  # Each row's cross-validation fold. All the rows of one person are in the same fold.
-    bases: list[
-        Floats
-    ]  # For each variable, the features that later variables read: shape (n_codes, n_features).
+    # For each variable, the features that later variables read: shape (n_codes, n_features).
+    bases: list[Floats]
     associations: (
         Floats  # Shape (n_variables, n_variables): a rough measure of how closely each pair is related.
     )

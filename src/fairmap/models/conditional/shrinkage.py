@@ -22,7 +22,7 @@ SCALES = np.r_[0, np.geomspace(0.005, 10, 18)]
 
 @dataclass(frozen=True)
 class Posterior:
-    """The posterior of a difference under each shape and scale."""
+    """The posterior of the difference between two groups' weights, under each of the normal priors in the mixture."""
 
     evidence: Floats  # Shape (n_shapes, n_scales): the log marginal likelihood, less that of no difference.
     means: Floats  # Shape (n_shapes, n_scales, n_blocks, n_weights).

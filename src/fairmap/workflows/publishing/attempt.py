@@ -89,9 +89,8 @@ class Attempt:
 
     fitted: BaseMap | None  # None under exact matching
     gate: Gate | None  # None if no gate applies to this attempt
-    frames: Callable[
-        [], Iterator[pd.DataFrame]
-    ]  # yields the whole table in chunks, in the order to write them
+    # Yields the whole table in chunks, in the order to write them.
+    frames: Callable[[], Iterator[pd.DataFrame]]
     make_report: Callable[[], FullReport]
 
     @cached_property

@@ -29,9 +29,8 @@ class RareValueGuard:
 
     groups: Groups
     columns: list[Column]  # the columns that the map may change
-    is_discrete: list[
-        bool
-    ]  # for each column: it is categorical, or has at most `FEW_VALUES` distinct numbers
+    # For each column: it is categorical, or has at most `FEW_VALUES` distinct numbers.
+    is_discrete: list[bool]
     # For each column, what may be published: the allowed values if it is discrete, and otherwise [lowest, highest].
     allowed: list[Floats]
     donors: pd.DataFrame  # a sample of the mapped table's privileged rows, from which replacements are taken
