@@ -21,6 +21,19 @@ def test_a_closed_form_of_one_column_holds_to_the_last_digit(function, places):
     np.testing.assert_allclose(a["derived"], function(a["wage"]), rtol=0, atol=0.51 * 10.0**-places)
 
 
+@pytest.mark.parametrize("function", [np.log, np.sqrt])
+def test_a_result_in_single_precision_is_rounded_once(function):
+    def single(values):
+        return np.asarray(values, np.float32).astype(str).astype(float)
+
+    def build(rng, a):
+        level = rng.integers(3, 400, ROWS) + 100 * ~a
+        return {"level": level, "derived": single(function(level))}
+
+    a, _, _ = mapped_a(build, METHOD)
+    np.testing.assert_array_equal(a["derived"], single(function(a["level"])))
+
+
 def test_a_tax_scale_is_followed():
     def tax(income):
         return (0.2 * (income - 15_000).clip(0) + 0.25 * (income - 45_000).clip(0)).round(2)

@@ -9,6 +9,7 @@ from fairmap.encoding.discretiser import Discretiser, rounded
 from fairmap.messages import listed, quoted
 from fairmap.randomness import RowGenerator, value_keys
 from fairmap.rules.functions import Function
+from fairmap.rules.precision import Precision
 from fairmap.rules.rule import Rule
 from fairmap.stored import stored
 
@@ -32,7 +33,7 @@ class Tabulated(Rule):
         after[rows, self.target] = self.function(after)[rows]
 
 
-@stored("computed")
+@stored("computed", added={"precision": None})
 class Computed(Tabulated):
     """A rule whose target column equals a function of other columns, apart from rounding.
 
@@ -44,6 +45,9 @@ class Computed(Tabulated):
     own_blanks: bool = False
     # The floating-point error allowed when checking the rule, as a fraction of the column's largest absolute value.
     relative_error: float = 1e-11
+    # The significant digits of the column, if it has a fixed number. The exact result is rounded to them directly,
+    # because rounding it to the column's decimals first would often give another last digit than real rows have.
+    precision: Precision | None = None
 
     @property
     def sources(self) -> list[int]:
@@ -59,6 +63,8 @@ class Computed(Tabulated):
 
     def restore(self, before: Floats, after: Floats, row_rng: RowGenerator) -> None:
         rows, exact = self.changed(before, after), self.exact(after)
+        if self.precision:
+            exact[rows] = self.precision.shortened(exact[rows])
         if self.own_blanks:
             rows &= ~np.isnan(exact) & ~np.isnan(after[:, self.target])
         # If a valid value of the column lies within rounding error of the result, use it, to match the rounding of the
@@ -148,7 +154,8 @@ class NearFormula(_WithResidual):
 
     formula: Computed
     power: float  # Distances are in units of |formula| ** power: 0 suits rounding errors, and 1 a percentage.
-    edges: Floats  # The boundaries between the bands, as signed distances from the formula's result.
+    # The signed distance of the target from the formula's result is cut into intervals (bands) at these boundaries.
+    edges: Floats
     factors: Floats  # The weight of each band.
     rank_places: int = 6  # The decimals to which the residual is rounded.
 

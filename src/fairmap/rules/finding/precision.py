@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fairmap.arrays import Floats, differs
+from fairmap.rules.computed import Computed
 from fairmap.rules.finding.search import RuleSearch
 from fairmap.rules.precision import BinaryNoise, Precision, with_digits
 
@@ -33,8 +34,12 @@ def add_binary_noise(search: RuleSearch) -> None:
 
 
 def add_precisions(search: RuleSearch) -> None:
+    """Add a `Precision` rule for each column that needs one, and tell the rule that computes the column, if any."""
     for j in search.ordered if search.settings.precision.enabled else []:
         if j not in search.fixed and (rule := precision_of(search, j)):
+            for writer in search.writers.get(j, []):
+                if isinstance(writer, Computed):
+                    search.replace(writer, replace(writer, precision=rule))
             search.add(rule)
 
 

@@ -96,6 +96,11 @@ class RuleSearch:
         for target in rule.targets:
             self.writers.setdefault(target, []).append(rule)
 
+    def replace(self, old: Rule, new: Rule) -> None:
+        """Put `new` in the place of the accepted rule `old`, which has the same targets."""
+        for rules in (self.rules, *(self.writers[target] for target in old.targets)):
+            rules[rules.index(old)] = new
+
     def makes_cycle(self, target: int, sources: Iterable[int]) -> bool:
         return target in upstream(self.writers, sources)
 
