@@ -47,9 +47,8 @@ class Discretiser:
     empty_gaps: Mask  # The gaps in which no value may lie, with shape (n_points - 1,).
     amount_range: Floats  # The lowest and highest values that are not sentinels.
     edges: Floats  # The bins' bounds as ranks, with shape (n_bins + 1,).
-    # Entry [b, k] is the share of bin b's new values that are rounded to more than k decimal places fewer than
-    # `places`. Only older maps use this array. In newer maps it has no columns, since the `Ending` rule makes round
-    # values.
+    # How often new values are round numbers. Entry [b, k] is the probability that a new value in bin b ends in at least
+    # k + 1 zero digits. Only older map files use this array: in newer ones the `Ending` rule makes round numbers.
     roundness: Floats
     places: int  # The number of decimals.
     grain: int  # Every value is a multiple of this many units of the last decimal place.

@@ -14,9 +14,9 @@ from fairmap.transport.anchors import Anchors, kernel
 # A group's training rows (anchors) are split into buckets of at most about this size, which keeps the cost linear.
 _BUCKET_ROWS = 5500
 _TRIAL_ROWS = 200  # the number of rows that are used to choose the sharpness
-# The sharpness is chosen so that a typical new row picks among about _CHOICES / sqrt(n_anchors) anchors, clipped to
-# _CHOICE_BOUNDS. With fewer choices a row moves less far. More choices average out the noise in the weights, which is
-# larger when there are few anchors.
+# A new row is mapped like one of the training rows near it (its anchor), drawn at random. The kernel's sharpness is set
+# so that it has about _CHOICES / sqrt(n_anchors) likely anchors, clipped to _CHOICE_BOUNDS. With fewer, the row moves
+# less far. With more, the errors in the anchors' fitted weights average out, which matters most in a small group.
 _CHOICES, _CHOICE_BOUNDS = 150, (2.3, 6)
 _SHARPNESSES = np.geomspace(0.2, 60, 32)  # the candidate values, in increasing order
 _SINKHORN_STEPS = 30

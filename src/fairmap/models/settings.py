@@ -131,8 +131,8 @@ class RankSettings:
     #: The number of levels into which a blind map (one that is applied without knowing the group) discretises the
     #: expected label. Each level is a bin that the conditional models must learn.
     blind_levels: int = 24
-    #: The noise in a blind map's choice of a row's level, as a share of the variance of the expected label. Like
-    #: `blur`, it makes the conditional models smoother.
+    #: The noise with which a blind map rounds a row's expected label to one of those levels, as a share of the variance
+    #: of the expected label. Like `blur`, it makes the conditional models smoother.
     blind_temperature: float = 0.03
 
 

@@ -141,7 +141,8 @@ def flags(record: ReportContent) -> list[Flag]:
     if (protection.after or protection.before).above_chance and proved_gap(record) is None:
         twins = of(protection.twins, sum(findings.rows))
         cause = f"{twins} rows have an exact twin in another group"
-        if protection.twins < sum(findings.rows) / 100:  # too few exact twins to be the cause
+        # Identical rows in different groups can explain an error above chance only if they are common.
+        if protection.twins < sum(findings.rows) / 100:
             cause = "rows have near twins in another group, as when a map is audited on its own training rows"
         raised.append(
             Flag(

@@ -87,13 +87,14 @@ class Ending(Rule):
             reach = steps[present] * (present < wanted) * (1 + k / 4) + steps[wanted] * k / 2
             try_rng = row_rng[rows].fork(k)
             shifted = after[rows, self.column] + reach * (try_rng.uniform("shift") - 0.5)
-            # Near an end of the range the pattern's nearest point may lie outside it, so later tries keep a margin.
+            # Rounding a value near the column's minimum or maximum can take it out of range. So each further attempt
+            # starts farther from those limits.
             margin = steps[wanted] * k / self.tries
             points = self._near(shifted.clip(low + margin, high - margin), wanted, try_rng)
             reached = self.endings(points) if self.part else np.nan_to_num(self.endings(points))
-            if (
-                self.shares is not None
-            ):  # Landing on a frequent value would make it too frequent, but seldom happens.
+            if self.shares is not None:
+                # A value that is already frequent in the column is accepted only in the later attempts. Accepting it
+                # at once would make it more frequent than in real rows.
                 reached = np.where(np.isnan(reached) & (k >= self.tries // 2), wanted, reached)
             fits = (reached == wanted) & (points >= low) & (points <= high)
             after[rows[fits], self.column] = points[fits]

@@ -49,7 +49,8 @@ class Chain:
             redrawn = np.zeros(len(codes), bool)
             if redraw_shares is not None:
                 redrawn = (row_rng.uniform("afresh", j) < redraw_shares) & conditional.seen[codes[:, j]]
-            # In all other rows p equals q, so the code stays and neither needs to be computed.
+            # A code can change only if the row's group differs in this variable, a predictor has moved, or the code is
+            # redrawn. The distributions are computed for those rows alone.
             rows = np.flatnonzero(
                 conditional.differs[groups] | moved[:, conditional.sources].any(axis=1) | redrawn
             )

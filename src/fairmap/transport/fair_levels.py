@@ -23,7 +23,7 @@ from fairmap.transport.trees import BoostedTrees
 
 @stored("fair_levels")
 class FairLevels:
-    levels: Floats  # shape (n_levels,): v in the formula above
+    levels: Floats  # shape (n_levels,): the values to which a score can be rounded
     group_odds: list[BoostedTrees]  # for each protected group, a model of its log odds against the rest
     priors: Floats  # shape (n_strata, n_groups): P(s) in each stratum
     potentials: Floats  # shape (n_strata, n_groups - 1, n_levels): psi

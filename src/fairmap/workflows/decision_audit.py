@@ -93,7 +93,8 @@ def _person_columns(head: Table, roles: Roles, outputs: list[str]) -> list[str]:
         return [roles.id] if roles.id else []
     if name := person_column(sample, people):
         return [name]
-    # Whole records are repeated. A column with another value in every row only numbers the rows.
+    # No single column names the person, so rows that agree in every column are one person. A column whose values
+    # are all distinct, such as a row number, is ignored, since it would make every row a different person.
     unread = {*roles.keep, *roles.drop}
     return [name for name in inputs if name not in unread and len(sample.cells(name).objects) < len(sample)]
 

@@ -26,8 +26,9 @@ class Point:
     amount: float
     ber: float  # the mirrored balanced error of the "trees" attacker, on a smaller sample than the headline's
     moved_protected: float  # the mean distance that a protected row's value moved
-    accuracy: float | None  # of the model that was trained on the original table, given these rows
-    parity_gap: float | None  # of the same model
+    # The accuracy and the parity gap, on the partly repaired rows, of a model that was trained on the original table.
+    accuracy: float | None
+    parity_gap: float | None
 
 
 def measure_trade_off(data: AuditData, repaired: Floats, downstream: DownstreamModel | None) -> list[Point]:

@@ -35,7 +35,7 @@ def new_generator(decoder: Decoder, conditions: int, hidden: int, rng: np.random
         return new_layers([len(decoder.owner) + conditions, hidden, hidden, len(decoder.owner)], rng, 0.3)
     (codes, variables), inputs = decoder.member.shape, decoder.basis.shape[1] + conditions + decoder.noise
     # The outputs are a logit for each code, two terms for each variable (which favour the current code and the codes
-    # near it), and one logit for the gate.
+    # near it), and one logit for whether the row is changed at all.
     return new_layers([inputs, hidden, hidden, codes + 2 * variables + 1], rng, 0.05)
 
 

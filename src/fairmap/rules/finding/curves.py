@@ -33,9 +33,8 @@ def propose_curves(search: RuleSearch) -> Iterator[Proposal]:
                     if len(rows) > search.settings.least_evidence:
                         closed_forms = propose_formula(search, kind, target, [source], rows)
                         yield from (proposal for proposal in closed_forms if proposal.fit == Fit.EXACT)
-                if (
-                    len(np.unique(search.values[:, target])) > FEW_VALUES
-                ):  # A look-up suits a few bands better.
+                # A target with only a few values, such as an age band, is better served by a look-up table.
+                if len(np.unique(search.values[:, target])) > FEW_VALUES:
                     rule = Computed(target, _curve(search, source, target), search.discretisers[target])
                     yield Proposal(rule, Fit.PARTIAL, search.code_length(target))
 

@@ -17,13 +17,15 @@ class WithinBinSampler:
     are sorted by code, and the item for unseen values comes last in its code.
     """
 
-    values: Floats  # The value of each item, or NaN for a code's unseen values.
-    codes: Ints  # The code of each item.
+    # The exact values (items) that can be drawn. NaN stands for any value of a bin that training did not show.
+    values: Floats
+    codes: Ints  # The bin or category to which each of `values` belongs.
     # The index of the other variable whose code best predicts the exact value, or None if there is none.
     partner: int | None
     # P(item | code, partner's code, group), with shape (n_partner_codes, n_groups, n_items).
     distributions: Floats
-    overall: Floats  # P(item | code) among the values that `recode` gives, with shape (n_items,).
+    # The probability of each of `values` within its bin or category, over all groups, with shape (n_items,).
+    overall: Floats
 
     def _items(self, values: Floats, codes: Ints) -> Ints:
         """Return each value's item, or -1 for an unseen value whose code has no item for those."""
