@@ -113,6 +113,23 @@ def test_many_columns_driven_by_a_few_factors():
     assert private > exact - 0.03  # two standard errors
 
 
+def test_a_sum_of_many_weak_effects_keeps_its_tightness():
+    rng, is_a = np.random.default_rng(0), np.arange(1200) % 2 == 0
+    parts = pd.DataFrame(rng.normal(size=(1200, 20)) + 0.3 * is_a[:, None] * (np.arange(20) < 4)).round(2)
+    table = parts.assign(total=rng.normal(parts.sum(axis=1)).round(2), group=np.where(is_a, "A", "B"))
+    mapped = SequentialMap(**ONTO_B).fit_transform(table)[is_a]
+    errors = mapped["total"] - mapped[parts.columns].sum(axis=1)
+    assert (errors.mean(), errors.std()) == pytest.approx((0, 1), abs=0.12)
+
+
+def test_the_column_that_differs_makes_up_for_the_one_that_does_not():
+    rng, is_a = np.random.default_rng(0), np.arange(8000) % 2 == 0
+    years = rng.integers(5, size=8000)
+    table = pd.DataFrame({"pay": rng.normal(years - 2 * is_a).round(2), "years": years})
+    mapped = SequentialMap(**ONTO_B).fit_transform(table.assign(group=np.where(is_a, "A", "B")))
+    assert changed(table, mapped)["years"].mean() < 0.005
+
+
 def test_the_gradient_matches_finite_differences():
     rng = np.random.default_rng(0)
     batch = Examples(*(rng.normal(size=(30, width)) for width in (5, 4, 4)), rng.integers(4, size=30))

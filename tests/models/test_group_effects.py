@@ -25,6 +25,20 @@ def test_the_posterior_is_that_of_a_normal_model():
         )
 
 
+@pytest.mark.parametrize(("z_score", "least_kept", "most_kept"), [(1, 0, 0.3), (10, 0.97, 1)])
+def test_a_difference_is_kept_as_far_as_noise_cannot_explain_it(z_score, least_kept, most_kept):
+    error = 0.1
+    posterior = Posterior.of(np.array([[z_score / error]]), np.array([[[error**-2]]]), [np.eye(1)])
+    assert least_kept < posterior.mean().item() / (z_score * error) < most_kept
+
+
+def test_chance_differences_among_many_columns_move_nothing():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.choice(list("abcd"), (1000, 40))).assign(g=np.arange(1000) % 2)
+    fitted = SequentialMap(sensitive="g", privileged=0, random_state=0).fit(table)
+    assert fitted.transform(table).equals(table.drop(columns="g"))
+
+
 def test_evidence_must_outweigh_the_number_of_variables():
     assert not groups_differ(np.r_[4.0, np.zeros(200)])
     assert groups_differ(np.r_[14.0, np.zeros(200)])

@@ -34,6 +34,18 @@ def test_a_result_in_single_precision_is_rounded_once(function):
     np.testing.assert_array_equal(a["derived"], single(function(a["level"])))
 
 
+def test_a_band_is_looked_up_from_the_mapped_number():
+    bands = np.array(list("abcdefg"))
+
+    def build(rng, a):
+        age = (18 + 70 * rng.beta(1 + a, 2)).astype(int)
+        return {"age": age, "band": bands[(age - 18) // 10]}
+
+    a, _, rules = mapped_a(build, METHOD)
+    assert rules == "'band' follows from 'age'"
+    assert (a["band"] == bands[(a["age"] - 18) // 10]).all()
+
+
 def test_a_tax_scale_is_followed():
     def tax(income):
         return (0.2 * (income - 15_000).clip(0) + 0.25 * (income - 45_000).clip(0)).round(2)
