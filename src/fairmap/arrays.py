@@ -20,3 +20,27 @@ def differs(before: Floats, after: Floats) -> Mask:
 def crosstab(rows: Ints, columns: Ints, shape: tuple[int, int]) -> Floats:
     """Count each pair of codes. Entry [r, c] is the number of positions where `rows` is r and `columns` is c."""
     return np.bincount(rows * shape[1] + columns, minlength=shape[0] * shape[1]).reshape(shape).astype(float)
+
+
+def rounded(values: Floats, places: Ints | int) -> Floats:
+    """Round so that each result prints with at most `places` decimals. -1 rounds to tens, -2 to hundreds, and so on."""
+    scale = 10.0 ** np.clip(np.abs(places), 0, 22)
+    to_decimals = np.rint(values * scale) / scale
+    # Scaling is inexact past 2^53 or 10^22, so such values are left alone. Adding 0.0 turns -0.0 into 0.0.
+    is_left = (np.abs(values) * scale >= 2.0**53) | (np.asarray(places) > 22)
+    return (
+        np.where(
+            np.asarray(places) >= 0, np.where(is_left, values, to_decimals), np.rint(values / scale) * scale
+        )
+        + 0.0
+    )
+
+
+def most_decimals(values: Floats) -> int:
+    """The fewest decimal places to which all the values can be rounded without a change. None may be NaN."""
+    places = 0
+    while len(values := values[rounded(values, places) != values]):
+        # The smallest value tends to have the most decimals, so a few rounds are enough.
+        text = np.format_float_positional(values[np.abs(values).argmin()])
+        places = max(places + 1, len(text.partition(".")[2]))
+    return places

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fairmap.arrays import Floats, Ints, Mask
-from fairmap.encoding.discretiser import Discretiser, rounded
+from fairmap.arrays import Floats, Ints, Mask, rounded
+from fairmap.encoding.discretiser import Discretiser
 from fairmap.encoding.recurrence import expected_counts
 from fairmap.randomness import RowGenerator, value_keys
 from fairmap.table.people import RARE_BELOW, count_people, once_per_person

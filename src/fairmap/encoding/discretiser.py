@@ -6,26 +6,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from fairmap.arrays import Floats, Ints, Mask
+from fairmap.arrays import Floats, Ints, Mask, rounded
 from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 
 # In a longer array, it is faster to find the distinct values first and encode each of them once.
 _MANY_VALUES = 1000
-
-
-def rounded(values: Floats, places: Ints | int) -> Floats:
-    """Round so that each result prints with at most `places` decimals. -1 rounds to tens, -2 to hundreds, and so on."""
-    scale = 10.0 ** np.clip(np.abs(places), 0, 22)
-    to_decimals = np.rint(values * scale) / scale
-    # Scaling is inexact past 2^53 or 10^22, so such values are left alone. Adding 0.0 turns -0.0 into 0.0.
-    is_left = (np.abs(values) * scale >= 2.0**53) | (np.asarray(places) > 22)
-    return (
-        np.where(
-            np.asarray(places) >= 0, np.where(is_left, values, to_decimals), np.rint(values / scale) * scale
-        )
-        + 0.0
-    )
 
 
 @stored("discretiser")

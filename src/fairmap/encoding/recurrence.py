@@ -12,6 +12,8 @@ from fairmap.arrays import Floats, Ints
 
 # Values recur more where the column is dense, so it is smoothed in blocks of about this many neighbouring values.
 _BLOCK_VALUES = 96
+# A very long column gets larger blocks, so that there are at most this many. Each takes a pass of a Python loop.
+_MOST_BLOCKS = 1000
 # The density of unseen values is assumed constant over this many consecutive gaps between known values.
 _NEIGHBOURS = 9
 # A value seen more than this many times keeps its observed count, which is precise enough without smoothing.
@@ -36,7 +38,9 @@ def expected_counts(counts: Ints, room: Floats) -> tuple[Floats, Floats]:
     # Each gap's number of unused values, relative to the neighbouring gaps. The rows expected to have unseen values are
     # divided among a block's gaps in this proportion.
     widths = np.r_[room / np.maximum(uniform_filter1d(room, _NEIGHBOURS), 1e-9), 0] if len(room) else in_gaps
-    for block in np.array_split(np.arange(len(counts)), max(len(counts) // _BLOCK_VALUES, 1)):
+    for block in np.array_split(
+        np.arange(len(counts)), np.clip(len(counts) // _BLOCK_VALUES, 1, _MOST_BLOCKS)
+    ):
         local = counts[block]
         if widths[block].any():
             in_gaps[block] = (local == 1).sum() * widths[block] / widths[block].sum()

@@ -10,8 +10,8 @@ from fairmap.encoding.discretiser import Discretiser
 from fairmap.encoding.variables import Variable
 from fairmap.stored import stored
 
-# Every group must have this many rows in each stratum. An error message of ScoreRepair quotes the number.
-_FEWEST_ROWS = 25
+#: Every group must have this many rows in each stratum.
+FEWEST_ROWS = 25
 _MOST_STRATA = 64  # limits the size of a map, which stores distributions or a plan for each stratum
 
 
@@ -38,7 +38,7 @@ class Strata:
         while open_strata and len(splits) < _MOST_STRATA - 1:
             stratum = open_strata.pop(0)
             # `best` is (the smallest count, the variable, the codes that move). Variable -1 means no split.
-            rows, best = np.flatnonzero(strata == stratum), (_FEWEST_ROWS - 1, -1, np.zeros(0, int))
+            rows, best = np.flatnonzero(strata == stratum), (FEWEST_ROWS - 1, -1, np.zeros(0, int))
             for j, column in codes.items():
                 counts = np.zeros((data.variables[j].encoder.size, len(data.shares)), int)
                 np.add.at(counts, (column[rows], data.groups[rows]), 1)

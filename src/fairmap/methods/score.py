@@ -12,7 +12,8 @@ from fairmap.arrays import Floats, Ints
 from fairmap.encoding.binning import FEW_VALUES, hides_rare_numbers, rare_numbers
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.discretiser import Discretiser
-from fairmap.encoding.strata import Strata
+from fairmap.encoding.settings import OwnBinSettings, RareValueMixerSettings, ValueSamplerSettings
+from fairmap.encoding.strata import FEWEST_ROWS, Strata
 from fairmap.encoding.variables import encode
 from fairmap.messages import FairmapError, listed, notice, quoted
 from fairmap.methods.base import TARGETS, BaseMap, Name
@@ -20,6 +21,7 @@ from fairmap.models.chain import MOST_ROWS
 from fairmap.models.fair_levels import fit_fair_levels
 from fairmap.models.quantiles import fit_quantiles
 from fairmap.models.schema import learn_schema
+from fairmap.models.settings import FitSettings
 from fairmap.models.trees import inputs_of, is_binary
 from fairmap.randomness import value_keys
 from fairmap.table.learning import notice_telling_carried
@@ -87,6 +89,12 @@ class ScoreRepair(BaseMap):
     blind: bool = False
     partial: str = "geometric"
 
+    # The score is repaired by its own quantiles, so the models of exact values within a bin would go unused.
+    fit_settings: ClassVar[FitSettings] = FitSettings(
+        own_bins=OwnBinSettings(enabled=False),
+        value_samplers=ValueSamplerSettings(enabled=False),
+        rare_value_mixer=RareValueMixerSettings(enabled=False),
+    )
     takes_weights: ClassVar[bool] = True
     # People who share one score and one random draw can shift the rate at a cut-off by at most their share of the rows.
     harmless_crowd: ClassVar[float] = 0.02
@@ -150,7 +158,7 @@ class ScoreRepair(BaseMap):
     def _keying(self, table: Table, schema: Schema, data: Dataset) -> CellKeys:
         """Key each row by its values and its carried columns, and also by its position if many rows are still equal."""
         keys = CellKeys(schema.roles.keep, False).keys(schema, schema.parse(table), None)
-        return CellKeys(schema.roles.keep, bool(len(np.unique(keys)) < (1 - _FEW_EQUALS) * len(keys)))
+        return CellKeys(schema.roles.keep, bool(len(pd.unique(keys)) < (1 - _FEW_EQUALS) * len(keys)))
 
     def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
         """Return the step that repairs the score. Rows with a blank score or a blank group are not used."""
@@ -176,7 +184,7 @@ class ScoreRepair(BaseMap):
         if len(strata) == 1 and varying_fixed:
             raise FairmapError(
                 f"There are too few rows to repair the score separately by {listed(varying_fixed)}: no split on the "
-                "`fixed` columns leaves 25 rows of every group on both sides. The smallest group, "
+                f"`fixed` columns leaves {FEWEST_ROWS} rows of every group on both sides. The smallest group, "
                 f"{quoted(data.group_names[int(sizes.argmin())])}, has {sizes.min():,} rows in all. "
                 "Merge small groups with `group`, or leave out `fixed`."
             )

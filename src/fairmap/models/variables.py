@@ -15,7 +15,7 @@ from fairmap.rules.combinations import UNKNOWN_COMBINATION
 from fairmap.rules.endings import Ending
 from fairmap.rules.finding.search import RuleSearch
 from fairmap.table.columns import CategoryColumn
-from fairmap.table.people import once_per_person
+from fairmap.table.people import has_repeats, once_per_person
 
 # The approximate limit on the pairs of variables that are tested for a dependence between exact values, which bounds
 # the fitting time. However wide the table is, each variable is still tested against `most_partners` others.
@@ -37,13 +37,14 @@ def learn_variables(
     counted = {j: once_per_person(search.people, folded[:, j]) for j in columns}
     encoders = {j: _encoder(search, j, folded[:, j]) for j in columns}
     codes = {j: encoder.code(folded[:, j]) for j, encoder in encoders.items()}
+    isolated = {}
     for j, rows in counted.items():
         if isinstance(encoder := encoders[j], Discretiser) and settings.own_bins.enabled:
             others = (other[rows] for other in [groups, *(codes[i] for i in columns if i != j)])
-            encoders[j] = encoder.isolating(
-                revealing_values(encoder, folded[rows, j], others, settings.own_bins)
-            )
-    codes = {j: encoder.code(folded[:, j]) for j, encoder in encoders.items()}
+            if len(revealing := revealing_values(encoder, folded[rows, j], others, settings.own_bins)):
+                isolated[j] = encoder.isolating(revealing)
+    encoders |= isolated
+    codes |= {j: encoder.code(folded[:, j]) for j, encoder in isolated.items()}
 
     labels = {j for j in columns if search.columns[search.owners.get(j, j)].name == label}
     endings = {rule.part for rule in search.rules if isinstance(rule, Ending) and rule.part}
@@ -116,11 +117,11 @@ def _drawn_apart(codes: Ints, people: Ints, groups: Ints, *, ordered: bool) -> f
 
     It is the mean difference between consecutive rows of one person, divided by that between random rows of one group.
     """
+    if not has_repeats(people):
+        return 0.0
     by_person = np.argsort(people, kind="stable")
     shuffled = np.lexsort([np.random.default_rng(0).random(len(codes)), groups])
     is_same_person = np.diff(people[by_person]) == 0
-    if not is_same_person.any():
-        return 0.0
     gaps = [np.diff(codes[by_person])[is_same_person], np.diff(codes[shuffled])]
     within, between = (np.mean(np.abs(gap) if ordered else gap != 0) for gap in gaps)
     return float(min(within / between, 1)) if between else 0.0

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairmap.arrays import Floats, Mask, differs
-from fairmap.encoding.discretiser import Discretiser, rounded
+from fairmap.arrays import Floats, Mask, differs, rounded
+from fairmap.encoding.discretiser import Discretiser
 from fairmap.messages import listed, quoted
 from fairmap.randomness import RowGenerator, value_keys
 from fairmap.rules.functions import Function

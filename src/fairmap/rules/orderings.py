@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairmap.arrays import Floats, Mask, differs
-from fairmap.encoding.discretiser import Discretiser, rounded
+from fairmap.arrays import Floats, Mask, differs, rounded
+from fairmap.encoding.discretiser import Discretiser
 from fairmap.messages import quoted
 from fairmap.randomness import RowGenerator
 from fairmap.rules.rule import Rule

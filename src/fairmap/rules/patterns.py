@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from fairmap.arrays import Floats, Ints, Mask
-from fairmap.encoding.discretiser import rounded
+from fairmap.arrays import Floats, Ints, Mask, rounded
 from fairmap.rules.calendars import calendar_field
 from fairmap.stored import stored
 

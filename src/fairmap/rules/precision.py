@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairmap.arrays import Floats, Ints, differs
-from fairmap.encoding.discretiser import rounded
+from fairmap.arrays import Floats, Ints, differs, rounded
 from fairmap.messages import quoted
 from fairmap.randomness import RowGenerator
 from fairmap.rules.rule import Rule

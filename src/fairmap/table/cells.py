@@ -44,8 +44,8 @@ def as_floats(series: pd.Series) -> Floats:
 class Cells:
     """A column factorised into its distinct values, so that each value is parsed and formatted only once.
 
-    `objects`, `texts` and `counts` have one entry for each distinct value. Indexing such an array with `index` expands
-    it to one entry for each row.
+    `objects`, `texts`, `is_filled` and `counts` have one entry for each distinct value. Indexing such an array with
+    `index` expands it to one entry for each row.
     """
 
     series: pd.Series
@@ -78,6 +78,13 @@ class Cells:
     def texts(self) -> list[str]:
         """The distinct values as text, stripped of surrounding whitespace. A null becomes the empty string."""
         return ["" if value is None else as_text(value).strip() for value in self.objects]
+
+    @cached_property
+    def is_filled(self) -> Mask:
+        """For each distinct value, whether its text is not empty. Numbers are not formatted, which would be slow."""
+        if holds_numbers(self.series):
+            return np.not_equal(np.array(self.objects, object), None)  # type: ignore[call-overload]
+        return np.array(list(map(bool, self.texts)), bool)
 
     @cached_property
     def counts(self) -> Ints:
@@ -209,7 +216,7 @@ def _holding(series: pd.Series, new: pd.Series) -> Any:
         return dtype if fits_blanks else pd.BooleanDtype()
     if not holds_numbers(series):
         return dtype
-    if any(isinstance(value, str) for value in filled.unique()):
+    if new.dtype == object and any(isinstance(value, str) for value in filled.unique()):
         return np.dtype(object)
     if types.is_integer_dtype(dtype):
         numbers = filled.to_numpy(float)

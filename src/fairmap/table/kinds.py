@@ -9,7 +9,8 @@ from itertools import compress
 import numpy as np
 from pandas.api import types
 
-from fairmap.arrays import Floats, Ints
+from fairmap.arrays import Floats, Ints, most_decimals
+from fairmap.files.values import as_text
 from fairmap.messages import FairmapError, notice, quoted
 from fairmap.table.categories import MOST_RARE_SHARE, learn_category
 from fairmap.table.cells import Cells, as_floats, holds_numbers, usual_blank, usual_nan
@@ -28,7 +29,7 @@ from fairmap.table.reading import NAN
 from fairmap.table.text.clocks import ClockStyle, parse_clock
 from fairmap.table.text.conventions import Conventions, filled_texts
 from fairmap.table.text.dates import COMPACT_DATE, DATE_ORDERS, DateStyle, parse_date
-from fairmap.table.text.numbers import NumberStyle, Numeral, could_be_number, parse_number
+from fairmap.table.text.numbers import NumberStyle, could_be_number, parse_number
 from fairmap.table.text.words import NUMBER_BLANKS, word_key
 
 # The possible resolutions of a date, in microseconds: a day, an hour, a minute, a second, 1 ms and 1 microsecond.
@@ -223,7 +224,8 @@ def _compact_dates(name: str, cells: Cells) -> DateColumn | None:
     filler, such as 0 or 99999999, may stand for a blank. A few other values that are not dates raise FairmapError.
     """
     # Only a few distinct values can be blanks or fillers, so a date column has a date among its first few.
-    if not any(map(COMPACT_DATE.fullmatch, cells.texts[: len(NUMBER_BLANKS)])):
+    first_texts = (as_text(value).strip() for value in cells.objects[: len(NUMBER_BLANKS)])
+    if not any(map(COMPACT_DATE.fullmatch, first_texts)):
         return None
     others = [text for text in filled_texts(cells) if not parse_date(text, DATE_ORDERS[0])]
     filler = next((text for text in others if re.fullmatch(r"-?(0+|9+|1)(\.0)?", text)), "")
@@ -256,8 +258,7 @@ def _number(
     distinct = np.unique(values[~np.isnan(values)])
     if not len(distinct):
         return NumberColumn(name, 0.0, 0.0, 0, blank, blank_word, style)
-    places = max((len(Numeral.of(value).fraction) for value in distinct[distinct % 1 != 0]), default=0)
-    return NumberColumn(name, *_range(distinct), places, blank, blank_word, style)
+    return NumberColumn(name, *_range(distinct), most_decimals(distinct), blank, blank_word, style)
 
 
 def _range(distinct: Floats) -> tuple[float, float]:

@@ -76,14 +76,14 @@ def person_column(table: Table, people: Ints) -> str | None:
     """
 
     def identifies_people(cells: Cells) -> bool:
-        is_filled = np.array(list(map(bool, cells.texts)))[cells.index]
+        is_filled = cells.is_filled[cells.index]
         return bool(is_filled.any()) and np.array_equal(
             *(pd.factorize(numbering[is_filled])[0] for numbering in (cells.index, people))
         )
 
     return max(
         (name for name in table.header.labels if identifies_people(table.cells(name))),
-        key=lambda name: len(table.cells(name).texts),
+        key=lambda name: len(table.cells(name).objects),
         default=None,
     )
 
@@ -97,10 +97,10 @@ def linking_column(table: Table, people: Ints, candidates: Iterable[str]) -> str
 
     def links(name: str) -> bool:
         cells = table.cells(name)
-        is_filled = np.array(list(map(bool, cells.texts)))[cells.index]
+        is_filled = cells.is_filled[cells.index]
         return relative_errors(cells.index[is_filled], people[is_filled]) <= _NEARLY_EXACT
 
-    return min(filter(links, candidates), key=lambda name: len(table.cells(name).texts), default=None)
+    return min(filter(links, candidates), key=lambda name: len(table.cells(name).objects), default=None)
 
 
 def possible_people(table: Table, people: Ints, names: Iterable[str], copies: Keys | None) -> Ints:
@@ -115,9 +115,9 @@ def possible_people(table: Table, people: Ints, names: Iterable[str], copies: Ke
 
     keys = [people] if copies is None else [people, pd.factorize(copies)[0]]
     for cells in map(table.cells, names):
-        if len(cells.texts) >= _MANY_KEYS and np.median(cells.counts) < RARE_BELOW:
-            is_blank = np.array([not text for text in cells.texts])[cells.index]
-            keys.append(np.where(is_blank, len(cells.texts) + np.arange(len(table)), cells.index))
+        if len(cells.objects) >= _MANY_KEYS and np.median(cells.counts) < RARE_BELOW:
+            is_blank = ~cells.is_filled[cells.index]
+            keys.append(np.where(is_blank, len(cells.objects) + np.arange(len(table)), cells.index))
     # Link each row to the first row that shares each of its keys. Every connected component is then one person.
     firsts = [first[index] for _, first, index in (np.unique(key, True, True) for key in keys)]
     rows = np.tile(np.arange(len(table)), len(keys))
@@ -133,13 +133,13 @@ def _keys(columns: list[Cells], strata: Ints) -> Iterator[Ints]:
     """
     known = strata >= 0
     for cells in filter(_is_many_valued, columns):
-        blank = np.array([not text for text in cells.texts])[cells.index]
+        blank = ~cells.is_filled[cells.index]
         key = pd.factorize(np.where(blank, -1 - np.arange(len(blank)), cells.index))[0]
         if not known.any() or (group_errors := relative_errors(key[known], strata[known])) > _NEARLY_EXACT:
             continue
         others = [(other, relative_errors(key, other.index)) for other in columns if other is not cells]
         constant = [other for other, errors in others if errors <= _NEARLY_EXACT and _is_many_valued(other)]
-        n_distinct = len(cells.texts)
+        n_distinct = len(cells.objects)
         if n_distinct < _VERY_MANY_KEYS and (
             n_distinct < _MANY_KEYS or np.median(cells.counts) > _MOST_ROWS_A_KEY
         ):
@@ -165,7 +165,7 @@ def _records(columns: list[Cells], strata: Ints) -> Ints:
     one_person_per_row = np.arange(len(strata))
     rng = np.random.default_rng(0)
     # Ignore a column that is unique in every row, such as a row number, because it would hide all duplicates.
-    codes = [cells.index for cells in columns if len(cells.texts) < len(strata)]
+    codes = [cells.index for cells in columns if len(cells.objects) < len(strata)]
     if len(codes) < 2:
         return one_person_per_row
     records = pd.factorize(value_keys(1.0 * np.column_stack(codes)))[0]
@@ -202,7 +202,7 @@ def _is_identifier(cells: Cells, groups: Ints) -> bool:
 
 def _is_many_valued(cells: Cells) -> bool:
     """Return whether the column has enough distinct values to be a key, with none in over half of the filled rows."""
-    counts = cells.counts[[bool(text) for text in cells.texts]]
+    counts = cells.counts[cells.is_filled]
     return len(counts) >= _FEWEST_KEYS and counts.max() <= counts.sum() / 2
 
 
@@ -222,7 +222,10 @@ def relative_errors(key: Ints, target: Ints) -> float:
         starts = np.flatnonzero(np.diff(pairs // (target.max() + 1), prepend=-1))
         return int(len(key) - np.maximum.reduceat(counts, starts).sum())
 
-    by_chance = errors(np.random.default_rng(0).permutation(key)) if len(key) else 0
+    # Only a row that repeats an earlier row's key can be an error.
+    if len(key) - np.count_nonzero(np.bincount(key)) < _FEWEST_CHANCE_ERRORS:
+        return 1.0
+    by_chance = errors(np.random.default_rng(0).permutation(key))
     return errors(key) / by_chance if by_chance >= _FEWEST_CHANCE_ERRORS else 1.0
 
 
@@ -244,7 +247,7 @@ def share_in_crowds(keys: Keys, people: Ints, least_share: float) -> float:
     "Many" means at least `RARE_BELOW` people, and at least the fraction `least_share` of all the people.
     """
     codes = pd.factorize(keys)[0]
-    least = max(RARE_BELOW, least_share * len(np.unique(people)))
+    least = max(RARE_BELOW, least_share * np.count_nonzero(np.bincount(people)))
     return float((count_people(codes, people)[codes] >= least).mean())
 
 

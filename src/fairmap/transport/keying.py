@@ -100,7 +100,7 @@ class PersonKeys:
         if not parsed.table.header.find(self.column):
             return by_values
         cells = parsed.table.cells(self.column)
-        is_named = np.array(list(map(bool, cells.texts)))[cells.index]
+        is_named = cells.is_filled[cells.index]
         return np.where(is_named, text_keys(map(word_key, cells.texts))[cells.index], by_values)
 
 

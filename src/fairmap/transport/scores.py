@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fairmap.arrays import Floats
+from fairmap.arrays import Floats, crosstab
 from fairmap.encoding.discretiser import Discretiser
 from fairmap.encoding.strata import Strata
 from fairmap.encoding.variables import encode
@@ -36,7 +36,9 @@ class MatchScores(Step):
         uniforms = batch.row_rng.uniform("tie")
         groups = np.array(self.group_places)[batch.groups] if self.group_places else batch.groups
         moving = ~np.isnan(scores) & (groups >= 0) & (self.weights[groups] < 1)
-        for stratum, g in np.unique(np.column_stack([strata, groups])[moving], axis=0):
+        for stratum, g in np.argwhere(
+            crosstab(strata[moving], groups[moving], (len(self.quantiles), len(self.weights)))
+        ):
             rows, by_group = moving & (strata == stratum) & (groups == g), self.quantiles[stratum]
             ranks = _ranks(by_group[g].values, scores[rows], uniforms[rows])
             at_rank = (

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import entr
 
-from fairmap.arrays import Floats, Ints
+from fairmap.arrays import Floats, Ints, most_decimals, rounded
 from fairmap.encoding.binning import learn_discretiser, rare_numbers
-from fairmap.encoding.discretiser import Discretiser, rounded
+from fairmap.encoding.discretiser import Discretiser
 from fairmap.rules.finding.settings import RuleSettings
 from fairmap.rules.graph import upstream
 from fairmap.rules.rule import Rule, part_name
@@ -139,7 +139,7 @@ class RuleSearch:
         rule.measure(self.values)
         for j, (column, part) in rule.parts.items():
             values, name = self.values[:, j], part_name(self.columns[column].name, part)
-            places = int(_decimals(values[~np.isnan(values)]).max())
+            places = most_decimals(values[~np.isnan(values)])
             low, high = float(np.nanmin(values)), float(np.nanmax(values))
             self.columns.append(NumberColumn(name, low, high, places, None, "", NumberStyle()))
             self.owners[j] = self.owners.get(column, column)
