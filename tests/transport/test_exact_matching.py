@@ -3,8 +3,10 @@
 import numpy as np
 import ot
 import pytest
+from scipy.optimize import linear_sum_assignment
 
 from fairmap.transport import exact_matching
+from fairmap.transport.assignment import cheapest_assignment
 from fairmap.transport.exact_matching import Points, draw_slots, match
 
 
@@ -116,3 +118,15 @@ def test_people_whom_no_privileged_person_resembles_still_get_real_rows():
     )
     assert (groups[donors] == 0).all()
     assert all(len(set(people[donors[people == person]])) == 1 for person in range(5))
+
+
+@pytest.mark.parametrize("size", [1, 2, 150])
+@pytest.mark.parametrize("scale", [0, 1e-9, 1, 1e9])
+@pytest.mark.parametrize("distinct", [2, 1000])
+def test_the_warm_start_finds_the_same_optimum_as_scipy_alone(size, scale, distinct):
+    rng = np.random.default_rng(size)
+    people, slots = rng.integers(distinct, size=(2, size, 3)) ** np.array([1, 3])[:, None, None]
+    costs = scale * np.abs(people[:, None] - slots).sum(axis=2).astype(float)
+    columns = cheapest_assignment(costs)
+    assert sorted(columns) == list(range(size))
+    assert costs[np.arange(size), columns].sum() == pytest.approx(costs[linear_sum_assignment(costs)].sum())

@@ -13,12 +13,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
+from threadpoolctl import threadpool_limits
 
 from fairmap.arrays import Floats, Ints
 from fairmap.cores import on_all_cores
 from fairmap.randomness import value_keys
+from fairmap.transport.assignment import cheapest_assignment
 
 #: The largest number of people in one assignment problem. The solver's time grows faster than the square of this.
 BATCH_PEOPLE = 2000
@@ -68,10 +69,12 @@ def match(
 
     def solved(batch: _Batch) -> Ints:
         costs = points.of_people(batch.people).costs(points.of_people(batch.slots))
-        return batch.slots[linear_sum_assignment(costs)[1]]
+        return batch.slots[cheapest_assignment(costs)]
 
-    for batch, slots in zip(batches, on_all_cores("Matching", solved, batches), strict=True):
-        donors[batch.people] = slots
+    # More BLAS threads would round differently, and could break a tie between equally cheap assignments another way.
+    with threadpool_limits(1, "blas"):
+        for batch, slots in zip(batches, on_all_cores("Matching", solved, batches), strict=True):
+            donors[batch.people] = slots
     return donors
 
 
