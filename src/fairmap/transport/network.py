@@ -13,8 +13,10 @@ def softmax(logits: Floats) -> Floats:
     is very slow in single precision.
     """
     floor = -20 if logits.dtype == np.float32 else -300
-    weights = np.exp(np.maximum(logits - logits.max(axis=-1, keepdims=True), floor))
-    return weights / weights.sum(axis=-1, keepdims=True)
+    weights = logits - logits.max(axis=-1, keepdims=True)
+    np.exp(np.maximum(weights, floor, out=weights), out=weights)
+    weights /= weights.sum(axis=-1, keepdims=True)
+    return weights
 
 
 @stored("network")

@@ -94,9 +94,9 @@ class NetworkConditional(ConditionalModel):
             lookups = np.column_stack([groups[rows], codes[rows][:, self._inputs]]) + starts[groups[rows]]
             # The terms are added one at a time. A matrix product in single precision would round differently for
             # batches of different sizes.
-            sums = by_code[lookups[:, 0]]
+            sums = by_code.take(lookups[:, 0], axis=0)
             for column in lookups.T[1:]:
-                sums += by_code[column]
+                sums += by_code.take(column, axis=0)
             centres = sums[:, 0]
             logits = sums[:, 1 : 1 + size]
             scale = np.ones(1)

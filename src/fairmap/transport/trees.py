@@ -6,7 +6,9 @@ from fairmap.arrays import Floats, Ints
 from fairmap.stored import stored
 
 MOST_LEAVES = 16  # in one tree, so that a set of its leaves fits in a 16-bit mask
-_BLOCK_ROWS = 2048  # rows predicted at a time, so that their masks fit in the CPU cache
+_BLOCK_MASKS = (
+    100_000  # the masks (rows x trees) that are worked on at a time, so that they fit in the CPU cache
+)
 
 
 @stored("boosted_trees")
@@ -24,17 +26,19 @@ class BoostedTrees:
 
     def predict(self, codes: Ints) -> Floats:
         """Return a prediction for each row of `codes`, which has shape (n_rows, n_columns)."""
-        result, trees = np.full(len(codes), self.intercept), np.arange(len(self.leaves))
+        result = np.full(len(codes), self.intercept)
         for j, table in self.by_code.items():
             result += table[codes[:, j]]
         if not self.allowed:
             return result
-        for start in range(0, len(codes), _BLOCK_ROWS):
-            block = codes[start : start + _BLOCK_ROWS]
-            reached = np.full((len(block), len(trees)), -1).astype(np.uint16)
+        first_leaves = np.arange(0, self.leaves.size, self.leaves.shape[1])
+        size = _BLOCK_MASKS // len(self.leaves) + 1
+        for start in range(0, len(codes), size):
+            block = codes[start : start + size]
+            reached = np.full((len(block), len(self.leaves)), np.iinfo(np.uint16).max, np.uint16)
             for j, allowed in self.allowed.items():
-                reached &= allowed[block[:, j]]
+                reached &= allowed.take(block[:, j], axis=0)
             # One bit is left. Its position, which is the index of the leaf, is the number of ones in (mask - 1).
             leaves = np.bitwise_count(reached - np.uint16(1))
-            result[start : start + _BLOCK_ROWS] += self.leaves[trees, leaves].sum(axis=1)
+            result[start : start + size] += self.leaves.take(first_leaves + leaves).sum(axis=1)
         return result
