@@ -177,3 +177,15 @@ def test_an_exact_amount_keeps_to_the_rows_that_can_have_it():
     table = two_groups(claims(0.2), claims(0.7))
     mapped = SequentialMap(**ONTO_B).fit_transform(table).query("claim > 0")
     assert ((mapped["claim"] % 20 == 7) == mapped["married"]).mean() > 0.97
+
+
+def test_a_value_that_few_kinds_of_row_can_have_gets_its_own_bin():
+    rng = np.random.default_rng(0)
+    married, claim = rng.random(12_000) < 0.3, rng.integers(100, 300, 12_000)
+    claim[(claim == 250) & ~married] = 251
+    claim[np.flatnonzero(married)[:70]] = 250
+    table = pd.DataFrame({"married": married, "claim": claim, "group": list("AB") * 6000})
+    bins = (
+        quick_map("dirm", **ONTO_B).fit(table).schema_.variables[1].encoder.code(np.array([249.0, 250, 251]))
+    )
+    assert len(set(bins)) == 3

@@ -41,6 +41,18 @@ def test_the_sparing_walk_moves_only_the_surplus():
     assert (mapped.mean(), mapped.std()) == pytest.approx((0.6, 1), abs=0.06)
 
 
+@pytest.mark.slow
+def test_the_sparing_walk_is_chosen_where_it_changes_less(real_data):
+    loans = pd.read_csv(real_data / "hmda.csv.gz").query("Race in ('White', 'Black')")
+    table = loans.loc[:, "Loan Amount":"Product Type"].assign(
+        group=np.where(loans["Race"] == "White", "B", "A")
+    )
+    auto, direct = (
+        changed(table, SequentialMap(**ONTO_B, walk=walk).fit_transform(table)) for walk in ("auto", "direct")
+    )
+    assert auto.mean(axis=None) < 0.8 * direct.mean(axis=None)
+
+
 def test_a_link_between_columns_is_repaired_though_the_margins_agree():
     rng = np.random.default_rng(0)
     a, b = (rng.multivariate_normal([0, 0], [[1, r], [r, 1]], 3000) for r in (0.7, -0.7))
