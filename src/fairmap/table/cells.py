@@ -102,6 +102,8 @@ class Cells:
     @property
     def is_nested(self) -> bool:
         """Whether the column holds lists, dicts, sets or arrays, judging by its first 20 distinct values."""
+        if holds_numbers(self.series):
+            return False
         first = self.series.iloc[np.unique(self.index, return_index=True)[1][:20]].tolist()
         return any(isinstance(value, list | dict | set | np.ndarray) for value in first)
 

@@ -10,7 +10,6 @@ import numpy as np
 from pandas.api import types
 
 from fairmap.arrays import Floats, Ints, most_decimals
-from fairmap.files.values import as_text
 from fairmap.messages import FairmapError, notice, quoted
 from fairmap.table.categories import MOST_RARE_SHARE, learn_category
 from fairmap.table.cells import Cells, as_floats, holds_numbers, usual_blank, usual_nan
@@ -224,7 +223,8 @@ def _compact_dates(name: str, cells: Cells) -> DateColumn | None:
     filler, such as 0 or 99999999, may stand for a blank. A few other values that are not dates raise FairmapError.
     """
     # Only a few distinct values can be blanks or fillers, so a date column has a date among its first few.
-    first_texts = (as_text(value).strip() for value in cells.objects[: len(NUMBER_BLANKS)])
+    start = Cells(cells.series.iloc[:1000])  # Finding all of a long column's distinct values is slow.
+    first_texts = (start if len(start.objects) >= len(NUMBER_BLANKS) else cells).texts[: len(NUMBER_BLANKS)]
     if not any(map(COMPACT_DATE.fullmatch, first_texts)):
         return None
     others = [text for text in filled_texts(cells) if not parse_date(text, DATE_ORDERS[0])]
