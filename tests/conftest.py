@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 
 import pytest
 
@@ -43,3 +44,19 @@ def real_data():
     if "FAIRMAP_DATA" not in os.environ:
         pytest.skip("FAIRMAP_DATA names no folder of real tables")
     return Path(os.environ["FAIRMAP_DATA"])
+
+
+@pytest.fixture
+def two_groups_in_any_column(monkeypatch):
+    """scikit-learn's checks pass arrays of any range, with no groups in them. This cuts column 0 at its median."""
+    import pandas as pd
+
+    from fairmap.table.groups import SensitiveColumn
+
+    learn = SensitiveColumn.learn
+
+    def at_the_median(name, cells, roles, conventions):
+        median = float(pd.to_numeric(cells.series, errors="coerce").quantile(0.5, "lower"))
+        return learn(name, cells, replace(roles, cut={name: [median]}), conventions)
+
+    monkeypatch.setattr(SensitiveColumn, "learn", at_the_median)

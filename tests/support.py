@@ -11,7 +11,7 @@ from fairmap.cli import app
 from fairmap.methods.registry import METHODS, make_map
 
 ADVERSARIAL = ["fm", "wgan", "attgan", "gansan", "gansan-om"]
-CLASSICAL = [name for name in METHODS if name not in [*ADVERSARIAL, "score"]]
+CLASSICAL = [name for name in METHODS if name not in [*ADVERSARIAL, "score", "decision"]]
 ONTO_B = {"sensitive": "group", "privileged": "B", "random_state": 0}
 LOAN_ROLES = {"sensitive": "sex", "privileged": "male", "label": "approved", "favourable": "yes"}
 LOAN_WORDS = [word for name, value in LOAN_ROLES.items() for word in (f"--{name}", value)]
@@ -95,3 +95,27 @@ def mapped_a(build, method="sequential", **settings):
     assert changed(table[3000:], mapped)[a].any(axis=1).mean() > 0.1
     schema = fitted.schema_
     return mapped[a], mapped[~a], " ".join(schema.rules.describe([c.name for c in schema.columns]))
+
+
+def applicants(rows=4000, seed=0, groups=2):
+    """Scored applicants. The score is the true probability of repaying, and is lower in every group but "g0"."""
+    rng = np.random.default_rng(seed)
+    number = rng.integers(groups, size=rows)
+    gap = (number > 0) * (0.5 + number % 3 / 4)
+    income, debt = rng.normal(-gap, 1), rng.normal(0.5 * gap, 1)
+    score = 1 / (1 + np.exp(0.6 * debt - income - rng.normal(0.8, 1, rows)))
+    return pd.DataFrame(
+        {
+            "group": [f"g{k}" for k in number],
+            "income": (50_000 * np.exp(income / 3)).round(-1),
+            "debt": np.where(rng.random(rows) < 0.05, np.nan, debt.round(2)),
+            "area": np.array(["Côte d'Or", "north", "South", "east"])[
+                rng.binomial(3, 0.3 + 0.3 * (number > 0))
+            ],
+            "score": score,
+            "repaid": rng.random(rows) < score,
+        }
+    )
+
+
+SCORED = {"sensitive": "group", "privileged": "g0", "score": "score", "label": "repaid", "favourable": True}

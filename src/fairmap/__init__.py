@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from fairmap.methods.barycenter import BarycenterRepair as BarycenterRepair
     from fairmap.methods.blind import BlindMap as BlindMap
     from fairmap.methods.certified import CertifiedMap as CertifiedMap
+    from fairmap.methods.classifier import FairClassifier as FairClassifier
+    from fairmap.methods.decision import DecisionRepair as DecisionRepair
     from fairmap.methods.quantile import QuantileRepair as QuantileRepair
     from fairmap.methods.registry import load as load
     from fairmap.methods.score import ScoreRepair as ScoreRepair
@@ -34,6 +36,8 @@ _DEFINING_MODULES = {
     "BarycenterRepair": "methods.barycenter",
     "BlindMap": "methods.blind",
     "CertifiedMap": "methods.certified",
+    "DecisionRepair": "methods.decision",
+    "FairClassifier": "methods.classifier",
     "QuantileRepair": "methods.quantile",
     "ScoreRepair": "methods.score",
     "SequentialMap": "methods.sequential",

@@ -1,7 +1,5 @@
 """What the estimator base does for every method."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -17,7 +15,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import ONTO_B, changed, two_groups
 
 from fairmap import BarycenterRepair, BlindMap, FairmapError, QuantileRepair, SequentialMap
-from fairmap.table.groups import SensitiveColumn
 
 EXCEPTIONS = {
     "check_estimators_empty_data_messages": "the message names the missing sensitive column",
@@ -27,18 +24,6 @@ EXCEPTIONS = {
 }
 # The exact solver has a limit on its steps, and POT does not report how many it took.
 BARYCENTER_EXCEPTIONS = {"check_transformer_n_iter": "there is no count to put in n_iter_"}
-
-
-@pytest.fixture
-def two_groups_in_any_column(monkeypatch):
-    """scikit-learn's checks pass arrays of any range, with no groups in them. This cuts column 0 at its median."""
-    learn = SensitiveColumn.learn
-
-    def at_the_median(name, cells, roles, conventions):
-        median = float(pd.to_numeric(cells.series, errors="coerce").quantile(0.5, "lower"))
-        return learn(name, cells, replace(roles, cut={name: [median]}), conventions)
-
-    monkeypatch.setattr(SensitiveColumn, "learn", at_the_median)
 
 
 @parametrize_with_checks(

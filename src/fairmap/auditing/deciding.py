@@ -15,7 +15,7 @@ from fairmap.auditing.pairing import pair_rows
 from fairmap.auditing.preparation import Tables
 from fairmap.files.values import as_text
 from fairmap.messages import FairmapError, listed, notice, quoted
-from fairmap.table.groups import BLANK, Groups, combinations_of, people_of
+from fairmap.table.groups import BLANK, Groups, combinations_of
 from fairmap.table.learning import outcome_of
 from fairmap.table.people import RARE_BELOW, count_people
 from fairmap.table.table import Table
@@ -107,25 +107,29 @@ def scores_in(table: Table, options: DecisionOptions) -> Floats | None:
     return numbers_in(table, options.score, "the `score`") * (-1 if options.lower_is_better else 1)
 
 
-def own_models(tables: Tables, options: DecisionOptions, breakdowns: Sequence[Breakdown]) -> list[OwnModel]:
+def own_models(
+    tables: Tables, options: DecisionOptions, breakdowns: Sequence[Breakdown], subjects: Sequence[str] = ()
+) -> list[OwnModel]:
     """Measure the user's scores or decisions, on all rows of `tables` and not only on the attackers' sample.
 
     The first result is for the original table. A second follows if the mapped table has those columns too, with
-    different values. The list is empty if `options` names no score and no decision.
+    different values. The list is empty if `options` names no score and no decision. `subjects` names the two versions
+    in the report, which by default names them after their column.
     """
     if not options.columns:
         return []
     original, mapped = tables.original, tables.mapped
     everyone: Ints = np.arange(len(original))
-    versions = [("", original, everyone, everyone)]
+    subjects = subjects or [quoted(options.columns[-1]) + suffix for suffix in ("", ", mapped")]
+    versions = [(subjects[0], original, everyone, everyone)]
     if mapped is not None and all(map(mapped.header.find, options.columns)):
-        versions.append((", mapped", mapped, *pair_rows(original, mapped, tables.roles.id)))
+        versions.append((subjects[1], mapped, *pair_rows(original, mapped, tables.roles.id)))
     outcome = outcome_of(original, tables.roles)
     groups = tables.groups.assign(original)
     names = tables.groups.names
     models = []
     previous_output: Floats = np.zeros(0)
-    for suffix, table, rows, partners in versions:
+    for subject, table, rows, partners in versions:
         weights = tables.row_weights[rows]
         all_scores = scores_in(table, options)
         scores = None if all_scores is None else all_scores[partners]
@@ -135,28 +139,57 @@ def own_models(tables: Tables, options: DecisionOptions, breakdowns: Sequence[Br
         if len(previous_output) and np.array_equal(output, previous_output[rows], equal_nan=True):
             break
         previous_output = output
-        subject = quoted(options.columns[-1]) + suffix
-        known = ~np.isnan(decisions)
-        people = people_of(original, tables.roles)[rows]
-        # As in the adverse-impact tables, rows with a blank group are not a group to compare with.
-        rated = known & (breakdowns[-1].members[rows] >= 0)
-        decided = rates(
-            decisions[rated] == 1, None, groups[rows][rated], names, weights[rated], people[rated]
+        of_rows = [breakdown[rows] for breakdown in breakdowns]
+        model = measure_model(
+            subject, decisions, scores, truth, groups[rows], names, of_rows, weights, options
         )
-        auc = None
-        if truth is not None and (both := rated & ~np.isnan(truth)).any():
-            labelled = rates(
-                decisions[both] == 1, truth[both] == 1, groups[rows][both], names, weights[both], people[both]
-            )
-            decided = _with_errors(decided, labelled)
-        if truth is not None and scores is not None and (both := known & ~np.isnan(truth + scores)).any():
-            auc = _auc(truth[both], scores[both], weights[both], options)
-        impact = impact_tables(
-            subject, decisions, scores, [breakdown[rows] for breakdown in breakdowns], weights
-        )
-        approved = float(np.average(decisions[known], weights=weights[known]))
-        models.append(OwnModel(subject, approved, decided, auc, _signed(impact, options)))
+        models.append(replace(model, tables=_signed(model.tables, options)))
     return models
+
+
+def measure_model(
+    subject: str,
+    decisions: Floats,
+    scores: Floats | None,
+    truth: Floats | None,
+    groups: Ints,
+    names: Sequence[str],
+    breakdowns: Sequence[Breakdown],
+    weights: Floats,
+    options: DecisionOptions | None = None,
+) -> OwnModel:
+    """Measure one set of decisions. The arrays have shape (n_rows,), with NaN for no decision, score or label.
+
+    If `options` is given, the scores are the user's, and are refused if they are clearly reversed.
+    """
+    known, people = ~np.isnan(decisions), breakdowns[-1].people
+    # As in the adverse-impact tables, rows with a blank group are not a group to compare with.
+    rated = known & (breakdowns[-1].members >= 0)
+    decided, auc = (
+        rates(decisions[rated] == 1, None, groups[rated], names, weights[rated], people[rated]),
+        None,
+    )
+    if truth is not None and (both := rated & ~np.isnan(truth)).any():
+        labelled = rates(
+            decisions[both] == 1, truth[both] == 1, groups[both], names, weights[both], people[both]
+        )
+        decided = _with_errors(decided, labelled)
+    if truth is not None and scores is not None and (both := known & ~np.isnan(truth + scores)).any():
+        auc = (
+            checked_auc(
+                truth[both],
+                scores[both],
+                weights[both],
+                options.score,
+                lower_is_better=options.lower_is_better,
+            )
+            if options
+            else estimates.auc(truth[both] == 1, scores[both], weights[both])
+        )
+    approved = float(np.average(decisions[known], weights=weights[known]))
+    return OwnModel(
+        subject, approved, decided, auc, impact_tables(subject, decisions, scores, breakdowns, weights)
+    )
 
 
 def _decisions(
@@ -253,6 +286,8 @@ def _with_errors(decided: Rates, labelled: Rates) -> Rates:
             accuracy=of_labelled.accuracy,
             true_positive_rate=of_labelled.true_positive_rate,
             false_positive_rate=of_labelled.false_positive_rate,
+            true_positive_gap=of_labelled.true_positive_gap,
+            false_positive_gap=of_labelled.false_positive_gap,
         )
         for of_decided, of_labelled in zip(decided.groups, labelled.groups, strict=True)
     ]
@@ -265,7 +300,9 @@ def _with_errors(decided: Rates, labelled: Rates) -> Rates:
     )
 
 
-def _auc(truth: Floats, scores: Floats, weights: Floats, options: DecisionOptions) -> float | None:
+def checked_auc(
+    truth: Floats, scores: Floats, weights: Floats, name: str | None, *, lower_is_better: bool
+) -> float | None:
     """Return the scores' AUC, or None if all labels are equal. Raises an error if the scores are clearly reversed."""
     if not np.ptp(truth):
         return None
@@ -273,11 +310,11 @@ def _auc(truth: Floats, scores: Floats, weights: Floats, options: DecisionOption
     if auc < _REVERSED_BELOW - 1 / np.sqrt(min(truth.sum(), (1 - truth).sum())):
         remedy = (
             "If a higher score is better, leave out"
-            if options.lower_is_better
+            if lower_is_better
             else "If a lower score is better, pass"
         )
         raise FairmapError(
-            f"The score {quoted(options.score)} ranks unfavourable labels above favourable ones: its AUC is {auc:.2f}. "
+            f"The score {quoted(name)} ranks unfavourable labels above favourable ones: its AUC is {auc:.2f}. "
             f"{remedy} `lower_is_better=True`. Otherwise check that `favourable` names the good label."
         )
     return auc

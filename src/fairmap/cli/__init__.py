@@ -5,7 +5,7 @@ import gc
 import typer
 
 from fairmap import __version__
-from fairmap.cli import apply, audit, demo, fit, fliptest, inspect, run, search
+from fairmap.cli import apply, audit, demo, explain, export, fit, fliptest, inspect, run, search
 from fairmap.cli.console import guarded
 from fairmap.cli.options import flattened
 
@@ -16,6 +16,8 @@ for command in (
     fit.fit,
     apply.apply,
     audit.audit,
+    explain.explain,
+    export.export,
     fliptest.fliptest,
     search.search,
     inspect.inspect,

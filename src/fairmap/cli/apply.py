@@ -11,6 +11,7 @@ from fairmap.cli.options import (
     PARTIAL,
     FileOptions,
     Force,
+    MapFile,
     Scheduler,
     Settings,
     Workers,
@@ -20,7 +21,7 @@ from fairmap.cli.options import (
 
 
 def apply(
-    map_file: Annotated[Path, typer.Argument(metavar="MAP", help="A map file written by `fit` or `run`.")],
+    map_file: MapFile,
     table: Annotated[
         Path,
         typer.Argument(help="The table to map: a file, a Parquet folder, or - for JSON Lines on stdin."),

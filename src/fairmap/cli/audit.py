@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fairmap.cli.console import conclude, wrote
+from fairmap.cli.console import conclude, print_message, wrote
 from fairmap.cli.options import (
     AuditOptions,
     FileOptions,
@@ -42,12 +42,17 @@ def audit(
         auditing(
             "MAP",
             "A fitted map. It supplies the column roles, and the report lists the columns whose distribution "
-            "has shifted since it was fitted.",
+            "has shifted since it was fitted. A decision repair is applied, and its decisions are audited.",
             "--map",
         ),
     ] = None,
     alternatives: Annotated[
-        bool, auditing(None, "Search for less discriminatory alternatives to your model.", "--alternatives")
+        bool,
+        auditing(
+            None,
+            "Search for less discriminatory alternatives to your model, and save each as a map.",
+            "--alternatives",
+        ),
     ] = False,
     force: Force = False,
 ) -> None:
@@ -73,8 +78,9 @@ def audit(
     reading = files.reading()
     audit_options = reporting.AuditOptions(**settings, deciding=deciding, alternatives=alternatives)
     impact_path = output / "adverse_impact.csv"
+    earlier_maps = sorted((output / "alternatives").glob("*.fairmap")) if alternatives else []
     with (
-        claiming([impact_path], list(inputs.values()), force=force),
+        claiming([impact_path, *earlier_maps], list(inputs.values()), force=force),
         publishing(output, "report", list(inputs.values()), force=force) as publish,
     ):
         original_chunks = open_table(original, reading).chunks()
@@ -90,6 +96,8 @@ def audit(
             original_chunks, mapped_chunks, roles.settings() | files.settings(), audit_options, hashes, fitted
         )
         publish(report)
+        if paths := report.save_alternatives(output / "alternatives"):
+            print_message(f"Wrote {len(paths)} maps to {paths[0].parent}")
         if report.findings.adverse_impact:
             report.to_csv(impact_path)
             wrote([impact_path])

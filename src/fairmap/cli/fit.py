@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fairmap.cli.console import wrote
-from fairmap.cli.options import FileOptions, Force, MethodOptions, RoleOptions, TableFile
+from fairmap.cli.options import FileOptions, Force, MethodOptions, RoleOptions, TableFile, mapping
 from fairmap.messages import notice
 
 
@@ -16,6 +16,9 @@ def fit(
     roles: RoleOptions,
     method: MethodOptions,
     files: FileOptions,
+    approve: Annotated[
+        float | None, mapping("0..1", "For --method decision: the share of people to approve.")
+    ] = None,
     force: Force = False,
 ) -> None:
     """Fit a map to a table, and save it for `fairmap apply`.
@@ -26,7 +29,7 @@ def fit(
     from fairmap.files.formats import open_table
     from fairmap.table.sampling import draw_sample
 
-    unfitted = method.build(roles, files)
+    unfitted = method.build(roles, files, approve)
     unfitted.check_saveable()
     with claiming([output], [table], force=force):
         sample = draw_sample(open_table(table, files.reading()).chunks(), unfitted.get_params())

@@ -34,6 +34,7 @@ TableFile = Annotated[
         help="A CSV, Parquet, JSON Lines, Excel, Stata, SPSS, SAS or ARFF file, or a Parquet folder."
     ),
 ]
+MapFile = Annotated[Path, typer.Argument(metavar="MAP", help="A map file written by `fit` or `run`.")]
 Folder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write to.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace an earlier output.")]
 Workers = Annotated[
@@ -189,10 +190,22 @@ class MethodOptions:
         str,
         mapping(
             "NAME",
-            "sequential, blind, certified, score, barycenter, dirm, dirm-om, fm, wgan, attgan, gansan or gansan-om.",
+            "sequential, blind, certified, score, decision, barycenter, dirm, dirm-om, fm, wgan, attgan, gansan "
+            "or gansan-om.",
         ),
     ] = "sequential"
-    score: Annotated[str | None, mapping("COL", "The column of scores that --method score repairs.")] = None
+    score: Annotated[
+        str | None, mapping("COL", "The column of scores that --method score or decision repairs.")
+    ] = None
+    cutoff: Annotated[
+        float | None, mapping("SCORE", "For --method decision: today's cut-off, in place of --approve.")
+    ] = None
+    lower_is_better: Annotated[
+        bool, mapping(None, "For --method decision: a lower score is better.", "--lower-is-better")
+    ] = False
+    monotone: Annotated[
+        Words, mapping("COL=+", "For a blind decision: the correction only rises (+) or falls (-) with COL.")
+    ] = None
     target: Annotated[
         str | None, mapping("TARGET", "The distribution to map onto: privileged or barycenter.")
     ] = None
@@ -208,7 +221,7 @@ class MethodOptions:
         bool, mapping(None, "Allow the map file to contain training rows.", "--store-rows")
     ] = False
 
-    def build(self, roles: RoleOptions, files: FileOptions) -> "BaseMap":
+    def build(self, roles: RoleOptions, files: FileOptions, approve: float | None = None) -> "BaseMap":
         """Return the unfitted map that the options describe. A --set value overrides any other option."""
         from fairmap.methods.registry import make_map
 
@@ -218,6 +231,10 @@ class MethodOptions:
             amount=self.amount,
             partial=self.partial,
             random_state=self.seed,
+            approve=approve,
+            cutoff=self.cutoff,
+            lower_is_better=self.lower_is_better or None,
+            monotone=parse_pairs(self.monotone, "--monotone takes COL=+ or COL=-") or None,
         )
         chosen |= {"map_label": self.map_label, "store_rows": self.store_rows}
         return make_map(
@@ -277,6 +294,14 @@ class OwnModelOptions:
 def given(**values: Any) -> dict[str, Any]:
     """Return the keyword arguments that are not None."""
     return {name: value for name, value in values.items() if value is not None}
+
+
+def parse_pairs(texts: Words, usage: str) -> dict[str, str]:
+    """Turn NAME=VALUE texts into a dict. `usage` begins the message for a text of another form."""
+    pairs = [text.rpartition("=") for text in texts or []]
+    if malformed := ["".join(parts) for parts in pairs if not all(parts)]:
+        raise FairmapError(f"{usage}, not {quoted(malformed[0])}.")
+    return {name.strip(): value.strip() for name, _, value in pairs}
 
 
 def parse_settings(texts: Words) -> dict[str, Any]:

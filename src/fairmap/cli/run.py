@@ -57,7 +57,7 @@ def run(
     """
     from fairmap.workflows.run import run as run_file
 
-    unfitted = method.build(roles, files)
+    unfitted = method.build(roles, files, audit.approve if method.method == "decision" else None)
     finish(
         run_file(
             table,

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fairmap.arrays import Floats, Ints
+from fairmap.encoding.column_bins import bins_of, commonest
 from fairmap.stored import stored
 from fairmap.table.columns import CategoryColumn, Column
 from fairmap.table.people import count_people, once_per_person
@@ -32,11 +33,7 @@ class ColumnProfile:
 
     def bins(self, values: Floats) -> Ints:
         """Return the bin of each value, as a column index into `shares`."""
-        positions = np.searchsorted(self.points, values)
-        filled_bins = (
-            positions if self.ordered else np.where(np.isin(values, self.points), positions, len(self.points))
-        )
-        return np.where(np.isnan(values), len(self.points) + 1, filled_bins)
+        return bins_of(values, self.points, ordered=self.ordered)
 
     def shares_of(self, values: Floats, weights: Floats) -> Floats:
         """Return the weighted share of these values that falls in each bin."""
@@ -68,7 +65,7 @@ class Profile:
                 else _step(column_values[once_per_person(people, column_values)])
             )
             binning = ColumnProfile(
-                _cuts(column_values, step) if ordered else _commonest(column_values),
+                _cuts(column_values, step) if ordered else commonest(column_values, _MOST_CATEGORIES),
                 ordered,
                 np.zeros(0),
                 np.zeros(0),
@@ -117,8 +114,3 @@ def _cuts(values: Floats, step: float) -> Floats:
         if len(filled)
         else np.zeros(0)
     )
-
-
-def _commonest(values: Floats) -> Floats:
-    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    return np.sort(distinct[np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES]])

@@ -31,6 +31,7 @@ from fairmap.table.given import with_columns
 from fairmap.table.people import person_column
 from fairmap.table.roles import Header, Roles
 from fairmap.table.table import Table
+from fairmap.transport.explanation import Explanation, explain_record
 from fairmap.transport.fitted_map import FittedMap, Provenance
 from fairmap.transport.keying import Keying, PersonKeys
 from fairmap.transport.partial import PARTIALS, PartialRepair
@@ -43,8 +44,8 @@ Names = Name | Sequence[Name] | None
 
 TARGETS = ("privileged", "barycenter")
 VARIANTS = ("default", "paper")
-# The keywords that are chosen each time a map is applied, and so are not saved. `TableMapper` takes them in this order.
-_APPLYING_OPTIONS = ("decimal", "date_order", "keep_sensitive", "allow_drift")
+#: The keywords that are chosen each time a map is applied, and so are not saved. `TableMapper` takes them in order.
+APPLYING_OPTIONS = ("decimal", "date_order", "keep_sensitive", "allow_drift")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -159,7 +160,7 @@ class BaseMap(SklearnProtocolMixin, TransformerMixin, BaseEstimator, auto_wrap_o
     #: The allowed values of each keyword that takes one of a few strings.
     choices: ClassVar[dict[str, Sequence[str]]] = {"partial": PARTIALS}
     #: The keywords that can be changed without fitting again. `_adjusted_step` passes their values to the steps.
-    adjustable: ClassVar[tuple[str, ...]] = ("amount", "partial", *_APPLYING_OPTIONS)
+    adjustable: ClassVar[tuple[str, ...]] = ("amount", "partial", *APPLYING_OPTIONS)
     #: The fitted attributes that a map file keeps. They may hold only numbers, text, lists and dicts.
     saved_attributes: ClassVar[tuple[str, ...]] = ("transport_cost_",)
 
@@ -276,6 +277,59 @@ class BaseMap(SklearnProtocolMixin, TransformerMixin, BaseEstimator, auto_wrap_o
         """
         return self.mapper().map_chunks(frames)
 
+    def explain(self, record: Any, *, sensitive_features: Any = None) -> Explanation:
+        """Say what the map does to one person's record, and which columns drive it.
+
+        Parameters
+        ----------
+        record : dict, pandas Series, or table of one row
+            A row of a pandas table keeps its index label, and so gets the result that it gets in that table.
+        sensitive_features : optional
+            The person's group, in place of the sensitive columns in the record.
+
+        Returns
+        -------
+        Explanation
+            ``changes`` lists each changed column with its value ``before`` and ``after``, and its ``drivers``. For a
+            decision, the values of ``terms`` add up to the corrected ``score``. Printing it gives the same in words.
+        """
+        mapper = self.mapper()
+        frame = (
+            record.to_frame().T if isinstance(record, pd.Series) else to_pandas(record, self._input_names)[0]
+        )
+        if len(frame) != 1:
+            raise FairmapError(f"`explain` takes one record, and was given {len(frame):,} rows.")
+        if isinstance(record, Mapping):
+            mapper.check_not_alone(frame)
+        frame = self.with_groups(frame, sensitive_features)
+        return explain_record(mapper, frame, 0, by_index=not isinstance(record, Mapping))
+
+    def to_sql(self, table: str, dialect: str = "duckdb", *, columns: Sequence[str] | None = None) -> str:
+        """Return a SQL query that gives what `transform` gives. Only a decision or a score repair can be exported.
+
+        Parameters
+        ----------
+        table : str
+            The table or view to select from, such as ``risk.applicants``.
+        dialect : str, default="duckdb"
+            Any dialect of sqlglot. "duckdb", "postgres" and "sqlite" are tested.
+        columns : list of str, optional
+            The table's columns to select. By default they are those that `transform` returns, apart from the label,
+            which new rows seldom have. A decision is always added.
+
+        Returns
+        -------
+        str
+        """
+        from fairmap.storage.sql.query import query_for  # imported late, because sqlglot is slow to import
+
+        fitted = self.fitted_map_
+        written = fitted.schema.output_names(keep_sensitive=self.keep_sensitive)
+        unlabelled = [name for name in written if name != fitted.schema.roles.label]
+        return query_for(
+            fitted, type(self).__name__, table, dialect, unlabelled if columns is None else columns
+        )
+
     def adjusted(self, **settings: Any) -> Self:
         """Return a copy of this fitted map, with new values for keywords that do not need a new fit.
 
@@ -334,11 +388,11 @@ class BaseMap(SklearnProtocolMixin, TransformerMixin, BaseEstimator, auto_wrap_o
 
     def mapper(self) -> TableMapper:
         """Return the object that does the work of `transform`. It can be sent to other processes."""
-        return TableMapper(self.fitted_map_, *(getattr(self, name) for name in _APPLYING_OPTIONS))
+        return TableMapper(self.fitted_map_, *(getattr(self, name) for name in APPLYING_OPTIONS))
 
     def settings(self) -> dict[str, Any]:
         """Return the keywords that define the method: all but the roles, the seed and the options for applying."""
-        others = {*Roles.__annotations__, *_APPLYING_OPTIONS, "random_state"}
+        others = {*Roles.__annotations__, *APPLYING_OPTIONS, "random_state"}
         return {name: value for name, value in self.get_params().items() if name not in others}
 
     def facts(self) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from fairmap.arrays import Floats
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.profile import Profile
 from fairmap.messages import FairmapError, notice, quoted
@@ -35,7 +36,7 @@ def fit_map(estimator: "BaseMap", X: Any, y: Any, sample_weight: Any, sensitive_
     if not estimator.takes_weights and (sample_weight is not None or estimator.weight is not None):
         raise FairmapError(
             f"{type(estimator).__name__} cannot take weights. Leave `weight` out, or use one of the methods "
-            "sequential, blind, certified, score, barycenter and dirm."
+            "sequential, blind, certified, score, decision, barycenter and dirm."
         )
     given = FitInput.of(X, y, sensitive_features, estimator.get_params())
     seed = seed_from(estimator.random_state)
@@ -58,15 +59,19 @@ def fit_map(estimator: "BaseMap", X: Any, y: Any, sample_weight: Any, sensitive_
     return replace(fitted, needs_id_alone=crowded_share > _MOST_IN_CROWDS)
 
 
+def weighted_table(given: FitInput, sample_weight: Any) -> tuple[Table, Floats | None]:
+    """Return the table without its rows of weight zero, and the other rows' weights, or None if there are none."""
+    weights = given.weights(sample_weight)
+    if weights is None or weights.all():
+        return given.table, weights
+    return given.table.like(given.table.frame[weights > 0]), weights[weights > 0]
+
+
 def _read_training_rows(
     estimator: "BaseMap", given: FitInput, sample_weight: Any
 ) -> tuple[Table, Schema, Dataset]:
     """Return the table without its rows of weight zero, the schema learned from it, and its rows as variables."""
-    table = given.table
-    weights = given.weights(sample_weight)
-    if weights is not None and not weights.all():
-        table = table.like(table.frame[weights > 0])
-        weights = weights[weights > 0]
+    table, weights = weighted_table(given, sample_weight)
     schema, data = estimator._read(table, given.settings)
     label = schema.roles.label
     if label and given.label_is_target:

@@ -9,6 +9,7 @@ from fairmap.methods.barycenter import BarycenterRepair
 from fairmap.methods.base import BaseMap
 from fairmap.methods.blind import BlindMap
 from fairmap.methods.certified import CertifiedMap
+from fairmap.methods.decision import DecisionRepair
 from fairmap.methods.quantile import QuantileRepair
 from fairmap.methods.score import ScoreRepair
 from fairmap.methods.sequential import SequentialMap
@@ -21,6 +22,7 @@ METHODS: dict[str, tuple[type[BaseMap], dict[str, Any]]] = {
     "blind": (BlindMap, {}),
     "certified": (CertifiedMap, {}),
     "score": (ScoreRepair, {}),
+    "decision": (DecisionRepair, {}),
     "fm": (FairMapping, {}),
     "wgan": (WGAN, {}),
     "attgan": (AttGAN, {}),

@@ -17,6 +17,7 @@ from fairmap.encoding.strata import FEWEST_ROWS, Strata
 from fairmap.encoding.variables import encode
 from fairmap.messages import FairmapError, listed, notice, quoted
 from fairmap.methods.base import TARGETS, BaseMap, Name
+from fairmap.methods.decision_rows import score_column
 from fairmap.models.chain import MOST_ROWS
 from fairmap.models.fair_levels import fit_fair_levels
 from fairmap.models.quantiles import fit_quantiles
@@ -28,14 +29,14 @@ from fairmap.table.learning import notice_telling_carried
 from fairmap.table.people import RARE_BELOW, share_in_crowds
 from fairmap.table.roles import Roles, as_list
 from fairmap.table.table import Table
-from fairmap.transport.keying import CellKeys
+from fairmap.transport.keying import FEW_EQUALS, CellKeys
 from fairmap.transport.schema import Schema
 from fairmap.transport.scores import LevelScores, MatchScores
 from fairmap.transport.step import Step
 
-# Up to this share of the rows may be identical to other rows, and so be treated identically, without causing a visible
-# gap between the groups.
-_FEW_EQUALS = 0.05
+# Equal scores stay equal if they are at most this share of a group, since that shifts its rate at any cut-off by under
+# half a percentage point. A larger block of equal scores is spread over its ranks at random.
+_LARGEST_KEPT_TIE = 0.01
 # The number of levels in a blind repair. Each holds about 1.5% of the rows, so the share of rows above a cut-off can
 # only be set in steps of about that size.
 _BLIND_LEVELS = 64
@@ -49,8 +50,8 @@ class ScoreRepair(BaseMap):
     """Give a model's scores the same distribution in every group, so that any cut-off treats the groups alike.
 
     Each score is replaced by the target distribution's quantile at the score's within-group rank. The order of two
-    people in the same group and stratum is never reversed, and only equal scores are separated at random. The other
-    columns are carried over unchanged.
+    people in the same group and stratum is never reversed. Only a score that over 1% of a group share is split at
+    random. The other columns are carried over unchanged.
 
     With `fixed` columns, each stratum of those columns is repaired separately. If the true label is a fixed column, the
     groups get equal score distributions within each outcome.
@@ -68,6 +69,9 @@ class ScoreRepair(BaseMap):
     blind : bool, default=False
         If True, the map does not need the group when it is applied, and predicts the group from the other columns
         instead. The target must then be the barycenter, and the order within a group is not preserved.
+    keep_ties : bool, default=False
+        Give equal scores of one group the same repaired score, however many people share them. The map then draws
+        nothing at random, and `to_sql` can export it, but a cut-off near such a score no longer treats groups alike.
 
     References
     ----------
@@ -87,6 +91,7 @@ class ScoreRepair(BaseMap):
     score: Name | None = None
     target: str = "barycenter"
     blind: bool = False
+    keep_ties: bool = False
     partial: str = "geometric"
 
     # The score is repaired by its own quantiles, so the models of exact values within a bin would go unused.
@@ -111,26 +116,17 @@ class ScoreRepair(BaseMap):
 
         Columns without a role are carried. A blind repair has to read them, so it makes them fixed columns instead.
         """
-        if self.score is None:
-            raise FairmapError(
-                f"Name the column to repair with `score`. The table's columns are {listed(table.header.labels)}."
-            )
         if self.blind and self.target == "privileged":
             raise FairmapError(
                 "A blind repair does not know each row's group, so it cannot leave the privileged group unchanged. "
                 "Leave out either `target` or `blind`."
             )
-        score = table.header.require(self.score, "`score`")
         options = {**settings, "map_label": False}
         if self.label is not None and self.label in as_list(self.fixed):
             options |= {"label": None, "favourable": None}
         roles = Roles.resolve(table.header, options)
+        score = score_column(table, roles, self.score)
         has_role = {*roles.sensitive, *roles.carried, *roles.fixed, *roles.drop}
-        if score in has_role or score in roles.categorical:
-            raise FairmapError(
-                f"Column {quoted(score)} is the `score`, so it can have no other role. Remove it from the "
-                "other column settings."
-            )
         others = [name for name in table.header.labels if name not in {*has_role, score}]
         predictors, carried = (others, []) if self.blind else ([], others)
         notice_telling_carried(table, roles, carried)
@@ -156,9 +152,7 @@ class ScoreRepair(BaseMap):
         return replace(schema, variables=variables), replace(data, variables=stratifying)
 
     def _keying(self, table: Table, schema: Schema, data: Dataset) -> CellKeys:
-        """Key each row by its values and its carried columns, and also by its position if many rows are still equal."""
-        keys = CellKeys(schema.roles.keep, False).keys(schema, schema.parse(table), None)
-        return CellKeys(schema.roles.keep, bool(len(pd.unique(keys)) < (1 - _FEW_EQUALS) * len(keys)))
+        return CellKeys.learn(schema, table)
 
     def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
         """Return the step that repairs the score. Rows with a blank score or a blank group are not used."""
@@ -210,7 +204,11 @@ class ScoreRepair(BaseMap):
             else None
         )
         quantiles = [[fit_quantiles(sample, rare) for sample in by_group] for by_group in samples]
-        return [MatchScores(j, strata, quantiles, weights, group_places)]
+        return [
+            MatchScores(
+                j, strata, quantiles, weights, group_places, 1.0 if self.keep_ties else _LARGEST_KEPT_TIE
+            )
+        ]
 
 
 def _blind_step(data: Dataset, j: int, strata: Strata, assigned: Ints) -> LevelScores:
@@ -220,7 +218,7 @@ def _blind_step(data: Dataset, j: int, strata: Strata, assigned: Ints) -> LevelS
     levels. A notice tells the user how much accuracy the repair costs.
     """
     scores, codes = data.values[:, j], encode(data.variables, data.values)
-    is_soft = share_in_crowds(value_keys(np.column_stack([scores, codes])), data.people, 0) > _FEW_EQUALS
+    is_soft = share_in_crowds(value_keys(np.column_stack([scores, codes])), data.people, 0) > FEW_EQUALS
     temperature = _BLIND_TEMPERATURE if is_soft else _BLIND_TEMPERATURE / 4
     levels, repaired = fit_fair_levels(
         data, codes, inputs_of(data.variables), scores, assigned, _BLIND_LEVELS, temperature, is_soft=is_soft

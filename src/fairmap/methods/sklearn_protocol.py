@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from fairmap.messages import FairmapError, listed
 from fairmap.table.frames import as_container, to_pandas
 from fairmap.table.roles import Header
+from fairmap.transport.fitted_map import FittedMap
 from fairmap.transport.schema import Schema
 
 
@@ -20,6 +21,7 @@ class SklearnProtocolMixin:
     # The estimator provides these attributes.
     keep_sensitive: bool
     schema_: Schema
+    _fitted: FittedMap
     # The schema's columns that came from `y` or `sensitive_features`, not from `X`.
     _added_columns: list[str]
 
@@ -66,7 +68,7 @@ class SklearnProtocolMixin:
             raise FairmapError(
                 f"input_features is not equal to feature_names_in_. Leave it out, or pass {listed(names)}."
             )
-        written = self.schema_.output_names(keep_sensitive=self.keep_sensitive)
+        written = self.schema_.output_names(keep_sensitive=self.keep_sensitive) + self._fitted.added_names
         return np.array([given[names.index(name)] if name in names else name for name in written], object)
 
     def __sklearn_tags__(self) -> Any:

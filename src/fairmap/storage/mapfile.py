@@ -109,7 +109,7 @@ def read_map(path: str | PathLike[str]) -> FittedMap:
     try:
         # Map one trial row for each group, so that arrays of the wrong shape fail now, not halfway through a table.
         groups = np.arange(len(saved.schema.groups))
-        saved.map_columns(
+        saved.map_rows(
             np.zeros((len(groups), len(saved.schema.columns))), groups, RowGenerator.numbered(0, len(groups))
         )
     except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, MemoryError) as error:

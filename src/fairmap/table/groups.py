@@ -89,8 +89,14 @@ class SensitiveColumn:
         rest = REST if REST not in map(_normalise, self.merges.values()) else f"({REST})"
         return self.merges.get(_normalise(title), BLANK if title == BLANK else rest)
 
+    @property
+    def bands(self) -> list[str]:
+        """The names of the bands, such as "<=25", "25-40" and ">40". A band includes its upper bound."""
+        ends = [as_text(cut) for cut in self.cuts]
+        return [f"<={ends[0]}", *(f"{low}-{high}" for low, high in pairwise(ends)), f">{ends[-1]}"]
+
     def _bands(self, cells: Cells, conventions: Conventions) -> list[str]:
-        """Return the band of each distinct value, such as "<=25", "25-40" or ">40". A band includes its upper bound."""
+        """Return the band of each distinct value."""
         texts = filled_texts(cells)
         mark = conventions.mark(cells, texts)
         if mark is None:
@@ -98,9 +104,7 @@ class SensitiveColumn:
             raise FairmapError(
                 f"`cut` needs numbers, but found {cells.where(stray)}. Correct that value or make it blank."
             )
-        ends = [as_text(cut) for cut in self.cuts]
-        bands = [f"<={ends[0]}", *(f"{low}-{high}" for low, high in pairwise(ends)), f">{ends[-1]}"]
-        numerals = [parse_number(text, mark) for text in cells.texts]
+        bands, numerals = self.bands, [parse_number(text, mark) for text in cells.texts]
         return [bands[np.searchsorted(self.cuts, n.value)] if n else BLANK for n in numerals]
 
 
@@ -149,7 +153,7 @@ def combinations_of(
         code_by_title = {key: code for code, key in enumerate(sorted(usual_spelling))}
         spelled = [usual_spelling[key] for key in code_by_title]
         codes = np.array([code_by_title[_normalise(title)] for title in titles], np.int64)[column_cells.index]
-        pairs, index = np.unique(index * len(code_by_title) + codes, return_inverse=True)
+        index, pairs = pd.factorize(index * len(code_by_title) + codes, sort=True)
         keys = [(*keys[pair // len(code_by_title)], spelled[pair % len(code_by_title)]) for pair in pairs]
     return index, keys
 
@@ -234,6 +238,11 @@ class Groups:
         return np.array(self.counts) / sum(self.counts)
 
     @cached_property
+    def fallback(self) -> int:
+        """The group that takes the rows of an unknown one: the pooled group, or else the smallest protected group."""
+        return len(self) - 1 if self.names[-1] == POOLED else 1 + int(np.argmin(self.counts[1:]))
+
+    @cached_property
     def _numbers(self) -> dict[Key, int]:
         return {_normalise_key(key): k for k, key in enumerate(self.keys)}
 
@@ -261,16 +270,15 @@ class Groups:
                 f"Its groups are {listed(self.names)}. "
                 "Correct those rows, or fit the map again on a table that includes the group."
             )
-        fallback_group = len(self) - 1 if has_pool else 1 + int(np.argmin(self.counts[1:]))
         if unknown:
             names = listed(_name(keys[k]) for k in unknown)
             notice(
                 f"Groups too small to learn are pooled into one: {names}."
                 if has_pool
                 else f"The map was not fitted on {names}. Those few rows are mapped as if they were in the smallest "
-                f"protected group, {quoted(self.names[fallback_group])}."
+                f"protected group, {quoted(self.names[self.fallback])}."
             )
-        return np.array([self._numbers.get(_normalise_key(key), fallback_group) for key in keys], np.int64)[
+        return np.array([self._numbers.get(_normalise_key(key), self.fallback) for key in keys], np.int64)[
             index
         ]
 

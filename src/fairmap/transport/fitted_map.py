@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from math import ceil
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from fairmap.randomness import RowGenerator, value_keys
 from fairmap.stored import stored
 from fairmap.table.table import Table
 from fairmap.transport.candidates import best_candidates
+from fairmap.transport.decisions import Decider
 from fairmap.transport.keying import Keying
 from fairmap.transport.partial import PartialRepair
 from fairmap.transport.schema import Parsed, Schema
@@ -28,6 +29,14 @@ _FEWEST_BLOCK_ROWS = 3000
 _MOST_BLOCK_ROWS = 25_000
 
 
+class Mapped(NamedTuple):
+    """The result of mapping a table's rows."""
+
+    values: Floats  # The schema's columns, with shape (n_rows, n_columns).
+    broke_rule: Mask  # The rows whose every candidate broke a rule.
+    added: dict[str, Any]  # The new columns, by name.
+
+
 @stored("provenance")
 class Provenance:
     """How a map was made, so that loading can rebuild the estimator. The mapped rows do not depend on it."""
@@ -38,7 +47,7 @@ class Provenance:
     attributes: dict[str, Any]  # The estimator's fitted attributes, such as `transport_cost_`.
 
 
-@stored("map", added={"profile": None, "attempts": 1, "needs_id_alone": False})
+@stored("map", added={"profile": None, "attempts": 1, "needs_id_alone": False, "decider": None})
 class FittedMap:
     """A schema, the steps that move its variables, and the seed of their random numbers."""
 
@@ -53,11 +62,19 @@ class FittedMap:
     # Whether to refuse a table of one row. This is set if many people have identical records and there is no id, since
     # they would all get the same mapped row if they were sent one at a time.
     needs_id_alone: bool = False
+    decider: Decider | None = None  # Scores and decides the mapped rows.
 
     @property
     def needs_groups(self) -> bool:
-        """Whether any step reads the rows' groups."""
-        return any(step.needs_groups for step in self.steps)
+        """Whether any step, or the decider, reads the rows' groups."""
+        is_decided_by_group = self.decider is not None and self.decider.scorer.needs_groups
+        return is_decided_by_group or any(step.needs_groups for step in self.steps)
+
+    @property
+    def added_names(self) -> list[str]:
+        """The columns that the map adds to a table."""
+        names = [self.decider.score_name, self.decider.decision_name] if self.decider else []
+        return [name for name in names if name not in [column.name for column in self.schema.columns]]
 
     @property
     def moves_rows(self) -> bool:
@@ -100,14 +117,31 @@ class FittedMap:
         index_keys = [] if index is None else [index]
         return RowGenerator.keyed(self.seed, schema.row_keys(parsed.table, parsed.values), *index_keys)
 
-    def map_parsed(self, parsed: Parsed, *, by_index: bool = True) -> tuple[Floats, Mask]:
-        """Call `map_columns` on a parsed table, with that table's groups and random generator."""
-        return self.map_columns(
+    def map_parsed(self, parsed: Parsed, *, by_index: bool = True) -> Mapped:
+        """Call `map_rows` on a parsed table, with that table's groups and random generator."""
+        return self.map_rows(
             parsed.values, self.groups_of(parsed.table), self.row_rng(parsed, by_index=by_index)
         )
 
+    def map_rows(self, before: Floats, groups: Ints, row_rng: RowGenerator) -> Mapped:
+        """Map rows of shape (n_rows, n_columns), and then score and decide them if the map has a decider."""
+        after, broke_rule = self.map_columns(before, groups, row_rng)
+        if not self.decider:
+            return Mapped(after, broke_rule, {})
+        scores = self.decider.scorer.scores(after, groups, row_rng)
+        results = {
+            self.decider.score_name: scores,
+            self.decider.decision_name: pd.array(self.decider.decisions(scores), "Int64"),
+        }
+        after = np.column_stack(
+            [results.get(c.name, v) for c, v in zip(self.schema.columns, after.T, strict=True)]
+        )
+        return Mapped(after, broke_rule, {name: results[name] for name in self.added_names})
+
     def map_columns(self, before: Floats, groups: Ints, row_rng: RowGenerator) -> tuple[Floats, Mask]:
         """Map rows of shape (n_rows, n_columns). Also returns a mask of those whose every candidate broke a rule."""
+        if not self.steps:
+            return before, np.zeros(len(before), bool)
 
         def map_block(rows: Ints) -> tuple[Floats, Mask]:
             return best_candidates(

@@ -5,14 +5,20 @@ row's index label or position in the file, or is None if positions must not be u
 """
 
 import numpy as np
+import pandas as pd
 
 from fairmap.arrays import Floats, Ints
 from fairmap.encoding.categories import CategoryEncoder
 from fairmap.encoding.variables import Variable, encode
 from fairmap.randomness import Keys, RowGenerator, text_keys, value_keys
 from fairmap.stored import stored
+from fairmap.table.table import Table
 from fairmap.table.text.words import word_key
 from fairmap.transport.schema import Parsed, Schema
+
+#: Up to this share of the rows may be identical to other rows, and so be treated identically, without causing a visible
+#: gap between the groups.
+FEW_EQUALS = 0.05
 
 
 @stored("row_density", added={"log_floors": {"pairs": []}})
@@ -76,6 +82,12 @@ class CellKeys:
 
     columns: list[str]  # the names of the carried columns; those that a table lacks are skipped
     by_place: bool  # also use the row's position, because many training rows were equal even in these columns
+
+    @classmethod
+    def learn(cls, schema: Schema, table: Table) -> "CellKeys":
+        """Key each row by its values and its carried columns, and also by its position if many rows are still equal."""
+        keys = cls(schema.roles.keep, False).keys(schema, schema.parse(table), None)
+        return cls(schema.roles.keep, bool(len(pd.unique(keys)) < (1 - FEW_EQUALS) * len(keys)))
 
     def keys(self, schema: Schema, parsed: Parsed, positions: Keys | None) -> Keys:
         table, parts = parsed.table, [value_keys(parsed.values)]

@@ -12,7 +12,7 @@ from fairmap.transport.quantiles import Quantiles
 from fairmap.transport.step import Batch, Step
 
 
-@stored("match_scores", version=1, added={"group_places": []})
+@stored("match_scores", version=1, added={"group_places": [], "largest_kept_tie": 0.0})
 class MatchScores(Step):
     """Replace each score with the weighted mean of the groups' quantiles at its within-group rank.
 
@@ -28,6 +28,8 @@ class MatchScores(Step):
     # For each of the schema's groups, its index in `quantiles[stratum]`, or -1 for a blank group, whose scores stay
     # unchanged. An empty list means that group g has index g.
     group_places: list[int]
+    # Equal scores that are at most this share of their group all take their middle rank. Others draw a rank at random.
+    largest_kept_tie: float
 
     def apply(self, batch: Batch) -> Floats:
         """Return the batch's values, with shape (n_rows, n_variables), in which only the score is changed."""
@@ -39,14 +41,19 @@ class MatchScores(Step):
         for stratum, g in np.argwhere(
             crosstab(strata[moving], groups[moving], (len(self.quantiles), len(self.weights)))
         ):
-            rows, by_group = moving & (strata == stratum) & (groups == g), self.quantiles[stratum]
-            ranks = _ranks(by_group[g].values, scores[rows], uniforms[rows])
-            at_rank = (
-                np.interp(ranks * len(q.values) - 0.5, np.arange(len(q.values)), q.values) for q in by_group
-            )
-            mean = sum(weight * values for weight, values in zip(self.weights, at_rank, strict=True))
-            mapped[rows, self.variable] = _snapped(batch, self.variable, np.asarray(mean))
+            rows = moving & (strata == stratum) & (groups == g)
+            repaired = self.repaired(stratum, g, scores[rows], uniforms[rows])
+            mapped[rows, self.variable] = _snapped(batch, self.variable, repaired)
         return mapped
+
+    def repaired(self, stratum: int, group: int, scores: Floats, uniforms: Floats) -> Floats:
+        """Return the repaired scores of one stratum and one index of `quantiles[stratum]`, before rounding."""
+        by_group = self.quantiles[stratum]
+        ranks = _ranks(by_group[group].values, scores, uniforms, self.largest_kept_tie)
+        at_rank = (
+            np.interp(ranks * len(q.values) - 0.5, np.arange(len(q.values)), q.values) for q in by_group
+        )
+        return np.asarray(sum(weight * values for weight, values in zip(self.weights, at_rank, strict=True)))
 
 
 @stored("level_scores", version=1)
@@ -74,14 +81,20 @@ class LevelScores(Step):
         return mapped
 
 
-def _ranks(fitted_scores: Floats, scores: Floats, uniforms: Floats) -> Floats:
+def rank_intervals(fitted_scores: Floats, largest_kept_tie: float) -> tuple[Floats, Floats, Floats]:
+    """Return the distinct fitted scores, and the lowest and highest rank of each, from 0 to len(fitted_scores)."""
+    distinct, starts, counts = np.unique(fitted_scores, return_index=True, return_counts=True)
+    narrowing: Floats = np.where(counts <= max(1, largest_kept_tie * len(fitted_scores)), counts / 2, 0)
+    return distinct, starts + narrowing, starts + counts - narrowing
+
+
+def _ranks(fitted_scores: Floats, scores: Floats, uniforms: Floats, largest_kept_tie: float) -> Floats:
     """Return the rank of each score among `fitted_scores`, from 0 to 1. A higher score never gets a lower rank.
 
-    A score that was fitted several times covers an interval of ranks, and the row's entry in `uniforms` picks a rank in
+    A score that was fitted many times covers an interval of ranks, and the row's entry in `uniforms` picks a rank in
     that interval. A score between two fitted scores is interpolated between their intervals.
     """
-    distinct, starts, counts = np.unique(fitted_scores, return_index=True, return_counts=True)
-    lowest, highest = starts + (counts == 1) / 2, starts + counts - (counts == 1) / 2
+    distinct, lowest, highest = rank_intervals(fitted_scores, largest_kept_tie)
     left = (np.searchsorted(distinct, scores, "right") - 1).clip(0)
     right = np.minimum(left + 1, len(distinct) - 1)
     fraction = (scores - distinct[left]) / np.where(right > left, distinct[right] - distinct[left], 1)

@@ -51,7 +51,7 @@ class TableMapper:
 
     def map_frame(self, frame: pd.DataFrame, *, by_index: bool = True) -> pd.DataFrame:
         """Map a whole table. With ``by_index=False``, the rows' random numbers do not depend on its index."""
-        self._check_not_alone(frame)
+        self.check_not_alone(frame)
         (mapped,) = self.watch([self.map_chunk(frame, by_index=by_index)])
         return mapped
 
@@ -63,16 +63,18 @@ class TableMapper:
         """Return one mapped chunk and its counts of drift. Pass the results for all of a table's chunks to `watch`."""
         # A later chunk may have one row by chance, but the first has one row only if the whole table does.
         if frame.index[:1].tolist() == [0]:
-            self._check_not_alone(frame)
+            self.check_not_alone(frame)
         parsed = self.parse(frame)
-        after, broke_rule = None, np.zeros(0, bool)
+        after, broke_rule, added = None, np.zeros(0, bool), dict[str, Any]()
         if self.fitted.moves_rows:
-            after, broke_rule = self.fitted.map_parsed(parsed, by_index=by_index)
+            after, broke_rule, added = self.fitted.map_parsed(parsed, by_index=by_index)
         rewrite_all = any(step.replaces_rows for step in self.fitted.steps)
         written = self.fitted.schema.write(
             parsed, after, keep_sensitive=self.keep_sensitive, rewrite_all=rewrite_all
         )
         typed = with_numbers(written, self.numbers, parsed.table) if self.numbers else written
+        for name, column in added.items():
+            typed[name] = column
         return typed, replace(self._count_drift(parsed), broke_rule=int(broke_rule.sum()))
 
     def map_dask(self, table: Any) -> Any:
@@ -96,7 +98,7 @@ class TableMapper:
         return table.map_partitions(
             lambda frame, _: lenient.map_chunk(frame)[0],
             checked,
-            meta=table._meta[written],
+            meta=table._meta[written].assign(**dict.fromkeys(self.fitted.added_names, np.nan)),
             enforce_metadata=False,
         )
 
@@ -108,7 +110,7 @@ class TableMapper:
         """Read the map's columns from a frame, with this mapper's decimal mark and date order."""
         return self.fitted.schema.parse(Table(frame, self.decimal, self.date_order))
 
-    def _check_not_alone(self, frame: pd.DataFrame) -> None:
+    def check_not_alone(self, frame: pd.DataFrame) -> None:
         """Refuse a table of one row if the map relies on the rows' positions to separate identical records."""
         if len(frame) == 1 and self.fitted.needs_id_alone and self.fitted.moves_rows:
             raise FairmapError(

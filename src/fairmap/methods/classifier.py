@@ -1,0 +1,234 @@
+"""`FairClassifier`: a scikit-learn classifier whose decisions are corrected by a `DecisionRepair`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import accuracy_score
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.utils import assert_all_finite, get_tags
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from fairmap.messages import FairmapError, listed, quoted
+from fairmap.methods.base import Name, Names
+from fairmap.methods.decision import DecisionRepair
+from fairmap.table.frames import to_pandas
+from fairmap.table.roles import Header, as_list
+from fairmap.transport.explanation import Explanation
+
+_SCORE, _LABEL, _DECISION = "(score)", "(label)", "(decision)"
+
+
+@dataclass(eq=False, repr=False)
+class FairClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
+    """A binary classifier that makes the most accurate fair decisions from another classifier's scores.
+
+    It takes the place of Fairlearn's ``ThresholdOptimizer``. The estimator is fitted on all the rows, and the
+    correction on its cross-validated scores, which behave like the scores of new people. The same record always gets
+    the same prediction.
+
+    Parameters
+    ----------
+    estimator : classifier
+        It must have ``predict_proba`` or ``decision_function``. It is given `X` as it is, except that a blind
+        classifier leaves out the `sensitive` columns.
+    sensitive : str, int or list of them, optional
+        The columns of `X` that hold the groups. Leave it out if you pass `sensitive_features` to `fit` instead.
+    privileged, cut, group : optional
+        How the groups are formed, as for `DecisionRepair`.
+    favourable : value, optional
+        The class that is the good outcome. The default is ``classes_[1]``.
+    criterion, tolerance, min_ratio, blind, monotone, randomise, keep : optional
+        The fairness to reach, and how, as for `DecisionRepair`.
+    approve, cutoff : float, optional
+        The share of people to approve, or a cut-off on the estimator's score. With neither, the cut-off is a
+        calibrated probability of 0.5, which gives the highest accuracy.
+    prefit : bool, default=False
+        Use the estimator as it is, and fit only the correction. The rows should then be new to it. Wrapping it in
+        scikit-learn's ``FrozenEstimator`` does the same, and also survives cloning, as in ``GridSearchCV``.
+    cv : int or splitter, default=3
+        The folds for the cross-validated scores.
+    random_state : int, optional
+        The seed, which only `randomise` uses.
+
+    Attributes
+    ----------
+    estimator_ : classifier
+        The fitted estimator.
+    repair_ : DecisionRepair
+        The fitted correction. Its ``held_out_`` has the accuracy and the gaps, and its score column is "(score)".
+    classes_ : ndarray of shape (2,)
+    cutoff_ : float
+        The cut-off on the corrected score.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from fairmap import FairClassifier
+    >>> from fairmap.datasets import make_loans
+    >>> loans = make_loans(3000)
+    >>> X, y, sex = loans[["age", "years_of_education", "hours"]], loans["approved"], loans["sex"]
+    >>> fair = FairClassifier(LogisticRegression(), tolerance=0.02).fit(X, y, sensitive_features=sex)
+    >>> rates = (fair.predict(X, sensitive_features=sex) == "yes").tolist()
+    >>> bool(loans.assign(rate=rates).groupby("sex")["rate"].mean().std() < 0.03)
+    True
+    """
+
+    estimator: Any
+    sensitive: Names = field(default=None, kw_only=True)
+    privileged: Any = field(default=None, kw_only=True)
+    cut: Mapping[Name, Any] | None = field(default=None, kw_only=True)
+    group: Mapping[Name, Mapping[str, Any]] | None = field(default=None, kw_only=True)
+    favourable: Any = field(default=None, kw_only=True)
+    criterion: str = field(default="parity", kw_only=True)
+    tolerance: float = field(default=0.0, kw_only=True)
+    min_ratio: float | None = field(default=None, kw_only=True)
+    blind: bool = field(default=False, kw_only=True)
+    monotone: Mapping[Name, int] | None = field(default=None, kw_only=True)
+    randomise: bool = field(default=False, kw_only=True)
+    keep: Names = field(default=None, kw_only=True)
+    approve: float | None = field(default=None, kw_only=True)
+    cutoff: float | None = field(default=None, kw_only=True)
+    prefit: bool = field(default=False, kw_only=True)
+    cv: Any = field(default=3, kw_only=True)
+    random_state: int | None = field(default=None, kw_only=True)
+
+    # With metadata routing enabled, a Pipeline or a search passes `sensitive_features` on without being asked to.
+    __metadata_request__fit = __metadata_request__predict = {"sensitive_features": True}  # noqa: RUF012
+    __metadata_request__score = __metadata_request__decision_function = {"sensitive_features": True}  # noqa: RUF012
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None) -> Self:
+        """Fit the estimator and the correction.
+
+        Parameters
+        ----------
+        X : table or array of shape (n_rows, n_columns)
+        y : array of shape (n_rows,)
+            The labels, of two classes.
+        sample_weight : array, optional
+            A weight for each row. The estimator must take it too.
+        sensitive_features : array, series or table, optional
+            Each row's group, in place of `sensitive` columns in `X`.
+
+        Returns
+        -------
+        self
+        """
+        if y is None:
+            raise FairmapError("FairClassifier requires y to be passed, but the target y is None.")
+        y = column_or_1d(y, warn=True)
+        assert_all_finite(y, input_name="y")
+        check_classification_targets(y)
+        self.classes_ = np.unique(y)
+        if type_of_target(y) != "binary" or len(self.classes_) < 2:
+            raise FairmapError(
+                f"Only binary classification is supported, and y has {len(self.classes_)} class(es)."
+            )
+        if self.favourable is not None and self.favourable not in self.classes_.tolist():
+            raise FairmapError(
+                f"`favourable` {quoted(self.favourable)} is not one of {listed(self.classes_)}."
+            )
+        if self.sensitive is None and sensitive_features is None:
+            raise FairmapError(
+                "Pass each row's group as `sensitive_features`, or name its column with `sensitive`."
+            )
+        features, weights = (
+            self._features(X),
+            {} if sample_weight is None else {"sample_weight": sample_weight},
+        )
+        if self.prefit or isinstance(self.estimator, FrozenEstimator):
+            self.estimator_ = self.estimator
+            outputs = getattr(self.estimator_, self._method)(features)
+        else:
+            self.estimator_ = clone(self.estimator).fit(features, y, **weights)
+            # The rows are shuffled, since the folds of a sorted table would be unlike each other.
+            folds = (
+                StratifiedKFold(self.cv, shuffle=True, random_state=0)
+                if isinstance(self.cv, int)
+                else self.cv
+            )
+            outputs = cross_val_predict(
+                self.estimator, features, y, cv=folds, method=self._method, params=weights
+            )
+        validate_data(self, X, skip_check_array=True)
+        shared = {f.name: getattr(self, f.name) for f in fields(self) if hasattr(DecisionRepair, f.name)}
+        roles: dict[str, Any] = {
+            "score": _SCORE,
+            "label": _LABEL,
+            "favourable": True,
+            "decision_column": _DECISION,
+        }
+        table = self._table(X, outputs).assign(**{_LABEL: y == self.classes_[self._good]})
+        # The estimator has already accepted the rows, and a classifier is not expected to refuse unusual ones.
+        self.repair_ = DecisionRepair(**shared | roles, allow_drift=True)
+        self.repair_.fit(table, sample_weight=sample_weight, sensitive_features=sensitive_features)
+        self.cutoff_ = self.repair_.cutoff_
+        return self
+
+    def predict(self, X: Any, *, sensitive_features: Any = None) -> Any:
+        """Return each row's class. Unless the classifier is blind, it needs the groups, given as they were to `fit`."""
+        table = self._scored(X)
+        approved = self.repair_.predict(table, sensitive_features=sensitive_features) == 1
+        return self.classes_[np.where(approved, self._good, 1 - self._good)]
+
+    def decision_function(self, X: Any, *, sensitive_features: Any = None) -> Any:
+        """Return each row's distance from the cut-off. It is positive where `predict` gives ``classes_[1]``."""
+        table = self._scored(X)
+        mapped = self.repair_.mapper().map_frame(self.repair_.with_groups(table, sensitive_features))
+        margins = mapped[_SCORE].to_numpy(float) - self.cutoff_
+        # A score that is exactly at the cut-off is approved.
+        return np.where(margins == 0, np.finfo(float).tiny, margins) * (1 if self._good else -1)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None) -> float:
+        """Return the accuracy of `predict`."""
+        return float(
+            accuracy_score(
+                y, self.predict(X, sensitive_features=sensitive_features), sample_weight=sample_weight
+            )
+        )
+
+    def explain(self, X: Any, *, sensitive_features: Any = None) -> Explanation:
+        """Return the terms of the corrected score, for an `X` of one row."""
+        table = self._scored(X)
+        return self.repair_.explain(table, sensitive_features=sensitive_features)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.classifier_tags.poor_score = True  # Fairness costs accuracy where the classes follow the groups.
+        tags.input_tags.allow_nan = get_tags(self.estimator).input_tags.allow_nan
+        return tags
+
+    @property
+    def _good(self) -> int:
+        """The index of the favourable class in `classes_`."""
+        return 1 if self.favourable is None else int(self.classes_.tolist().index(self.favourable))
+
+    @property
+    def _method(self) -> str:
+        return "predict_proba" if hasattr(self.estimator, "predict_proba") else "decision_function"
+
+    def _features(self, X: Any) -> Any:
+        """Return what the estimator is given: `X`, without the sensitive columns if the classifier is blind."""
+        if not self.blind or self.sensitive is None:
+            return X
+        frame, rebuild = to_pandas(X)
+        header = Header(frame)
+        names = filter(None, map(header.find, as_list(self.sensitive)))
+        return rebuild(frame.drop(columns=[header.labels[name] for name in names]))
+
+    def _scored(self, X: Any) -> pd.DataFrame:
+        check_is_fitted(self)
+        return self._table(X, getattr(self.estimator_, self._method)(self._features(X)))
+
+    def _table(self, X: Any, outputs: Any) -> pd.DataFrame:
+        """Return the repair's input: the score for the favourable class, and `X` if the repair reads any of it."""
+        scores = outputs[:, self._good] if outputs.ndim == 2 else outputs * (1 if self._good else -1)
+        if not self.blind and self.sensitive is None:
+            return pd.DataFrame({_SCORE: scores})
+        return to_pandas(X)[0].assign(**{_SCORE: scores})

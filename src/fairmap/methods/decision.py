@@ -1,0 +1,246 @@
+"""`DecisionRepair`: the most accurate decisions at one cut-off that are fair by a chosen criterion."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from fairmap.arrays import Floats
+from fairmap.messages import FairmapError, notice, quoted
+from fairmap.methods.base import APPLYING_OPTIONS, BaseMap, Name
+from fairmap.methods.decision_cost import cost_in_words, held_out_figures
+from fairmap.methods.decision_rows import ScoredRows
+from fairmap.methods.fitting import weighted_table
+from fairmap.methods.inputs import FitInput
+from fairmap.methods.settings import check_settings, seed_from
+from fairmap.models.decisions.correction import Correcting, Fitted
+from fairmap.models.decisions.problem import CRITERIA, Goal
+from fairmap.table.frames import to_pandas
+from fairmap.transport.decisions import CorrectedScore, Decider
+from fairmap.transport.fitted_map import FittedMap
+from fairmap.transport.keying import CellKeys
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class DecisionRepair(BaseMap):
+    """Correct a model's score so that the decisions at one cut-off are fair, and as accurate as possible.
+
+    Told the group, the correction is one number for each group, so nobody changes places within a group. Blind, it is
+    a sum of step functions of the other columns. Those are proxies for the group: the correction does not read the
+    group, but it is built to act on it. Decisions that are already fair are left as they are.
+
+    `transform` returns the table with the corrected score, and a column that holds 1 where that score reaches
+    `cutoff_` and 0 elsewhere. The same record always gets the same decision. `explain` lists the terms of one person's
+    score, and `to_sql` writes the correction as a query.
+
+    Parameters
+    ----------
+    score : str or int
+        The column that holds the model's score. It should be scored out of sample, as new people will be.
+    approve : float, optional
+        The share of people to approve.
+    cutoff : float, optional
+        The score from which a person is approved today, in place of `approve`. The share approved may then change.
+        With neither, the cut-off is where the favourable label has a probability of a half.
+    lower_is_better : bool, default=False
+        Whether a lower score is better, as with a risk. People are then approved up to the cut-off.
+    criterion : {"parity", "opportunity", "odds"}, default="parity"
+        What must be equal in all groups: the approval rate, the true-positive rate, or both the true-positive and the
+        false-positive rate. The last two need a label.
+    tolerance : float, default=0.0
+        The largest gap that is allowed between two groups' rates.
+    min_ratio : float, optional
+        The lowest impact ratio that is allowed, such as 0.8, in place of a `tolerance` for parity. The fit aims above
+        it by a margin for sampling error, so that it holds for new people too.
+    blind : bool, default=False
+        If True, the group is needed only for fitting. The correction then reads every number and category that has
+        no role. Name a column in `keep` to exclude it.
+    monotone : dict, optional
+        For a blind correction, the direction in which a numeric column may move it. With ``{"income": 1, "ltv": -1}``
+        the corrected score never falls as income rises, and never rises with ltv, at a given score.
+    randomise : bool, default=False
+        Let each group have several cut-offs, among which people are dealt by a hash of their record. Equalised odds
+        can seldom be reached otherwise. Such a repair cannot be exported to SQL.
+    decision_column : str, default="decision"
+        The name of the column that `transform` adds.
+
+    Attributes
+    ----------
+    cutoff_ : float
+        The cut-off on the corrected score.
+    held_out_ : dict
+        What the repair achieves on rows that it was not fitted on, by cross-validation. It has ``approved``,
+        ``accuracy``, ``impact_ratio``, ``parity_gap``, ``tpr_gap`` and ``fpr_gap``, each also with the suffix
+        ``_before``. The suffixes ``_low`` and ``_high`` give the ends of a 95% interval.
+
+    References
+    ----------
+    Hardt, Price and Srebro (2016). Equality of opportunity in supervised learning.
+
+    Xian, Yin and Zhao (2023). Fair and optimal classification via post-processing.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from fairmap import DecisionRepair
+    >>> table = pd.DataFrame({"sex": list("FFFFMMMM"), "points": [510, 560, 610, 660, 590, 640, 690, 740]})
+    >>> repair = DecisionRepair(sensitive="sex", privileged="M", score="points", approve=0.5).fit(table)
+    >>> repair.predict(table).tolist()
+    [0, 0, 1, 1, 0, 0, 1, 1]
+    """
+
+    score: Name | None = None
+    approve: float | None = None
+    cutoff: float | None = None
+    lower_is_better: bool = False
+    criterion: str = "parity"
+    tolerance: float = 0.0
+    min_ratio: float | None = None
+    blind: bool = False
+    monotone: Mapping[Name, int] | None = None
+    randomise: bool = False
+    decision_column: str = "decision"
+
+    takes_weights: ClassVar[bool] = True
+    choices: ClassVar[dict[str, Sequence[str]]] = BaseMap.choices | {"criterion": tuple(CRITERIA)}
+    adjustable: ClassVar[tuple[str, ...]] = APPLYING_OPTIONS
+    saved_attributes: ClassVar[tuple[str, ...]] = (*BaseMap.saved_attributes, "held_out_")
+
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, sensitive_features: Any = None
+    ) -> Self:
+        """Learn the correction from a scored table, and state its cost on held-out rows in a notice.
+
+        Parameters
+        ----------
+        X, y, sample_weight, sensitive_features
+            The same as for any map. Rows with a blank score or a blank group are not used.
+
+        Returns
+        -------
+        self
+        """
+        self._check_keywords()
+        given = FitInput.of(X, y, sensitive_features, self.get_params())
+        table, weights = weighted_table(given, sample_weight)
+        sign = -1 if self.lower_is_better else 1
+        cutoff = None if self.cutoff is None else sign * float(self.cutoff)
+        goal = Goal(self.criterion, self.tolerance, self.min_ratio, self.approve, cutoff)
+        rows = ScoredRows.read(table, weights, given, reads_columns=self.blind)
+        schema = rows.schema
+        if table.header.find(self.decision_column) in schema.output_names(keep_sensitive=True):
+            raise FairmapError(
+                f"The table already has a column {quoted(self.decision_column)}. Give the new decisions another "
+                "name, as with `decision_column=new_decision`, or leave the old ones out with `drop`."
+            )
+        problem, order, folds = rows.problem(goal, sign)
+        values = np.column_stack([problem.scores, rows.values[order, 1:]])
+        monotone = {j: sign * direction for j, direction in rows.directions(self.monotone or {}).items()}
+        correcting = Correcting(problem, values, folds, schema.columns, self.blind, self.randomise, monotone)
+        with threadpool_limits(1, "blas"):
+            fitted = correcting.fit()
+            self.held_out_ = held_out_figures(correcting, rows.people[order])
+        self._give_notices(fitted)
+        decider = self._decider(fitted, sign, schema.columns[0].name, rows.values[order, 0])
+        self.transport_cost_, self._added_columns = 0.0, given.added
+        keying = CellKeys.learn(schema, table) if self.randomise else None
+        seed = str(seed_from(self.random_state))
+        return self._set_fitted_map(
+            FittedMap(schema, [], seed, keying, self._provenance(), rows.profile(), decider=decider)
+        )
+
+    def predict(self, X: Any, *, sensitive_features: Any = None) -> Any:
+        """Decide each row.
+
+        Parameters
+        ----------
+        X, sensitive_features
+            The same as for `transform`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            1 for an approved row and 0 for a declined one. A row with a blank score gets NaN.
+        """
+        self._check_array_width(X)
+        frame = self.with_groups(to_pandas(X, self._input_names)[0], sensitive_features)
+        decisions = self.mapper().map_frame(frame, by_index=not isinstance(X, Mapping))[self.decision_column]
+        return decisions.to_numpy(float if decisions.hasnans else int)
+
+    def settings(self) -> dict[str, Any]:
+        # Fitting adds columns to the roles in the schema. These settings record the roles as the user gave them.
+        return super().settings() | {name: getattr(self, name) for name in ("keep", "fixed", "numeric")}
+
+    def facts(self) -> dict[str, Any]:
+        return {"cutoff": self.cutoff_, "held_out": cost_in_words(self.held_out_, self.criterion)}
+
+    def _set_fitted_map(self, fitted: FittedMap) -> Self:
+        if fitted.decider is None:
+            raise ValueError("A decision repair has no decider.")
+        self.cutoff_ = fitted.decider.cutoff
+        return super()._set_fitted_map(fitted)
+
+    def _check_keywords(self) -> None:
+        """Raise `FairmapError` if a keyword is out of range, or contradicts another."""
+        check_settings(self, self.choices)
+
+        def is_outside(value: object, low: float, high: float) -> bool:
+            return value is not None and not (isinstance(value, Real) and low < float(value) < high)
+
+        faults = {
+            "`approve` is the share of people who are approved, so it must lie between 0 and 1. For a cut-off on the "
+            "score itself, use `cutoff`.": is_outside(self.approve, 0, 1),
+            "`cutoff` must be a number.": is_outside(self.cutoff, -np.inf, np.inf),
+            "Give either `approve` or `cutoff`, not both.": None not in (self.approve, self.cutoff),
+            "`tolerance` is a gap between two rates, such as 0.02, so it cannot be over 1.": self.tolerance
+            > 1,
+            "`min_ratio` must be over 0 and at most 1, such as 0.8.": is_outside(
+                self.min_ratio, 0, 1 + 1e-12
+            ),
+            "`min_ratio` bounds the ratio of approval rates, so it cannot be combined with `tolerance` or with "
+            "another `criterion`.": self.min_ratio is not None
+            and (self.tolerance or self.criterion != "parity"),
+            "`monotone` constrains the step functions of a blind correction, so it needs `blind=True`.": (
+                self.monotone and not self.blind
+            ),
+            "`randomise=True` draws among a group's cut-offs, so it cannot be combined with `blind=True`.": (
+                self.randomise and self.blind
+            ),
+            "A decision repair has no partial `amount`. Allow a gap with `tolerance` or `min_ratio`.": self.amount
+            != 1,
+            "A decision repair takes no `fixed` columns. To keep a column out of a blind correction, name it with "
+            "`keep`.": self.fixed,
+        }
+        for message, is_fault in faults.items():
+            if is_fault:
+                raise FairmapError(message)
+
+    def _give_notices(self, fitted: Fitted) -> None:
+        correction = fitted.correction
+        if not fitted.is_met:
+            remedies = ["a larger `tolerance`" if self.min_ratio is None else "a lower `min_ratio`"]
+            remedies.append("`blind=False`" if self.blind else "`randomise=True`")
+            notice(
+                f"No {'blind correction' if self.blind else 'cut-offs'} can meet the criterion, so the repair leaves "
+                f"the least gap that it could reach. To meet it, use {' or '.join(remedies)}."
+            )
+        elif not (correction.functions or (correction.shifts and correction.shifts.amounts.any())):
+            notice("One cut-off for everyone already meets the criterion, so no score is changed.")
+        notice(cost_in_words(self.held_out_, self.criterion))
+
+    def _decider(self, fitted: Fitted, sign: int, score_name: str, scores: Floats) -> Decider:
+        """Return the decider for the user's own scores, given a fit to those scores times `sign`."""
+        correction, cutoff = fitted.correction, sign * fitted.cutoff
+        shifts = correction.shifts and replace(
+            correction.shifts, amounts=sign * correction.shifts.amounts + 0.0
+        )
+        functions = [replace(f, heights=sign * f.heights + 0.0) for f in correction.functions]
+        constant = sign * correction.constant
+        if self.approve is None and self.cutoff is None and 0 <= scores.min() <= scores.max() <= 1:
+            # Users expect a probability to be cut at a half, so the constant makes up for any miscalibration.
+            constant, cutoff = round(constant + 0.5 - cutoff, correction.places), 0.5
+        scorer = CorrectedScore(0, constant + 0.0, shifts, functions, correction.places)
+        return Decider(scorer, cutoff, self.lower_is_better, score_name, self.decision_column)

@@ -1,0 +1,192 @@
+"""Read a scored table for a decision repair: its score, groups and labels, and the columns that may correct it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fairmap.arrays import Floats, Ints
+from fairmap.auditing.deciding import checked_auc
+from fairmap.encoding.binning import hides_rare_numbers
+from fairmap.encoding.profile import Profile
+from fairmap.files.values import BLANK_TEXTS
+from fairmap.messages import FairmapError, listed, notice, quietly, quoted
+from fairmap.methods.inputs import FitInput
+from fairmap.models.decisions.problem import CRITERIA, Goal, Problem
+from fairmap.rules.graph import RuleGraph
+from fairmap.table.columns import CategoryColumn, NumberColumn
+from fairmap.table.folds import FOLDS
+from fairmap.table.groups import BLANK, people_of
+from fairmap.table.kinds import with_impersonal_range
+from fairmap.table.learning import learn_columns, learn_groups, outcome_of
+from fairmap.table.roles import Roles
+from fairmap.table.table import Table
+from fairmap.table.text.words import TRUTH_PAIRS, word_key
+from fairmap.transport.schema import Schema
+
+_CHECKED_ROWS = 20_000  # enough to tell whether a score runs against the label
+_PROFILED_ROWS = 10_000  # of each group; they give its histograms to within 0.01
+_DIRECTIONS = {1: 1, "+": 1, -1: -1, "-": -1}
+
+
+@dataclass(frozen=True)
+class ScoredRows:
+    """A table's rows as numbers. The schema's first column is the score. Any others are read by a blind correction."""
+
+    table: Table
+    schema: Schema
+    values: Floats  # Shape (n_rows, n_columns).
+    labels: Floats  # 1 for the favourable label, 0 for another, and NaN for none.
+    groups: Ints
+    people: Ints
+    weights: Floats
+
+    @classmethod
+    def read(
+        cls, table: Table, weights: Floats | None, given: FitInput, *, reads_columns: bool
+    ) -> "ScoredRows":
+        """Learn the schema. With `reads_columns`, it holds each number or category that has no role."""
+        settings = given.settings
+        roles = _with_favourable(table, Roles.resolve(table.header, settings | {"map_label": False}))
+        score = score_column(table, roles, settings["score"])
+        has_role = {*roles.sensitive, *roles.carried, *roles.drop, score}
+        others = [name for name in table.header.labels if name not in has_role]
+        readable = [name for name in others if reads_columns and not table.cells(name).is_nested]
+        # A score is slow to compare with the other columns, and names nobody.
+        unscored = table.like(table.frame.drop(columns=[table.header.labels[score]]))
+        people = table.people[repr(roles)] = people_of(unscored, roles)
+        reading = replace(
+            roles, keep=roles.keep + [n for n in others if n not in readable], numeric=[*roles.numeric, score]
+        )
+        table.people[repr(reading)] = people
+        # Identifiers and copies of a sensitive column are not read. They are carried to the output instead.
+        with quietly():
+            columns, values, _ = learn_columns(table, reading)
+        places = [j for j, column in enumerate(columns) if isinstance(column, NumberColumn | CategoryColumn)]
+        places.sort(key=lambda j: columns[j].name != score)
+        if not places or columns[places[0]].name != score:
+            raise FairmapError(f"Column {quoted(score)} is the `score`, so it must hold numbers.")
+        columns, values = [columns[j] for j in places], values[:, places]
+        if hides_rare_numbers(people, store_rows=settings["store_rows"]):
+            columns = [with_impersonal_range(c, v, people) for c, v in zip(columns, values.T, strict=True)]
+        predictors = [column.name for column in columns[1:]]
+        if reads_columns and not predictors:
+            raise FairmapError(
+                "A blind correction is made from the table's other numbers and categories, and it has none. Add the "
+                "model's inputs to the table, or leave out `blind=True`."
+            )
+        groups = learn_groups(table, roles)
+        labels = np.full(len(table), np.nan) if (outcome := outcome_of(table, roles)) is None else outcome
+        left_out = {roles.label: "it was given as y"} if roles.label and given.label_is_target else {}
+        roles = replace(
+            reading, fixed=predictors, keep=roles.keep + [n for n in others if n not in predictors]
+        )
+        schema = Schema(list(table.header.labels), roles, groups, columns, left_out, RuleGraph([]), [])
+        weights = np.ones(len(table)) if weights is None else weights
+        return cls(table, schema, values, labels, groups.assign(table), people, weights)
+
+    def problem(self, goal: Goal, sign: int) -> tuple[Problem, Ints, Ints]:
+        """Return the problem for the scores times `sign`, the indices of its rows, and their cross-validation folds."""
+        names = self.schema.groups.names
+        is_named = np.array([g == 0 or BLANK not in key for g, key in enumerate(self.schema.groups.keys)])
+        if unnamed := np.count_nonzero(~is_named[self.groups]):
+            notice(f"{unnamed:,} rows have a blank group, so they are not used to fit the repair.")
+        scores = sign * self.values[:, 0]
+        order = np.flatnonzero(is_named[self.groups] & ~np.isnan(scores))
+        order = order[np.argsort(-scores[order])]
+        scores, labels, groups, people = (
+            scores[order],
+            self.labels[order],
+            self.groups[order],
+            self.people[order],
+        )
+        if np.count_nonzero(np.bincount(groups)) < 2:
+            raise FairmapError("Only one group has rows with a score, so there is nothing to compare.")
+        if np.isnan(labels).all() and (goal.criterion != "parity" or goal.approve is goal.cutoff is None):
+            raise FairmapError(
+                "Say how many people to approve with `approve`, or give today's cut-off on the score with `cutoff`."
+                if goal.criterion == "parity"
+                else f"The criterion {quoted(goal.criterion)} compares error rates, so it needs a `label`."
+            )
+        for label in CRITERIA[goal.criterion]:
+            counts = np.bincount(groups if label is None else groups[labels == label], minlength=len(names))
+            if lacking := [names[g] for g in np.flatnonzero(is_named & (counts == 0))]:
+                what = {None: "", 1: " and the favourable label", 0: " and an unfavourable label"}[label]
+                raise FairmapError(
+                    f"Nobody in the group {listed(lacking)} has a score{what}, so its rate is undefined. Merge it with "
+                    "another group by `group`, or remove its rows."
+                )
+        if goal.cutoff is not None and not scores[-1] < goal.cutoff <= scores[0]:
+            low, high = sorted(sign * scores[[0, -1]])
+            raise FairmapError(
+                f"`cutoff` {sign * goal.cutoff:g} gives everyone the same decision, since the scores run from {low:g} "
+                f"to {high:g}. To approve a share of the people, use `approve`."
+            )
+        weights = self.weights[order]
+        if len(known := np.flatnonzero(~np.isnan(labels))):
+            known = known[:: len(known) // _CHECKED_ROWS + 1]
+            name = self.schema.columns[0].name
+            checked_auc(labels[known], scores[known], weights[known], name, lower_is_better=sign < 0)
+        rows_a_person = len(people) / np.count_nonzero(np.bincount(people))
+        folds = np.random.default_rng(0).integers(FOLDS, size=people.max() + 1)[people]
+        return Problem(goal, scores, labels, weights, groups, len(names), rows_a_person), order, folds
+
+    def profile(self) -> Profile:
+        """Summarise the columns, so that later tables can be compared with this one. A long table is thinned."""
+        rows = (
+            np.random.default_rng(0).random(len(self.groups)) * np.bincount(self.groups)[self.groups]
+            < _PROFILED_ROWS
+        )
+        return Profile.of(
+            self.schema.columns, self.values[rows], self.groups[rows], self.people[rows], self.weights[rows]
+        )
+
+    def directions(self, monotone: Mapping[Any, Any]) -> dict[int, int]:
+        """Return the user's `monotone` as 1 or -1 for each index of a schema column."""
+        numbers = {c.name: j for j, c in enumerate(self.schema.columns) if j and isinstance(c, NumberColumn)}
+        directions = {}
+        for given, direction in monotone.items():
+            if (name := self.table.header.require(given, "`monotone`")) not in numbers:
+                raise FairmapError(
+                    f"`monotone` names {quoted(name)}, which is not a number that the correction reads. Those are "
+                    f"{listed(numbers) or 'none'}."
+                )
+            if direction not in _DIRECTIONS:
+                raise FairmapError(
+                    f"`monotone` takes + or - (1 or -1) for {quoted(name)}, not {quoted(direction)}."
+                )
+            directions[numbers[name]] = _DIRECTIONS[direction]
+        return directions
+
+
+def score_column(table: Table, roles: Roles, score: object) -> str:
+    """Return the name of the column to repair, or raise `FairmapError` if it is missing or has another role."""
+    if score is None:
+        raise FairmapError(
+            f"Name the column to repair with `score`. The table's columns are {listed(table.header.labels)}."
+        )
+    name = table.header.require(score, "`score`")
+    if name in (*roles.sensitive, *roles.carried, *roles.fixed, *roles.drop, *roles.categorical):
+        raise FairmapError(
+            f"Column {quoted(name)} is the `score`, so it can have no other role. Remove it from the "
+            "other column settings."
+        )
+    return name
+
+
+def _with_favourable(table: Table, roles: Roles) -> Roles:
+    """Return the roles with the label's favourable value. It may be left out only for a label of yes and no."""
+    if roles.label is None or roles.favourable is not None:
+        return roles
+    texts = {
+        word_key(text): text for text in table.cells(roles.label).texts if word_key(text) not in BLANK_TEXTS
+    }
+    if tuple(sorted(texts)) not in TRUTH_PAIRS:
+        raise FairmapError(
+            f"Say which value of the label {quoted(roles.label)} is the good outcome, with `favourable`. Its values "
+            f"are {listed(sorted(texts.values()), 8)}."
+        )
+    good = texts[max(texts)]
+    notice(f"Taking {quoted(good)} as the favourable label. To choose the other value, pass `favourable`.")
+    return replace(roles, favourable=good)

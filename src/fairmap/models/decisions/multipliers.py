@@ -1,0 +1,114 @@
+"""Choose how much of each of a few given corrections to add to a score, so that the decisions meet the constraint.
+
+A decision is a step in the corrected score, which has no gradient. It is replaced by a narrow logistic curve, and the
+smooth problem is solved by sequential quadratic programming.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from fairmap.arrays import Floats
+from fairmap.models.decisions.problem import Problem
+
+# The share of the rows that the logistic curve spans at each stage. A wide curve finds the region of the optimum, and a
+# narrow one makes the smooth rates equal the true ones.
+_SMOOTHED_SHARES = (0.3, 0.08, 0.02)
+# What a unit of gap beyond the tolerance costs, in gain. The constraint may be out of reach, and is then missed by as
+# little as possible.
+_MISS_COST = 20.0
+# The largest multiplier of a correction, in standard deviations of the score for each of the correction's own.
+_LARGEST_MULTIPLIER = 10.0
+# A tolerance of 0 would make each pair of inequalities degenerate.
+_LEAST_TOLERANCE = 5e-4
+
+
+def rate_terms(problem: Problem) -> list[Floats]:
+    """For each kind of rate, a matrix T of shape (n_rows, n_groups) such that the groups' rates are decisions @ T."""
+    members = np.eye(problem.group_count)[problem.groups]
+    return [
+        members * weights[:, None] @ np.linalg.pinv(members.T * weights @ members, hermitian=True)
+        for weights in problem.rate_weights
+    ]
+
+
+def width_holding(margins: Floats, share: float) -> float:
+    """Return the scale of a logistic curve that is steep for this share of the `margins` from a cut-off."""
+    return max(float(np.quantile(np.abs(margins[:: len(margins) // 5000 + 1]), share)) / 2, 1e-3)
+
+
+def best_multipliers(
+    problem: Problem, margins: Floats, corrections: Floats, start: Floats
+) -> tuple[Floats, float]:
+    """Return multipliers and a constant, for approving where margins + corrections @ multipliers + constant >= 0.
+
+    `corrections` has shape (n_rows, n_corrections). The search begins near the corrected margins `start`.
+    """
+    # The corrections are whitened, since those of different groups are strongly correlated.
+    means = corrections.mean(axis=0)
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(corrections.T, ddof=0)))
+    is_real = variances > 1e-6 * variances.max()
+    whitening = axes[:, is_real] / np.sqrt(variances[is_real])
+    directions = np.column_stack([(corrections - means) @ whitening, np.ones(len(margins))])
+    shares = problem.weights / problem.weights.sum()
+    gains = shares * (problem.calibration(problem.scores) - problem.break_even)
+    # The decisions times these columns give the gain, the share approved, and each rate in each group.
+    totals = np.column_stack([gains / (np.abs(gains).sum() or 1), shares, *rate_terms(problem)])
+    point: Floats = (start - margins) @ directions / len(margins)
+    for share in _SMOOTHED_SHARES:
+        width = width_holding(margins + directions @ point, share)
+        point = _solved(problem, margins / width, directions / width, totals, point)
+    multipliers = whitening @ point[:-1]
+    return multipliers, float(point[-1] - means @ multipliers)
+
+
+def _solved(problem: Problem, margins: Floats, directions: Floats, totals: Floats, start: Floats) -> Floats:
+    """Maximise the smooth gain over x, where each row is approved with probability expit(margins + directions @ x).
+
+    The solver's variables are x, the top value of each rate, and the amount by which the tolerance is missed.
+    """
+    size, rate_count, goal = len(start), len(problem.rate_weights), problem.goal
+    # The constraints are on_totals @ totals + on_others @ (tops, miss) + offsets >= 0.
+    rated = 2 + np.flatnonzero(totals[:, 2:].any(axis=0))
+    on_rates, on_tops = (
+        np.eye(totals.shape[1])[rated],
+        np.eye(rate_count + 1)[(rated - 2) // problem.group_count],
+    )
+    ratios, on_share = problem.least_ratios[(rated - 2) % problem.group_count], np.eye(totals.shape[1])[1]
+    least, most = problem.share_bounds if goal.approve is None else (goal.approve - 1e-4, goal.approve + 1e-4)
+    on_totals = np.vstack([-on_rates, on_rates, on_share, -on_share])
+    on_miss = np.eye(rate_count + 1)[-1]
+    on_others = np.vstack([on_tops, on_miss - ratios[:, None] * on_tops, 0 * on_miss, 0 * on_miss])
+    tolerances = np.full(len(rated), max(goal.tolerance, _LEAST_TOLERANCE))
+    offsets = np.r_[0 * tolerances, tolerances, -least, most]
+
+    @lru_cache(1)
+    def approved(x: bytes) -> Floats:
+        return expit(margins + directions @ np.frombuffer(x))
+
+    @lru_cache(1)
+    def slopes(x: bytes) -> Floats:
+        steepness = approved(x) * (1 - approved(x))
+        near = steepness > 1e-4
+        return totals[near].T * steepness[near] @ directions[near]
+
+    def values(v: Floats) -> Floats:
+        return approved(v[:size].tobytes()) @ totals
+
+    first_rates = values(start)[2:].reshape(rate_count, -1)
+    result = minimize(
+        lambda v: _MISS_COST * v[-1] - values(v)[0],
+        np.r_[start, first_rates.max(axis=1), np.ptp(first_rates, axis=1).max()],
+        jac=lambda v: np.r_[-slopes(v[:size].tobytes())[0], _MISS_COST * on_miss],
+        bounds=[(-_LARGEST_MULTIPLIER, _LARGEST_MULTIPLIER)] * size + [(0, 1)] * (rate_count + 1),
+        constraints={
+            "type": "ineq",
+            "fun": lambda v: on_totals @ values(v) + on_others @ v[size:] + offsets,
+            "jac": lambda v: np.hstack([on_totals @ slopes(v[:size].tobytes()), on_others]),
+        },
+        method="SLSQP",
+        options={"maxiter": 60, "ftol": 1e-5},
+    )
+    return result.x[:size]

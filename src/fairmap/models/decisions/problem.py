@@ -1,0 +1,142 @@
+"""The task of a decision repair: the rows, the fairness that is asked for, and what a decision is worth."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtri
+
+from fairmap.arrays import Floats, Ints, Mask
+from fairmap.encoding.column_bins import roundest_between
+from fairmap.models.decisions.calibration import Calibration
+
+#: For each criterion, the labels of the rows among which the groups' approval rates must agree. None means all rows.
+CRITERIA: dict[str, tuple[int | None, ...]] = {"parity": (None,), "opportunity": (1,), "odds": (1, 0)}
+# The one-sided risk, over all groups together, that the population's impact ratio is under `min_ratio`.
+_RISK = 0.025
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What the user asked for. At most one of `approve` and `cutoff` is set."""
+
+    criterion: str
+    tolerance: float
+    min_ratio: float | None
+    approve: float | None
+    cutoff: float | None  # On the scale of `Problem.scores`.
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Choose whom to approve, so as to maximise the sum of weight * (expected label - `break_even`) over them.
+
+    The constraint is that, for each of the criterion's rates, there is a top rate a such that
+
+        least_ratios[g] * a - tolerance <= rate[g] <= a   in every group g.
+
+    The arrays have one entry for each row, in descending order of score.
+    """
+
+    goal: Goal
+    scores: Floats  # Higher is better.
+    labels: Floats  # 1 for the favourable label, 0 for another, and NaN for none.
+    weights: Floats
+    groups: Ints
+    group_count: int
+    rows_a_person: float
+
+    def __getitem__(self, rows: Ints) -> "Problem":
+        return replace(
+            self,
+            scores=self.scores[rows],
+            labels=self.labels[rows],
+            weights=self.weights[rows],
+            groups=self.groups[rows],
+        )
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        return Calibration.fit(self.scores, self.labels, self.weights)
+
+    @cached_property
+    def rate_weights(self) -> list[Floats]:
+        """For each of the criterion's rates, each row's weight in it."""
+        labels = CRITERIA[self.goal.criterion]
+        return [self.weights if label is None else self.weights * (self.labels == label) for label in labels]
+
+    @cached_property
+    def cutoff(self) -> float:
+        """The one cut-off that would serve all groups if fairness were no concern."""
+        if self.goal.cutoff is not None:
+            return self.goal.cutoff
+        counts = np.r_[0, np.flatnonzero(np.diff(self.scores)) + 1, len(self.scores)]
+        if self.goal.approve is None:
+            merits = np.r_[0, np.cumsum(self.weights * (self.calibration(self.scores) - 0.5))]
+        else:
+            merits = -np.abs(np.r_[0, np.cumsum(self.weights)] / self.weights.sum() - self.goal.approve)
+        return cutoff_for(self.scores, int(counts[merits[counts].argmax()]))
+
+    @cached_property
+    def approved_share(self) -> float:
+        """The share of people who reach `cutoff`."""
+        return float(self.weights @ (self.scores >= self.cutoff) / self.weights.sum())
+
+    @cached_property
+    def break_even(self) -> float:
+        """The expected label at which approving and declining a person are equally good."""
+        if self.goal.cutoff is None and self.goal.approve is None:
+            return 0.5
+        calibrated = float(self.calibration(np.array([self.cutoff]))[0])
+        # A cut-off on a probability is taken at its word, unless the labels show that the score is miscalibrated there.
+        noise = 3 * self.calibration.error
+        is_probability = self.scores[-1] >= 0 and self.scores[0] <= 1 and 0 < self.cutoff < 1
+        return self.cutoff if is_probability and abs(calibrated - self.cutoff) < noise else calibrated
+
+    @property
+    def share_bounds(self) -> tuple[float, float]:
+        """The limits on the share approved, where `approve` does not fix it.
+
+        Approving everyone or nobody meets every criterion, and is no use. So a repair may at most halve the share that
+        is approved, or the share that is declined.
+        """
+        return self.approved_share / 2, (1 + self.approved_share) / 2
+
+    def effective_sizes(self, weights: Floats) -> Floats:
+        """Each group's effective number of people (Kish) in a rate with these row weights."""
+        totals, squares = (np.bincount(self.groups, w, self.group_count) for w in (weights, weights**2))
+        return totals**2 / np.where(squares > 0, squares, 1) / self.rows_a_person
+
+    def rates(self, weights: Floats, approved: Mask) -> Floats:
+        """Each group's share of these row weights that is approved, or NaN for a group with no such weight."""
+        totals, hits = (np.bincount(self.groups, w, self.group_count) for w in (weights, weights * approved))
+        return hits / np.where(totals > 0, totals, np.nan)
+
+    @cached_property
+    def least_ratios(self) -> Floats:
+        """The lowest ratio to the top rate that each group may have in these rows.
+
+        A ratio that is just met in one sample is missed in half of the next ones. So each group aims above `min_ratio`
+        by a multiple of its ratio's standard error.
+        """
+        if self.goal.min_ratio is None:
+            return np.ones(self.group_count)
+        sizes, rate = self.effective_sizes(self.weights).clip(1), np.clip(self.approved_share, 0.01, 0.99)
+        top = np.nanargmax(self.rates(self.weights, self.scores >= self.cutoff))
+        errors = np.sqrt((1 - rate) / rate * (1 / (self.goal.min_ratio * sizes) + 1 / sizes[top]))
+        return np.minimum(self.goal.min_ratio * (1 - ndtri(_RISK / (self.group_count - 1)) * errors), 1)
+
+    def shortfall(self, approved: Mask) -> float:
+        """By how much these decisions miss the constraint, as a gap in rates. It is 0 if they meet it."""
+        rates = np.array([self.rates(weights, approved) for weights in self.rate_weights])
+        tops = np.nan_to_num(rates).max(axis=1, keepdims=True)
+        return float(np.nan_to_num(self.least_ratios * tops - self.goal.tolerance - rates).max().clip(0))
+
+
+def cutoff_for(scores: Floats, count: int) -> float:
+    """Return the roundest cut-off that exactly the first `count` of the descending `scores` reach."""
+    step = float(scores[0] - scores[-1] or 1) / len(scores)
+    highest = scores[count - 1] if count else scores[0] + step
+    declined = scores[count] if count < len(scores) else scores[-1] - step
+    # The cut-off keeps clear of the best declined score, so that rounding errors cannot approve it.
+    return roundest_between(declined + (highest - declined) / 100, highest)

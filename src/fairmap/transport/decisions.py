@@ -1,0 +1,113 @@
+"""The last stage of a map that decides: compute a score for each row, and compare it with a cut-off.
+
+`values` holds the schema's columns after the map's steps, with shape (n_rows, n_columns). `groups` has shape (n_rows,).
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy.special import expit
+
+from fairmap.arrays import Floats, Ints, rounded
+from fairmap.encoding.column_bins import ColumnBins
+from fairmap.randomness import RowGenerator
+from fairmap.stored import stored
+from fairmap.transport.coupling import pick
+from fairmap.transport.trees import BoostedTrees
+
+
+class Scorer(ABC):
+    """Gives each row the score by which it is decided."""
+
+    @property
+    @abstractmethod
+    def needs_groups(self) -> bool: ...
+
+    @abstractmethod
+    def scores(self, values: Floats, groups: Ints, row_rng: RowGenerator) -> Floats:
+        """Return each row's score, or NaN if it has none."""
+
+
+@stored("step_function")
+class StepFunction:
+    """A function of one column that is constant within each of its bins."""
+
+    bins: ColumnBins
+    heights: Floats  # One for each bin.
+
+    def __call__(self, values: Floats) -> Floats:
+        return self.heights[self.bins.codes(values)]
+
+
+@stored("group_shifts")
+class GroupShifts:
+    """An amount to add to the score in each group. A group may have several, among which its rows are dealt by lot."""
+
+    amounts: Floats  # Shape (n_groups, n_choices).
+    shares: Floats  # The probability of each of those amounts.
+
+    @property
+    def is_random(self) -> bool:
+        return self.amounts.shape[1] > 1
+
+    def __call__(self, groups: Ints, row_rng: RowGenerator) -> Floats:
+        choices = pick(self.shares[groups], row_rng.uniform("shift")) if self.is_random else 0
+        return self.amounts[groups, choices]
+
+
+@stored("corrected_score")
+class CorrectedScore(Scorer):
+    """The user's score, plus a constant, a shift for the row's group, and a step function of each of some columns."""
+
+    column: int  # The column that holds the score.
+    constant: float
+    shifts: GroupShifts | None
+    functions: list[StepFunction]
+    # The sum is rounded to this many decimals, which are far more than the score has. That only removes the errors of
+    # binary arithmetic, so that 0.7 + 0.1 reaches a cut-off of 0.8.
+    places: int
+
+    @property
+    def needs_groups(self) -> bool:
+        return self.shifts is not None
+
+    def terms(self, values: Floats, groups: Ints, row_rng: RowGenerator) -> list[Floats]:
+        """Return the terms of the sum in order: the score, the constant, the shift if any, and the step functions."""
+        shift = [self.shifts(groups, row_rng)] if self.shifts else []
+        steps = [function(values) for function in self.functions]
+        return [values[:, self.column], np.full(len(values), self.constant), *shift, *steps]
+
+    def scores(self, values: Floats, groups: Ints, row_rng: RowGenerator) -> Floats:
+        return rounded(np.asarray(sum(self.terms(values, groups, row_rng))), self.places)
+
+
+@stored("tree_score")
+class TreeScore(Scorer):
+    """The probability of the favourable label, from boosted trees that read some columns' bins and then the group."""
+
+    inputs: list[ColumnBins]
+    trees: BoostedTrees
+
+    @property
+    def needs_groups(self) -> bool:
+        return len(self.inputs) in self.trees.allowed
+
+    def scores(self, values: Floats, groups: Ints, row_rng: RowGenerator) -> Floats:
+        codes = np.column_stack([*(bins.codes(values) for bins in self.inputs), groups])
+        return expit(self.trees.predict(codes))
+
+
+@stored("decider")
+class Decider:
+    """Approves the rows whose score reaches the cut-off, and names the columns for the score and the decision."""
+
+    scorer: Scorer
+    cutoff: float
+    lower_is_better: bool
+    score_name: str  # One of the schema's columns, which is then overwritten, or else a new column.
+    decision_name: str
+
+    def decisions(self, scores: Floats) -> Floats:
+        """Return 1 for each approved row, 0 for each declined one, and NaN for a row without a score."""
+        is_approved = scores <= self.cutoff if self.lower_is_better else scores >= self.cutoff
+        return np.where(np.isnan(scores), np.nan, is_approved)

@@ -1,0 +1,226 @@
+"""Explain what a map did to one person's record, and why.
+
+A corrected score is a sum, so its terms are exact. For anything else, a column's influence is measured by giving the
+record other values of that column, and mapping it again under the same random draws.
+"""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairmap.arrays import Floats, Ints, Mask, differs
+from fairmap.encoding.discretiser import Discretiser
+from fairmap.messages import printable, quietly
+from fairmap.randomness import RowGenerator
+from fairmap.table.table import Table
+from fairmap.transport.decisions import CorrectedScore
+from fairmap.transport.fitted_map import FittedMap, Mapped
+from fairmap.transport.schema import Parsed
+from fairmap.transport.table_mapper import TableMapper
+
+# The random draws for each varied column. A wide table gets fewer, so that about `_MOST_VALUES` values are mapped.
+_DRAWS, _FEWEST_DRAWS, _MOST_VALUES = 400, 20, 2_000_000
+# A column is named as a driver if its effect is this many standard errors, and this share of the largest effect.
+_LEAST_Z, _LEAST_SHARE = 3.0, 0.2
+_MOST_DRIVERS = 4
+
+
+@dataclass(frozen=True)
+class Change:
+    """One value that the map changed or added."""
+
+    column: str
+    before: str | None  # None for a column that the map adds. A blank is "".
+    after: str
+    drivers: list[str]  # The columns that this change depends on most, strongest first.
+    chance: float  # The share of random draws under which this value changes.
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """What a map did to one record.
+
+    `changes` lists the changed values. For a map that decides, `decision` is 1 or 0, from comparing `score` with
+    `cutoff`. If that is a corrected score, the values of `terms` add up to it, and `inputs` has the record's value for
+    each term.
+    """
+
+    group: str | None  # None if the map does not read the group.
+    changes: list[Change]
+    terms: dict[str, float]
+    inputs: dict[str, str]
+    score: float | None = None
+    cutoff: float | None = None
+    decision: int | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the explanation as plain Python values."""
+        return asdict(self)
+
+    def to_text(self) -> str:
+        """Return the explanation as it is printed in a terminal."""
+        return "\n".join(map(printable, self._lines()))
+
+    def __repr__(self) -> str:
+        return self.to_text()
+
+    def _lines(self) -> Iterator[str]:
+        if self.group:
+            yield f"Group: {self.group}"
+        if self.cutoff is not None and self.score is None:
+            yield "The score is blank, so there is no decision."
+        elif self.cutoff is not None:
+            verdict = "Approved" if self.decision else "Declined"
+            yield f"{verdict}: the score is {self.score:.10g}, and the cut-off is {self.cutoff:.10g}."
+        if self.terms:
+            yield "The score is the sum of:"
+            for name, amount in self.terms.items():
+                yield f"  {amount:>+14.10g}  {name}" + (
+                    f": {self.inputs[name] or '(blank)'}" if name in self.inputs else ""
+                )
+            return
+        if not self.changes:
+            yield "The map leaves this record as it is."
+        for change in self.changes:
+            origin = "" if change.before is None else f"{change.before or '(blank)'} -> "
+            reasons = [f"driven by {', '.join(change.drivers)}"] if change.drivers else []
+            if change.chance < 1:
+                reasons.append(f"changes under {change.chance:.0%} of random draws")
+            yield f"{change.column}: {origin}{change.after or '(blank)'}" + (
+                f"  ({'; '.join(reasons)})" if reasons else ""
+            )
+
+
+def explain_record(mapper: TableMapper, frame: pd.DataFrame, row: int, *, by_index: bool) -> Explanation:
+    """Explain the row at position `row` of a frame.
+
+    The whole frame is read, since the other rows settle an ambiguous decimal mark or a rare group, as they do when it
+    is mapped. With `by_index`, the row's index label keys its random draws.
+    """
+    fitted, schema = mapper.fitted, mapper.fitted.schema
+    whole = mapper.parse(frame)
+    groups, row_rng = (
+        fitted.groups_of(whole.table)[[row]],
+        fitted.row_rng(whole, by_index=by_index)[np.array([row])],
+    )
+    parsed = Parsed(whole.table.like(frame.iloc[[row]]), whole.readings, whole.values[[row]])
+    mapped = (
+        fitted.map_rows(parsed.values, groups, row_rng)
+        if fitted.moves_rows
+        else Mapped(parsed.values, np.zeros(1, bool), {})
+    )
+    after = np.where(np.arange(len(frame))[:, None] == row, mapped.values, whole.values)
+    with quietly():
+        written = schema.write(whole, after, keep_sensitive=False).iloc[[row]].assign(**mapped.added)
+    group = schema.groups.names[groups[0]] if fitted.needs_groups else None
+    names = [column.name for column in schema.columns]
+    outputs = dict(zip(names, mapped.values[0], strict=True)) | {k: v[0] for k, v in mapped.added.items()}
+    moved = [
+        name
+        for name, is_moved in zip(names, differs(parsed.values, mapped.values)[0], strict=True)
+        if is_moved
+    ]
+    decider, terms, inputs = fitted.decider, dict[str, float](), dict[str, str]()
+    moved += [decider.score_name] if decider and decider.score_name not in names else []
+    moved = [name for name in moved if Table(written).header.find(name)]
+    score = (
+        None if not decider or np.isnan(outputs[decider.score_name]) else float(outputs[decider.score_name])
+    )
+    if (
+        decider
+        and isinstance(scorer := decider.scorer, CorrectedScore)
+        and not fitted.steps
+        and score is not None
+    ):
+        read = [names[function.bins.column] for function in scorer.functions]
+        inputs = {name: _text(parsed.table, name) for name in read}
+        inputs = ({" & ".join(schema.roles.sensitive): group} if group else {}) | inputs
+        amounts = scorer.terms(parsed.values, groups, row_rng)
+        terms = {
+            n: float(a[0]) for n, a in zip([decider.score_name, "(constant)", *inputs], amounts, strict=True)
+        }
+        terms = {name: amount for name, amount in terms.items() if amount or name != "(constant)"}
+        strongest = sorted((name for name in inputs if terms[name]), key=lambda name: -abs(terms[name]))
+        influences = dict.fromkeys(moved, (strongest[:_MOST_DRIVERS], 1.0))
+    else:
+        influences = _influences(fitted, parsed, groups, moved) if moved else {}
+    changes = [
+        Change(
+            name,
+            _text(parsed.table, name) if name in names else None,
+            _text(Table(written), name),
+            *influence,
+        )
+        for name, influence in influences.items()
+    ]
+    decision = int(outputs[decider.decision_name]) if decider and score is not None else None
+    return Explanation(group, changes, terms, inputs, score, decider.cutoff if decider else None, decision)
+
+
+def _text(table: Table, name: str) -> str:
+    return table.cells(name).texts[0]
+
+
+def _influences(
+    fitted: FittedMap, parsed: Parsed, groups: Ints, moved: list[str]
+) -> dict[str, tuple[list[str], float]]:
+    """For each of the `moved` columns, return its drivers and the share of random draws under which it changes."""
+    schema = fitted.schema
+    names = [column.name for column in schema.columns]
+    draws = int(np.clip(_MOST_VALUES // len(names) ** 2, _FEWEST_DRAWS, _DRAWS))
+    row_rng, record = RowGenerator.numbered(0, draws), np.repeat(parsed.values, draws, axis=0)
+    places = [names.index(name) if name in names else len(names) for name in moved]
+    is_ordered = np.array([*(column.kind not in ("category", "boolean") for column in schema.columns), True])[
+        places
+    ]
+
+    def changes(before: Floats, groups: Ints) -> tuple[Mask, Floats]:
+        """Whether each moved column changes under each draw, and by how much. The last column is a new score."""
+        after = fitted.map_columns(before, groups, row_rng)[0]
+        scores = fitted.decider.scorer.scores(after, groups, row_rng) if fitted.decider else np.zeros(draws)
+        before, after = (
+            np.column_stack([before, np.zeros(draws)])[:, places],
+            np.column_stack([after, scores])[:, places],
+        )
+        is_changed = differs(before, after)
+        return is_changed, np.where(is_ordered & ~np.isnan(after - before), after - before, is_changed)
+
+    groups = np.repeat(groups, draws)
+    is_changed, usual = changes(record, groups)
+    effects = {}
+    if fitted.needs_groups:
+        others = 0 * groups if groups[0] else 1 + np.arange(draws) % (len(schema.groups) - 1)
+        effects[" & ".join(schema.roles.sensitive)] = changes(record, others)[1] - usual
+    for j, values in _other_values(fitted, row_rng):
+        effects[names[j]] = (
+            changes(np.where(np.arange(len(names)) == j, values[:, None], record), groups)[1] - usual
+        )
+    stacked = np.array(list(effects.values())).reshape(len(effects), draws, len(moved))
+    sizes = np.abs(stacked.mean(axis=1))
+    is_driver = (sizes > _LEAST_Z * stacked.std(axis=1) / draws**0.5) & (
+        sizes > _LEAST_SHARE * sizes.max(axis=0, initial=0)
+    )
+    influences = {}
+    for k, name in enumerate(moved):
+        sources = list(effects)
+        drivers = [sources[i] for i in np.argsort(-sizes[:, k]) if is_driver[i, k] and sources[i] != name]
+        influences[name] = drivers[:_MOST_DRIVERS], float(is_changed[:, k].mean())
+    return influences
+
+
+def _other_values(fitted: FittedMap, row_rng: RowGenerator) -> Iterator[tuple[int, Floats]]:
+    """Yield each column that the map reads as it stands, with a random one of its values for every draw."""
+    schema = fitted.schema
+    # A column that a rule computes has no variable, or one that holds only its residual.
+    probe = np.full((1, len(schema.columns)), np.pi)
+    for variable, folded in zip(schema.variables, schema.fold(probe)[0], strict=True):
+        encoder, uniforms = variable.encoder, row_rng.uniform("other", variable.column)
+        if variable.column >= len(schema.columns) or variable.is_label or folded != np.pi:
+            continue
+        if isinstance(encoder, Discretiser):
+            yield variable.column, encoder.value_at(uniforms, row_rng)
+        elif len(encoder.values):
+            yield variable.column, encoder.values[(uniforms * len(encoder.values)).astype(int)]

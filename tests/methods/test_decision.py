@@ -1,0 +1,232 @@
+"""`DecisionRepair` meets its criterion on new people, and is the most accurate rule that does."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from fairlearn.metrics import MetricFrame, false_positive_rate, selection_rate, true_positive_rate
+from sklearn.linear_model import LogisticRegression
+from support import SCORED, applicants, fairmap, read_text
+
+from fairmap import DecisionRepair, FairmapError, load
+from fairmap.models.decisions.calibration import by_group
+from fairmap.models.decisions.problem import Goal, Problem
+from fairmap.models.decisions.thresholds import best_thresholds
+
+RATES = {
+    "parity": [selection_rate],
+    "opportunity": [true_positive_rate],
+    "odds": [true_positive_rate, false_positive_rate],
+}
+
+
+@pytest.fixture(scope="module")
+def past():
+    return applicants(20_000)
+
+
+@pytest.fixture(scope="module")
+def new():
+    return applicants(20_000, seed=1)
+
+
+def gap(table, decisions, criterion):
+    metrics = {metric.__name__: metric for metric in RATES[criterion]}
+    frame = MetricFrame(
+        metrics=metrics, y_true=table["repaid"] * 1, y_pred=decisions, sensitive_features=table["group"]
+    )
+    return frame.difference().max()
+
+
+def impact_ratio(table, decisions):
+    rates = pd.Series(decisions, table.index).groupby(table["group"]).mean()
+    return rates.min() / rates.max()
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("groups", "rows"), [(2, 80), (3, 45)])
+@pytest.mark.parametrize(("criterion", "tolerance"), [("parity", 0.1), ("opportunity", 0.2), ("odds", 0.3)])
+def test_the_optimum_is_that_of_a_brute_force_search(criterion, tolerance, groups, rows, seed):
+    table = applicants(rows, seed, groups).sort_values("score", ascending=False)
+    scores, labels, numbers = (
+        table["score"].to_numpy(),
+        table["repaid"].to_numpy(float),
+        table["group"].str[1:].to_numpy(int),
+    )
+    problem = Problem(
+        Goal(criterion, tolerance, None, None, 0.5), scores, labels, np.ones(rows), numbers, groups, 1
+    )
+    gains = by_group(problem.calibration(scores), labels, problem.weights, numbers) - problem.break_even
+    every_choice = np.array(list(product(*([2, *scores[numbers == g]] for g in range(groups)))))
+    approved = scores >= np.vstack([every_choice, best_thresholds(problem)[0]])[:, numbers]
+    low, high = problem.share_bounds
+    is_allowed = (approved.mean(axis=1) >= low) & (approved.mean(axis=1) <= high)
+    for among in {"parity": [labels >= 0], "opportunity": [labels == 1], "odds": [labels == 1, labels == 0]}[
+        criterion
+    ]:
+        rates = [approved[:, among & (numbers == g)].mean(axis=1) for g in range(groups)]
+        is_allowed &= np.ptp(rates, axis=0) <= tolerance + 1e-9
+    assert is_allowed[-1]
+    assert approved[-1] @ gains == pytest.approx((approved[is_allowed] @ gains).max())
+
+
+@pytest.mark.parametrize("where", [{"approve": 0.6}, {"cutoff": 0.5}])
+@pytest.mark.parametrize("criterion", RATES)
+@pytest.mark.parametrize("how", [{"randomise": True}, {"blind": True}, {}])
+def test_the_criterion_holds_for_new_people(how, criterion, where, past, new, caplog):
+    fitted = DecisionRepair(**SCORED, **where, **how, criterion=criterion, tolerance=0.02).fit(past)
+    decisions = fitted.predict(new.drop(columns="group") if "blind" in how else new)
+    assert gap(new, decisions, criterion) < 0.055 < 0.09 < gap(new, new["score"] >= fitted.cutoff_, criterion)
+    assert decisions.mean() == pytest.approx(where.get("approve", decisions.mean()), abs=0.015)
+    assert (decisions == new["repaid"]).mean() == pytest.approx(fitted.held_out_["accuracy"], abs=0.015)
+    assert "held-out rows" in caplog.text
+    assert "95% interval" in caplog.text
+
+
+def test_a_blind_correction_is_as_accurate_as_one_from_the_right_model_of_the_group(past, new):
+    def features(table):
+        return np.c_[np.log(table["income"]) - 11, table["debt"].fillna(0), pd.get_dummies(table["area"])]
+
+    decisions = DecisionRepair(**SCORED, cutoff=0.5, blind=True, tolerance=0.02).fit(past).predict(new)
+    chances = LogisticRegression().fit(features(past), past["group"]).predict_proba(features(new))[:, 1]
+    rivals = [new["score"] + multiple * (chances - 0.5) > 0.5 for multiple in np.linspace(0, 0.8, 81)]
+    rates = [rival.groupby(new["group"]).mean() for rival in [pd.Series(decisions), *rivals]]
+    ours, *gaps = (rate["g0"] - rate["g1"] for rate in rates)
+    rival = rivals[np.abs(np.array(gaps) - ours).argmin()]
+    assert (decisions == new["repaid"]).mean() > (rival == new["repaid"]).mean() - 0.004
+
+
+def test_parity_at_a_share_gives_each_group_its_own_quantile(past):
+    mapped = DecisionRepair(**SCORED, approve=0.3).fit_transform(past)
+    is_in_top = past.groupby("group")["score"].rank(pct=True) > 0.7
+    assert (mapped["decision"] == is_in_top).mean() > 0.9995
+
+
+@pytest.mark.parametrize("blind", [False, True])
+def test_a_least_ratio_holds_on_most_new_samples(blind):
+    ratios = []
+    for seed in range(10):
+        fitted = DecisionRepair(**SCORED, approve=0.5, min_ratio=0.85, blind=blind).fit(
+            applicants(3000, seed)
+        )
+        new = applicants(3000, 100 + seed)
+        ratios.append(impact_ratio(new, fitted.predict(new)))
+    assert sum(ratio >= 0.85 for ratio in ratios) >= 8
+    assert np.mean(ratios) < 0.94
+
+
+def test_forty_groups_are_within_the_tolerance():
+    table = applicants(20_000, groups=40)
+    decisions = DecisionRepair(**SCORED, approve=0.7, tolerance=0.03).fit(table).predict(table)
+    assert gap(table, decisions, "parity") <= 0.03 + 1e-9
+    assert decisions.mean() == pytest.approx(0.7, abs=0.002)
+
+
+@pytest.mark.parametrize("blind", [False, True])
+def test_weighted_rates_are_made_equal(blind, past):
+    weights = np.where((past["group"] == "g1") & (past["score"] < 0.4), 4.0, 1.0)
+    decisions = (
+        DecisionRepair(**SCORED, approve=0.5, blind=blind).fit(past, sample_weight=weights).predict(past)
+    )
+    rates = [np.average(decisions, weights=weights * (past["group"] == name)) for name in ("g0", "g1")]
+    assert rates == pytest.approx([0.5, 0.5], abs=0.01)
+
+
+@pytest.mark.parametrize("blind", [False, True])
+def test_a_risk_gives_the_decisions_of_its_negative(blind, past, new):
+    settings = SCORED | {"approve": 0.6, "blind": blind}
+    as_risk = DecisionRepair(**settings, lower_is_better=True).fit(past.assign(score=-past["score"]))
+    expected = DecisionRepair(**settings).fit(past).predict(new)
+    np.testing.assert_array_equal(as_risk.predict(new.assign(score=-new["score"])), expected)
+
+
+def test_fair_decisions_are_left_alone(past, caplog):
+    mapped = DecisionRepair(**SCORED, cutoff=0.5, min_ratio=0.4).fit_transform(past)
+    np.testing.assert_allclose(mapped["score"], past["score"], atol=1e-11)
+    assert "already meets" in caplog.text
+
+
+def test_coarse_scores_give_the_least_gap_and_say_so(past, caplog):
+    table = past.assign(score=(3 * past["score"]).round(), id=range(len(past)))
+    decisions = DecisionRepair(**SCORED, approve=0.5).fit(table).predict(table)
+    assert "randomise=True" in caplog.text
+    assert 0.2 < decisions.mean() < 0.8
+    drawn = DecisionRepair(**SCORED, approve=0.5, randomise=True, id="id").fit(table)
+    assert gap(table, drawn.predict(table), "parity") < 0.02
+    np.testing.assert_array_equal(drawn.predict(table[::-1])[::-1], drawn.predict(table))
+
+
+def test_a_monotone_column_moves_the_score_one_way(past, new):
+    def corrections(monotone):
+        fitted = DecisionRepair(**SCORED, approve=0.6, blind=True, monotone=monotone).fit(past)
+        assert gap(new, fitted.predict(new), "parity") < 0.03
+        grid = new.iloc[[0] * 200].assign(income=np.linspace(20_000, 110_000, 200))
+        return np.diff(fitted.transform(grid)["score"])
+
+    assert corrections(None).min() < 0
+    assert corrections({"income": 1}).min() >= 0
+    assert corrections({"income": "-"}).max() <= 0
+
+
+def test_a_blind_correction_reads_no_copy_of_the_group_and_no_name(past):
+    table = past[:3000].assign(code=past["group"].str.upper() + "x", name=[f"P{k}" for k in range(3000)])
+    fitted = DecisionRepair(**SCORED, approve=0.6, blind=True, keep="area").fit(table)
+    assert set(fitted.explain(table.iloc[0]).inputs) == {"income", "debt"}
+    assert list(fitted.transform(table)) == [
+        "income",
+        "debt",
+        "area",
+        "score",
+        "repaid",
+        "code",
+        "name",
+        "decision",
+    ]
+
+
+def test_blanks_get_no_decision_and_no_correction(past):
+    table = past.assign(
+        score=past["score"].mask(past.index < 5), group=past["group"].mask(past.index % 50 == 7)
+    )
+    mapped = DecisionRepair(**SCORED, cutoff=0.5).fit_transform(table)
+    assert mapped["decision"].isna().tolist() == table["score"].isna().tolist()
+    np.testing.assert_allclose(mapped["score"][7::50], table["score"][7::50], atol=1e-11)
+
+
+def test_the_commands_give_the_decisions_of_the_python_call(past, new, in_folder):
+    table = new[:500].assign(score=(300 + 550 * new["score"]).round().astype(int))
+    past.assign(score=(300 + 550 * past["score"]).round().astype(int)).to_csv("past.csv", index=False)
+    table.drop(columns="repaid").to_csv("new.csv", index=False)
+    words = ["--method", "decision", "--sensitive", "group", "--score", "score", "--cutoff", 620]
+    fairmap("fit", "past.csv", *words, "--set", "min_ratio=0.9", "-o", "d.fairmap")
+    fairmap("apply", "d.fairmap", "new.csv", "-o", "out.csv")
+    written = read_text("out.csv")
+    assert written["score"].str.isdecimal().all()
+    assert (written["decision"] == np.where(written["score"].astype(int) >= 620, "1", "0")).all()
+    assert written["decision"].astype(int).tolist() == load("d.fairmap").predict(table).tolist()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"approve": 70}, "between 0 and 1"),
+        ({"approve": 0.5, "cutoff": 0.5}, "not both"),
+        ({"cutoff": 620}, "same decision"),
+        ({"label": None, "favourable": None}, "Say how many"),
+        ({"label": None, "favourable": None, "approve": 0.5, "criterion": "odds"}, "needs a `label`"),
+        ({"label": "area", "favourable": None}, "good outcome"),
+        ({"min_ratio": 80}, "at most 1"),
+        ({"min_ratio": 0.8, "criterion": "odds"}, "cannot be combined"),
+        ({"monotone": {"income": 1}}, "blind=True"),
+        ({"monotone": {"area": 1}, "blind": True}, "not a number"),
+        ({"monotone": {"income": 2}, "blind": True}, r"takes \+ or -"),
+        ({"lower_is_better": True}, "ranks unfavourable"),
+        ({"decision_column": "income"}, "already has a column"),
+        ({"score": "area"}, "not a number"),
+        ({"amount": 0.5}, "no partial"),
+    ],
+)
+def test_a_mistake_is_named(settings, message):
+    with pytest.raises(FairmapError, match=message):
+        DecisionRepair(**SCORED | settings).fit(applicants(600))
