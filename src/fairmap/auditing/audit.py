@@ -33,6 +33,7 @@ class DecisionAudit:
     # The user's own model: as the original table shows it, and then as the mapped table does if that differs.
     own_models: Sequence[OwnModel] = ()
     label_impact: Sequence[ImpactTable] = ()  # the adverse-impact tables of the original label
+    shifts: list[Shift] | None = None  # if the map is known, what has shifted since it was fitted
 
     @cached_property
     def impact(self) -> list[list[ImpactTable]]:
@@ -76,7 +77,6 @@ class Audit(DecisionAudit):
     approve: float | None = None  # the share of people whom the models that the audit trains should approve
     breakdowns: Sequence[Breakdown] = ()  # the audited rows' categories, for the adverse-impact tables
     proof: Certificate | None = None  # the certificate, before it has been checked against the attackers
-    shifts: list[Shift] | None = None  # how the distributions have shifted since the map was fitted
 
     @property
     def mapped(self) -> Floats | None:

@@ -27,14 +27,18 @@ from fairmap.messages import tracked
 class Alternative:
     """One model in the comparison of less discriminatory alternatives."""
 
-    # "own" is the user's score, and "score" is a repair of it. The others are boosted trees: "raw" with the group,
-    # "dropped" without it, "proxies" without its strongest proxies too, and "map" on mapped rows.
+    # "own" is the user's score, and "score" and "decision" are repairs of it. The others are boosted trees: "raw" with
+    # the group, "dropped" without it, "proxies" without its strongest proxies too, and "map" on mapped rows.
     kind: str
     name: str
     needs_group: bool | None  # whether a decision needs the person's group; None if that is not known
     auc: float
     impact_ratio: Estimate | None  # the impact ratio of the category that fares worst
-    auc_gain: Estimate | None = None  # this model's AUC minus that of the user's score, on the same rows
+    auc_gain: Estimate | None  # this model's AUC minus that of the user's score, on the same rows
+    accuracy: float
+    requirements: list[str]  # what its decisions were held to
+    unmet: list[str]  # how they miss those requirements; empty if they meet them
+    file: str | None  # the name under which its map is saved; None if it has no map that may be saved
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,7 @@ class DecisionFindings:
     # The tables of the decisions come first, and then those of the label.
     adverse_impact: list[ImpactTable] = field(default_factory=list)
     alternatives: list[Alternative] | None = None
+    shifts: list[Shift] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +78,6 @@ class Findings(DecisionFindings):
     exposure: Exposure | None = None  # only if `run` put the file through its gate
     amounts: Amounts | None = None  # only for a numeric label
     certificate: Certificate | None = None
-    shifts: list[Shift] | None = None
     distortions: list[Distortion] | None = None  # only if `run` wrote the file
 
 
@@ -90,7 +94,6 @@ def findings_of(audit: Audit) -> Findings:
         "trade_off",
         "amounts",
         "certificate",
-        "shifts",
     )
     results = {name: getattr(audit, name) for name in tracked("Auditing", parts)}
     groups = list(audit.data.original.group_names)
@@ -107,5 +110,6 @@ def decision_findings(audit: DecisionAudit, groups: list[str], rows: list[int]) 
         own_decisions=[
             OwnDecisions(model.subject, model.approved, model.rates) for model in audit.own_models
         ],
+        shifts=audit.shifts,
         adverse_impact=[table for tables in (*audit.impact, audit.label_impact) for table in tables],
     )

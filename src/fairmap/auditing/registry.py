@@ -92,6 +92,9 @@ _OF_DECISIONS = [
     Metric("impact_ratio_before", NEITHER, lambda a: worst_ratio(a.impact[0]) if a.impact else None),
     Metric("impact_ratio", HIGHER, lambda a: worst_ratio(a.impact[-1]) if a.impact else None),
 ]
+_SHIFT = Metric(
+    "shift", LOWER, lambda a: None if a.shifts is None else max((s.distance for s in a.shifts), default=0)
+)
 _REGISTERED = [
     # Protection: how well the group can be guessed.
     Metric("chance", NEITHER, lambda a: a.data.chance),
@@ -138,13 +141,11 @@ _REGISTERED = [
         lambda a: a.certificate.gap if a.certificate and a.certificate.covers_all else None,
         judges_protection=True,
     ),
-    Metric(
-        "shift", LOWER, lambda a: None if a.shifts is None else max((s.distance for s in a.shifts), default=0)
-    ),
+    _SHIFT,
 ]
 METRICS = {metric.name: metric for metric in _REGISTERED}
 #: The figures that an audit of the user's own decisions has without training any model.
-DECISION_FIGURES = [metric.name for metric in _OF_DECISIONS]
+DECISION_FIGURES = [metric.name for metric in [*_OF_DECISIONS, _SHIFT]]
 
 
 def figures_of(audit: DecisionAudit, names: Iterable[str] = METRICS) -> Figures:

@@ -1,12 +1,12 @@
 """What a report says about the user's own decisions, whether or not attackers were trained too."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from fairmap.auditing.findings import Alternative, DecisionFindings
+from fairmap.auditing.findings import DecisionFindings
 from fairmap.auditing.metrics.impact import ImpactTable, worst_category, worst_ratio
 from fairmap.messages import listed, quoted
 from fairmap.report.grid import Grid
-from fairmap.report.impact import FOUR_FIFTHS, against_four_fifths, decision_tables
+from fairmap.report.impact import against_four_fifths, decision_tables
 from fairmap.report.numbers import number, with_interval
 from fairmap.report.record import DecisionContent
 
@@ -44,48 +44,46 @@ def are_they_fair(record: DecisionContent) -> Iterator[str]:
         f"favourable decision {number(ratio, 2)} times as often as {quoted(worst_table.highest)}."
     )
     if len(versions) > 1:
-        yield f"Before mapping, the worst ratio was {number(findings.headline['impact_ratio_before'], 2)}."
+        yield f"Before the repair, the worst ratio was {number(findings.headline['impact_ratio_before'], 2)}."
     if not approved:
         yield "The ratio depends on the cut-off. Pass the share of people that you approve with --approve."
 
 
 def best_alternative(findings: DecisionFindings) -> Iterator[str]:
-    """Yield sentences that compare the most accurate fair alternative with the user's score, if any were tried."""
-    alternatives = findings.alternatives or []
-    fair = [model for model in alternatives if model.impact_ratio and model.impact_ratio.value >= FOUR_FIFTHS]
-    if fair:
-        yield from _compared(max(fair, key=lambda model: model.auc), alternatives)
-    elif alternatives:
-        yield "None of the alternative models that were tried passes the four-fifths rule."
-
-
-def _compared(best: Alternative, alternatives: Sequence[Alternative]) -> Iterator[str]:
-    """Compare the best fair alternative with the user's score. Both AUCs come from the same held-out rows."""
-    if best.kind == "own":
-        yield (
-            "On a held-out third of the rows, no alternative that passes the four-fifths rule beats your "
-            f"score's AUC of {number(best.auc)}."
-        )
+    """Yield the recommendation: the most accurate alternative that meets the requirements on held-out rows."""
+    if not (alternatives := findings.alternatives):
         return
-    yield (
-        "On a held-out third of the rows, the best model that passes the four-fifths rule has an AUC of "
-        f"{number(best.auc)}: {best.name}."
+    required = " and ".join(alternatives[0].requirements)
+    own = next((model for model in alternatives if model.kind == "own"), None)
+    best = max(
+        (model for model in alternatives if not model.unmet), key=lambda model: model.accuracy, default=None
     )
-    user_score = next((alternative for alternative in alternatives if alternative.kind == "own"), None)
-    if user_score:
+    if best is None:
+        yield f"None of the alternatives that were tried meets {required} on a held-out third of the rows."
+    elif best is own:
+        yield f"Keep your score: on a held-out third of the rows, it is the most accurate model that meets {required}."
+    else:
+        needs = {True: ", and it needs", False: ", and it does not need", None: ", and it may need"}
+        against = f" against your score's {number(own.accuracy)}" if own else ""
         yield (
-            f"Your score has {number(user_score.auc)} on the same rows, a difference of "
-            f"{with_interval(best.auc_gain)}."
+            f"The most accurate alternative that meets {required} is number {alternatives.index(best) + 1}, "
+            f"{best.name}: its held-out accuracy is {number(best.accuracy)}{against}{needs[best.needs_group]} "
+            "each person's group in order to decide."
         )
-    if best.needs_group is not None:
-        yield f"That model {'needs' if best.needs_group else 'does not need'} each person's group in order to decide."
+        if own:
+            yield (
+                f"Its AUC is {number(best.auc)}. Your score has {number(own.auc)} on the same rows, a difference of "
+                f"{with_interval(best.auc_gain)}."
+            )
+        if best.file:
+            yield f"Its map is alternatives/{best.file}."
 
 
 def summary(findings: DecisionFindings) -> Grid:
     """Return the table of the user's model's main figures, with their 95% intervals."""
-    rates = findings.own_decisions[0].rates
+    rates = findings.own_decisions[-1].rates
     estimates = {
-        "worst impact ratio": worst_ratio(next(iter(decision_tables(findings)), [])),
+        "worst impact ratio": worst_ratio(next(reversed(decision_tables(findings)), list[ImpactTable]())),
         "parity gap": rates.parity_gap,
         "true-positive rate gap": rates.true_positive_gap,
         "false-positive rate gap": rates.false_positive_gap,
@@ -106,6 +104,8 @@ def verdict(record: DecisionContent) -> list[str]:
     scope = [f"The figures count all {context.table_rows:,} rows."]
     if context.settings.get("weight"):
         scope.append("They are weighted, and their intervals use the effective sample size.")
+    if cost := context.method.get("held_out"):
+        scope.append(f"When the repair was fitted, it was cross-validated. {cost}")
     more = [
         "To see how well the other columns reveal the group, pass --attackers fast (attackers='fast' in Python)."
     ]

@@ -74,7 +74,7 @@ def requirement_flags(record: DecisionContent) -> list[Flag]:
     """Return a flag for each of the user's requirements that is not met."""
     return [
         Flag("requirement", f"Not met: {failure}.")
-        for failure in unmet(record.findings, record.context.requirements)
+        for failure in unmet(record.findings.headline, record.context.requirements)
     ]
 
 

@@ -4,9 +4,8 @@ import operator
 import re
 from collections.abc import Sequence
 
-from fairmap.auditing.findings import DecisionFindings
 from fairmap.auditing.metrics.estimates import without_rounding_error
-from fairmap.auditing.registry import METRICS
+from fairmap.auditing.registry import METRICS, Figures
 from fairmap.messages import FairmapError, listed, quoted
 
 _COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
@@ -32,9 +31,8 @@ def is_on_protection(requirement: str) -> bool:
     return METRICS[parse_requirement(requirement)[0]].judges_protection
 
 
-def unmet(findings: DecisionFindings, requirements: Sequence[str]) -> list[str]:
-    """Describe each requirement that the findings do not meet. An undefined figure meets no requirement."""
-    figures = findings.headline
+def unmet(figures: Figures, requirements: Sequence[str]) -> list[str]:
+    """Describe each requirement that the figures do not meet. An undefined figure meets no requirement."""
     failures = []
     for name, comparison, bound in map(parse_requirement, requirements):
         value = figures[name]

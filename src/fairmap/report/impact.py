@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from fairmap.auditing.findings import DecisionFindings, Findings
+from fairmap.auditing.findings import DecisionFindings, OwnDecisions
 from fairmap.auditing.metrics.amounts import Amounts
 from fairmap.auditing.metrics.estimates import Estimate
 from fairmap.auditing.metrics.impact import SMALL_SHARE, CategoryImpact, ImpactTable
@@ -158,17 +158,40 @@ def alternatives(findings: DecisionFindings) -> Iterator[Grid]:
     if findings.alternatives:
         yield Grid(
             "Alternative models",
-            ["Model", "Needs the group to decide", "AUC", "Worst impact ratio"],
+            ["Model", "Needs the group", "Meets", "Accuracy", "AUC", "Worst impact ratio"],
             [
                 [
                     f"{k}. {alternative.name}",
                     NEEDS_GROUP[alternative.needs_group],
+                    "no" if alternative.unmet else "yes",
+                    number(alternative.accuracy),
                     number(alternative.auc),
                     with_interval(alternative.impact_ratio),
                 ]
                 for k, alternative in enumerate(findings.alternatives, 1)
             ],
-            words=2,
+            words=3,
+            note=f"Meets: whether the held-out decisions meet {' and '.join(findings.alternatives[0].requirements)}.",
+        )
+
+
+def error_rates(model: OwnDecisions) -> Iterator[Grid]:
+    """Yield the table of each group's error rates, and their gaps from the privileged group's, if there is a label."""
+    if model.rates.accuracy:
+        yield Grid(
+            f"Error rates of {model.subject}",
+            ["Group", "True-positive rate", "Gap", "False-positive rate", "Gap"],
+            [
+                [
+                    group.group,
+                    number(group.true_positive_rate),
+                    with_interval(group.true_positive_gap) if g else "the reference",
+                    number(group.false_positive_rate),
+                    with_interval(group.false_positive_gap) if g else "the reference",
+                ]
+                for g, group in enumerate(model.rates.groups)
+                if group.rows
+            ],
         )
 
 
@@ -200,7 +223,7 @@ def amounts(measured: Amounts) -> Grid:
     )
 
 
-def shifts(findings: Findings) -> Iterator[Grid]:
+def shifts(findings: DecisionFindings) -> Iterator[Grid]:
     """Yield the table of the largest shifts since the map was fitted, if there are any."""
     if findings.shifts:
         yield Grid(

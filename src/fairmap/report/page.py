@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from fairmap.messages import printable
 from fairmap.report import decisions, impact, pictures, publication, tables, verdict
 from fairmap.report.answers import answers, decision_answer
+from fairmap.report.corrections import correction_grids
 from fairmap.report.drawing import colour, drawn
 from fairmap.report.flags import flags, requirement_flags
 from fairmap.report.record import DecisionContent, ReportContent
@@ -72,7 +73,7 @@ def decision_page(record: DecisionContent) -> str:
         verdict=decisions.verdict(record),
         summary=decisions.summary(record.findings),
         by_group=[
-            tables.by_group("", model.rates, errors=model.rates.accuracy is not None)
+            tables.by_group(f"Decisions by {model.subject}", model.rates, errors=False)
             for model in record.findings.own_decisions
         ],
         **_impact_section(record),
@@ -93,7 +94,16 @@ def _impact_section(record: DecisionContent) -> dict[str, Any]:
     chart = None
     if findings.alternatives:
         chart = drawn("alternatives", partial(pictures.alternatives, models=findings.alternatives), 3.6)
+    terms = record.context.correction
+    reach = max((abs(amount) for term in terms if term.cases[1:] for amount in term.amounts), default=0)
+    correction_charts = [
+        (term.column, drawn(f"term {k}", partial(pictures.correction_term, term=term, reach=reach), 2.2))
+        for k, term in enumerate(terms)
+        if term.cases[1:]
+    ]
     return {
+        "correction_charts": correction_charts,
+        "correction_grids": list(correction_grids(terms)),
         "record": record,
         "impact": impact,
         "tables": tables,

@@ -15,6 +15,8 @@ from fairmap.auditing.metrics.shapes import Distribution, Projection
 from fairmap.auditing.metrics.trade_off import Point
 from fairmap.report.drawing import ACCENT, AFTER, BEFORE, INK, colour, short
 from fairmap.report.impact import FOUR_FIFTHS
+from fairmap.report.numbers import amount
+from fairmap.transport.correction_terms import CorrectionTerm
 from fairmap.tuning.fronts import Trial
 
 MOST_LEAKS = 12  # columns in the chart of what each column reveals
@@ -146,14 +148,16 @@ def cut_offs(figure: Figure, table: ImpactTable, approved: float | None) -> None
 
 
 def alternatives(figure: Figure, models: Sequence[Alternative]) -> None:
-    """Draw each alternative model's AUC against its worst impact ratio, labelled with its number in the table.
+    """Draw each alternative model's accuracy against its worst impact ratio, labelled with its number in the table.
 
     A line joins the models that were trained on the mapped table at increasing amounts of repair.
     """
     axes = figure.subplots()
     points = [(k, model, model.impact_ratio.value) for k, model in enumerate(models, 1) if model.impact_ratio]
     axes.plot(
-        *np.reshape([(ratio, model.auc) for _, model, ratio in points if model.kind == "map"], (-1, 2)).T,
+        *np.reshape(
+            [(ratio, model.accuracy) for _, model, ratio in points if model.kind == "map"], (-1, 2)
+        ).T,
         color=BEFORE,
         linewidth=1,
     )
@@ -162,14 +166,14 @@ def alternatives(figure: Figure, models: Sequence[Alternative]) -> None:
         (False, "does not need it", AFTER, "o"),
         (None, "not known", INK, "D"),
     ):
-        series = [(k, ratio, model.auc) for k, model, ratio in points if model.needs_group is needs]
+        series = [(k, ratio, model.accuracy) for k, model, ratio in points if model.needs_group is needs]
         if series:
             axes.plot(*np.array(series)[:, 1:].T, mark, color=shade, markersize=6, label=name)
-        for k, ratio, auc in series:
+        for k, ratio, accuracy in series:
             # The numbers alternate above and below their points, so that those of close points do not overlap.
             axes.annotate(
                 str(k),
-                (ratio, auc),
+                (ratio, accuracy),
                 (0, 6 if k % 2 else -12),
                 textcoords="offset points",
                 color=shade,
@@ -177,8 +181,30 @@ def alternatives(figure: Figure, models: Sequence[Alternative]) -> None:
             )
     axes.axvline(FOUR_FIFTHS, color=INK, linewidth=0.8, linestyle=":", label="four fifths")
     axes.margins(0.1)
-    axes.set(xlabel="Impact ratio of the group that fares worst", ylabel="AUC")
+    axes.set(xlabel="Impact ratio of the group that fares worst", ylabel="Accuracy")
     figure.legend(loc="outside upper center", ncols=4, columnspacing=1, handletextpad=0.3)
+
+
+def correction_term(figure: Figure, term: CorrectionTerm, reach: float) -> None:
+    """Draw what one column adds to the score, on an axis that runs a little past -`reach` and `reach`.
+
+    A number is drawn as steps of equal width, with its blank apart at the right. Anything else is drawn as bars.
+    """
+    axes, limits = figure.subplots(), (-1.1 * reach or -1, 1.1 * reach or 1)
+    if term.edges is None:
+        places = np.sort(np.argsort(-np.abs(term.amounts), kind="stable")[:MOST_LEAKS])
+        axes.barh(range(len(places)), np.take(term.amounts, places), color=AFTER)
+        axes.set_yticks(range(len(places)), [short(term.cases[k]) for k in places])
+        axes.axvline(0, color=BEFORE, linewidth=0.8)
+        axes.set(xlim=limits, ylim=(len(places) - 0.4, -0.6), xlabel="Added to the score")
+        return
+    *steps, blank = term.amounts
+    axes.axhline(0, color=BEFORE, linewidth=0.8)
+    axes.stairs(steps, baseline=None, color=AFTER, linewidth=2)
+    axes.plot(len(steps) * 1.1, blank, "o", color=AFTER)
+    axes.set_xticks([*range(1, len(steps)), len(steps) * 1.1], [*map(amount, term.edges), "blank"])
+    axes.tick_params("x", rotation=45 if len(steps) > 6 else 0)
+    axes.set(ylim=limits, ylabel="Added to the score")
 
 
 def front(

@@ -5,6 +5,8 @@ from typing import Any
 
 from fairmap.auditing.findings import DecisionFindings, Findings
 from fairmap.auditing.metrics.shapes import Distribution, Projection
+from fairmap.transport.correction_terms import CorrectionTerm
+from fairmap.transport.fitted_map import FittedMap
 
 MATCHING = "exact matching"
 
@@ -48,6 +50,7 @@ class Context:
     requirements: list[str] = field(default_factory=list)
     passes_without: list[str] | None = None  # columns whose removal lets a withheld table pass
     publication: Publication | None = None  # None for an audit
+    correction: list[CorrectionTerm] = field(default_factory=list)  # what the map adds to a score, if it does
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,7 @@ class DecisionContent:
 
     findings: DecisionFindings
     context: Context
+    alternative_maps: dict[str, FittedMap] = field(default_factory=dict, kw_only=True)  # by file name
 
 
 @dataclass(frozen=True)

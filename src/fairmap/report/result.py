@@ -17,6 +17,7 @@ from fairmap.report.flags import Flag, flags, objections, requirement_flags
 from fairmap.report.grid import Grid
 from fairmap.report.record import DecisionContent, ReportContent
 from fairmap.report.terminal import as_plain_text
+from fairmap.storage.mapfile import write_map
 
 REPORT_VERSION = 1
 _PRINTED_DISTORTIONS = 5  # rows in the terminal's table of changed statistics; the JSON report has them all
@@ -88,9 +89,14 @@ class Report(Result):
         return requirement_flags(self.record)
 
     @property
+    def objections(self) -> list[Flag]:
+        """The warnings that count as failures."""
+        return self.flags
+
+    @property
     def failures(self) -> list[str]:
         """The requirements that are not met, and any other reason not to publish. The list is empty if all is well."""
-        return [flag.text for flag in self.flags]
+        return [flag.text for flag in self.objections]
 
     def to_text(self) -> str:
         """Return the report as it is printed in a terminal."""
@@ -114,13 +120,22 @@ class Report(Result):
             )
         return _saved(impact.impact_csv(self.findings.adverse_impact), path)
 
+    def save_alternatives(self, folder: str | PathLike[str]) -> list[Path]:
+        """Write the map of each less discriminatory alternative into `folder`, and return the files' paths."""
+        paths = {Path(folder, name): fitted for name, fitted in self.record.alternative_maps.items()}
+        for path, fitted in paths.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_map(path, fitted)
+        return list(paths)
+
     def _decision_grids(self) -> list[Grid]:
         """The terminal shows adverse impact only for the user's model. The page shows it for the label too."""
         subjects = {model.subject for model in self.findings.own_decisions}
         grids = [
             impact.impact_grid(table) for table in self.findings.adverse_impact if table.subject in subjects
         ]
-        return [*grids, *impact.alternatives(self.findings)]
+        grids += [grid for model in self.findings.own_decisions[-1:] for grid in impact.error_rates(model)]
+        return [*grids, *impact.alternatives(self.findings), *impact.shifts(self.findings)]
 
     def _content(self) -> dict[str, Any]:
         return {
@@ -157,9 +172,9 @@ class FullReport(Report):
         return flags(self.record)
 
     @property
-    def failures(self) -> list[str]:
-        """The reasons why the mapped table should not be published. The list is empty if the table passes."""
-        return [flag.text for flag in objections(self.record)]
+    def objections(self) -> list[Flag]:
+        """The warnings that count as failures."""
+        return objections(self.record)
 
     def to_text(self) -> str:
         """Return the report as it is printed in a terminal."""
@@ -167,7 +182,7 @@ class FullReport(Report):
         findings = self.findings
         title = verdict.title(self.record) + "."
         summary = tables.summary(findings)
-        grids = [*self._decision_grids(), *impact.shifts(findings)]
+        grids = self._decision_grids()
         grids += publication.distortions(self.record, _PRINTED_DISTORTIONS)
         way = filter(None, [publication.way_and_cost(self.record)])
         return as_plain_text([title, *way, summary, *warnings, *grids, *verdict.verdict(self.record)])

@@ -11,10 +11,9 @@ import pandas as pd
 
 from fairmap.auditing.certificate import Certificate
 from fairmap.auditing.deciding import DecisionOptions
-from fairmap.auditing.metrics.shifts import Shift, measure_shifts
 from fairmap.auditing.pairing import check_lengths
 from fairmap.auditing.preparation import Tables
-from fairmap.messages import FairmapError, listed, notice
+from fairmap.messages import FairmapError, listed
 from fairmap.methods.base import BaseMap
 from fairmap.methods.certified import CertifiedMap
 from fairmap.report.record import Context
@@ -22,14 +21,14 @@ from fairmap.report.result import Report
 from fairmap.table.cells import Cells, holds_numbers
 from fairmap.table.frames import to_pandas
 from fairmap.table.given import is_array, with_columns
-from fairmap.table.groups import people_of
 from fairmap.table.learning import learn_groups
 from fairmap.table.roles import Header, Roles, as_list
 from fairmap.table.sampling import draw_sample
 from fairmap.table.table import Table
 from fairmap.table.weights import GIVEN_WEIGHT, checked_weights
-from fairmap.workflows.decision_audit import audit_decisions
+from fairmap.workflows.decision_audit import DecidingMap, audit_decisions
 from fairmap.workflows.reporting import AuditOptions, report_on
+from fairmap.workflows.shifts import shifts_since_fitting
 
 # The roles that name columns. Each of them can be given as an array instead.
 _COLUMN_ROLES = ("sensitive", "label", "id", "weight", "keep", "fixed", "score", "decision")
@@ -73,12 +72,14 @@ def audit(
     fitted_map : map, optional
         The map that made `mapped`. It supplies the roles. The report then also gives the decisions that change
         with the random seed, the columns that have shifted since the map was fitted, and a `CertifiedMap`'s bound.
+        A `DecisionRepair` is applied if `mapped` is not given, and its decisions are audited as your own model's.
     attackers : str or list of str, optional
         The models that try to guess the group. Name single models, such as "linear", or panels of models: "fast",
         or the Fair Mapping paper's "comparison" and "fairness". The default is "fast", or none for an audit of
         your own model.
     alternatives : bool, default=False
-        Also search for less discriminatory alternatives to your model. This needs a label.
+        Also search for less discriminatory alternatives to your model. This needs a label. The report recommends the
+        most accurate that meets `require`, and its ``save_alternatives(folder)`` writes each as a map.
     estimator : str or classifier, default="trees"
         The classifier that predicts the label, and whose decisions are compared before and after mapping. A
         `Pipeline` or a `FrozenEstimator` is given your frame. Any other classifier is given a matrix with numbers
@@ -232,8 +233,11 @@ def audit_chunks(
             favourable_decision if deciding.favourable_decision is None else deciding.favourable_decision
         )
         options = replace(options, deciding=replace(deciding, favourable_decision=favourable_decision))
-    if mapped is None and fitted is None and options.needs_only_decisions:
-        return audit_decisions(original, settings, options, hashes)
+    if options.needs_only_decisions:
+        if mapped is None and fitted is None and deciding.columns:
+            return audit_decisions(original, settings, options, hashes)
+        if fitted and (decider := fitted.fitted_map_.decider) and deciding.decision is None:
+            return audit_decisions(original, settings, options, hashes, DecidingMap(fitted, decider, mapped))
     sample = draw_sample(original, settings)
     original_table = Table(sample.frame, settings.get("decimal"), settings.get("date_order"))
     roles = Roles.resolve(original_table.header, settings)
@@ -273,7 +277,7 @@ def audit_chunks(
     tables = Tables(original_table, mapped_table, roles, groups, columns, positions, weights=sample.weights)
     certificate = _certificate(fitted, tables) if isinstance(fitted, CertifiedMap) and same_groups else None
     shifts = (
-        _shifts(fitted, tables)
+        shifts_since_fitting(fitted, tables)
         if fitted and all(map(original_table.header.find, fitted.schema_.roles.sensitive))
         else None
     )
@@ -290,24 +294,3 @@ def _certificate(fitted: CertifiedMap, tables: Tables) -> Certificate:
             "No certificate is given: the mapped table has rows or columns that this map does not write.",
         )
     return fitted.certify(tables.original.frame)
-
-
-def _shifts(fitted: BaseMap, tables: Tables) -> list[Shift] | None:
-    """Return the columns whose distribution in some group has shifted since the map was fitted.
-
-    Returns None, with a notice, if the map has no summary of its training table to compare with.
-    """
-    schema, table, profile = fitted.schema_, tables.original, fitted.fitted_map_.profile
-    if profile is None:
-        notice(
-            "Shifts are not measured, because this map file has no summary of the table that it was fitted on. "
-            "Fit the map again to measure them."
-        )
-        return None
-    parsed = schema.parse(table)
-    # `measure_shifts` takes a column of infinities to mean that the table lacks that column.
-    values = np.where([reading is None for reading in parsed.readings], np.inf, parsed.values)
-    groups, people = schema.groups.assign(table), people_of(table, tables.roles)
-    return measure_shifts(
-        profile, schema.columns, values, schema.groups.names, groups, people, tables.row_weights
-    )

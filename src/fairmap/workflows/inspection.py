@@ -8,6 +8,7 @@ from fairmap.files.formats import open_table
 from fairmap.files.source import ReadOptions
 from fairmap.messages import listed, quietly
 from fairmap.methods.registry import describe, load
+from fairmap.report.corrections import correction_grids
 from fairmap.report.grid import Grid
 from fairmap.report.terminal import as_plain_text
 from fairmap.storage.mapfile import format_version
@@ -17,6 +18,7 @@ from fairmap.table.learning import learn_columns, learn_groups
 from fairmap.table.roles import Roles
 from fairmap.table.sampling import draw_sample
 from fairmap.table.table import Table
+from fairmap.transport.correction_terms import correction_terms
 
 
 def inspect_map(path: Path) -> str:
@@ -36,6 +38,7 @@ def inspect_map(path: Path) -> str:
             ),
             _groups(schema.groups),
             _columns(schema.names, schema.roles, schema.columns, schema.left_out),
+            *correction_grids(correction_terms(fitted.fitted_map_)),
             *([Grid("", ["Rules that mapped rows keep"], [[rule] for rule in rules])] if rules else []),
         ]
     )

@@ -32,7 +32,9 @@ from fairmap.report.result import FullReport
 from fairmap.table.groups import people_of
 from fairmap.table.roles import Roles, as_list
 from fairmap.table.table import Table
-from fairmap.workflows.alternatives import measure_alternatives
+from fairmap.transport.correction_terms import correction_terms
+from fairmap.transport.fitted_map import FittedMap
+from fairmap.workflows.alternatives.comparison import measure_alternatives
 
 _PICTURED_COLUMNS = 5  # the page charts the distributions of this many of the most revealing columns
 _EXAMPLES = 5  # the page shows this many changed rows, if examples were asked for
@@ -66,9 +68,9 @@ class AuditOptions:
 
     @property
     def needs_only_decisions(self) -> bool:
-        """Whether the user named their model's output, and asked for nothing that takes a trained model."""
+        """Whether the user asked for nothing that takes a trained model."""
         required = {parse_requirement(requirement)[0] for requirement in as_list(self.require)}
-        return bool(self.deciding.columns) and self.attackers is None and required <= set(DECISION_FIGURES)
+        return self.attackers is None and required <= set(DECISION_FIGURES)
 
     @property
     def panel(self) -> list[str]:
@@ -143,37 +145,46 @@ def report_on(
             shifts=shifts,
         )
         findings = replace(findings_of(audit), distortions=distortions)
+        maps: dict[str, FittedMap] = {}
         if options.alternatives:
-            full_repair = audit.mapped if repaired is None else repaired
-            alternatives = measure_alternatives(tables, prepared, deciding, approve, full_repair, fitted)
+            alternatives, maps = measure_alternatives(
+                tables, prepared, deciding, approve, as_list(options.require), fitted
+            )
             findings = replace(findings, alternatives=alternatives)
         projected = projection(data)
     estimator = options.estimator if isinstance(options.estimator, str) else type(options.estimator).__name__
-    context = with_audit_details(context, tables.roles, options, approve)
+    context = with_audit_details(context, tables.roles, options, approve, fitted)
     context = replace(
         context,
         order_reveals=prepared.order_reveals,
         labels_changed=prepared.labels_changed,
-        method=describe(fitted) if fitted else context.method,
         settings=context.settings | {"attackers": options.panel, "estimator": estimator},
     )
     examples = _examples(tables, prepared) if options.examples and data.paired else []
     return FullReport(
         ReportContent(
-            findings, context, _distributions(prepared, findings), projected, data.before.names, examples
+            findings,
+            context,
+            _distributions(prepared, findings),
+            projected,
+            data.before.names,
+            examples,
+            alternative_maps=maps,
         )
     )
 
 
 def with_audit_details(
-    context: Context, roles: Roles, options: AuditOptions, approved: float | None
+    context: Context, roles: Roles, options: AuditOptions, approved: float | None, fitted: BaseMap | None
 ) -> Context:
-    """Add to `context` what is needed to repeat the audit: its settings and the versions of the software."""
+    """Add to `context` what is needed to repeat the audit: its settings, its map and the versions of the software."""
     settings = {name: value for name, value in asdict(roles).items() if value}
     settings |= {name: str(value) for name, value in asdict(options.deciding).items() if value}
     versions = {"python": platform.python_version(), "fairmap": __version__}
     versions |= {"numpy": np.__version__, "scikit-learn": sklearn.__version__}
     requirements = as_list(options.require)
+    if fitted:
+        context = replace(context, method=describe(fitted), correction=correction_terms(fitted.fitted_map_))
     return replace(
         context, approved=approved, settings=settings, versions=versions, requirements=requirements
     )

@@ -20,7 +20,7 @@ from fairmap.messages import FairmapError
 from fairmap.methods.base import BaseMap
 from fairmap.methods.saving import may_store
 from fairmap.methods.settings import check_settings
-from fairmap.report.result import FullReport
+from fairmap.report.result import Report
 from fairmap.table.sampling import draw_sample
 from fairmap.workflows.cluster import require_dask
 from fairmap.workflows.publishing.attempt import Attempt, Job
@@ -34,7 +34,7 @@ _FEWEST_ROWS = 18  # a third of the rows are held out, and the audit needs at le
 class Outcome:
     """The result of `run`. The Returns section of `run` describes its fields."""
 
-    report: FullReport
+    report: Report
     fitted_map: BaseMap | None  # None where the table was matched exactly
     written: list[Path]
     passes_without: list[str] | None = None
@@ -137,7 +137,7 @@ def run(
 
 def _write_outputs(
     job: Job, attempt: Attempt, outputs: list[Path], table_digest: str, remedy: list[str] | None
-) -> tuple[FullReport, list[Path]]:
+) -> tuple[Report, list[Path]]:
     """Write the reports and, if the attempt passed, its table and map. Return the final report and the written paths.
 
     `outputs` has the paths of the table, the map, the HTML report and the JSON report. `remedy` lists the columns
@@ -159,7 +159,7 @@ def _write_outputs(
             is_estimated=len(job.sample.frame) < job.sample.table_rows,
         )
         context = replace(context, sha256=digests, passes_without=remedy, publication=publication)
-        report = FullReport(replace(attempt.report.record, context=context))
+        report = replace(attempt.report, record=replace(attempt.report.record, context=context))
         report.to_html(staged.enter_context(replacing(page_path)))
         report.to_json(staged.enter_context(replacing(json_path)))
         if passes:

@@ -21,6 +21,7 @@ from fairmap.files.atomic import claiming
 from fairmap.files.formats import write_table
 from fairmap.messages import FairmapError, listed, notice, quietly, quoted, tracked
 from fairmap.methods.base import BaseMap
+from fairmap.methods.decision import DecisionRepair
 from fairmap.methods.registry import method_name
 from fairmap.methods.saving import may_store
 from fairmap.methods.settings import seed_from
@@ -141,6 +142,10 @@ def search(
     if trials < 1 or (coefficients is not None and len(coefficients) != 4):
         raise FairmapError(
             "`trials` must be at least 1, and `coefficients` must be four numbers, as in 1,0,0.2,1."
+        )
+    if isinstance(unfitted_map, DecisionRepair):
+        raise FairmapError(
+            "A decision repair has nothing to tune, since fitting already finds the best correction."
         )
     study_path = folder / "study.sqlite"
     outputs = [folder / name for name in ("map.fairmap", "trials.csv", "search.html", "search.json")]

@@ -8,6 +8,7 @@ import numpy as np
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.auditing.metrics.estimates import (
     Estimate,
+    difference,
     disparate_impact,
     effective_counts,
     gap,
@@ -28,6 +29,9 @@ class GroupRates:
     true_positive_rate: float | None
     false_positive_rate: float | None
     disparate_impact: Estimate | None  # this group's rate divided by the privileged group's
+    # This group's true-positive and false-positive rates, minus the privileged group's.
+    true_positive_gap: Estimate | None
+    false_positive_gap: Estimate | None
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,8 @@ def rates(
                 ratio(true_positives[0][g], true_positives[1][g]),
                 ratio(false_positives[0][g], false_positives[1][g]),
                 impacts[g],
+                difference(*true_positives, g) if g else None,
+                difference(*false_positives, g) if g else None,
             )
             for g, name in enumerate(names)
         ],

@@ -54,6 +54,14 @@ def gap(hits: Floats | Ints, rows: Floats | Ints) -> Estimate | None:
     return Estimate.around(np.ptp(hits / rows), margin)
 
 
+def difference(hits: Floats, rows: Floats, group: int) -> Estimate | None:
+    """Return one group's rate, hits / rows, minus that of group 0. None if either has no rows."""
+    if not rows[[0, group]].all():
+        return None
+    margin = Z95 * sum(variance_of_share(hits[g], rows[g]) for g in (0, group)) ** 0.5
+    return Estimate.around(hits[group] / rows[group] - hits[0] / rows[0], margin, least=-1)
+
+
 def disparate_impact(
     favoured: float, rows: float, privileged_favoured: float, privileged_rows: float
 ) -> Estimate | None:

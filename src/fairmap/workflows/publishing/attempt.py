@@ -13,10 +13,9 @@ from fairmap.auditing.metrics.exposure import Gate
 from fairmap.files.formats import round_trip
 from fairmap.files.source import Source
 from fairmap.methods.base import BaseMap
-from fairmap.report.flags import objections
 from fairmap.report.gates import is_on_protection, unmet
 from fairmap.report.record import Context
-from fairmap.report.result import FullReport
+from fairmap.report.result import Report
 from fairmap.table.roles import Roles, as_list
 from fairmap.table.sampling import Drawn
 from fairmap.workflows.piles import Piles, pile_count
@@ -91,10 +90,10 @@ class Attempt:
     gate: Gate | None  # None if no gate applies to this attempt
     # Yields the whole table in chunks, in the order to write them.
     frames: Callable[[], Iterator[pd.DataFrame]]
-    make_report: Callable[[], FullReport]
+    make_report: Callable[[], Report]
 
     @cached_property
-    def report(self) -> FullReport:
+    def report(self) -> Report:
         return self.make_report()
 
     @property
@@ -105,9 +104,7 @@ class Attempt:
         """
         if self.gate is None:
             return False
-        return self.gate.exposure.is_excessive or any(
-            flag.kind == "leak" for flag in objections(self.report.record)
-        )
+        return self.gate.exposure.is_excessive or any(flag.kind == "leak" for flag in self.report.objections)
 
     def unmet(self, requirements: list[str]) -> list[str]:
-        return unmet(self.report.findings, requirements) if requirements else []
+        return unmet(self.report.headline, requirements) if requirements else []

@@ -10,9 +10,12 @@ from fairmap.auditing.remedy import columns_to_drop
 from fairmap.messages import FairmapError, holding_notices, notice, quietly, tracked
 from fairmap.methods.base import BaseMap
 from fairmap.methods.certified import CertifiedMap
+from fairmap.methods.decision import DecisionRepair
+from fairmap.report.result import FullReport
 from fairmap.report.verdict import attack_in_short, is_inconclusive
 from fairmap.table.roles import as_list
 from fairmap.workflows.publishing.attempt import Attempt, Job
+from fairmap.workflows.publishing.decided import decided_attempt
 from fairmap.workflows.publishing.mapped import held_out_attempt, promises_to_hide, tree_attempt
 from fairmap.workflows.publishing.matched import matched_attempt
 
@@ -26,6 +29,8 @@ def best_attempt(job: Job, unfitted: BaseMap, *, fallback: bool) -> Attempt:
     A `CertifiedMap` means exact matching, unless its settings call for a fitted map. Any other map is fitted. If
     that is the default map and it does not pass, exact matching replaces it, provided that `fallback` is set.
     """
+    if isinstance(unfitted, DecisionRepair):
+        return decided_attempt(job, unfitted)
     if isinstance(unfitted, CertifiedMap):
         needs_a_map = unfitted.store_rows or unfitted.cells is not None or unfitted.amount < 1
         return tree_attempt(job, unfitted) if needs_a_map else matched_attempt(job, unfitted)
@@ -98,7 +103,9 @@ def _reason_to_fall_back(job: Job, attempt: Attempt) -> str | None:
     if not attempt.leaks:
         # If the original table reveals the group, passing the gate on very few rows is not enough evidence.
         is_unchecked = (
-            is_inconclusive(attempt.gate.exposure.attack) and attempt.report.findings.protection.before.leak
+            is_inconclusive(attempt.gate.exposure.attack)
+            and isinstance(attempt.report, FullReport)
+            and attempt.report.findings.protection.before.leak
         )
         return "could not be checked on so few rows" if is_unchecked else None
     exposure = attempt.gate.exposure

@@ -1,0 +1,146 @@
+"""Evaluate the alternatives on held-out rows, at the user's share of approvals and against their requirements."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fairmap.arrays import Floats
+from fairmap.auditing.audit import DecisionAudit
+from fairmap.auditing.deciding import DecisionOptions, breakdowns_of, measure_model, scores_in
+from fairmap.auditing.findings import Alternative
+from fairmap.auditing.metrics.estimates import top_share
+from fairmap.auditing.metrics.impact import worst_ratio
+from fairmap.auditing.metrics.ranking import auc_gain
+from fairmap.auditing.preparation import Prepared, Tables
+from fairmap.auditing.registry import DECISION_FIGURES, figures_of
+from fairmap.messages import FairmapError, notice, quietly, tracked
+from fairmap.methods.base import BaseMap
+from fairmap.models.decisions.problem import cutoff_for
+from fairmap.report.gates import parse_requirement, unmet
+from fairmap.report.impact import FOUR_FIFTHS
+from fairmap.table.groups import people_of
+from fairmap.transport.fitted_map import FittedMap
+from fairmap.workflows.alternatives.candidates import Candidate, Trial, families
+
+_FEWEST_ROWS = 20  # each value of the label needs this many held-out rows, or no alternatives are compared
+# A repair aims at this share of a required gap, since a gap that is just met is missed on half of new samples.
+_AIMED_SHARE = 0.5
+
+
+def measure_alternatives(
+    tables: Tables,
+    prepared: Prepared,
+    deciding: DecisionOptions,
+    approve: float | None,
+    requirements: Sequence[str],
+    users_map: BaseMap | None = None,
+) -> tuple[list[Alternative], dict[str, FittedMap]]:
+    """Fit and evaluate each alternative. Also returns their maps, by file name.
+
+    `approve` is the share of people that every alternative approves. `users_map` made the mapped table, if any.
+    """
+    data, label = prepared.data, prepared.data.original.label
+    if label is None or approve is None or not data.before.names:
+        raise FairmapError(
+            "`alternatives=True` needs `label` and `favourable`, some columns to learn from, and a cut-off: "
+            "`approve`, `score` or `decision`."
+        )
+    scores = scores_in(tables.original, deciding)
+    # Often only approved people have a label. Models are trained, and accuracy is measured, on the rows that have one.
+    # The impact ratio counts the decisions on all the held-out rows.
+    usable = np.full(len(label), True) if scores is None else ~np.isnan(scores[prepared.rows])
+    held = usable & (data.folds == 0)
+    if min(np.count_nonzero(label[held] == value) for value in (0, 1)) < _FEWEST_ROWS:
+        notice(f"No alternatives are compared: each label needs {_FEWEST_ROWS} rows in the held-out third.")
+        return [], {}
+    requirements = _on_decisions(requirements)
+    trial = Trial(tables, prepared, deciding, approve, _goals(requirements), usable & ~held, held, users_map)
+    own_scores = None if scores is None else scores[prepared.rows][held]
+    candidates = [] if own_scores is None else [Candidate("own", "Your score", own_scores)]
+    for family in tracked("Trying alternatives", families(trial)):
+        try:
+            with quietly():
+                candidates += family()
+        except FairmapError as error:
+            notice(f"Some of the less discriminatory alternatives could not be fitted. {error}")
+    results = list(_evaluated(trial, candidates, own_scores, requirements))
+    return [result for result, _ in results], {
+        result.file: fitted for result, fitted in results if result.file and fitted
+    }
+
+
+def _on_decisions(requirements: Sequence[str]) -> list[str]:
+    """The requirements that an alternative's decisions can be held to, or the four-fifths rule if there are none."""
+    figures = {name for name in DECISION_FIGURES if not name.endswith("_before") and name != "shift"}
+    return [text for text in requirements if parse_requirement(text)[0] in figures] or [
+        f"impact_ratio>={FOUR_FIFTHS}"
+    ]
+
+
+def _goals(requirements: Sequence[str]) -> list[tuple[str, dict[str, Any]]]:
+    """Return the aim and the keywords of a decision repair for approval rates, and of one for any error rates."""
+    bounds = {name: bound for name, _, bound in map(parse_requirement, requirements)}
+    ratio = min(max(bounds.get(name, 0) for name in ("impact_ratio", "disparate_impact")) or FOUR_FIFTHS, 1)
+    goals = [(f"an impact ratio of {ratio:g}", {"criterion": "parity", "min_ratio": ratio})]
+    if "parity_gap" in bounds:
+        goals = [
+            (
+                "equal approval rates",
+                {"criterion": "parity", "tolerance": _AIMED_SHARE * bounds["parity_gap"]},
+            )
+        ]
+    tolerance = _AIMED_SHARE * min(bounds.get(name, 1) for name in ("tpr_gap", "fpr_gap"))
+    if "fpr_gap" in bounds:
+        goals.append(("equalised odds", {"criterion": "odds", "tolerance": tolerance}))
+    elif "tpr_gap" in bounds:
+        goals.append(("equal opportunity", {"criterion": "opportunity", "tolerance": tolerance}))
+    return goals
+
+
+def _evaluated(
+    trial: Trial, candidates: Sequence[Candidate], own_scores: Floats | None, requirements: list[str]
+) -> Iterator[tuple[Alternative, FittedMap | None]]:
+    """Yield each candidate's figures, and its map with the cut-off at which those were measured."""
+    tables, held = trial.tables, trial.prepared.data.original[trial.held]
+    labels, people = np.asarray(held.label), people_of(tables.original, tables.roles)
+    breakdowns = breakdowns_of(tables.original, tables.groups, people, names_all=True, has_reference=False)
+    breakdowns = [breakdown[trial.prepared.rows[trial.held]] for breakdown in breakdowns]
+    known = ~np.isnan(labels)
+    for candidate in candidates:
+        scores, fitted = candidate.scores, candidate.fitted
+        approved = top_share(scores, held.weights, trial.approve)
+        model = measure_model(
+            candidate.name,
+            1.0 * approved,
+            scores,
+            labels,
+            held.groups,
+            held.group_names,
+            breakdowns,
+            held.weights,
+        )
+        gain = None
+        if own_scores is not None and candidate.kind != "own":
+            gain = auc_gain(
+                scores[known], own_scores[known], labels[known] == 1, held.weights[known], held.people[known]
+            )
+        if fitted and (decider := fitted.decider):
+            cutoff = cutoff_for(-np.sort(-scores), int(approved.sum()))
+            fitted = replace(
+                fitted, decider=replace(decider, cutoff=-cutoff if decider.lower_is_better else cutoff)
+            )
+        alternative = Alternative(
+            kind=candidate.kind,
+            name=candidate.name,
+            needs_group=fitted.needs_groups if fitted else None,
+            auc=float(model.auc or 0),
+            impact_ratio=worst_ratio(model.tables),
+            auc_gain=gain,
+            accuracy=float(np.average((approved == labels)[known], weights=held.weights[known])),
+            requirements=requirements,
+            unmet=unmet(figures_of(DecisionAudit(own_models=[model]), DECISION_FIGURES), requirements),
+            file=f"{candidate.file_name}.fairmap" if fitted and candidate.may_save else None,
+        )
+        yield alternative, fitted

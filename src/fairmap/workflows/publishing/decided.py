@@ -1,0 +1,22 @@
+"""`run` with a decision repair: write the corrected scores and the decisions, and audit those."""
+
+from sklearn.base import clone
+
+from fairmap.methods.base import BaseMap
+from fairmap.report.result import Report
+from fairmap.workflows.audit import audit_chunks
+from fairmap.workflows.publishing.attempt import Attempt, Job
+
+
+def decided_attempt(job: Job, unfitted: BaseMap) -> Attempt:
+    """Fit the repair on all the sampled rows, since it measures itself on held-out ones.
+
+    The table keeps its other columns, its labels and its order. It is not meant to hide the group, so no gate applies.
+    """
+    fitted = clone(unfitted).set_params(map_label=False).fit(job.sample.frame)
+    reading = {"decimal": fitted.decimal, "date_order": fitted.date_order}
+
+    def make_report() -> Report:
+        return audit_chunks(job.source.chunks(), None, reading, job.options, {}, fitted)
+
+    return Attempt(fitted, None, lambda: fitted.transform_chunks(job.source.chunks()), make_report)
