@@ -1,12 +1,13 @@
 import sys
 
-from benchmarks import comparison, publishing, scaling, scores, waiting
+from benchmarks import comparison, decisions, publishing, scaling, scores, waiting
 from benchmarks.measuring import hardware
 
 PARTS = {
     "comparison": comparison.main,
     "publishing": publishing.main,
     "scores": scores.main,
+    "decisions": decisions.main,
     "fitting": scaling.fitting,
     "applying": scaling.applying,
     "auditing": waiting.scores,
