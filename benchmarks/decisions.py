@@ -82,7 +82,7 @@ def split_of(task: Task, number: int) -> Split:
 
 def ours(split: Split, criterion: str, **settings) -> np.ndarray:
     roles = {"sensitive": "group", "privileged": 0, "score": "score", "label": "good", "favourable": True}
-    fitted = DecisionRepair(**roles, criterion=criterion, **{"tolerance": ASKED} | settings)
+    fitted = DecisionRepair(**roles, criterion=criterion, random_state=0, **{"tolerance": ASKED} | settings)
     return fitted.fit(split.table[~split.held]).predict(split.table[split.held])
 
 
