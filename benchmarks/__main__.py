@@ -1,6 +1,6 @@
 import sys
 
-from benchmarks import comparison, decisions, publishing, scaling, scores, waiting
+from benchmarks import comparison, decisions, groups, publishing, scaling, scores, waiting
 from benchmarks.measuring import hardware
 
 PARTS = {
@@ -8,6 +8,7 @@ PARTS = {
     "publishing": publishing.main,
     "scores": scores.main,
     "decisions": decisions.main,
+    "groups": groups.main,
     "fitting": scaling.fitting,
     "applying": scaling.applying,
     "auditing": waiting.scores,

@@ -1,5 +1,6 @@
 """Aliases for the array types that the layers exchange, and two small array helpers."""
 
+from math import floor, log10
 from typing import Any
 
 import numpy as np
@@ -44,3 +45,15 @@ def most_decimals(values: Floats) -> int:
         text = np.format_float_positional(values[np.abs(values).argmin()])
         places = max(places + 1, len(text.partition(".")[2]))
     return places
+
+
+def roundest_between(low: float, high: float) -> float:
+    """Return the number with the fewest significant digits from `low` to `high`, both included."""
+    if low <= 0 <= high:
+        return 0.0
+    first = -floor(log10(max(abs(low), abs(high))))
+    for places in range(first, first + 16):
+        for candidate in (round(float(low + high) / 2, places), round(float(high), places)):
+            if low <= candidate <= high:
+                return candidate
+    return float(high)

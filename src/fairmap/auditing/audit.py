@@ -19,6 +19,7 @@ from fairmap.auditing.metrics.impact import Breakdown, ImpactTable, impact_table
 from fairmap.auditing.metrics.impossible import Impossible, count_impossible
 from fairmap.auditing.metrics.protection import ColumnAttacks, Protection, attack_columns, measure_protection
 from fairmap.auditing.metrics.ranking import Ranking, measure_ranking
+from fairmap.auditing.metrics.regression import Regression, regress
 from fairmap.auditing.metrics.shifts import Shift
 from fairmap.auditing.metrics.trade_off import Point, measure_trade_off
 from fairmap.auditing.metrics.transformation import Transformation, measure_transformation
@@ -102,6 +103,15 @@ class Audit(DecisionAudit):
         return measure_protection(
             self.data, self.attackers, self.attacks, self.file or self.data, self.exposure
         )
+
+    @cached_property
+    def regressions(self) -> list[Regression]:
+        """The attacks on each continuous attribute, from the written columns."""
+        return regress(self.data, self.data.written)
+
+    @cached_property
+    def regressions_before(self) -> list[Regression]:
+        return regress(self.data, self.data.before) if self.data.after else self.regressions
 
     @cached_property
     def cost(self) -> Cost | None:

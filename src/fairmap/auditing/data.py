@@ -1,7 +1,7 @@
 """The input of an audit: a table before and after mapping, as arrays."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -77,6 +77,9 @@ class AuditData:
     # Shape (n_rows, n_columns): where the written text differs from the original. This catches the changes that the
     # parsed values do not show, as when two spellings of one category were merged.
     respelled: Mask | bool = False
+    continuous: Mapping[str, Floats] = field(
+        default_factory=dict
+    )  # each continuous sensitive column's amounts
 
     @property
     def groups(self) -> Ints:

@@ -11,6 +11,7 @@ from fairmap.auditing.metrics import estimates
 from fairmap.auditing.metrics.decisions import Rates, rates
 from fairmap.auditing.metrics.estimates import above_median, top_share
 from fairmap.auditing.metrics.impact import Breakdown, ImpactTable, impact_tables
+from fairmap.auditing.metrics.membership import Membership
 from fairmap.auditing.pairing import pair_rows
 from fairmap.auditing.preparation import Tables
 from fairmap.files.values import as_text
@@ -69,6 +70,7 @@ class OwnModel:
     rates: Rates
     auc: float | None  # None without scores, or without labels of both kinds
     tables: list[ImpactTable]
+    decisions: Floats  # for each row of the original table: 1, 0, or NaN for none
 
 
 def breakdowns_of(
@@ -79,6 +81,13 @@ def breakdowns_of(
     Categories of under five people are pooled, unless `names_all` is set. `has_reference` says that the user chose the
     privileged group, which each breakdown then records as the category to compare with.
     """
+    if groups.probability_columns:
+        probabilities = groups.probabilities(table)
+        members = np.where(np.isnan(probabilities[:, 0]), -1, groups.assign(table))
+        chosen = groups.names[0] if has_reference else None
+        return [
+            Breakdown(["estimated group"], groups.names, members, people, chosen, Membership(probabilities))
+        ]
     privileged = dict(zip((column.name for column in groups.columns), groups.keys[0], strict=True))
     column_sets = [[column] for column in groups.columns]
     if len(groups.columns) > 1:
@@ -108,13 +117,17 @@ def scores_in(table: Table, options: DecisionOptions) -> Floats | None:
 
 
 def own_models(
-    tables: Tables, options: DecisionOptions, breakdowns: Sequence[Breakdown], subjects: Sequence[str] = ()
+    tables: Tables,
+    options: DecisionOptions,
+    breakdowns: Sequence[Breakdown],
+    subjects: Sequence[str] = (),
+    groups: Ints | None = None,
 ) -> list[OwnModel]:
     """Measure the user's scores or decisions, on all rows of `tables` and not only on the attackers' sample.
 
     The first result is for the original table. A second follows if the mapped table has those columns too, with
     different values. The list is empty if `options` names no score and no decision. `subjects` names the two versions
-    in the report, which by default names them after their column.
+    in the report, which by default names them after their column. `groups` overrides the groups of `tables`.
     """
     if not options.columns:
         return []
@@ -125,7 +138,7 @@ def own_models(
     if mapped is not None and all(map(mapped.header.find, options.columns)):
         versions.append((subjects[1], mapped, *pair_rows(original, mapped, tables.roles.id)))
     outcome = outcome_of(original, tables.roles)
-    groups = tables.groups.assign(original)
+    groups = tables.groups.assign(original) if groups is None else groups
     names = tables.groups.names
     models = []
     previous_output: Floats = np.zeros(0)
@@ -143,7 +156,9 @@ def own_models(
         model = measure_model(
             subject, decisions, scores, truth, groups[rows], names, of_rows, weights, options
         )
-        models.append(replace(model, tables=_signed(model.tables, options)))
+        in_place = np.full(len(original), np.nan)
+        in_place[rows] = decisions
+        models.append(replace(model, tables=_signed(model.tables, options), decisions=in_place))
     return models
 
 
@@ -162,16 +177,16 @@ def measure_model(
 
     If `options` is given, the scores are the user's, and are refused if they are clearly reversed.
     """
-    known, people = ~np.isnan(decisions), breakdowns[-1].people
+    known, people, members = ~np.isnan(decisions), breakdowns[-1].people, breakdowns[-1].membership or groups
     # As in the adverse-impact tables, rows with a blank group are not a group to compare with.
     rated = known & (breakdowns[-1].members >= 0)
     decided, auc = (
-        rates(decisions[rated] == 1, None, groups[rated], names, weights[rated], people[rated]),
+        rates(decisions[rated] == 1, None, members[rated], names, weights[rated], people[rated]),
         None,
     )
     if truth is not None and (both := rated & ~np.isnan(truth)).any():
         labelled = rates(
-            decisions[both] == 1, truth[both] == 1, groups[both], names, weights[both], people[both]
+            decisions[both] == 1, truth[both] == 1, members[both], names, weights[both], people[both]
         )
         decided = _with_errors(decided, labelled)
     if truth is not None and scores is not None and (both := known & ~np.isnan(truth + scores)).any():
@@ -188,7 +203,12 @@ def measure_model(
         )
     approved = float(np.average(decisions[known], weights=weights[known]))
     return OwnModel(
-        subject, approved, decided, auc, impact_tables(subject, decisions, scores, breakdowns, weights)
+        subject,
+        approved,
+        decided,
+        auc,
+        impact_tables(subject, decisions, scores, breakdowns, weights),
+        decisions,
     )
 
 

@@ -14,7 +14,9 @@ from fairmap.auditing.metrics.estimates import Estimate
 from fairmap.auditing.metrics.exposure import Exposure
 from fairmap.auditing.metrics.impact import ImpactTable
 from fairmap.auditing.metrics.impossible import Impossible
+from fairmap.auditing.metrics.known_groups import GroupCheck
 from fairmap.auditing.metrics.protection import Protection
+from fairmap.auditing.metrics.regression import Regression
 from fairmap.auditing.metrics.shifts import Shift
 from fairmap.auditing.metrics.trade_off import Point
 from fairmap.auditing.metrics.transformation import Transformation
@@ -50,6 +52,16 @@ class OwnDecisions:
     rates: Rates
 
 
+@dataclass(frozen=True)
+class ProbabilityChecks:
+    """What the rows with a known group say about the group probabilities."""
+
+    known_rows: int
+    checks: list[GroupCheck]
+    known_impact: list[ImpactTable]  # the adverse impact in those rows alone; empty if they are too few
+    is_fitted_on_them: bool  # whether the decisions come from a repair that was fitted on probabilities
+
+
 @dataclass(frozen=True, kw_only=True)
 class DecisionFindings:
     """What an audit measured about decisions. It needs no attackers."""
@@ -62,6 +74,7 @@ class DecisionFindings:
     adverse_impact: list[ImpactTable] = field(default_factory=list)
     alternatives: list[Alternative] | None = None
     shifts: list[Shift] | None = None
+    probabilities: ProbabilityChecks | None = None  # only if the groups are known as probabilities
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +82,9 @@ class Findings(DecisionFindings):
     """Everything that a full audit measured. A part is None or empty if the given tables do not allow it."""
 
     protection: Protection
+    # The attacks on each continuous attribute, from the original and from the written columns.
+    regressions_before: list[Regression] = field(default_factory=list)
+    regressions: list[Regression] = field(default_factory=list)
     transformation: Transformation | None = None
     cost: Cost | None = None
     labels: Rates | None = None  # the fairness of the original labels, as if they were decisions
@@ -86,6 +102,8 @@ def findings_of(audit: Audit) -> Findings:
     parts = (
         "exposure",
         "protection",
+        "regressions_before",
+        "regressions",
         "fairness",
         "labels",
         "cost",

@@ -39,7 +39,7 @@ from fairmap.table.roles import Roles
 from fairmap.table.sampling import chosen, stratum_weights
 from fairmap.table.table import Table
 from fairmap.table.text.words import word_key
-from fairmap.table.weights import weights_of
+from fairmap.table.weights import numbers_in, weights_of
 
 # The attackers' time grows with rows times columns, so the audited sample has about this many values.
 _MOST_VALUES = 600_000
@@ -178,6 +178,10 @@ def prepare(tables: Tables) -> Prepared:
         amounts=_numeric_label(tables, parsed, audited),
         judged=_judged(tables.groups, audited.groups),
         respelled=_respelled(parsed, audited),
+        continuous={
+            name: numbers_in(tables.original, name, "`continuous`")[audited.original]
+            for name in tables.roles.continuous
+        },
     )
     real_privileged = value_keys(original_values[all_groups == 0])
     return Prepared(

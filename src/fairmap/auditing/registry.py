@@ -12,7 +12,8 @@ import numpy as np
 
 from fairmap.auditing.audit import Audit, DecisionAudit
 from fairmap.auditing.metrics.estimates import Estimate
-from fairmap.auditing.metrics.impact import worst_ratio
+from fairmap.auditing.metrics.impact import worst_ratio, worst_weighted_ratio
+from fairmap.auditing.metrics.regression import strongest_r2
 
 Figure = float | Estimate | None  # None if the figure cannot be measured, or is undefined
 Figures = dict[str, float | None]
@@ -91,6 +92,9 @@ _OF_DECISIONS = [
     Metric("disparate_impact", HIGHER, lambda a: a.decisions.disparate_impact if a.decisions else None),
     Metric("impact_ratio_before", NEITHER, lambda a: worst_ratio(a.impact[0]) if a.impact else None),
     Metric("impact_ratio", HIGHER, lambda a: worst_ratio(a.impact[-1]) if a.impact else None),
+    Metric(
+        "impact_ratio_weighted", HIGHER, lambda a: worst_weighted_ratio(a.impact[-1]) if a.impact else None
+    ),
 ]
 _SHIFT = Metric(
     "shift", LOWER, lambda a: None if a.shifts is None else max((s.distance for s in a.shifts), default=0)
@@ -103,6 +107,8 @@ _REGISTERED = [
     Metric("ber_og", HIGHER, lambda a: a.attacks.og.ber if a.attacks.og else None, judges_protection=True),
     Metric("ber_file", HIGHER, lambda a: a.protection.whole_file.ber, judges_protection=True),
     Metric("identified", LOWER, lambda a: a.protection.whole_file.identified, judges_protection=True),
+    Metric("r2_sensitive_before", NEITHER, lambda a: strongest_r2(a.regressions_before)),
+    Metric("r2_sensitive", LOWER, lambda a: strongest_r2(a.regressions), judges_protection=True),
     Metric("impossible", LOWER, lambda a: a.impossible.share if a.impossible else None),
     Metric("sacc", LOWER, lambda a: a.attacks.rc.accuracy),
     Metric("sacc_og", LOWER, lambda a: a.attacks.og.accuracy if a.attacks.og else None),

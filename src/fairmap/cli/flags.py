@@ -12,6 +12,8 @@ _KEYWORD = re.compile(
     r"""`(?P<name>\w+)(?:=(?P<value>[^`]+))?`|(?<!\w)(?P<quote>['"])(?:\\.|[^\\])*?(?P=quote)"""
 )
 
+_RENAMED = {"random_state": "--seed", "group_probabilities": "--group-probability"}
+
 
 def with_flags(message: str) -> str:
     """Return the message with each keyword in backticks replaced by its flag.
@@ -24,7 +26,7 @@ def with_flags(message: str) -> str:
         name, value = match["name"], match["value"]
         if not name:
             return match[0]
-        flag = "--seed" if name == "random_state" else "--" + name.replace("_", "-")
+        flag = _RENAMED.get(name, "--" + name.replace("_", "-"))
         if flag not in _flags():
             return f"--set {name}={value}" if value else match[0]
         return flag if value in (None, "True") else flag + " " + shlex.quote(value.strip("'"))

@@ -105,6 +105,15 @@ class RoleOptions:
         Words,
         role("COL=NAME:V1,V2", "Merge sensitive values or bands into the group NAME. The rest form 'other'."),
     ] = None
+    continuous: Annotated[
+        Words, role("COL", "A sensitive column that is an amount, such as age. It needs no --sensitive.")
+    ] = None
+    group_probability: Annotated[
+        Words,
+        role(
+            "NAME=COL", "The column with each row's probability of the group NAME. Repeat it for every group."
+        ),
+    ] = None
     label: Annotated[
         str | None, role("COL", "The outcome column. By default `run` maps it, and other commands copy it.")
     ] = None
@@ -148,9 +157,16 @@ class RoleOptions:
                     f"--group takes COL=NAME:V1,V2, as in race=White:White, not {quoted(text)}."
                 )
             merges.setdefault(name, {}).setdefault(group_name.strip(), []).extend(_split(values))
-        return {
-            name: value for name, value in (asdict(self) | {"cut": cuts, "group": merges}).items() if value
+        probabilities = parse_pairs(
+            self.group_probability, "--group-probability takes NAME=COL, as in Black=p_black"
+        )
+        parsed = {
+            "cut": cuts,
+            "group": merges,
+            "group_probability": None,
+            "group_probabilities": probabilities,
         }
+        return {name: value for name, value in (asdict(self) | parsed).items() if value}
 
 
 @dataclass
@@ -206,6 +222,14 @@ class MethodOptions:
     monotone: Annotated[
         Words, mapping("COL=+", "For a blind decision: the correction only rises (+) or falls (-) with COL.")
     ] = None
+    graph: Annotated[
+        Path | None,
+        mapping("FILE", "For --method sequential: a causal graph, as lines of 'parent -> child'."),
+    ] = None
+    resolving: Annotated[
+        Words,
+        mapping("COL", "A column of the graph through which the group may rightly act. It stays as it is."),
+    ] = None
     target: Annotated[
         str | None, mapping("TARGET", "The distribution to map onto: privileged or barycenter.")
     ] = None
@@ -231,6 +255,8 @@ class MethodOptions:
             amount=self.amount,
             partial=self.partial,
             random_state=self.seed,
+            graph=self.graph,
+            resolving=self.resolving or None,
             approve=approve,
             cutoff=self.cutoff,
             lower_is_better=self.lower_is_better or None,

@@ -1,10 +1,10 @@
 """Cut a column into a few bins whose edges are round numbers, which a person can read and SQL can test."""
 
-from math import ceil, floor, log10
+from math import ceil
 
 import numpy as np
 
-from fairmap.arrays import Floats, Ints
+from fairmap.arrays import Floats, Ints, roundest_between
 from fairmap.stored import stored
 from fairmap.table.people import RARE_BELOW
 
@@ -24,18 +24,6 @@ def commonest(values: Floats, most: int) -> Floats:
     """Return the `most` commonest values that are not blank, in ascending order."""
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     return np.sort(distinct[np.argsort(-counts, kind="stable")[:most]])
-
-
-def roundest_between(low: float, high: float) -> float:
-    """Return the number with the fewest significant digits from `low` to `high`, both included."""
-    if low <= 0 <= high:
-        return 0.0
-    first = -floor(log10(max(abs(low), abs(high))))
-    for places in range(first, first + 16):
-        for candidate in (round(float(low + high) / 2, places), round(float(high), places)):
-            if low <= candidate <= high:
-                return candidate
-    return float(high)
 
 
 @stored("column_bins")

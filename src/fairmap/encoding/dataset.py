@@ -28,6 +28,8 @@ class Dataset:
     weights: Floats  # how many people, or rows of a larger table, each row represents
     # The outcome as a number: 1 for the favourable value and 0 for any other, or else an amount. NaN for a blank.
     label: Floats | None
+    # For each continuous sensitive column, each group's position along it, with shape (n_groups,).
+    positions: Sequence[Floats] = ()
 
     def __len__(self) -> int:
         return len(self.groups)
@@ -67,7 +69,13 @@ class Dataset:
             )
         numbers, known = np.where(is_known, np.cumsum(is_known) - 1, -1), self[is_known[self.groups]]
         names, shares = list(compress(self.group_names, is_known)), self.shares[is_known]
-        known = replace(known, group_names=names, shares=shares / shares.sum(), groups=numbers[known.groups])
+        known = replace(
+            known,
+            group_names=names,
+            shares=shares / shares.sum(),
+            groups=numbers[known.groups],
+            positions=[p[is_known] for p in self.positions],
+        )
         return known, numbers.tolist()
 
     def weighted(self, weights: Floats) -> Self:

@@ -68,6 +68,9 @@ class BaseMap(SklearnProtocolMixin, TransformerMixin, BaseEstimator, auto_wrap_o
     group : dict, optional
         Merges a sensitive column's values or bands into named groups, such as ``{"race": {"White": ["White"]}}``. The
         values that are not listed form the group "other".
+    continuous : str, int or list of them, optional
+        Sensitive columns that are amounts, such as age. They need not be listed in `sensitive` too. Each is cut into
+        narrow bands, of which the middle one is privileged, and the audit attacks it by regression.
     label : str or int, optional
         The column that holds the outcome. It is carried, and may be absent when the map is applied.
     favourable : value, optional
@@ -127,6 +130,7 @@ class BaseMap(SklearnProtocolMixin, TransformerMixin, BaseEstimator, auto_wrap_o
     privileged: Any = None
     cut: Mapping[Name, float | Sequence[float]] | None = None
     group: Mapping[Name, Mapping[str, Any]] | None = None
+    continuous: Names = None
     label: Name | None = None
     favourable: Any = None
     map_label: bool = False
@@ -176,6 +180,10 @@ class BaseMap(SklearnProtocolMixin, TransformerMixin, BaseEstimator, auto_wrap_o
     def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
         """Return the steps of a full repair. Every method must override this."""
         raise NotImplementedError
+
+    def role_settings(self, table: Table, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the keywords `settings`, with any roles that this method gives to the table's columns by itself."""
+        return dict(settings)
 
     def _read(self, table: Table, settings: Mapping[str, Any]) -> tuple[Schema, Dataset]:
         """Learn the schema from the training table, and return it with the table's rows as variables."""
@@ -407,7 +415,12 @@ class BaseMap(SklearnProtocolMixin, TransformerMixin, BaseEstimator, auto_wrap_o
         names = self.schema_.roles.sensitive
         if sensitive_features is not None:
             return with_columns(frame, sensitive_features, "sensitive_features", names)[0]
-        if names[0] in self._added_columns and not Header(frame).find(names[0]) and self.needs_groups:
+        if (
+            names
+            and names[0] in self._added_columns
+            and not Header(frame).find(names[0])
+            and self.needs_groups
+        ):
             raise FairmapError(
                 "This map needs each row's group, so pass `sensitive_features` to transform. A Pipeline passes it on "
                 "only after sklearn.set_config(enable_metadata_routing=True). cross_val_predict and named scorers such "

@@ -55,6 +55,11 @@ class DecisionRepair(BaseMap):
     min_ratio : float, optional
         The lowest impact ratio that is allowed, such as 0.8, in place of a `tolerance` for parity. The fit aims above
         it by a margin for sampling error, so that it holds for new people too.
+    group_probabilities : dict, optional
+        The column with each group's probability, such as ``{"Black": "p_black", "White": "p_white"}``, in place of
+        `sensitive`. The criterion is then met by the linear estimate of the groups' rates, and the correction is a sum
+        of step functions of those columns, or of the other columns if `blind`. That may leave much of the true
+        disparity. To measure it, let `sensitive` name a column with the true group of some rows.
     blind : bool, default=False
         If True, the group is needed only for fitting. The correction then reads every number and category that has
         no role. Name a column in `keep` to exclude it.
@@ -99,6 +104,7 @@ class DecisionRepair(BaseMap):
     criterion: str = "parity"
     tolerance: float = 0.0
     min_ratio: float | None = None
+    group_probabilities: Mapping[str, Name] | None = None
     blind: bool = False
     monotone: Mapping[Name, int] | None = None
     randomise: bool = False
@@ -139,10 +145,18 @@ class DecisionRepair(BaseMap):
         problem, order, folds = rows.problem(goal, sign)
         values = np.column_stack([problem.scores, rows.values[order, 1:]])
         monotone = {j: sign * direction for j, direction in rows.directions(self.monotone or {}).items()}
-        correcting = Correcting(problem, values, folds, schema.columns, self.blind, self.randomise, monotone)
+        correcting = Correcting(
+            problem,
+            values,
+            folds,
+            schema.columns,
+            self.blind or bool(self.group_probabilities),
+            self.randomise,
+            monotone,
+        )
         with threadpool_limits(1, "blas"):
             fitted = correcting.fit()
-            self.held_out_ = held_out_figures(correcting, rows.people[order])
+            self.held_out_ = held_out_figures(correcting, rows.people[order], rows.known_groups()[order])
         self._give_notices(fitted)
         decider = self._decider(fitted, sign, schema.columns[0].name, rows.values[order, 0])
         self.transport_cost_, self._added_columns = 0.0, given.added
@@ -206,8 +220,8 @@ class DecisionRepair(BaseMap):
             "`monotone` constrains the step functions of a blind correction, so it needs `blind=True`.": (
                 self.monotone and not self.blind
             ),
-            "`randomise=True` draws among a group's cut-offs, so it cannot be combined with `blind=True`.": (
-                self.randomise and self.blind
+            "`randomise=True` draws among a group's cut-offs, so it needs each row's group when it is applied.": (
+                self.randomise and (self.blind or self.group_probabilities)
             ),
             "A decision repair has no partial `amount`. Allow a gap with `tolerance` or `min_ratio`.": self.amount
             != 1,

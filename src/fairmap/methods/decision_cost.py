@@ -12,6 +12,7 @@ from fairmap.auditing.metrics.estimates import (
     gap,
     weighted_share,
 )
+from fairmap.auditing.metrics.known_groups import FEWEST_KNOWN
 from fairmap.models.decisions.correction import Correcting
 
 # For each criterion, the figures that say whether it is met, with their names in a sentence.
@@ -22,12 +23,20 @@ _FIGURES = {
 }
 
 
-def held_out_figures(correcting: Correcting, people: Ints) -> dict[str, float]:
-    """Return the figures that `DecisionRepair.held_out_` describes. One that is undefined is left out."""
+def held_out_figures(correcting: Correcting, people: Ints, groups: Ints) -> dict[str, float]:
+    """Return the figures that `DecisionRepair.held_out_` describes. One that is undefined is left out.
+
+    `groups` has each row's true group, or -1. The gaps come from those alone, because a repair always looks fair by the
+    probabilities that it was fitted on.
+    """
     held_rows, *versions = correcting.held_out_decisions()
     held, people = correcting.problem[held_rows], people[held_rows]
-    is_present = np.bincount(held.groups, minlength=held.group_count) > 0
+    groups, is_known = groups[held_rows].clip(0), groups[held_rows] >= 0
     figures = {"rows": float(len(held_rows))}
+    is_present = np.bincount(groups[is_known], minlength=held.group_count) > 0
+    if held.probabilities is not None:
+        figures["known_rows"] = float(is_known.sum())
+        is_present = np.bincount(groups[is_known], minlength=held.group_count) >= FEWEST_KNOWN
     for suffix, approved in zip(("_before", ""), versions, strict=True):
         estimates = {
             "approved": weighted_share(approved, held.weights),
@@ -38,10 +47,12 @@ def held_out_figures(correcting: Correcting, people: Ints) -> dict[str, float]:
             ("tpr_gap", held.labels == 1),
             ("fpr_gap", held.labels == 0),
         ):
-            counts = effective_counts(approved, held.groups, held.weights * among, held.group_count, people)
+            counts = effective_counts(
+                approved, groups, held.weights, held.group_count, people, among & is_known
+            )
             hits, rows = (array[is_present] for array in counts)
-            estimates[name] = gap(hits, rows) if len(rows) else None
-            if name == "parity_gap" and len(rows):
+            estimates[name] = gap(hits, rows) if len(rows) > 1 else None
+            if name == "parity_gap" and len(rows) > 1:
                 lowest, highest = np.argsort(hits / rows)[[0, -1]]
                 estimates["impact_ratio"] = disparate_impact(
                     hits[lowest], rows[lowest], hits[highest], rows[highest]
@@ -75,4 +86,15 @@ def cost_in_words(figures: Mapping[str, float], criterion: str) -> str:
         return "There are too few rows to measure the repair on held-out ones."
     *others, last = changes
     in_turn = f"{', '.join(others)}, and {last}" if others else last
-    return f"On {figures['rows']:,.0f} held-out rows, the repair takes {in_turn}."
+    sentence = f"On {figures['rows']:,.0f} held-out rows, the repair takes {in_turn}."
+    if "known_rows" not in figures:
+        return sentence
+    if "parity_gap" in figures:
+        return (
+            f"{sentence} The ratio and the gaps come from the {figures['known_rows']:,.0f} rows whose group is "
+            "known."
+        )
+    return (
+        f"{sentence} Whether the decisions are now fair is not known: a repair looks fair by the probabilities that it "
+        "was fitted on even if much of the true disparity remains, and too few rows have a known group to check it."
+    )

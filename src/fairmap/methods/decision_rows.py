@@ -52,12 +52,18 @@ class ScoredRows:
         score = score_column(table, roles, settings["score"])
         has_role = {*roles.sensitive, *roles.carried, *roles.drop, score}
         others = [name for name in table.header.labels if name not in has_role]
-        readable = [name for name in others if reads_columns and not table.cells(name).is_nested]
+        # Probabilities take the place of the group: they are what a correction reads, unless it is blind.
+        probabilities = roles.group_probabilities.values()
+        readable = [
+            n for n in others if (n in probabilities) != reads_columns and not table.cells(n).is_nested
+        ]
         # A score is slow to compare with the other columns, and names nobody.
         unscored = table.like(table.frame.drop(columns=[table.header.labels[score]]))
         people = table.people[repr(roles)] = people_of(unscored, roles)
         reading = replace(
-            roles, keep=roles.keep + [n for n in others if n not in readable], numeric=[*roles.numeric, score]
+            roles,
+            keep=roles.keep + [n for n in others if n not in readable],
+            numeric=[*roles.numeric, score, *probabilities],
         )
         table.people[repr(reading)] = people
         # Identifiers and copies of a sensitive column are not read. They are carried to the output instead.
@@ -92,7 +98,14 @@ class ScoredRows:
         is_named = np.array([g == 0 or BLANK not in key for g, key in enumerate(self.schema.groups.keys)])
         if unnamed := np.count_nonzero(~is_named[self.groups]):
             notice(f"{unnamed:,} rows have a blank group, so they are not used to fit the repair.")
-        scores = sign * self.values[:, 0]
+        scores, probabilities = sign * self.values[:, 0], None
+        if self.schema.roles.group_probabilities:
+            probabilities = self.schema.groups.probabilities(self.table)
+            if unnamed := np.count_nonzero(np.isnan(probabilities[:, 0])):
+                notice(
+                    f"{unnamed:,} rows have no group probabilities, so they are not used to fit the repair."
+                )
+            scores = np.where(np.isnan(probabilities[:, 0]), np.nan, scores)
         order = np.flatnonzero(is_named[self.groups] & ~np.isnan(scores))
         order = order[np.argsort(-scores[order])]
         scores, labels, groups, people = (
@@ -101,7 +114,7 @@ class ScoredRows:
             self.groups[order],
             self.people[order],
         )
-        if np.count_nonzero(np.bincount(groups)) < 2:
+        if probabilities is None and np.count_nonzero(np.bincount(groups)) < 2:
             raise FairmapError("Only one group has rows with a score, so there is nothing to compare.")
         if np.isnan(labels).all() and (goal.criterion != "parity" or goal.approve is goal.cutoff is None):
             raise FairmapError(
@@ -109,7 +122,7 @@ class ScoredRows:
                 if goal.criterion == "parity"
                 else f"The criterion {quoted(goal.criterion)} compares error rates, so it needs a `label`."
             )
-        for label in CRITERIA[goal.criterion]:
+        for label in CRITERIA[goal.criterion] if probabilities is None else ():
             counts = np.bincount(groups if label is None else groups[labels == label], minlength=len(names))
             if lacking := [names[g] for g in np.flatnonzero(is_named & (counts == 0))]:
                 what = {None: "", 1: " and the favourable label", 0: " and an unfavourable label"}[label]
@@ -130,7 +143,29 @@ class ScoredRows:
             checked_auc(labels[known], scores[known], weights[known], name, lower_is_better=sign < 0)
         rows_a_person = len(people) / np.count_nonzero(np.bincount(people))
         folds = np.random.default_rng(0).integers(FOLDS, size=people.max() + 1)[people]
-        return Problem(goal, scores, labels, weights, groups, len(names), rows_a_person), order, folds
+        return (
+            Problem(
+                goal,
+                scores,
+                labels,
+                weights,
+                groups,
+                len(names),
+                rows_a_person,
+                None if probabilities is None else probabilities[order],
+            ),
+            order,
+            folds,
+        )
+
+    def known_groups(self) -> Ints:
+        """Each row's true group, or -1 where only probabilities are known."""
+        groups = self.schema.groups
+        return (
+            groups.known_groups(self.table, self.schema.roles.sensitive)
+            if groups.probability_columns
+            else self.groups
+        )
 
     def profile(self) -> Profile:
         """Summarise the columns, so that later tables can be compared with this one. A long table is thinned."""

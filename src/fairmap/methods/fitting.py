@@ -72,13 +72,18 @@ def _read_training_rows(
 ) -> tuple[Table, Schema, Dataset]:
     """Return the table without its rows of weight zero, the schema learned from it, and its rows as variables."""
     table, weights = weighted_table(given, sample_weight)
-    schema, data = estimator._read(table, given.settings)
+    schema, data = estimator._read(table, estimator.role_settings(table, given.settings))
     label = schema.roles.label
     if label and given.label_is_target:
         schema = replace(schema, left_out=schema.left_out | {label: "it was given as y"})
     if weights is not None:
         data = data.weighted(weights)
-    if label and data.label is None and getattr(estimator, "keep_rank", False):
+    if (
+        label
+        and data.label is None
+        and getattr(estimator, "keep_rank", False)
+        and not getattr(estimator, "graph", None)
+    ):
         notice(
             f"The label {quoted(label)} has several classes, so people's ranks within their group are not kept. "
             "To keep them, name the favourable class with `favourable`."

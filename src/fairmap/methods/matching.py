@@ -28,8 +28,12 @@ from fairmap.table.people import linking_column
 from fairmap.table.roles import Roles, as_list
 from fairmap.table.table import Table
 from fairmap.table.text.words import word_key
-from fairmap.table.weights import weights_of
+from fairmap.table.weights import numbers_in, weights_of
 from fairmap.transport.exact_matching import match
+
+# The most ranges of a continuous attribute that are matched apart, and about the fewest rows in one. Narrower ranges
+# hide it better, and leave each person fewer rows to choose from.
+_MOST_RANGES, _FEWEST_A_RANGE = 100, 40
 
 
 class Matched(NamedTuple):
@@ -110,7 +114,12 @@ class Matcher:
         table = self._table(frame)
         groups, weights = self.groups.assign(table), weights_of(table, self.roles)
         _, people, sizes = np.unique(self.person_keys(frame), return_inverse=True, return_counts=True)
-        is_privileged = np.bincount(people, groups > 0) == 0
+        # No band of a continuous column is privileged here. Every band may donate, so no row has to be repeated.
+        places = [k for k, name in enumerate(self.roles.sensitive) if name not in self.roles.continuous]
+        may_donate = np.array(
+            [all(key[k] == self.groups.keys[0][k] for k in places) for key in self.groups.keys]
+        )[groups]
+        is_privileged = np.bincount(people, ~may_donate) == 0
         if not np.bincount(people, weights)[is_privileged].any():
             raise FairmapError(
                 f"Exact matching copies rows of the privileged group {quoted(self.groups.names[0])}, but that group "
@@ -122,7 +131,9 @@ class Matcher:
         rows = ParsedRows.read(table, compared)
         strata = rows.strata(np.array([column.name in self.roles.fixed for column in compared], bool))
         ranks = self._ranks(table, rows, groups, strata, weights) if self.keep_rank and compared else None
-        donors = match(rows.points(ranks), groups, weights, people, strata, rng)
+        donors = match(
+            rows.points(ranks), ~may_donate * 1, weights, people, strata, rng, self._allotments(table, groups)
+        )
         written = frame[[label for name, label in table.header.labels.items() if name in self.written]]
         published = table.like(self._without_free_text(table))
         written = with_cells_of(
@@ -135,6 +146,20 @@ class Matcher:
         return Matched(
             written, groups, before, after[donors], set(sizes.tolist()), spans_groups, ranks is not None
         )
+
+    def _allotments(self, table: Table, groups: Ints) -> Ints:
+        """Divide the groups into the sets that are each dealt their own slots.
+
+        Within a set, people get the rows that are most like their own, which would keep a continuous attribute readable
+        within each band. So each of its values is a set by itself, or each narrow range if it has very many.
+        """
+        for name in self.roles.continuous:
+            amounts = numbers_in(table, name, "`continuous`")
+            ranks = pd.Series(amounts).rank(method="min", pct=True, na_option="bottom").to_numpy()
+            groups = groups * (_MOST_RANGES + 1) + (
+                ranks * min(_MOST_RANGES, len(table) / _FEWEST_A_RANGE)
+            ).astype(int)
+        return groups
 
     def _without_free_text(self, table: Table) -> pd.DataFrame:
         """Return the frame with free text in categorical columns replaced by `OTHER_TEXT`, as a map would replace it.

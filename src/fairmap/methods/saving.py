@@ -54,8 +54,8 @@ def rebuild_estimator(cls: type[Estimator], fitted: FittedMap) -> Estimator:
     """Return a fitted estimator of class `cls` that holds the map. Saved keywords that the class lacks are ignored."""
     provenance = fitted.provenance
     known = cls().get_params()
-    settings = {name: value for name, value in provenance.settings.items() if name in known}
-    estimator = cls(**asdict(fitted.schema.roles) | settings)
+    saved = asdict(fitted.schema.roles) | provenance.settings
+    estimator = cls(**{name: value for name, value in saved.items() if name in known})
     for name in cls.saved_attributes:
         setattr(estimator, name, provenance.attributes[name])
     estimator._added_columns = provenance.attributes.get("added_columns", [])

@@ -1,23 +1,31 @@
 """Sequential transport, which is the default method."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from os import PathLike
+from typing import Any, ClassVar
 
 import numpy as np
 
 from fairmap.arrays import Floats, Ints
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.variables import decode, distances, encode
-from fairmap.messages import listed, notice
-from fairmap.methods.base import TARGETS, BaseMap
+from fairmap.messages import FairmapError, listed, notice, quietly
+from fairmap.methods.base import TARGETS, BaseMap, Name, Names
+from fairmap.models.causal import causes_of, within_columns
 from fairmap.models.chain import MOST_ROWS, fit_chain
 from fairmap.models.copulas import fit_copulas
 from fairmap.models.ranks import fit_rank_in_group, with_rank_column
+from fairmap.models.schema import learn_schema
 from fairmap.models.selection import fit_selection
 from fairmap.randomness import RowGenerator
+from fairmap.table.causal_graph import CausalGraph
+from fairmap.table.learning import learn_columns
+from fairmap.table.roles import Roles
+from fairmap.table.table import Table
 from fairmap.transport.chain import Chain
 from fairmap.transport.chain_steps import ChainToBarycenter, ChainToPrivileged
+from fairmap.transport.schema import Schema
 from fairmap.transport.step import Batch, Step
 
 # The rows on which the direct and the sparing map are tried. They estimate the difference in cost to about 4%.
@@ -52,6 +60,13 @@ class SequentialMap(BaseMap):
         Whether to protect small groups by changing more. The distribution of a group with under 20 rows for each column
         cannot be learned well. Up to a tenth of its values are then drawn afresh from the privileged group's
         distribution.
+    graph : dict or path, optional
+        A causal graph: each column's parents, as in ``{"job": ["sex"], "pay": ["sex", "job"]}``, or a file of
+        ``parent -> child`` lines. Each descendant of the group is then mapped given its parents alone, which estimates
+        the person's counterfactual (Plečko and Meinshausen, 2020). Every other column stays as it is, and may still
+        reveal the group. No ranks are kept, and no rules between columns.
+    resolving : str, int or list of them, optional
+        Columns of the `graph` through which the group may rightly act. They stay as they are.
 
     Examples
     --------
@@ -73,12 +88,67 @@ class SequentialMap(BaseMap):
     keep_rank: bool = True
     walk: str = "auto"
     redraw: bool = True
+    graph: Mapping[Name, Names] | str | PathLike[str] | None = None
+    resolving: Names = None
 
     takes_weights: ClassVar[bool] = True
     choices: ClassVar[dict[str, Sequence[str]]] = BaseMap.choices | {
         "target": TARGETS,
         "walk": ("auto", "direct", "sparing"),
     }
+
+    def causal_graph(self, table: Table | None = None) -> CausalGraph | None:
+        """Return the checked `graph`, for the columns of `table` or else for those of the fitted map."""
+        if self.graph is None:
+            return None
+        if table is None:
+            given = self.settings()
+            return CausalGraph(given["graph"], self.schema_.roles.sensitive, given["resolving"])
+        return CausalGraph.resolve(
+            self.graph, self.resolving, table.header, Roles.resolve(table.header, self.get_params())
+        )
+
+    def settings(self) -> dict[str, Any]:
+        # A file is saved as the graph that it held. The schema's fixed columns include those that the graph leaves.
+        if self.graph is None or not hasattr(self, "_graph"):
+            return super().settings()
+        graph = {"graph": self._graph.parents, "resolving": self._graph.resolving, "fixed": self.fixed}
+        return super().settings() | graph
+
+    def role_settings(self, table: Table, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """With a graph, fix every column that the group does not affect."""
+        if self.graph is None:
+            if self.resolving is not None:
+                raise FairmapError("`resolving` names columns of a causal graph, so it needs `graph`.")
+            return dict(settings)
+        roles = Roles.resolve(table.header, settings)
+        self._graph = graph = CausalGraph.resolve(self.graph, self.resolving, table.header, roles)
+        with quietly():  # Names and other identifiers are left out as usual, and not fixed.
+            readable = [
+                column.name for column in learn_columns(table, roles)[0] if column.name != roles.label
+            ]
+        affected = graph.affected(roles.fixed)
+        if unmentioned := [name for name in readable if name not in (*graph.parents, *roles.fixed)]:
+            notice(
+                f"`graph` does not mention {listed(unmentioned)}, so they stay as they are and may reveal the group."
+            )
+        # A label that the graph omits is taken to depend on everything.
+        maps_label = roles.map_label and (roles.label in affected or roles.label not in graph.parents)
+        return {
+            **settings,
+            "fixed": [name for name in readable if name not in affected],
+            "map_label": maps_label,
+        }
+
+    def _read(self, table: Table, settings: Mapping[str, Any]) -> tuple[Schema, Dataset]:
+        if self.graph is None:
+            return super()._read(table, settings)
+        roles = Roles.resolve(table.header, settings)
+        schema, data = learn_schema(
+            table, roles, within_columns(self.fit_settings), store_rows=self.store_rows
+        )
+        self._causes = causes_of(schema, self._graph)
+        return schema, data
 
     def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
         """Return a step along the chain. For a short, wide table, a step that matches copulas comes before it."""
@@ -90,6 +160,11 @@ class SequentialMap(BaseMap):
                 "with `drop`, or pass `store_rows=True`."
             )
         data = data.as_effective_sample().at_most(MOST_ROWS, rng)
+        if self.graph is not None:
+            chain, unused = fit_chain(data, self.fit_settings, rng, self._causes), np.zeros(len(data.shares))
+            if self.target == "barycenter":
+                return [ChainToBarycenter(chain, data.shares, None)]
+            return [ChainToPrivileged(chain, unused > 0, unused, None, None)]
         if self.target == "privileged" and (copulas := fit_copulas(data, self.fit_settings.copulas)):
             # The chain then maps the other variables, with those that the copulas have moved held fixed.
             row_rng = RowGenerator.numbered(int(rng.integers(2**62)), len(data))

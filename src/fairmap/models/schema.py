@@ -60,4 +60,4 @@ def learn_schema(
     schema = Schema(list(table.header.labels), roles, groups, columns, left_out, rules, variables)
     copies, weights = np.zeros(len(table), int), np.ones(len(table))
     rows = schema.fold(values), members, people, copies, weights, label_as_number(table, roles)
-    return schema, Dataset(variables, groups.names, groups.shares, *rows)
+    return schema, Dataset(variables, groups.names, groups.shares, *rows, groups.positions(roles.continuous))

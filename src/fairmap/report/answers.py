@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fairmap.auditing.metrics.exposure import MOST_IDENTIFIED, MOST_LEAK
+from fairmap.auditing.metrics.regression import strongest_r2
 from fairmap.messages import listed, quoted
 from fairmap.report import decisions
 from fairmap.report.flags import proved_gap
 from fairmap.report.numbers import amount, number, percent
 from fairmap.report.record import DecisionContent, ReportContent
-from fairmap.report.verdict import SLIGHT, is_inconclusive
+from fairmap.report.verdict import SLIGHT, is_inconclusive, revealing_r2
 
 # The groups' predictions are called alike if no two groups are further apart than this Kolmogorov-Smirnov distance.
 _ALIKE_KS = 0.05
@@ -56,7 +57,9 @@ def _group(record: ReportContent) -> Iterator[str]:
             f"{percent((1 + gap) / 2)} of the time."
         )
         return
-    if file.leak > MOST_LEAK or file.identified > MOST_IDENTIFIED:
+    if revealing_r2(record):
+        yield "Yes"
+    elif file.leak > MOST_LEAK or file.identified > MOST_IDENTIFIED:
         yield (
             "Yes"
             if not mapped or mapped.leak > MOST_LEAK or not protection.carried
@@ -70,6 +73,8 @@ def _group(record: ReportContent) -> Iterator[str]:
         f"From the whole file, the best attacker guesses {listed(record.context.sensitive)} correctly "
         f"{percent(1 - file.ber.value)} of the time. Random guessing scores {percent(1 - file.chance)}."
     )
+    if r2 := strongest_r2(record.findings.regressions):
+        yield f"A regressor explains {percent(r2)} of the continuous attribute's variance."
     if mapped:
         yield (
             f"The best attacker scores {percent(1 - mapped.ber.value)} on the mapped columns, and "

@@ -8,12 +8,22 @@ from fairmap.messages import listed, quoted
 from fairmap.report.grid import Grid
 from fairmap.report.impact import against_four_fifths, decision_tables
 from fairmap.report.numbers import number, with_interval
+from fairmap.report.probabilities import what_is_known
 from fairmap.report.record import DecisionContent
 
 
 def title(record: DecisionContent) -> str:
     """Return the one-line conclusion about the user's decisions."""
     tables = next(reversed(decision_tables(record.findings)), list[ImpactTable]())
+    if (checked := record.findings.probabilities) and checked.is_fitted_on_them:
+        if ratio := worst_ratio(checked.known_impact):
+            return (
+                "In the rows whose group is known, your decisions "
+                f"{against_four_fifths(ratio, checked.known_impact)}"
+            )
+        return (
+            "The repair was fitted on these probabilities, so they cannot show whether its decisions are fair"
+        )
     if ratio := worst_ratio(tables):
         return f"Your decisions {against_four_fifths(ratio, tables)}"
     return "Your decisions cannot be compared between groups"
@@ -35,7 +45,10 @@ def are_they_fair(record: DecisionContent) -> Iterator[str]:
         else:
             yield "The model gives nobody the favourable decision. Set its cut-off with --approve."
         return
-    yield f"They {against_four_fifths(ratio, versions[-1])}"
+    is_circular = findings.probabilities and findings.probabilities.is_fitted_on_them
+    yield title(record) if is_circular else f"They {against_four_fifths(ratio, versions[-1])}"
+    if findings.probabilities:
+        yield "These are linear estimates from group probabilities."
     worst_table, category = worst
     approved = findings.own_decisions[-1].approved if findings.own_decisions else record.context.approved
     cut_off = f" (with {approved:.0%} of people approved)" if approved else ""
@@ -95,6 +108,8 @@ def summary(findings: DecisionFindings) -> Grid:
     if (auc := findings.headline["score_auc"]) is not None:
         rows.append(["Your model's AUC", number(auc)])
     note = "A gap is the highest group's rate minus the lowest group's. Brackets show 95% intervals."
+    if findings.probabilities:
+        note += " The ratio and the gaps are linear estimates from the group probabilities."
     return Grid("", ["", "Value"], rows, note=note)
 
 
@@ -113,5 +128,7 @@ def verdict(record: DecisionContent) -> list[str]:
         needs = "" if context.favourable is not None else "name the label and its favourable value, and "
         option = "--alternatives (alternatives=True in Python)"
         more.insert(0, f"To search for less discriminatory alternatives, {needs}pass {option}.")
+    if findings.probabilities:
+        more = list(what_is_known(findings))
     paragraphs = best_alternative(findings), more, [*scope, "Nothing here is a legal verdict."]
     return [text for sentences in paragraphs if (text := " ".join(sentences))]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from fairmap.auditing.metrics.exposure import MOST_IDENTIFIED, MOST_LEAK, Exposure
+from fairmap.auditing.metrics.regression import MOST_R2
 from fairmap.auditing.preparation import FEWEST_JUDGED_ROWS
 from fairmap.messages import listed, quoted
 from fairmap.report.gates import is_on_protection, unmet
@@ -61,6 +62,11 @@ def _exposed(exposure: Exposure, rows: str) -> str:
         sentences.append(
             f"An attacker picks out {percent(exposure.identified)} of a protected group with 95% precision, and the "
             f"limit is {MOST_IDENTIFIED:.0%}."
+        )
+    if exposure.explains_too_much:
+        sentences.append(
+            f"A regressor's R² for the continuous attribute is {number(exposure.r2)}, and the limit is "
+            f"{exposure.allowed_r2 + MOST_R2:.3g}."
         )
     if rule := exposure.broken_rule:
         sentences.append(

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterator, Sequence
+from dataclasses import astuple
 from itertools import groupby
 
 from fairmap.auditing.findings import DecisionFindings, OwnDecisions
@@ -12,6 +13,7 @@ from fairmap.auditing.metrics.impact import SMALL_SHARE, CategoryImpact, ImpactT
 from fairmap.messages import listed
 from fairmap.report.grid import Grid
 from fairmap.report.numbers import amount, number, percent, with_interval
+from fairmap.report.probabilities import ASSUMPTIONS
 
 # The four-fifths rule: a favourable rate under this share of the highest category's rate indicates adverse impact.
 FOUR_FIFTHS = 0.8
@@ -61,7 +63,12 @@ def impact_grid(table: ImpactTable) -> Grid:
     header = [" & ".join(table.columns), "Rows"]
     if is_weighted:
         header.append("Weighted rows")
-    header += ["Rate", "Impact ratio"]
+    is_estimated = table.categories[0].rate_weighted is not None
+    header += (
+        ["Rate, linear", "Ratio, linear", "Rate, weighted", "Ratio, weighted"]
+        if is_estimated
+        else ["Rate", "Impact ratio"]
+    )
     if has_reference:
         header.append(f"Against {table.privileged}")
     header += ["p-value", "Shortfall"]
@@ -76,6 +83,11 @@ def impact_grid(table: ImpactTable) -> Grid:
             row.append(f"{category.weighted_count:,.0f}")
         row.append(percent(category.rate))
         row.append("the highest" if name == table.highest else with_interval(category.ratio, 2))
+        if is_estimated:
+            row += [
+                percent(category.rate_weighted),
+                "" if name == table.highest else with_interval(category.ratio_weighted, 2),
+            ]
         if has_reference:
             is_reference = name == table.privileged
             row.append("the reference" if is_reference else with_interval(category.ratio_to_privileged, 2))
@@ -85,6 +97,11 @@ def impact_grid(table: ImpactTable) -> Grid:
         rows.append(row)
 
     notes = [f"Rows left out because {' or '.join(table.columns)} is blank: {table.unknown:,}."]
+    if is_estimated:
+        notes = [
+            f"Rows without probabilities: {table.unknown:,}. The numbers of rows are expected ones.",
+            ASSUMPTIONS,
+        ]
     outcome = "label" if table.of_label else "decision"
     if table.undecided:
         notes.append(f"Other rows left out because they have no {outcome}: {table.undecided:,}.")
@@ -134,6 +151,7 @@ def impact_csv(tables: Sequence[ImpactTable]) -> str:
             "standardised_difference": category.standardised_difference,
             "lowest_ratio": _lowest_ratio(category),
             "ratio_to_privileged": category.ratio_to_privileged and category.ratio_to_privileged.value,
+            **_weighted_estimates(category),
         }
         for table in tables
         for category in table.categories
@@ -143,6 +161,15 @@ def impact_csv(tables: Sequence[ImpactTable]) -> str:
     writer.writeheader()
     writer.writerows(rows)
     return text.getvalue()
+
+
+def _weighted_estimates(category: CategoryImpact) -> dict[str, float | None]:
+    """Return the further columns of the CSV for groups that are known as probabilities."""
+    if category.rate_weighted is None:
+        return {}
+    value, low, high = astuple(category.ratio_weighted) if category.ratio_weighted else (None,) * 3
+    ends = {"ratio_weighted_low": low, "ratio_weighted_high": high}
+    return {"rate_weighted": category.rate_weighted, "impact_ratio_weighted": value, **ends}
 
 
 def _as_text(cell: str) -> str:

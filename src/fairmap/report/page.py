@@ -11,6 +11,8 @@ from fairmap.report.answers import answers, decision_answer
 from fairmap.report.corrections import correction_grids
 from fairmap.report.drawing import colour, drawn
 from fairmap.report.flags import flags, requirement_flags
+from fairmap.report.graph_picture import causal_graph, layers_of
+from fairmap.report.probabilities import check_grids
 from fairmap.report.record import DecisionContent, ReportContent
 
 _SHOWN_DISTORTIONS = 12  # rows in the page's table of changed statistics; the JSON report has them all
@@ -36,6 +38,14 @@ def audit_page(record: ReportContent) -> str:
     if protection.columns:
         height = 0.9 + 0.25 * min(len(protection.columns), pictures.MOST_LEAKS)
         figures["leaks"] = drawn("leaks", partial(pictures.leaking_columns, protection=protection), height)
+    if graph := record.context.graph:
+        layers = layers_of(graph)
+        draw_graph = partial(
+            causal_graph, graph=graph, mapped=graph.affected(record.context.settings.get("fixed", ()))
+        )
+        figures["graph"] = drawn(
+            "graph", draw_graph, 2.4 + 0.45 * max(map(len, layers)), max(1.6 * len(layers), 7)
+        )
     if record.projection:
         figures["projection"] = drawn("projection", partial(pictures.projection, projected=record.projection))
     if findings.trade_off:
@@ -102,6 +112,10 @@ def _impact_section(record: DecisionContent) -> dict[str, Any]:
         if term.cases[1:]
     ]
     return {
+        "probability_grids": [
+            *map(impact.impact_grid, findings.probabilities.known_impact if findings.probabilities else []),
+            *check_grids(findings),
+        ],
         "correction_charts": correction_charts,
         "correction_grids": list(correction_grids(terms)),
         "record": record,

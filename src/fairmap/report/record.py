@@ -5,6 +5,7 @@ from typing import Any
 
 from fairmap.auditing.findings import DecisionFindings, Findings
 from fairmap.auditing.metrics.shapes import Distribution, Projection
+from fairmap.table.causal_graph import CausalGraph
 from fairmap.transport.correction_terms import CorrectionTerm
 from fairmap.transport.fitted_map import FittedMap
 
@@ -50,6 +51,7 @@ class Context:
     requirements: list[str] = field(default_factory=list)
     passes_without: list[str] | None = None  # columns whose removal lets a withheld table pass
     publication: Publication | None = None  # None for an audit
+    graph: CausalGraph | None = None  # the causal graph that the map followed
     correction: list[CorrectionTerm] = field(default_factory=list)  # what the map adds to a score, if it does
 
 

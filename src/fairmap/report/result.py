@@ -15,6 +15,7 @@ from fairmap.report import decisions, impact, publication, tables, verdict
 from fairmap.report.answers import answers, decision_answer
 from fairmap.report.flags import Flag, flags, objections, requirement_flags
 from fairmap.report.grid import Grid
+from fairmap.report.probabilities import check_grids
 from fairmap.report.record import DecisionContent, ReportContent
 from fairmap.report.terminal import as_plain_text
 from fairmap.storage.mapfile import write_map
@@ -133,6 +134,11 @@ class Report(Result):
         subjects = {model.subject for model in self.findings.own_decisions}
         grids = [
             impact.impact_grid(table) for table in self.findings.adverse_impact if table.subject in subjects
+        ]
+        checked = self.findings.probabilities
+        grids += [
+            *map(impact.impact_grid, checked.known_impact if checked else []),
+            *check_grids(self.findings),
         ]
         grids += [grid for model in self.findings.own_decisions[-1:] for grid in impact.error_rates(model)]
         return [*grids, *impact.alternatives(self.findings), *impact.shifts(self.findings)]

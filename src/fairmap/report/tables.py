@@ -29,6 +29,8 @@ def summary(findings: Findings) -> Grid:
         file_row("Attacker's balanced error on the whole file", "ber_file"),
         file_row("Share of protected people picked out with 95% precision", "identified"),
     ]
+    if findings.regressions:
+        rows.insert(0, ["Regressor's R² for the continuous attribute", "r2_sensitive_before", "r2_sensitive"])
     if findings.cost:
         rows.append(["Share of protected rows that break a rule of real rows", "", "impossible"])
         rows.append(["Share of values changed", "", "cells_changed"])

@@ -8,8 +8,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from fairmap.auditing.metrics.attacks import Attack
+from fairmap.auditing.metrics.estimates import Estimate
 from fairmap.auditing.metrics.exposure import MOST_IDENTIFIED, MOST_LEAK
 from fairmap.auditing.metrics.protection import Leak
+from fairmap.auditing.metrics.regression import MOST_R2, strongest_r2
 from fairmap.auditing.preparation import FEWEST_JUDGED_ROWS
 from fairmap.messages import listed, quoted
 from fairmap.report import decisions
@@ -42,6 +44,9 @@ def title(record: ReportContent) -> str:
     mapped, file = protection.after, protection.whole_file
     if mapped is None and record.findings.own_decisions:
         return decisions.title(record)
+    if r2 := revealing_r2(record):
+        source = "mapped columns still reveal" if mapped else "table reveals"
+        return f"The {source} the continuous attribute: a regressor explains {percent(r2)} of its variance"
     if mapped is None:
         return (
             "The table gives the group away"
@@ -59,6 +64,14 @@ def title(record: ReportContent) -> str:
         return "The mapped table leaks more than the original"
     if mapped.above_chance:
         return "An attacker is wrong too often to be guessing at random"
+    if (
+        record.context.graph
+        and protection.by_fixed
+        and protection.by_fixed.leak > SLIGHT
+        and "leak" not in kinds
+    ):
+        amount = "reveal more of" if protection.adds_to_fixed else "add nothing clear about"
+        return f"Beside the columns that the graph leaves as they are, the mapped ones {amount} the group"
     carried = sorted(_revealing_carried(record), key=lambda leak: leak.after or 0)
     if "leak" in kinds and not _gives_away(file):
         if record.findings.exposure and record.findings.exposure.broken_rule:
@@ -95,6 +108,12 @@ def verdict(record: ReportContent) -> list[str]:
 def is_inconclusive(attack: Attack) -> bool:
     """Whether the attack had so few rows that it could have missed a large leak."""
     return attack.ber.value - (attack.ber.low or 0) > _WIDEST_MARGIN
+
+
+def revealing_r2(record: ReportContent) -> Estimate | None:
+    """Return the R² for a continuous attribute, if that is over the limit by more than chance explains."""
+    r2 = strongest_r2(record.findings.regressions)
+    return r2 if r2 and r2.value > MOST_R2 and r2.low and proved_gap(record) is None else None
 
 
 def _gives_away(attack: Attack) -> bool:
@@ -161,6 +180,14 @@ def _protection(record: ReportContent) -> Iterator[str]:
     """Say how often the best attacker guesses the group, before and after mapping."""
     protection = record.findings.protection
     before, after = protection.before, protection.after
+    for original, written in zip(
+        record.findings.regressions_before, record.findings.regressions, strict=True
+    ):
+        mapped = f", and {number(written.r2)} from the mapped ones" if after else ""
+        yield (
+            f"A regressor's R² for {quoted(original.column)}, over its whole range or within either half, is at most "
+            f"{number(original.r2)} from the original columns{mapped}. The groups below are bands of it."
+        )
     yield (
         f"From the original columns, the best attacker guesses {listed(record.context.sensitive)} correctly "
         f"{percent(1 - before.ber.value)} of the time, with every group counted equally."
@@ -249,8 +276,17 @@ def _remaining_leaks(record: ReportContent) -> Iterator[str]:
         f"From the whole file{scope}, the best attacker is right {percent(1 - file.ber.value)} of the time, "
         f"and picks out {picked_out} with 95% precision."
     )
+    if protection.by_fixed and protection.with_fixed:
+        yield (
+            "From the columns that were left as they are, an attacker is right "
+            f"{percent(1 - protection.by_fixed.ber.value)} "
+            "of the time. With the mapped columns too, it is right "
+            f"{percent(1 - protection.with_fixed.ber.value)} of the "
+            f"time, so those add {'to the leak' if protection.adds_to_fixed else 'nothing clear'}."
+        )
     for leak in _revealing_carried(record):
-        yield f"{_reveals(leak, record)}: {_REMEDIES[leak.role]}."
+        if not (context.graph and leak.role == "fixed"):
+            yield f"{_reveals(leak, record)}: {_REMEDIES[leak.role]}."
     if context.shuffled:
         yield "The order of the rows could have revealed the group, so they were shuffled."
     if any(flag.kind == "leak" for flag in flags(record)):

@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from fairmap.arrays import Floats, Ints, Mask
+from fairmap.arrays import Floats, Ints, Mask, roundest_between
 from fairmap.files.values import as_text
 from fairmap.limits import MOST_GROUPS
 from fairmap.messages import FairmapError, listed, notice, quoted
@@ -20,11 +20,13 @@ from fairmap.randomness import Keys, RowGenerator, text_keys
 from fairmap.stored import stored
 from fairmap.table.cells import Cells
 from fairmap.table.people import RARE_BELOW, count_people, find_people
+from fairmap.table.probabilities import read_probabilities
 from fairmap.table.roles import Roles
 from fairmap.table.table import Table
 from fairmap.table.text.conventions import Conventions, filled_texts
 from fairmap.table.text.numbers import parse_number, possible_marks
 from fairmap.table.text.words import blank_words, word_key
+from fairmap.table.weights import numbers_of
 
 BLANK = "(blank)"  # The title of a missing sensitive value.
 REST = "other"  # The title of the values that the `group` option does not list.
@@ -38,6 +40,9 @@ _SMALL_SHARE = 0.05
 _STRAY_SHARE = 0.01
 # A numeric sensitive column with more distinct values than this holds amounts, and must be cut into bands.
 _MOST_NUMBERS = 20
+# A continuous column gets a band for about every so many rows, within these limits. On Adult and NHANES, eight bands
+# hid age as well as twelve did.
+_ROWS_A_BAND, _BAND_COUNTS = 250, (3, 8)
 
 #: A group's titles, one for each sensitive column.
 Key = tuple[str, ...]
@@ -55,7 +60,7 @@ class SensitiveColumn:
     @classmethod
     def learn(cls, name: str, cells: Cells, roles: Roles, conventions: Conventions) -> "SensitiveColumn":
         """Build the column from its values and the `cut` and `group` options, checking the options against the data."""
-        unmerged = cls(name, roles.cut.get(name, []), {}, blank_words(cells.texts))
+        unmerged = cls(name, cuts_of(cells, name, roles, conventions), {}, blank_words(cells.texts))
         values = list(dict.fromkeys(unmerged.titles(cells, conventions)))
         merges: dict[str, str] = {}
         for title, members in roles.group.get(name, {}).items():
@@ -69,7 +74,8 @@ class SensitiveColumn:
         if not merges and len(values) > _MOST_NUMBERS and possible_marks(filled_texts(cells)):
             raise FairmapError(
                 f"The sensitive column {quoted(name)} holds {len(values):,} different numbers, "
-                "which is too many to make a group of each. Split it into bands with `cut`."
+                "which is too many to make a group of each. Name it with `continuous`, or split it into bands with "
+                "`cut`."
             )
         return cls(name, unmerged.cuts, merges, unmerged.blank_keys)
 
@@ -106,6 +112,19 @@ class SensitiveColumn:
             )
         bands, numerals = self.bands, [parse_number(text, mark) for text in cells.texts]
         return [bands[np.searchsorted(self.cuts, n.value)] if n else BLANK for n in numerals]
+
+
+def cuts_of(cells: Cells, name: str, roles: Roles, conventions: Conventions) -> list[float]:
+    """Return the user's cut points for a sensitive column, or else round ones near a continuous column's quantiles."""
+    if name in roles.cut or name not in roles.continuous:
+        return roles.cut.get(name, [])
+    amounts = np.sort(numbers_of(cells, name, conventions, "`continuous`"))
+    amounts = amounts[~np.isnan(amounts)]
+    # Crossed with other columns, each band is divided further, so there are fewer.
+    bands = int(np.clip(len(amounts) / _ROWS_A_BAND / 2 ** (len(roles.sensitive) - 1), *_BAND_COUNTS))
+    places, reach = np.arange(1, bands) * len(amounts) // bands, len(amounts) // (10 * bands)
+    cuts = {roundest_between(amounts[k - reach], amounts[k + reach]) for k in places if len(amounts)}
+    return sorted(cut for cut in cuts if cut < amounts[-1])
 
 
 def _normalise(title: str) -> str:
@@ -162,13 +181,41 @@ def _normalise_key(key: Sequence[str]) -> Key:
     return tuple(map(_normalise, key))
 
 
-@stored("groups")
+@stored("groups", added={"probability_columns": {"pairs": []}})
 class Groups:
     """The fitted groups. The privileged group comes first, and the pooled group, if there is one, comes last."""
 
     columns: list[SensitiveColumn]
     titles: list[list[str]]  # For each group, one title for each sensitive column.
     counts: list[int]  # The number of training rows in each group.
+    # If the groups are known only as probabilities: each one's name -> its column. `columns` is then empty.
+    probability_columns: dict[str, str]
+
+    @classmethod
+    def from_probabilities(cls, table: Table, roles: Roles) -> "Groups":
+        """Make a group of each of `roles.group_probabilities`. A single one is compared with everyone else."""
+        columns = roles.group_probabilities
+        names = [*columns, *(f"not {name}" for name in columns if len(columns) == 1)]
+        probabilities = read_probabilities(table, columns)
+        probabilities = probabilities[~np.isnan(probabilities[:, 0])]
+        if not len(probabilities) or np.linalg.matrix_rank(
+            probabilities.T @ probabilities, hermitian=True
+        ) < len(names):
+            raise FairmapError(
+                f"The probabilities in {listed(columns.values())} cannot tell the groups apart, since one is "
+                "constant or "
+                "follows from the others. Check the columns, and leave out a group that nobody is in."
+            )
+        counts, keys = np.rint(probabilities.sum(axis=0)).astype(int), [(name,) for name in names]
+        first = (
+            _named_group(
+                [SensitiveColumn("(the group probabilities)", [], {}, [])], keys, roles.privileged[:1]
+            )
+            if roles.privileged
+            else _default_group(keys, counts, None)
+        )
+        order = sorted(range(len(names)), key=lambda k: (k != first, _normalise(names[k])))
+        return cls([], [[names[k]] for k in order], counts[order].tolist(), columns)
 
     @classmethod
     def learn(
@@ -190,12 +237,7 @@ class Groups:
                 f"Every row is in one group, {quoted(_name(keys[0]))}, so there is nothing to compare. "
                 "Check `sensitive`, `cut` and `group`."
             )
-        if roles.privileged:
-            privileged = _named_group(columns, keys, roles.privileged)
-        else:
-            privileged = _default_group(
-                keys, counts, None if good is None else np.bincount(index, good) / counts
-            )
+        privileged = _privileged_group(columns, keys, index, roles, good)
         others = [k for k in range(len(keys)) if k != privileged]
         people_counts = count_people(index, people)
         small = [k for k in others if _is_small(people_counts[k], people_counts.sum())]
@@ -220,7 +262,7 @@ class Groups:
             notice(f"Groups too small to learn are pooled into one: {listed(_name(keys[k]) for k in small)}.")
             titles.append([POOLED] * len(columns))
             sizes.append(int(counts[small].sum()))
-        return cls(columns, titles, sizes)
+        return cls(columns, titles, sizes, {})
 
     def __len__(self) -> int:
         return len(self.titles)
@@ -232,6 +274,11 @@ class Groups:
     @property
     def names(self) -> list[str]:
         return [_name(key) for key in self.keys]
+
+    @property
+    def column_names(self) -> list[str]:
+        """The columns from which a row's group is found."""
+        return [*(column.name for column in self.columns), *self.probability_columns.values()]
 
     @property
     def shares(self) -> Floats:
@@ -246,12 +293,47 @@ class Groups:
     def _numbers(self) -> dict[Key, int]:
         return {_normalise_key(key): k for k, key in enumerate(self.keys)}
 
+    def probabilities(self, table: Table) -> Floats:
+        """Return each row's probability of each group, with shape (n_rows, n_groups), or NaN if the row has none."""
+        given = [*self.probability_columns]
+        places = [given.index(name) if name in given else len(given) for name in self.names]
+        return read_probabilities(table, self.probability_columns)[:, places]
+
+    def known_groups(self, table: Table, sensitive: Sequence[str]) -> Ints:
+        """For groups from probabilities, return the true group that a `sensitive` column gives each row, or -1."""
+        if not sensitive:
+            return np.full(len(table), -1)
+        cells = table.cells(sensitive[0])
+        numbers = dict.fromkeys(blank_words(cells.texts), -1) | {
+            key[0]: g for key, g in self._numbers.items()
+        }
+        strays = [text for text in cells.texts if _normalise(text) not in numbers]
+        if strays and len(self.probability_columns) > 1:
+            raise FairmapError(
+                f"{cells.where(strays[0])}, is not one of the groups that have probabilities, {listed(self.names)}. "
+                "Use the same names, and leave the value blank where the group is not known."
+            )
+        rest = next((g for g, name in enumerate(self.names) if name not in self.probability_columns), -1)
+        return np.array([numbers.get(_normalise(text), rest) for text in cells.texts])[cells.index]
+
+    def positions(self, continuous: Sequence[str]) -> list[Floats]:
+        """For each continuous column, each group's band as a number from -1 to 1. A blank or a pool is at 0."""
+        return [
+            np.array([by_band.get(key[k], 0.0) for key in self.keys])
+            for k, column in enumerate(self.columns)
+            if column.name in continuous and column.cuts
+            for by_band in [dict(zip(column.bands, np.linspace(-1, 1, len(column.bands)), strict=True))]
+        ]
+
     def assign(self, table: Table) -> Ints:
         """Return each row's group number, of shape (n_rows,).
 
         A few rows from a group that was not seen in fitting are assigned, with a notice, to the pooled group, or to the
-        smallest protected group if there is no pooled one. A larger unknown group raises FairmapError.
+        smallest protected group if there is no pooled one. A larger unknown group raises FairmapError. For groups
+        from probabilities, this is the likeliest group, or the privileged one where a row has no probabilities.
         """
+        if self.probability_columns:
+            return np.nan_to_num(self.probabilities(table)).argmax(axis=1)
         cells = [table.cells(column.name, "a sensitive column") for column in self.columns]
         index, keys = combinations_of(self.columns, cells, table.conventions)
         unknown = [k for k, key in enumerate(keys) if _normalise_key(key) not in self._numbers]
@@ -293,7 +375,8 @@ def sensitive_strata(table: Table, roles: Roles) -> Keys:
     This needs no fitted `Groups`, so it can stratify a sample before anything is learned.
     """
     parts = [np.zeros(len(table), np.uint64)]
-    for name in roles.sensitive:
+    # A continuous column is left out, since each chunk of a table would cut it at other points.
+    for name in (name for name in roles.sensitive if name in roles.cut or name not in roles.continuous):
         cells = table.cells(name)
         titles = SensitiveColumn(name, roles.cut.get(name, []), {}, []).titles(cells, table.conventions)
         parts.append(text_keys(titles)[cells.index])
@@ -312,16 +395,43 @@ def people_of(table: Table, roles: Roles) -> Ints:
     is_blank = np.zeros(len(table), bool)
     for name in roles.sensitive:
         cells = table.cells(name)
-        column = SensitiveColumn(name, roles.cut.get(name, []), {}, blank_words(cells.texts))
+        column = SensitiveColumn(
+            name, cuts_of(cells, name, roles, table.conventions), {}, blank_words(cells.texts)
+        )
         titles = np.array(column.titles(cells, table.conventions), object)
         codes = pd.factorize(np.array(list(map(_normalise, titles)), object))[0]
         strata = pd.factorize(strata * len(titles) + codes[cells.index])[0]
         is_blank |= (titles == BLANK)[cells.index]
+    if roles.group_probabilities:
+        strata = np.nan_to_num(read_probabilities(table, roles.group_probabilities)).argmax(axis=1)
+        is_blank[:] = False
     return table.people.setdefault(key, find_people(table, roles, np.where(is_blank, -1, strata)))
 
 
 def _name(key: Key) -> str:
     return POOLED if key[0] == POOLED else " & ".join(key)
+
+
+def _privileged_group(
+    columns: Sequence[SensitiveColumn], keys: Sequence[Key], index: Ints, roles: Roles, good: Mask | None
+) -> int:
+    """Return the index in `keys` of the privileged group. `index` and `good` are as in `Groups.learn`.
+
+    Unless the user names one, a continuous column's privileged band is that of its median, from which rows move least.
+    """
+    counts, middles = np.bincount(index), {}
+    for k, column in enumerate(columns):
+        if column.name in roles.continuous and column.cuts and len(roles.privileged) < len(columns):
+            totals = np.cumsum([counts @ [key[k] == band for key in keys] for band in column.bands])
+            middles[k] = column.bands[np.searchsorted(totals, totals[-1] / 2)]
+    if roles.privileged or len(middles) == len(columns):
+        named = iter(roles.privileged)
+        return _named_group(columns, keys, [middles.get(k) or next(named) for k in range(len(columns))])
+    rates = None if good is None else np.bincount(index, good) / counts
+    places = [n for n, key in enumerate(keys) if all(key[k] == band for k, band in middles.items())]
+    return places[
+        _default_group([keys[n] for n in places], counts[places], None if rates is None else rates[places])
+    ]
 
 
 def _named_group(columns: Sequence[SensitiveColumn], keys: Sequence[Key], values: Sequence[str]) -> int:
@@ -332,6 +442,8 @@ def _named_group(columns: Sequence[SensitiveColumn], keys: Sequence[Key], values
     wanted = []
     for k, (column, value) in enumerate(zip(columns, values, strict=True)):
         titles = Counter(key[k] for key in keys)
+        if column.cuts and (numeral := parse_number(value, ".")):
+            value = column.bands[np.searchsorted(column.cuts, numeral.value)]
         title = (
             value
             if _normalise(value) in map(_normalise, titles)

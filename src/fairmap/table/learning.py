@@ -77,6 +77,8 @@ def label_as_number(table: Table, roles: Roles) -> Floats | None:
 
 def learn_groups(table: Table, roles: Roles) -> Groups:
     """Learn the table's `Groups`, after checking that a sensitive column is named and that there are enough rows."""
+    if roles.group_probabilities:
+        return Groups.from_probabilities(table, roles)
     if not roles.sensitive:
         raise FairmapError(
             f"Name the column that holds the groups with `sensitive`: one of {listed(table.header.labels)}."

@@ -82,7 +82,7 @@ class Header:
         )
 
 
-@stored("roles", added={"weight": None})
+@stored("roles", added={"weight": None, "continuous": [], "group_probabilities": {"pairs": []}})
 class Roles:
     """The validated role options of a map. Every column name is spelled exactly as in the training table."""
 
@@ -100,6 +100,8 @@ class Roles:
     numeric: list[str]
     map_label: bool
     weight: str | None
+    continuous: list[str]  # The sensitive columns that are amounts.
+    group_probabilities: dict[str, str]  # Each group's name -> the column of its probability.
 
     @classmethod
     def resolve(cls, header: Header, options: Mapping[str, Any]) -> "Roles":
@@ -111,8 +113,9 @@ class Roles:
             role: list(
                 dict.fromkeys(header.require(name, f"`{role}`") for name in as_list(options.get(role)))
             )
-            for role in (*EXCLUSIVE_ROLES, "categorical", "numeric")
+            for role in (*EXCLUSIVE_ROLES, "categorical", "numeric", "continuous")
         }
+        names["sensitive"] += [name for name in names["continuous"] if name not in names["sensitive"]]
         _add_companions(header, names, maps_label=bool(options.get("map_label")))
         _refuse_overlap(names, EXCLUSIVE_ROLES)
         _refuse_overlap(names, ("categorical", "numeric"))
@@ -138,13 +141,21 @@ class Roles:
             id=id_column,
             weight=weight,
             map_label=bool(options.get("map_label")),
+            group_probabilities=_probability_columns(header, options.get("group_probabilities")),
         )
         roles._check()
         return roles
 
     def _check(self) -> None:
         """Raise FairmapError if the options contradict one another, or if one needs another that is not set."""
-        if self.sensitive and self.privileged and len(self.privileged) != len(self.sensitive):
+        if self.group_probabilities and (self.continuous or self.cut or len(self.sensitive) > 1):
+            raise FairmapError(
+                "Beside `group_probabilities`, `sensitive` may name only one column, which holds the true group of the "
+                "rows where that is known."
+            )
+        # The privileged band of a continuous column may be left out, and is then the middle one.
+        counts = 0, len(self.sensitive), len(self.sensitive) - len(self.continuous)
+        if self.sensitive and len(self.privileged) not in counts:
             raise FairmapError(
                 f"Give one `privileged` value for each sensitive column, in order: {listed(self.sensitive)}."
             )
@@ -164,6 +175,15 @@ class Roles:
     def declared(self, name: str) -> str | None:
         """Return "categorical" or "numeric" if the user has set the column's type, and None otherwise."""
         return "categorical" if name in self.categorical else "numeric" if name in self.numeric else None
+
+
+def _probability_columns(header: Header, given: Any) -> dict[str, str]:
+    """Return the column of each group's probability. A list of columns names the groups after their columns."""
+    pairs = given.items() if isinstance(given, Mapping) else ((name, name) for name in as_list(given))
+    columns = {as_text(group): header.require(name, "`group_probabilities`") for group, name in pairs}
+    if len(set(columns.values())) < len(columns):
+        raise FairmapError("`group_probabilities` gives two groups the same column. Give each group its own.")
+    return columns
 
 
 def _add_companions(header: Header, names: dict[str, list[str]], *, maps_label: bool) -> None:

@@ -4,11 +4,12 @@ import numpy as np
 
 from fairmap.arrays import Floats
 from fairmap.messages import FairmapError, quoted
-from fairmap.table.cells import as_floats, holds_numbers
+from fairmap.table.cells import Cells, as_floats, holds_numbers
 from fairmap.table.columns import NumberColumn, finite
 from fairmap.table.kinds import learn_column
 from fairmap.table.roles import Roles
 from fairmap.table.table import Table
+from fairmap.table.text.conventions import Conventions
 
 #: The name of the column that is added to hold weights passed as an array. It is not a column of the user's table.
 GIVEN_WEIGHT = "(sample_weight)"
@@ -19,13 +20,19 @@ def numbers_in(table: Table, name: str, purpose: str) -> Floats:
 
     `purpose` describes the column's role in error messages, as in "the `weight`".
     """
-    cells = table.cells(name, purpose)
+    return numbers_of(table.cells(name, purpose), name, table.conventions, purpose)
+
+
+def numbers_of(cells: Cells, name: str, conventions: Conventions, purpose: str) -> Floats:
+    """Like `numbers_in`, for a column that has already been found."""
     if holds_numbers(cells.series):
         return finite(cells, as_floats(cells.series))
-    column = learn_column(name, cells, table.conventions, "numeric")
+    if not cells.is_filled.any():
+        return np.full(len(cells.index), np.nan)
+    column = learn_column(name, cells, conventions, "numeric")
     if not isinstance(column, NumberColumn):
         raise FairmapError(f"Column {quoted(name)} is {purpose}, so it must hold numbers.")
-    return column.read(cells, table.conventions).values
+    return column.read(cells, conventions).values
 
 
 def weights_of(table: Table, roles: Roles) -> Floats:

@@ -55,16 +55,25 @@ class _Batch(NamedTuple):
 
 
 def match(
-    points: Points, groups: Ints, weights: Floats, people: Ints, strata: Ints, rng: np.random.Generator
+    points: Points,
+    groups: Ints,
+    weights: Floats,
+    people: Ints,
+    strata: Ints,
+    rng: np.random.Generator,
+    allotments: Ints | None = None,
 ) -> Ints:
     """Return, for each row, the index of the privileged row that replaces it.
 
     `groups`, `weights`, `people`, `strata` and the result have shape (n_rows,). Group 0 is the privileged group, and
     must contain a person with a positive weight. Rows with the same value in `people` are replaced together: such a
     person gets all the rows of one donor, in order. Rows with the same value in `strata` may replace each other.
+    `allotments` divides the rows into the sets that are each dealt their own slots. By default those are the groups.
     """
     donors, batches = np.arange(len(groups)), list[_Batch]()
-    for allotment in _dealt(_People.of(people, groups, weights, strata), rng):
+    for allotment in _dealt(
+        _People.of(people, groups, weights, strata, groups if allotments is None else allotments), rng
+    ):
         batches += _in_batches(allotment, rng)
 
     def solved(batch: _Batch) -> Ints:
@@ -104,7 +113,7 @@ class _People:
     allotments: Ints
 
     @classmethod
-    def of(cls, people: Ints, groups: Ints, weights: Floats, strata: Ints) -> "_People":
+    def of(cls, people: Ints, groups: Ints, weights: Floats, strata: Ints, sets: Ints) -> "_People":
         """Group the rows by person. Every argument has shape (n_rows,)."""
         order = np.argsort(people, kind="stable")
         _, starts, sizes = np.unique(people[order], return_index=True, return_counts=True)
@@ -117,7 +126,7 @@ class _People:
 
         mean_weights = np.add.reduceat(weights[order], starts) / sizes
         can_donate = (np.maximum.reduceat(groups[order], starts) == 0) & (mean_weights > 0)
-        allotment_keys = value_keys(np.column_stack([sequences(groups), _weight_bands(mean_weights)]))
+        allotment_keys = value_keys(np.column_stack([sequences(sets), _weight_bands(mean_weights)]))
         allotments = np.unique(allotment_keys, return_inverse=True)[1]
         return cls(
             order, starts, sizes, mean_weights, np.flatnonzero(can_donate), sequences(strata), allotments

@@ -33,7 +33,7 @@ from fairmap.workflows.shifts import shifts_since_fitting
 # The roles that name columns. Each of them can be given as an array instead.
 _COLUMN_ROLES = ("sensitive", "label", "id", "weight", "keep", "fixed", "score", "decision")
 # The roles that together decide each row's group.
-_GROUP_ROLES = ("sensitive", "privileged", "cut", "group")
+_GROUP_ROLES = ("sensitive", "privileged", "cut", "group", "continuous")
 
 
 def audit(
@@ -103,7 +103,9 @@ def audit(
         Each row's group. This is Fairlearn's name for passing ``sensitive`` as an array.
     **roles
         ``sensitive``, ``privileged``, ``label``, ``favourable`` and the other roles, as for a map. In place of a
-        column's name, each takes an array with a value for every row of `original`.
+        column's name, each takes an array with a value for every row of `original`. ``continuous`` names a sensitive
+        column that is an amount. ``group_probabilities``, as for `DecisionRepair`, takes the place of ``sensitive`` in
+        an audit of decisions.
 
     Returns
     -------
@@ -238,6 +240,11 @@ def audit_chunks(
             return audit_decisions(original, settings, options, hashes)
         if fitted and (decider := fitted.fitted_map_.decider) and deciding.decision is None:
             return audit_decisions(original, settings, options, hashes, DecidingMap(fitted, decider, mapped))
+    if settings.get("group_probabilities"):
+        raise FairmapError(
+            "With `group_probabilities`, only decisions can be audited, since an attacker needs each row's true group. "
+            "Name your model's column with `score` or `decision`, and leave out the mapped table and `attackers`."
+        )
     sample = draw_sample(original, settings)
     original_table = Table(sample.frame, settings.get("decimal"), settings.get("date_order"))
     roles = Roles.resolve(original_table.header, settings)

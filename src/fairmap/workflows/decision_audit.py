@@ -19,7 +19,7 @@ from fairmap.auditing.deciding import DecisionOptions, breakdowns_of, label_tabl
 from fairmap.auditing.findings import decision_findings
 from fairmap.auditing.pairing import pair_rows
 from fairmap.auditing.preparation import Tables, prepare
-from fairmap.messages import notice, quietly, quoted
+from fairmap.messages import FairmapError, notice, quietly, quoted
 from fairmap.methods.base import BaseMap
 from fairmap.report.record import Context, DecisionContent
 from fairmap.report.result import Report
@@ -33,6 +33,7 @@ from fairmap.table.weights import numbers_in
 from fairmap.transport.decisions import Decider
 from fairmap.transport.fitted_map import FittedMap
 from fairmap.workflows.alternatives.comparison import measure_alternatives
+from fairmap.workflows.probability_audit import with_probability_checks
 from fairmap.workflows.reporting import AuditOptions, with_audit_details
 from fairmap.workflows.shifts import shifts_since_fitting
 
@@ -102,12 +103,25 @@ def audit_decisions(
             _present_roles(head, settings),
         )
     roles = Roles.resolve(head.header, settings)
+    if roles.group_probabilities and options.alternatives:
+        raise FairmapError(
+            "Alternatives cannot be compared on `group_probabilities`, since each would be judged by the probabilities "
+            "that it was fitted on. Leave out `alternatives=True`."
+        )
     added = fitted.fitted_map_.added_names if fitted else []
     outputs = [
         head.header.require(name, "`score` or `decision`") for name in deciding.columns if name not in added
     ]
     person_names = _person_columns(head, roles, outputs)
-    needed = {*roles.sensitive, roles.label, roles.weight, roles.id, *outputs, *person_names}
+    needed = {
+        *roles.sensitive,
+        *roles.group_probabilities.values(),
+        roles.label,
+        roles.weight,
+        roles.id,
+        *outputs,
+        *person_names,
+    }
     labels = [label for name, label in head.header.labels.items() if name in needed]
     pieces, decided = [], []
 
@@ -140,13 +154,18 @@ def audit_decisions(
     models, shifts, sampled = own_models(tables, deciding, breakdowns, subjects), None, tables
     if sample:
         sampled = Tables(head.like(sample.frame), None, all_roles, tables.groups, weights=sample.weights)
-    if fitted and all(map(head.header.find, fitted.schema_.roles.sensitive)):
+    if fitted and all(map(head.header.find, fitted.schema_.groups.column_names)):
         shifts = shifts_since_fitting(fitted, sampled)
     audit = DecisionAudit(own_models=models, label_impact=label_tables(tables, breakdowns), shifts=shifts)
-    rows = np.bincount(tables.groups.assign(table), minlength=len(tables.groups)).tolist()
+    rows = list(tables.groups.counts)
     context = Context(roles.sensitive, roles.label, roles.favourable, len(table), len(table), sha256=hashes)
     context = with_audit_details(context, all_roles, options, deciding.approve or models[-1].approved, fitted)
     findings, maps = decision_findings(audit, tables.groups.names, rows), dict[str, FittedMap]()
+    if roles.group_probabilities:
+        is_fitted_on_them = bool(fitted and fitted.schema_.roles.group_probabilities)
+        findings = with_probability_checks(
+            findings, tables, deciding, breakdowns[0], is_fitted_on_them=is_fitted_on_them
+        )
     if options.alternatives:
         if fitted:
             deciding = (
@@ -167,6 +186,11 @@ def _present_roles(head: Table, settings: Mapping[str, Any]) -> dict[str, Any]:
     present: dict[str, Any] = dict(settings) | {"fixed": []}
     for role in ("keep", "drop", "weight"):
         present[role] = [name for name in as_list(present.get(role)) if head.header.find(name)]
+    if columns := present.get("group_probabilities"):
+        # The true groups only serve as a check, and they alone are enough if the probabilities are absent.
+        present["sensitive"] = [name for name in as_list(present.get("sensitive")) if head.header.find(name)]
+        if present["sensitive"] and not any(map(head.header.find, columns.values())):
+            present["group_probabilities"] = None
     if present.get("label") is not None and not head.header.find(present["label"]):
         notice(
             f"The table has no label {quoted(present['label'])}, so accuracy and error rates are not measured."

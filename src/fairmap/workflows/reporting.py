@@ -26,6 +26,7 @@ from fairmap.auditing.registry import DECISION_FIGURES
 from fairmap.messages import FairmapError, listed, quietly, quoted
 from fairmap.methods.base import BaseMap
 from fairmap.methods.registry import describe
+from fairmap.methods.sequential import SequentialMap
 from fairmap.report.gates import parse_requirement
 from fairmap.report.record import Context, Example, ReportContent
 from fairmap.report.result import FullReport
@@ -183,6 +184,8 @@ def with_audit_details(
     versions = {"python": platform.python_version(), "fairmap": __version__}
     versions |= {"numpy": np.__version__, "scikit-learn": sklearn.__version__}
     requirements = as_list(options.require)
+    if isinstance(fitted, SequentialMap):
+        context = replace(context, graph=fitted.causal_graph())
     if fitted:
         context = replace(context, method=describe(fitted), correction=correction_terms(fitted.fitted_map_))
     return replace(

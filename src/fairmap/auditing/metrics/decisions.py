@@ -12,9 +12,11 @@ from fairmap.auditing.metrics.estimates import (
     disparate_impact,
     effective_counts,
     gap,
+    group_sums,
     ratio,
     weighted_share,
 )
+from fairmap.auditing.metrics.membership import Membership
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Rates:
 def rates(
     decisions: Mask,
     truth: Mask | None,
-    groups: Ints,
+    groups: Ints | Membership,
     names: Sequence[str],
     weights: Floats | None = None,
     people: Ints | None = None,
@@ -62,15 +64,18 @@ def rates(
     the accuracy and the error rates are None. With `people`, the intervals of the gaps and ratios allow for correlation
     between one person's rows.
     """
-    weights = np.ones(len(groups)) if weights is None else weights
+    weights = np.ones(len(decisions)) if weights is None else weights
     good, bad = (decisions & False,) * 2 if truth is None else (truth, ~truth)
     right = (decisions & good) | (~decisions & bad)
     favoured, true_positives, false_positives, correct = (
-        effective_counts(hits, groups, weights * among, len(names), people)
+        effective_counts(hits, groups, weights, len(names), people, among)
         for hits, among in ((decisions, True), (decisions, good), (decisions, bad), (right, good | bad))
     )
     hits, rows = favoured
     present = rows > 0
+    sizes, approved = (
+        group_sums(groups, counted, len(names)) for counted in (np.ones(len(decisions)), decisions)
+    )
     impacts = [None, *(disparate_impact(hits[g], rows[g], hits[0], rows[0]) for g in range(1, len(names)))]
     return Rates(
         accuracy=None if truth is None else weighted_share(right, weights),
@@ -85,8 +90,8 @@ def rates(
         groups=[
             GroupRates(
                 name,
-                int((groups == g).sum()),
-                int((decisions & (groups == g)).sum()),
+                round(sizes[g]),
+                round(approved[g]),
                 ratio(hits[g], rows[g]),
                 ratio(correct[0][g], correct[1][g]),
                 ratio(true_positives[0][g], true_positives[1][g]),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairmap.arrays import Floats, Ints, Mask
+from fairmap.auditing.metrics.membership import Membership
 from fairmap.table.people import has_repeats
 from fairmap.table.weights import effective_rows
 
@@ -85,13 +86,22 @@ def weighted_share(hits: Mask, weights: Floats) -> Estimate | None:
 
 
 def effective_counts(
-    hits: Mask, groups: Ints, weights: Floats, size: int, people: Ints | None = None
+    hits: Mask,
+    groups: Ints | Membership,
+    weights: Floats,
+    size: int,
+    people: Ints | None = None,
+    among: Mask | bool = True,
 ) -> tuple[Floats, Floats]:
     """Return each group's effective number of hits and of rows, both with shape (size,), for `size` groups.
 
     These are the counts in a sample of unweighted, independent rows that would give the same rates with the same
-    precision. They allow for unequal `weights`, and with `people` for correlation between one person's rows.
+    precision. They allow for unequal `weights`, and with `people` for correlation between one person's rows. Only the
+    rows that `among` marks are counted.
     """
+    if isinstance(groups, Membership):
+        return groups.effective_counts(hits, weights, np.broadcast_to(among, len(hits)), people)
+    weights = weights * among
     totals, squares, weighted_hits = (
         np.bincount(groups, w, size) for w in (weights, weights**2, weights * hits)
     )
@@ -103,6 +113,13 @@ def effective_counts(
         is_uniform = (weighted_hits == 0) | (weighted_hits == totals)
         scales /= _design_effects(np.where(is_uniform[groups], weights, errors), groups, size, people)
     return weighted_hits * scales, totals * scales
+
+
+def group_sums(groups: Ints | Membership, values: Floats | Mask, size: int) -> Floats:
+    """Return the sum of the rows' `values` in each of `size` groups. With probabilities, it is the expected sum."""
+    if isinstance(groups, Membership):
+        return values @ groups.probabilities
+    return np.bincount(groups, values, size).astype(float)
 
 
 def _design_effects(errors: Floats, groups: Ints, size: int, people: Ints) -> Floats:

@@ -10,7 +10,9 @@ from fairmap.auditing.attackers.models import PANELS, small_models
 from fairmap.auditing.data import AuditData, View
 from fairmap.auditing.features.surprise import SURPRISE
 from fairmap.auditing.metrics.attacks import Attack, attack
+from fairmap.auditing.metrics.estimates import Estimate
 from fairmap.auditing.metrics.impossible import RuleCount, count_impossible
+from fairmap.auditing.metrics.regression import MOST_R2, regress, strongest_r2
 
 #: A file fails if an attacker's balanced error is more than this below chance, or below what fixed columns allow.
 MOST_LEAK = 0.05
@@ -34,6 +36,8 @@ class Exposure:
     allowed_identified: float
     is_proved: bool = False  # whether a proof covers these columns, so that only a fault could make them leak
     broken_rule: RuleCount | None = None  # a rule learned by trees that too many protected rows break
+    r2: Estimate | None = None  # of the strongest regressor of a continuous attribute
+    allowed_r2: float = 0.0  # what the fixed columns explain by themselves
 
     @property
     def leak(self) -> float:
@@ -53,8 +57,15 @@ class Exposure:
         return self.attack.identified_beyond_known - self.allowed_identified
 
     @property
+    def explains_too_much(self) -> bool:
+        """Whether a regressor passes the limit, by more than chance explains."""
+        r2 = self.r2
+        return r2 is not None and r2.value > self.allowed_r2 + MOST_R2 and (r2.low or 0) > self.allowed_r2
+
+    @property
     def is_excessive(self) -> bool:
-        return self.leak > MOST_LEAK or self.identified > MOST_IDENTIFIED or bool(self.broken_rule)
+        is_revealed = self.leak > MOST_LEAK or self.identified > MOST_IDENTIFIED
+        return is_revealed or bool(self.broken_rule) or self.explains_too_much
 
     def is_overruled_by(self, held_out: Attack) -> bool:
         """Return whether an attack on held-out rows fails the file, even if the attack on all rows passed it.
@@ -79,6 +90,7 @@ class Gate:
     allowed_identified: float
     is_proved: bool = False
     by_fixed: Floats | None = None  # shape (n_rows, n_groups): probabilities given the fixed columns alone
+    allowed_r2: float = 0.0
 
     @classmethod
     def over(
@@ -99,8 +111,15 @@ class Gate:
             by_fixed = out_of_fold_probabilities(
                 "trees", fixed.values, fixed.categorical, file.groups, file.folds_for(fixed), file.weights
             )
+            r2 = strongest_r2(regress(file, fixed))
         return cls(
-            file, view, panel, allowed.chance - allowed.ber.value, allowed.identified, by_fixed=by_fixed
+            file,
+            view,
+            panel,
+            allowed.chance - allowed.ber.value,
+            allowed.identified,
+            by_fixed=by_fixed,
+            allowed_r2=r2.value if r2 else 0.0,
         )
 
     def without(self, dropped: Sequence[str] = ()) -> View:
@@ -115,9 +134,16 @@ class Gate:
         view = self.without(dropped)
         with small_models():
             strongest = attack(self.file, view, self.attackers, self.by_fixed)[0]
-            broken = self._most_broken_rule(view)
+            broken, r2 = self._most_broken_rule(view), strongest_r2(regress(self.file, view))
         return Exposure(
-            view.names, strongest, self.allowed_leak, self.allowed_identified, self.is_proved, broken
+            view.names,
+            strongest,
+            self.allowed_leak,
+            self.allowed_identified,
+            self.is_proved,
+            broken,
+            r2,
+            self.allowed_r2,
         )
 
     def _most_broken_rule(self, view: View) -> RuleCount | None:

@@ -7,7 +7,14 @@ import numpy as np
 from scipy.stats import fisher_exact
 
 from fairmap.arrays import Floats, Ints, Mask
-from fairmap.auditing.metrics.estimates import Estimate, cut_offs_at, disparate_impact, effective_counts
+from fairmap.auditing.metrics.estimates import (
+    Estimate,
+    cut_offs_at,
+    disparate_impact,
+    effective_counts,
+    group_sums,
+)
+from fairmap.auditing.metrics.membership import Membership
 
 #: A category with under this share of the rows is small. New York City's Local Law 144 lets an audit set it aside.
 SMALL_SHARE = 0.02
@@ -24,9 +31,12 @@ class Breakdown:
     members: Ints  # each row's category as an index into `names`, or -1 if a sensitive value is blank
     people: Ints  # each row's person
     privileged: str | None = None  # the category that the user chose to compare with
+    # Each row's probability of each category, if only those are known. `members` then has the likeliest category.
+    membership: Membership | None = None
 
     def __getitem__(self, rows: Ints | Mask) -> "Breakdown":
-        return replace(self, members=self.members[rows], people=self.people[rows])
+        membership = self.membership and self.membership[rows]
+        return replace(self, members=self.members[rows], people=self.people[rows], membership=membership)
 
 
 @dataclass(frozen=True)
@@ -47,6 +57,9 @@ class CategoryImpact:
     standardised_difference: float | None
     ratio_by_share: list[float | None] | None  # the impact ratio at each of `APPROVED_SHARES`
     ratio_to_privileged: Estimate | None = None  # this rate divided by that of the category the user chose
+    # If the categories are probabilities, the figures above are linear estimates, and these are the weighted ones.
+    rate_weighted: float | None = None
+    ratio_weighted: Estimate | None = None
 
 
 @dataclass(frozen=True)
@@ -86,6 +99,12 @@ def worst_ratio(tables: Sequence[ImpactTable]) -> Estimate | None:
     return worst[1].ratio if worst else None
 
 
+def worst_weighted_ratio(tables: Sequence[ImpactTable]) -> Estimate | None:
+    """Return the weighted estimate of the worst ratio. Where the categories are known, that is the ratio itself."""
+    worst = worst_category(tables)
+    return (worst[1].ratio_weighted or worst[1].ratio) if worst else None
+
+
 def impact_tables(
     subject: str, decisions: Floats, scores: Floats | None, breakdowns: Sequence[Breakdown], weights: Floats
 ) -> list[ImpactTable]:
@@ -104,7 +123,8 @@ def impact_tables(
         known = all_members[decided] >= 0
         if not known.any():
             continue
-        is_present = np.bincount(all_members[decided][known]) > 0
+        is_present = np.bincount(all_members[decided][known], minlength=len(breakdown.names)) > 0
+        is_present |= breakdown.membership is not None
         present, members = (
             np.flatnonzero(is_present),
             (np.cumsum(is_present) - 1)[all_members[decided][known]],
@@ -148,25 +168,37 @@ def _categories(
     score for each of `APPROVED_SHARES`, and is empty if there are no scores.
     """
     names, members = breakdown.names, breakdown.members
-    counts, totals = np.bincount(members), np.bincount(members, weights)
+    size, groups = len(names), breakdown.membership or members
+    counts, totals, approved = (
+        group_sums(groups, v, size) for v in (np.ones(len(members)), weights, favoured)
+    )
     small = totals / totals.sum() < SMALL_SHARE
     eligible = ~small | small.all()
-    hits, rows = effective_counts(favoured, members, weights, len(names), breakdown.people)
-    rates = np.bincount(members, weights * favoured) / totals
+    hits, rows = effective_counts(favoured, groups, weights, size, breakdown.people)
+    rates = hits / rows
+    weighted = None
+    if isinstance(groups, Membership):
+        weighted = effective_counts(
+            favoured, replace(groups, is_linear=False), weights, size, breakdown.people
+        )
     rates_by_share: Floats = np.zeros((0, len(names)))
     means: Floats = np.full(len(names), np.nan)
     spread = 0.0
     if scores is not None and not np.isnan(scores).all():
         # A row with a blank score has no weight in the figures about scores.
         score_weights, scores = weights * ~np.isnan(scores), np.nan_to_num(scores)
+        spread = float(np.sqrt(np.cov(scores, aweights=score_weights, ddof=0)))
+        if isinstance(groups, Membership):
+            # Each row counts once in every category, with its loading as its weight.
+            score_weights, scores = groups.loadings(score_weights).ravel(), np.repeat(scores, size)
+            members = np.tile(np.arange(size), len(members))
         score_totals = np.bincount(members, score_weights)
         score_totals = np.where(score_totals > 0, score_totals, np.nan)
         means = np.bincount(members, score_weights * scores) / score_totals
-        spread = float(np.sqrt(np.cov(scores, aweights=score_weights, ddof=0)))
         # The cut-offs fall, so a row is approved under the first that its score reaches and under all later ones.
         first = np.searchsorted(-cut_offs, -scores)
         reached = np.bincount(first * len(names) + members, score_weights, (len(cut_offs) + 1) * len(names))
-        rates_by_share = np.cumsum(reached.reshape(-1, len(names)), axis=0)[:-1] / score_totals
+        rates_by_share = np.cumsum(reached.reshape(-1, len(names)), axis=0)[:-1].clip(0) / score_totals
     best_by_share = [np.nan_to_num(share_rates[eligible]).max() for share_rates in rates_by_share]
     top = int(np.where(eligible, rates, -1).argmax())
     privileged = names.index(breakdown.privileged) if breakdown.privileged in names else None
@@ -181,9 +213,9 @@ def _categories(
         categories.append(
             CategoryImpact(
                 category=name,
-                count=int(counts[k]),
+                count=round(counts[k]),
                 weighted_count=float(totals[k]),
-                favoured=int(favoured[members == k].sum()),
+                favoured=round(approved[k]),
                 rate=float(rates[k]),
                 ratio=Estimate(1.0, None, None) if k == top and ratio else ratio,
                 p_value=None if k == top else float(fisher_exact(table).pvalue),
@@ -197,6 +229,9 @@ def _categories(
                 ratio_to_privileged=None
                 if privileged is None or privileged == k
                 else disparate_impact(hits[k], rows[k], hits[privileged], rows[privileged]),
+                rate_weighted=weighted and float(weighted[0][k] / weighted[1][k]),
+                ratio_weighted=weighted
+                and disparate_impact(weighted[0][k], weighted[1][k], weighted[0][top], weighted[1][top]),
             )
         )
     return names[top], categories

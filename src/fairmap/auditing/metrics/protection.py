@@ -18,6 +18,8 @@ from fairmap.randomness import value_keys
 # The half-width of the interval of `Protection.gain`, in standard errors. An audit fails a table whose interval lies
 # wholly below zero, so a false alarm must be very rare.
 _Z_STRICT = 3.5
+# A fall in the balanced error that is too small to count as a leak, even if it is significant.
+_SLIGHT = 0.02
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,18 @@ class Protection:
     carried: list[Leak]
     twins: int  # the written rows that equal a row of another group
     collapsed: bool  # whether mapping left only one distinct row, or at most a tenth as many as before
+    # If some columns are fixed: the attack on those alone, and on those together with the mapped columns.
+    by_fixed: Attack | None = None
+    with_fixed: Attack | None = None
+
+    @property
+    def adds_to_fixed(self) -> bool:
+        """Whether the mapped columns clearly reveal more than the fixed columns do by themselves."""
+        if not (self.by_fixed and self.with_fixed):
+            return False
+        return (
+            self.with_fixed.ber.value + 2 * self.with_fixed.standard_error + _SLIGHT < self.by_fixed.ber.value
+        )
 
 
 class ColumnAttacks(NamedTuple):
@@ -100,6 +114,12 @@ def measure_protection(
     ]
     distinct = [len(np.unique(value_keys(view.values))) for view in (data.before, data.written)]
     collapsed = distinct[0] > 1 and distinct[1] <= max(distinct[0] / 10, 1)
+    fixed = data.carried_as("fixed")
+    on_fixed = [
+        attack(data, view, attackers)[0]
+        for view in (fixed, data.written.beside(fixed))
+        if after and fixed.names
+    ]
     return Protection(
         data.chance,
         before,
@@ -111,6 +131,7 @@ def measure_protection(
         carried,
         _twins(data),
         collapsed,
+        *on_fixed,
     )
 
 

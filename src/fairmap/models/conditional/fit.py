@@ -1,6 +1,7 @@
 """Fit one variable's distribution given the earlier ones: a trend, count tables, a network, then group effects."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -78,6 +79,23 @@ def fit_conditional(
     return NetworkConditional(
         j, bases, trend, network, reads_group, offsets, {}, counts > 0, tables
     ), evidence
+
+
+def fit_without_groups(
+    rows: CodedRows, j: int, earlier: Sequence[int], settings: FitSettings, rng: np.random.Generator
+) -> tuple[NetworkConditional, Floats]:
+    """Like `fit_conditional`, for a variable whose distribution given the `earlier` ones is the same in every group."""
+    pooled, _ = fit_conditional(
+        replace(rows, groups=0 * rows.groups, positions=()), j, earlier, settings, rng
+    )
+    trend, network, count = pooled.trend, pooled.network, rows.group_count
+    return replace(
+        pooled,
+        trend=trend and replace(trend, intercepts=np.resize(trend.intercepts, count)),
+        network=network and _with_group_inputs(network, count),
+        offsets=np.tile(pooled.offsets, (count, 1)),
+        tables=[replace(table, by_group=False) for table in pooled.tables],
+    ), np.zeros(count - 1)
 
 
 def _with_group_inputs(network: Network, group_count: int) -> Network:

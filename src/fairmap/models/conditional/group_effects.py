@@ -10,7 +10,7 @@ counts, so differences are found that are too faint for held-out rows to confirm
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,6 +52,15 @@ class _Likelihood:
         score = scores[1] - _times(share, scores.sum(axis=0))
         return Posterior.of(score, informations[1] - share @ informations[1], self.shapes)
 
+    def along(self, positions: Floats) -> tuple[Posterior, Floats]:
+        """The posterior of weights that are linear in the groups' `positions`, and the centred positions."""
+        centred = positions - self.shares @ positions
+        score, information = (
+            np.tensordot(centred, self.scores, 1),
+            np.tensordot(centred**2, self.informations, 1),
+        )
+        return Posterior.of(score, information, self.shapes), centred
+
     def weights(self, evidence: Sequence[Floats]) -> Floats:
         """Each group's posterior mean weights, in the shape of `scores`, given each protected group's evidence."""
         weights = np.zeros_like(self.scores)
@@ -75,6 +84,7 @@ class Term(ABC):
 
     def __init__(self, rows: CodedRows, j: int) -> None:
         self.codes, self.groups = rows.codes[:, j], rows.groups
+        self.positions = rows.positions
         self.members = [np.flatnonzero(rows.groups == group) for group in range(rows.group_count)]
 
     @abstractmethod
@@ -90,20 +100,40 @@ class Term(ABC):
 
         Returns the weights, and for each protected group the largest log Bayes factor for a difference.
         """
-        likelihood = self._likelihood(logits, 0)
+        likelihood, smooth_evidence = self._likelihood(logits, 0), 0.0
+        smooth = np.zeros_like(likelihood.scores)
+        # Neighbouring bands of a continuous attribute differ too little to be told apart one by one, and shrinking each
+        # by itself would leave their common trend in place. So that trend is fitted first, from all the bands together.
+        for positions in self.positions:
+
+            def linear(current: _Likelihood, positions: Floats = positions) -> Floats:
+                posterior, centred = current.along(positions)
+                return centred[:, None, None] * posterior.mean()
+
+            smooth_evidence = max(smooth_evidence, likelihood.along(positions)[0].evidence.max())
+            weights = self._newton(logits, likelihood, linear)
+            smooth, logits = smooth + weights, logits + self.logits(weights)
+            likelihood = self._likelihood(logits, 0)
         # Measure the evidence at zero difference between the groups. At the fitted optimum, a code that one group lacks
         # has no Fisher information, so its absence would not count as evidence.
         evidence = [likelihood.difference(group).evidence for group in range(1, len(self.members))]
+        weights = self._newton(logits, likelihood, lambda current: current.weights(evidence))
+        return smooth + weights, np.maximum([table.max() for table in evidence], smooth_evidence)
+
+    def _newton(
+        self, logits: Floats, likelihood: _Likelihood, best: Callable[[_Likelihood], Floats]
+    ) -> Floats:
+        """Step towards the `best` weights under the quadratic likelihood, renewing that after each step."""
         weights = np.zeros_like(likelihood.scores)
         for _ in range(self.most_steps):
-            step = likelihood.weights(evidence) - weights
+            step = best(likelihood) - weights
             # Limit the Newton step, because the quadratic approximation holds only for changes of about one logit.
             length = np.quantile(np.abs(self.logits(step)[:: len(logits) // 500 + 1]).max(axis=1), 0.95)
             weights += step / max(length / 1.5, 1)
             if length < 0.2:
                 break
             likelihood = self._likelihood(logits + self.logits(weights), weights)
-        return weights, np.array([table.max() for table in evidence])
+        return weights
 
     def _likelihood(self, logits: Floats, weights: Floats | int) -> _Likelihood:
         """The quadratic that touches the log-likelihood at `weights`, which `logits` already include."""

@@ -32,6 +32,8 @@ class CodedRows:
         Floats  # Shape (n_variables, n_variables): a rough measure of how closely each pair is related.
     )
 
+    positions: Sequence[Floats]  # As in `Dataset`.
+
     @classmethod
     def of(cls, data: Dataset, rng: np.random.Generator) -> "CodedRows":
         codes = np.asfortranarray(encode(data.variables, data.values))
@@ -41,7 +43,16 @@ class CodedRows:
             if isinstance(encoder, Discretiser) and encoder.bins > _COARSE_BINS:
                 coarse[:, j] = codes[:, j] * _COARSE_BINS // encoder.bins  # The blank stays last and apart.
         folds = stratified_group_folds(data.groups, rng, data.people)
-        return cls(data.variables, codes, coarse, data.groups, folds, bases, associations(list(codes.T)))
+        return cls(
+            data.variables,
+            codes,
+            coarse,
+            data.groups,
+            folds,
+            bases,
+            associations(list(codes.T)),
+            data.positions,
+        )
 
     def __getitem__(self, rows: Mask) -> "CodedRows":
         codes, coarse = np.asfortranarray(self.codes[rows]), np.asfortranarray(self.coarse[rows])

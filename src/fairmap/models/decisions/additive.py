@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from fairmap.arrays import Floats, Ints, Mask, rounded
 from fairmap.encoding.column_bins import ColumnBins
-from fairmap.models.decisions.multipliers import best_multipliers, rate_terms, width_holding
+from fairmap.models.decisions.multipliers import best_multipliers, width_holding
 from fairmap.models.decisions.problem import Problem
 from fairmap.transport.decisions import StepFunction
 
@@ -88,7 +88,10 @@ def best_heights(problem: Problem, features: Floats, signs: Floats) -> tuple[Flo
     spread = float(problem.scores.std() or 1)
     margins = corrected = (problem.scores - problem.cutoff) / spread
     inputs = np.column_stack([np.ones(len(margins)), margins, features]).astype(np.float32)
-    targets = np.hstack(rate_terms(problem)) / (problem.weights / problem.weights.sum())[:, None]
+    targets = (
+        np.hstack(list(map(problem.rate_terms, problem.rate_weights)))
+        / (problem.weights / problem.weights.sum())[:, None]
+    )
     is_used, heights, constant = np.full(features.shape[1], True), np.zeros(features.shape[1]), 0.0
     for round_number, share in enumerate(_WEIGHTED_SHARES, 1):
         nearness = expit(corrected / width_holding(corrected, share))

@@ -46,7 +46,7 @@ class Correcting:
     values: Floats  # Shape (n_rows, n_columns), in the problem's order.
     folds: Ints
     columns: Sequence[Column]
-    blind: bool
+    is_additive: bool  # Whether the correction is made of the other columns, and not of the group.
     randomise: bool
     monotone: Mapping[
         int, int
@@ -64,7 +64,7 @@ class Correcting:
         places = 11 - floor(log10(np.abs(problem.scores[[0, -1]]).max() or 1))
         plain = CorrectedScore(0, 0.0, None, [], places)
         is_met = not problem.shortfall(problem.scores >= problem.cutoff)
-        if self.blind:
+        if self.is_additive:
             correction = plain if is_met else self._additive(plain)
             is_met = problem.shortfall(self._approved(correction, problem.cutoff)) <= _BLIND_SLACK
             return Fitted(correction, problem.cutoff, is_met)

@@ -25,15 +25,6 @@ _LARGEST_MULTIPLIER = 10.0
 _LEAST_TOLERANCE = 5e-4
 
 
-def rate_terms(problem: Problem) -> list[Floats]:
-    """For each kind of rate, a matrix T of shape (n_rows, n_groups) such that the groups' rates are decisions @ T."""
-    members = np.eye(problem.group_count)[problem.groups]
-    return [
-        members * weights[:, None] @ np.linalg.pinv(members.T * weights @ members, hermitian=True)
-        for weights in problem.rate_weights
-    ]
-
-
 def width_holding(margins: Floats, share: float) -> float:
     """Return the scale of a logistic curve that is steep for this share of the `margins` from a cut-off."""
     return max(float(np.quantile(np.abs(margins[:: len(margins) // 5000 + 1]), share)) / 2, 1e-3)
@@ -55,7 +46,9 @@ def best_multipliers(
     shares = problem.weights / problem.weights.sum()
     gains = shares * (problem.calibration(problem.scores) - problem.break_even)
     # The decisions times these columns give the gain, the share approved, and each rate in each group.
-    totals = np.column_stack([gains / (np.abs(gains).sum() or 1), shares, *rate_terms(problem)])
+    totals = np.column_stack(
+        [gains / (np.abs(gains).sum() or 1), shares, *map(problem.rate_terms, problem.rate_weights)]
+    )
     point: Floats = (start - margins) @ directions / len(margins)
     for share in _SMOOTHED_SHARES:
         width = width_holding(margins + directions @ point, share)

@@ -6,8 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri
 
-from fairmap.arrays import Floats, Ints, Mask
-from fairmap.encoding.column_bins import roundest_between
+from fairmap.arrays import Floats, Ints, Mask, roundest_between
 from fairmap.models.decisions.calibration import Calibration
 
 #: For each criterion, the labels of the rows among which the groups' approval rates must agree. None means all rows.
@@ -45,6 +44,8 @@ class Problem:
     groups: Ints
     group_count: int
     rows_a_person: float
+    # Each row's probability of each group, if only those are known. `groups` then has the likeliest group.
+    probabilities: Floats | None = None
 
     def __getitem__(self, rows: Ints) -> "Problem":
         return replace(
@@ -53,6 +54,7 @@ class Problem:
             labels=self.labels[rows],
             weights=self.weights[rows],
             groups=self.groups[rows],
+            probabilities=None if self.probabilities is None else self.probabilities[rows],
         )
 
     @cached_property
@@ -102,13 +104,29 @@ class Problem:
         """
         return self.approved_share / 2, (1 + self.approved_share) / 2
 
+    def rate_terms(self, weights: Floats) -> Floats:
+        """Return T, of shape (n_rows, n_groups), such that the groups' rates under these weights are decisions @ T.
+
+        With probabilities this is the linear estimate, which is the regression of the decisions on them.
+        """
+        members = np.eye(self.group_count)[self.groups] if self.probabilities is None else self.probabilities
+        terms = (
+            members * weights[:, None] @ np.linalg.pinv(members.T * self.weights @ members, hermitian=True)
+        )
+        totals = terms.sum(axis=0)
+        return terms / np.where(totals > 1e-9, totals, np.inf)
+
     def effective_sizes(self, weights: Floats) -> Floats:
         """Each group's effective number of people (Kish) in a rate with these row weights."""
+        if self.probabilities is not None:
+            return 1 / (self.rate_terms(weights) ** 2).sum(axis=0).clip(1e-12) / self.rows_a_person
         totals, squares = (np.bincount(self.groups, w, self.group_count) for w in (weights, weights**2))
         return totals**2 / np.where(squares > 0, squares, 1) / self.rows_a_person
 
     def rates(self, weights: Floats, approved: Mask) -> Floats:
         """Each group's share of these row weights that is approved, or NaN for a group with no such weight."""
+        if self.probabilities is not None:
+            return approved @ self.rate_terms(weights)
         totals, hits = (np.bincount(self.groups, w, self.group_count) for w in (weights, weights * approved))
         return hits / np.where(totals > 0, totals, np.nan)
 

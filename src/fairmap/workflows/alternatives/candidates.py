@@ -79,7 +79,7 @@ class Trial:
             *([roles.weight] if roles.weight not in (None, GIVEN_WEIGHT) else []),
         ]
         dropped = [name for name in roles.drop if name not in outputs]
-        return asdict(roles) | {
+        return {name: value for name, value in asdict(roles).items() if value} | {
             "privileged": self.tables.groups.keys[0],
             "keep": [
                 name for name in carried if name != roles.label and not (repairs_score and name == outputs[0])

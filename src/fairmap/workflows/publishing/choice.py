@@ -11,6 +11,7 @@ from fairmap.messages import FairmapError, holding_notices, notice, quietly, tra
 from fairmap.methods.base import BaseMap
 from fairmap.methods.certified import CertifiedMap
 from fairmap.methods.decision import DecisionRepair
+from fairmap.report.numbers import number
 from fairmap.report.result import FullReport
 from fairmap.report.verdict import attack_in_short, is_inconclusive
 from fairmap.table.roles import as_list
@@ -111,6 +112,8 @@ def _reason_to_fall_back(job: Job, attempt: Attempt) -> str | None:
     exposure = attempt.gate.exposure
     if not exposure.is_excessive:
         return "did not hide the group in held-out rows"
+    if exposure.explains_too_much:
+        return f"did not hide the continuous attribute (a regressor's R² was {number(exposure.r2)})"
     if (rule := exposure.broken_rule) and not replace(exposure, broken_rule=None).is_excessive:
         return f"made some protected rows recognisable (they break the rule that {rule.rule})"
     return f"did not hide the group ({attack_in_short(exposure.attack)})"

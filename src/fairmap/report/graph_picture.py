@@ -1,0 +1,64 @@
+"""Draw a causal graph, with causes to the left of their effects."""
+
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import FancyArrowPatch
+
+from fairmap.report.drawing import ACCENT, AFTER, BEFORE, INK, short
+from fairmap.table.causal_graph import CausalGraph
+
+_SHADES = {"sensitive": ACCENT, "mapped": AFTER, "resolving": "#009e73", "left as it is": BEFORE}
+
+
+def layers_of(graph: CausalGraph) -> list[list[str]]:
+    """Return the nodes by the length of the longest path that leads to them."""
+    depths: dict[str, int] = {}
+    for name, parents in graph.parents.items():
+        depths[name] = max((depths[parent] + 1 for parent in parents), default=0)
+    return [[name for name in depths if depths[name] == depth] for depth in range(max(depths.values()) + 1)]
+
+
+def causal_graph(figure: Figure, graph: CausalGraph, mapped: list[str]) -> None:
+    """Draw the nodes, coloured by what the map does with them. `mapped` lists the columns that it may change."""
+    axes, layers, boxes, places = figure.subplots(), layers_of(graph), {}, {}
+    fates = (
+        dict.fromkeys(mapped, "mapped")
+        | dict.fromkeys(graph.resolving, "resolving")
+        | dict.fromkeys(graph.sensitive, "sensitive")
+    )
+    for depth, layer in enumerate(layers):
+        for k, name in enumerate(layer):
+            # The layers are staggered, so that an arrow which skips some does not run through their nodes.
+            places[name] = (
+                depth,
+                (k + 0.5 + 0.36 * (-1) ** depth * (0 < depth < len(layers) - 1)) / len(layer),
+            )
+            style = {
+                "boxstyle": "round,pad=0.4",
+                "facecolor": "white",
+                "edgecolor": _SHADES[fates.get(name, "left as it is")],
+                "linewidth": 2,
+            }
+            boxes[name] = axes.text(
+                *places[name], short(name, 18), ha="center", va="center", color=INK, bbox=style
+            )
+    for child, parents in graph.parents.items():
+        for parent in parents:
+            is_undone = fates.get(parent) in ("sensitive", "mapped") and fates.get(child) == "mapped"
+            arrow = FancyArrowPatch(
+                places[parent],
+                places[child],
+                patchA=boxes[parent].get_bbox_patch(),
+                patchB=boxes[child].get_bbox_patch(),
+                arrowstyle="-|>",
+                mutation_scale=10,
+                connectionstyle="arc3,rad=0.08",
+                color=AFTER if is_undone else BEFORE,
+                linewidth=0.9,
+                zorder=4,
+            )
+            axes.add_artist(arrow)
+    axes.set(xlim=(-0.5, len(layers) - 0.5), ylim=(1, 0))
+    axes.axis("off")
+    keys = [Line2D([], [], color=shade, linewidth=2, label=fate) for fate, shade in _SHADES.items()]
+    figure.legend(handles=keys, loc="outside lower center", ncols=len(keys))

@@ -1,0 +1,91 @@
+"""What a report adds when the groups are known only as probabilities."""
+
+from collections.abc import Iterator
+
+from fairmap.auditing.findings import DecisionFindings
+from fairmap.auditing.metrics.known_groups import FEWEST_KNOWN
+from fairmap.messages import listed
+from fairmap.report.grid import Grid
+from fairmap.report.numbers import number, with_interval
+
+ASSUMPTIONS = (
+    "The linear estimate assumes that, among people of the same true group, the probabilities say nothing more about "
+    "the decision. The weighted estimate assumes that, among people with the same probabilities, the true group says "
+    "nothing more, and it usually understates a disparity."
+)
+
+
+def what_is_known(findings: DecisionFindings) -> Iterator[str]:
+    """Yield sentences on how far the probabilities can be trusted, or nothing if the groups are known."""
+    if not (checked := findings.probabilities):
+        return
+    yield "The groups are estimated, so the true rates are not known."
+    if checked.is_fitted_on_them:
+        yield (
+            "The repair was fitted on these same probabilities. Both estimates then look fair even if much of the true "
+            "disparity remains, so they show only that the fit worked."
+        )
+        yield (
+            "The headline and any requirement therefore use the rows whose group is known."
+            if checked.known_impact
+            else "Only rows whose group is known can show whether the repair succeeded, so no requirement is met."
+        )
+    else:
+        yield (
+            "The headline uses the linear estimate. It cannot vouch for decisions that were tuned on these "
+            "probabilities."
+        )
+    if not checked.checks:
+        yield (
+            f"To check the probabilities, name a column with the true group of at least {2 * FEWEST_KNOWN} rows "
+            "with --sensitive."
+        )
+        return
+    if wrong := [check.group for check in checked.checks if not check.is_calibrated]:
+        yield (
+            f"On the {checked.known_rows:,} rows whose group is known, the probabilities of {listed(wrong)} are "
+            "not calibrated, which biases both estimates."
+        )
+    else:
+        yield f"On the {checked.known_rows:,} rows whose group is known, the probabilities appear calibrated."
+    if wrong := [check.group for check in checked.checks if not check.brackets]:
+        yield (
+            f"For {listed(wrong)}, a covariance has the wrong sign, so the true gap need not lie between the two "
+            "estimates."
+        )
+    else:
+        yield "No covariance clearly has the wrong sign, so the true gap is likely to lie between the two estimates."
+
+
+def check_grids(findings: DecisionFindings) -> Iterator[Grid]:
+    """Yield the table of the checks on the rows whose group is known, if there are any."""
+    if findings.probabilities and (checks := findings.probabilities.checks):
+        yield Grid(
+            "The probabilities, on the rows whose group is known",
+            [
+                "Group",
+                "Rows",
+                "Mean probability",
+                "True share",
+                "Slope",
+                "Gap",
+                "Cov. given probability",
+                "Cov. given group",
+            ],
+            [
+                [
+                    check.group,
+                    f"{check.rows:,}",
+                    number(check.mean_probability),
+                    number(check.share),
+                    with_interval(check.slope, 2),
+                    number(check.gap),
+                    *(number(covariance, 4) for covariance in (check.given_probability, check.given_group)),
+                ]
+                for check in checks
+            ],
+            note="Calibrated probabilities have a mean equal to the true share, and true membership has a slope of 1 "
+            "on them. The gap is the group's rate less everyone else's. The covariances are of the decision with true "
+            "membership, given the probability, and with the probability, given true membership. If both have the sign "
+            "of the gap, the two estimates bracket it.",
+        )

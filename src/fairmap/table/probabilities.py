@@ -1,0 +1,46 @@
+"""Read each row's probability of belonging to each group, as estimated from a surname and an address."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from fairmap.arrays import Floats, most_decimals
+from fairmap.messages import FairmapError, listed, quoted
+from fairmap.table.table import Table
+from fairmap.table.weights import numbers_in
+
+# How far from one a row's sum may always be. Coarsely rounded values get more, up to `_MOST_SLACK`.
+_LEAST_SLACK, _MOST_SLACK = 0.03, 0.2
+
+
+def read_probabilities(table: Table, columns: Mapping[str, str]) -> Floats:
+    """Return probabilities of shape (n_rows, n_groups) that sum to one, with NaN in a row that has none.
+
+    `columns` gives each group's column. If there is only one, a last group gets the remaining probability. Values may
+    be percentages. A blank is 0 if the rest of its row is complete, and a row's only blank is the remainder.
+    """
+    values = np.column_stack([numbers_in(table, name, "a group's probability") for name in columns.values()])
+    is_blank, sums = np.isnan(values), np.nansum(values, axis=1)
+    # A row of several columns shows its own scale. A single column has one scale for all its rows.
+    is_percent = sums > 10 if len(columns) > 1 else np.full(len(sums), np.nanmax(values, initial=0) > 1)
+    if len(columns) > 1 and is_percent.sum() > np.count_nonzero(~is_percent & ~is_blank.any(axis=1)):
+        is_percent |= is_blank.any(axis=1)
+    scales = np.where(is_percent, 100, 1)
+    rounding = len(columns) * 0.5 * 10.0 ** -most_decimals(values[~is_blank & (values % 1 > 0)])
+    slack = np.clip(rounding / scales, _LEAST_SLACK, _MOST_SLACK) if (values % 1 > 0).any() else _LEAST_SLACK
+    values, sums = values / scales[:, None], sums / scales
+    if len(columns) == 1:
+        values, is_blank = np.c_[values, np.nan * sums], np.c_[is_blank, np.full(len(sums), True)]
+        slack = 0
+    is_short = sums < 1 - slack
+    if (is_wrong := (sums > 1 + slack) | (is_short & ~is_blank.any(axis=1)) | (values < 0).any(axis=1)).any():
+        row = int(is_wrong.argmax())
+        shown = ", ".join(f"{value:g}" for value in values[row, : len(columns)] * scales[row])
+        raise FairmapError(
+            f"The group probabilities in {listed(columns.values())} must be 0 or more and sum to 1, or to 100. In data "
+            f"row {int(table.frame.index[row]) + 1:,} they are {quoted(shown)}, and {is_wrong.sum():,} row(s) are "
+            "wrong in all. Name a column for every group, and leave a row blank if it has no probabilities."
+        )
+    values = np.where(is_blank, (is_short * (1 - sums))[:, None], values)
+    values[is_short & (is_blank.sum(axis=1) > 1)] = np.nan
+    return values / values.sum(axis=1, keepdims=True)
