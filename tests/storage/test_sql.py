@@ -119,7 +119,7 @@ def fitted_case(name):
     new = new.drop(columns="repaid")
     spellings = ["unseen", " NORTH ", "CÔTE D'OR", "", "n/a", "'; DROP TABLE x; --"]
     new.loc[: len(spellings) - 1, "owner's area"] = spellings
-    new.loc[10:12, "group"] = ["G0 ", "o'neil", "unheard of"]
+    new.loc[8:12, "group"] = ["\tg0\r\n", "g0\xa0", "G0 ", "o'neil", "unheard of"]
     new.loc[13:16, "Select"] = [np.nan, -5000, 5000, past["Select"][0]]
     new.loc[17:20, "age"] = [30, 31, 60, 61]
     new.loc[21, 'net "income"; --'] = np.nan

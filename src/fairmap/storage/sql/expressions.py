@@ -17,6 +17,8 @@ Sql = Any
 _MOST_BRANCHES = 16
 # How databases spell true and false when they cast them to text.
 _TRUTH_SPELLINGS = {"true": "1", "false": "0"}
+# White space that loaded files often leave around a value, and that TRIM does not remove.
+_OTHER_SPACES = "\t\n\r\xa0"
 
 
 def number(value: float) -> Sql:
@@ -147,7 +149,12 @@ class Inputs:
 
 
 def _as_text(name: str, *, exact_case: bool = False) -> Sql:
-    text = exp.Trim(this=exp.cast(named(name), "text"))
+    text: Sql = exp.cast(named(name), "text")
+    for space in _OTHER_SPACES:
+        text = exp.func(
+            "REPLACE", text, exp.Chr(expressions=[exp.Literal.number(ord(space))]), exp.Literal.string(" ")
+        )
+    text = exp.Trim(this=text)
     return exp.Coalesce(
         this=text if exact_case else exp.Lower(this=text), expressions=[exp.Literal.string("")]
     )
