@@ -39,7 +39,9 @@ lowest:
 	"$$folder/bin/pip" install --quiet --disable-pip-version-check --no-compile --constraint "$$folder/lowest.txt" . pytest; \
 	"$$folder/bin/pytest" --quiet --disable-warnings -o filterwarnings= tests/test_smoke.py
 
+# error-parity asks for an old NumPy, but works with ours. Its dependencies are in the extra `peers`.
 benchmarks: .venv/has-peers
+	$(INSTALL) --no-deps error-parity==0.3.12
 	$(BIN)/python -m benchmarks $(ARGS)
 
 experiments: .venv/has-fairmap
