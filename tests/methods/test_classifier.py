@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from fairlearn.postprocessing import ThresholdOptimizer
 from sklearn import config_context
@@ -8,19 +9,14 @@ from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import applicants
 
 from fairmap import FairClassifier, FairmapError
 
-EXCEPTIONS = {
-    "check_sample_weight_equivalence_on_dense_data": "a weighted row is one person, and its copies are several"
-}
 
-
-@parametrize_with_checks(
-    [FairClassifier(LogisticRegression(), sensitive=0)], expected_failed_checks=lambda _: EXCEPTIONS
-)
+@parametrize_with_checks([FairClassifier(LogisticRegression(), sensitive=0)])
 @pytest.mark.usefixtures("two_groups_in_any_column")
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
@@ -85,3 +81,13 @@ def test_missing_groups_are_refused():
         FairClassifier(LogisticRegression()).fit(X, y)
     with pytest.raises(FairmapError, match="sensitive_features"):
         FairClassifier(LogisticRegression()).fit(X, y, sensitive_features=groups).predict(X)
+
+
+def test_a_small_tree_in_a_weighted_pipeline_is_made_fair():
+    table = applicants(12_000)
+    X, groups = table.select_dtypes("number").drop(columns="score"), table["group"]
+    tree = make_pipeline(DecisionTreeClassifier(max_depth=4, random_state=0))
+    fair = FairClassifier(tree, randomise=True).fit(
+        X, table["repaid"], np.ones(len(X)), sensitive_features=groups
+    )
+    assert np.ptp(pd.Series(fair.predict(X, sensitive_features=groups)).groupby(groups).mean()) < 0.025

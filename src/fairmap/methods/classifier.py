@@ -6,10 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import accuracy_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.pipeline import Pipeline
 from sklearn.utils import assert_all_finite, get_tags
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
@@ -22,6 +24,7 @@ from fairmap.table.roles import Header, as_list
 from fairmap.transport.explanation import Explanation
 
 _SCORE, _LABEL, _DECISION = "(score)", "(label)", "(decision)"
+_ROWS_A_COARSE_SCORE = 20
 
 
 @dataclass(eq=False, repr=False)
@@ -137,15 +140,19 @@ class FairClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             raise FairmapError(
                 "Pass each row's group as `sensitive_features`, or name its column with `sensitive`."
             )
-        features, weights = (
-            self._features(X),
-            {} if sample_weight is None else {"sample_weight": sample_weight},
-        )
+        features, weights = self._features(X), _weight_keyword(self.estimator, sample_weight)
         if self.prefit or isinstance(self.estimator, FrozenEstimator):
             self.estimator_ = self.estimator
             outputs = getattr(self.estimator_, self._method)(features)
         else:
             self.estimator_ = clone(self.estimator).fit(features, y, **weights)
+            outputs = getattr(self.estimator_, self._method)(features)
+        # A model with few distinct scores, such as a small tree, hardly overfits, and its cut-offs must lie between its
+        # own scores. Any other model is scored out of fold.
+        if (
+            self.estimator_ is not self.estimator
+            and len(np.unique(outputs, axis=0)) > len(y) / _ROWS_A_COARSE_SCORE
+        ):
             # The rows are shuffled, since the folds of a sorted table would be unlike each other.
             folds = (
                 StratifiedKFold(self.cv, shuffle=True, random_state=0)
@@ -229,6 +236,14 @@ class FairClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     def _table(self, X: Any, outputs: Any) -> pd.DataFrame:
         """Return the repair's input: the score for the favourable class, and `X` if the repair reads any of it."""
         scores = outputs[:, self._good] if outputs.ndim == 2 else outputs * (1 if self._good else -1)
-        if not self.blind and self.sensitive is None:
+        if not (self.blind or self.randomise) and self.sensitive is None:
             return pd.DataFrame({_SCORE: scores})
         return to_pandas(X)[0].assign(**{_SCORE: scores})
+
+
+def _weight_keyword(estimator: Any, sample_weight: Any) -> dict[str, Any]:
+    """Return the keyword that gives the weights to the estimator's `fit`. A pipeline's go to its last step."""
+    if sample_weight is None:
+        return {}
+    needs_prefix = isinstance(estimator, Pipeline) and not get_config()["enable_metadata_routing"]
+    return {f"{estimator.steps[-1][0]}__sample_weight" if needs_prefix else "sample_weight": sample_weight}
