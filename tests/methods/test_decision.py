@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from fairlearn.metrics import MetricFrame, false_positive_rate, selection_rate, true_positive_rate
 from sklearn.linear_model import LogisticRegression
@@ -230,3 +231,37 @@ def test_the_commands_give_the_decisions_of_the_python_call(past, new, in_folder
 def test_a_mistake_is_named(settings, message):
     with pytest.raises(FairmapError, match=message):
         DecisionRepair(**SCORED | settings).fit(applicants(600))
+
+
+@pytest.mark.parametrize("approve", [0.02, 0.95])
+@pytest.mark.parametrize("rows", [300, 8000])
+def test_a_blind_correction_approves_the_wanted_share_however_extreme(approve, rows, new):
+    fitted = DecisionRepair(**SCORED, approve=approve, blind=True).fit(applicants(rows))
+    decisions = fitted.predict(new)
+    assert decisions.mean() == pytest.approx(approve, abs=0.01 if rows > 300 else 0.04)
+    if rows > 300:
+        assert gap(new, decisions, "parity") < 0.015
+
+
+def test_a_blank_score_gets_no_decision_in_any_container(past):
+    fitted, row = DecisionRepair(**SCORED, approve=0.5).fit(past), past[:1].assign(score=np.nan)
+    assert fitted.transform(row.iloc[0].to_dict())["decision"] is None
+    assert fitted.transform(pl.from_pandas(row))["decision"].to_list() == [None]
+
+
+def test_a_lottery_never_depends_on_the_position_of_a_row(past):
+    coarse = past[["group", "repaid"]].assign(score=past["score"].round(1))
+    with pytest.raises(FairmapError, match="identifies each person"):
+        DecisionRepair(**SCORED, approve=0.5, randomise=True).fit(coarse)
+    table = coarse.assign(branch=np.random.default_rng(0).integers(500, size=len(past)))
+    fitted = DecisionRepair(**SCORED, approve=0.5, randomise=True).fit(table)
+    assert (fitted.predict(table[::-1].reset_index(drop=True))[::-1] == fitted.predict(table)).all()
+
+
+def test_labels_of_approved_people_alone_are_not_used(past):
+    table = past.assign(repaid=past["repaid"].where(past["score"] >= 0.6))
+    decisions = DecisionRepair(**SCORED, cutoff=0.6).fit(table).predict(past)
+    assert decisions.mean() == pytest.approx((past["score"] >= 0.6).mean(), abs=0.03)
+    assert gap(past, decisions, "parity") < 0.01
+    with pytest.raises(FairmapError, match="approved and declined"):
+        DecisionRepair(**SCORED, cutoff=0.6, criterion="opportunity").fit(table)

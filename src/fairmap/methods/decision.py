@@ -8,8 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from fairmap.arrays import Floats
-from fairmap.messages import FairmapError, notice, quoted
+from fairmap.messages import FairmapError, listed, notice, quoted
 from fairmap.methods.base import APPLYING_OPTIONS, BaseMap, Name
 from fairmap.methods.decision_cost import cost_in_words, held_out_figures
 from fairmap.methods.decision_rows import ScoredRows
@@ -21,7 +20,9 @@ from fairmap.models.decisions.problem import CRITERIA, Goal
 from fairmap.table.frames import to_pandas
 from fairmap.transport.decisions import CorrectedScore, Decider
 from fairmap.transport.fitted_map import FittedMap
-from fairmap.transport.keying import CellKeys
+
+# The user is told if the share approved is further than this from `approve`.
+_NOTABLE_SHARE = 0.03
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -67,8 +68,8 @@ class DecisionRepair(BaseMap):
         For a blind correction, the direction in which a numeric column may move it. With ``{"income": 1, "ltv": -1}``
         the corrected score never falls as income rises, and never rises with ltv, at a given score.
     randomise : bool, default=False
-        Let each group have several cut-offs, among which people are dealt by a hash of their record. Equalised odds
-        can seldom be reached otherwise. Such a repair cannot be exported to SQL.
+        Let each group have several cut-offs, among which people are dealt by a hash of their `id` or record.
+        Equalised odds can seldom be reached otherwise. Such a repair cannot be exported to SQL.
     decision_column : str, default="decision"
         The name of the column that `transform` adds.
 
@@ -157,10 +158,10 @@ class DecisionRepair(BaseMap):
         with threadpool_limits(1, "blas"):
             fitted = correcting.fit()
             self.held_out_ = held_out_figures(correcting, rows.people[order], rows.known_groups()[order])
-        self._give_notices(fitted)
-        decider = self._decider(fitted, sign, schema.columns[0].name, rows.values[order, 0])
+        self._give_notices(fitted, [column.name for column in schema.columns])
+        decider = self._decider(fitted, sign, schema.columns[0].name)
         self.transport_cost_, self._added_columns = 0.0, given.added
-        keying = CellKeys.learn(schema, table) if self.randomise else None
+        keying = rows.keying() if self.randomise else None
         seed = str(seed_from(self.random_state))
         return self._set_fitted_map(
             FittedMap(schema, [], seed, keying, self._provenance(), rows.profile(), decider=decider)
@@ -217,6 +218,9 @@ class DecisionRepair(BaseMap):
             "`min_ratio` bounds the ratio of approval rates, so it cannot be combined with `tolerance` or with "
             "another `criterion`.": self.min_ratio is not None
             and (self.tolerance or self.criterion != "parity"),
+            "`monotone` must give each column's direction, as in {'income': 1}.": not isinstance(
+                self.monotone or {}, Mapping
+            ),
             "`monotone` constrains the step functions of a blind correction, so it needs `blind=True`.": (
                 self.monotone and not self.blind
             ),
@@ -232,7 +236,7 @@ class DecisionRepair(BaseMap):
             if is_fault:
                 raise FairmapError(message)
 
-    def _give_notices(self, fitted: Fitted) -> None:
+    def _give_notices(self, fitted: Fitted, names: Sequence[str]) -> None:
         correction = fitted.correction
         if not fitted.is_met:
             remedies = ["a larger `tolerance`" if self.min_ratio is None else "a lower `min_ratio`"]
@@ -241,20 +245,31 @@ class DecisionRepair(BaseMap):
                 f"No {'blind correction' if self.blind else 'cut-offs'} can meet the criterion, so the repair leaves "
                 f"the least gap that it could reach. To meet it, use {' or '.join(remedies)}."
             )
-        elif not (correction.functions or (correction.shifts and correction.shifts.amounts.any())):
+        elif not (
+            correction.constant
+            or correction.functions
+            or (correction.shifts and correction.shifts.amounts.any())
+        ):
             notice("One cut-off for everyone already meets the criterion, so no score is changed.")
+        if self.blind and correction.functions:
+            read = listed([names[function.bins.column] for function in correction.functions], len(names))
+            notice(
+                f"The correction reads {read}. Name a column in `keep` if it must not affect decisions, as another "
+                "protected attribute must not."
+            )
+        if self.approve and abs(self.held_out_.get("approved", self.approve) - self.approve) > _NOTABLE_SHARE:
+            notice(
+                f"The repair approves about {self.held_out_['approved']:.0%} of people, and not {self.approve:.0%}. "
+                "That happens where many people share a score, or where there are few rows."
+            )
         notice(cost_in_words(self.held_out_, self.criterion))
 
-    def _decider(self, fitted: Fitted, sign: int, score_name: str, scores: Floats) -> Decider:
+    def _decider(self, fitted: Fitted, sign: int, score_name: str) -> Decider:
         """Return the decider for the user's own scores, given a fit to those scores times `sign`."""
         correction, cutoff = fitted.correction, sign * fitted.cutoff
         shifts = correction.shifts and replace(
             correction.shifts, amounts=sign * correction.shifts.amounts + 0.0
         )
         functions = [replace(f, heights=sign * f.heights + 0.0) for f in correction.functions]
-        constant = sign * correction.constant
-        if self.approve is None and self.cutoff is None and 0 <= scores.min() <= scores.max() <= 1:
-            # Users expect a probability to be cut at a half, so the constant makes up for any miscalibration.
-            constant, cutoff = round(constant + 0.5 - cutoff, correction.places), 0.5
-        scorer = CorrectedScore(0, constant + 0.0, shifts, functions, correction.places)
+        scorer = CorrectedScore(0, sign * correction.constant + 0.0, shifts, functions, correction.places)
         return Decider(scorer, cutoff, self.lower_is_better, score_name, self.decision_column)

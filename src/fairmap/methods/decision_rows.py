@@ -23,10 +23,12 @@ from fairmap.table.learning import learn_columns, learn_groups, outcome_of
 from fairmap.table.roles import Roles
 from fairmap.table.table import Table
 from fairmap.table.text.words import TRUTH_PAIRS, word_key
+from fairmap.transport.keying import CellKeys
 from fairmap.transport.schema import Schema
 
 _CHECKED_ROWS = 20_000  # enough to tell whether a score runs against the label
 _PROFILED_ROWS = 10_000  # of each group; they give its histograms to within 0.01
+_LEAST_DISTINCT = 0.2  # the share of distinct records below which a lottery among them would be too coarse
 _DIRECTIONS = {1: 1, "+": 1, -1: -1, "-": -1}
 
 
@@ -57,7 +59,7 @@ class ScoredRows:
         readable = [
             n for n in others if (n in probabilities) != reads_columns and not table.cells(n).is_nested
         ]
-        # A score is slow to compare with the other columns, and names nobody.
+        # People are recognised without the score, which cannot identify one and would slow the search.
         unscored = table.like(table.frame.drop(columns=[table.header.labels[score]]))
         people = table.people[repr(roles)] = people_of(unscored, roles)
         reading = replace(
@@ -116,11 +118,19 @@ class ScoredRows:
         )
         if probabilities is None and np.count_nonzero(np.bincount(groups)) < 2:
             raise FairmapError("Only one group has rows with a score, so there is nothing to compare.")
-        if np.isnan(labels).all() and (goal.criterion != "parity" or goal.approve is goal.cutoff is None):
+        if _are_selective(labels):
+            notice(
+                "The people with the worst scores seldom have a label, as when only approved loans have an outcome. "
+                "Such labels say nothing about the people who were declined, so the repair does not use them."
+            )
+            labels = np.full(len(labels), np.nan)
+        has_cutoff = goal.approve is not None or goal.cutoff is not None
+        if np.isnan(labels).all() and (goal.criterion != "parity" or not has_cutoff):
             raise FairmapError(
                 "Say how many people to approve with `approve`, or give today's cut-off on the score with `cutoff`."
                 if goal.criterion == "parity"
-                else f"The criterion {quoted(goal.criterion)} compares error rates, so it needs a `label`."
+                else f"The criterion {quoted(goal.criterion)} compares error rates, so it needs a `label` for "
+                "approved and declined people alike."
             )
         for label in CRITERIA[goal.criterion] if probabilities is None else ():
             counts = np.bincount(groups if label is None else groups[labels == label], minlength=len(names))
@@ -167,6 +177,17 @@ class ScoredRows:
             else self.groups
         )
 
+    def keying(self) -> CellKeys:
+        """Key each row's lot by its record alone, so that its decision never depends on where it stands in a table."""
+        keying = CellKeys(self.schema.roles.keep, False)
+        keys = keying.keys(self.schema, self.schema.parse(self.table), None)
+        if self.schema.roles.id is None and len(np.unique(keys)) < _LEAST_DISTINCT * len(keys):
+            raise FairmapError(
+                "`randomise=True` deals people among cut-offs by their record, and most of these records are equal to "
+                "others. Name a column that identifies each person with `id`."
+            )
+        return keying
+
     def profile(self) -> Profile:
         """Summarise the columns, so that later tables can be compared with this one. A long table is thinned."""
         rows = (
@@ -208,6 +229,13 @@ def score_column(table: Table, roles: Roles, score: object) -> str:
             "other column settings."
         )
     return name
+
+
+def _are_selective(labels: Floats) -> bool:
+    """Whether the lowest-scoring twentieth of the rows has a label far less often than the rest. They come last."""
+    has_label = ~np.isnan(labels)
+    worst = has_label[-max(len(labels) // 20, 30) :]
+    return bool(worst.mean() < has_label.mean() / 5)
 
 
 def _with_favourable(table: Table, roles: Roles) -> Roles:

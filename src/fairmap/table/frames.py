@@ -70,14 +70,16 @@ def _to_arrow(frame: pd.DataFrame) -> pa.Table:
 def _record(given: Mapping[Any, Any], frame: pd.DataFrame) -> dict[Any, Any]:
     """Convert a one-row result back to a dict. A value that is missing now, but was not in `given`, becomes None."""
     items = zip(frame.columns, frame.to_numpy(object)[0], strict=True)
-    return {name: None if pd.isna(value) and not pd.isna(given[name]) else value for name, value in items}
+    return {
+        name: None if pd.isna(value) and not pd.isna(given.get(name, 0)) else value for name, value in items
+    }
 
 
 def _like(native: nw.DataFrame[Any], frame: pd.DataFrame) -> Any:
     """Convert `frame` to the library of `native`, restoring each Enum dtype that still covers its column's values."""
     result = nw.from_arrow(_to_arrow(frame), backend=native.implementation)
     for name in result.columns:
-        original_dtype = native.schema[name]
+        original_dtype = native.schema.get(name)
         if isinstance(original_dtype, nw.Enum) and set(frame[name].dropna()) <= set(
             original_dtype.categories
         ):

@@ -175,7 +175,7 @@ def audit_decisions(
             )
         with small_models():
             alternatives, maps = measure_alternatives(
-                sampled, prepare(sampled), deciding, context.approved, context.requirements
+                sampled, prepare(sampled), deciding, models[-1].approved, context.requirements
             )
         findings = replace(findings, alternatives=alternatives)
     return Report(DecisionContent(findings, context, alternative_maps=maps))

@@ -149,7 +149,12 @@ def report_on(
         maps: dict[str, FittedMap] = {}
         if options.alternatives:
             alternatives, maps = measure_alternatives(
-                tables, prepared, deciding, approve, as_list(options.require), fitted
+                tables,
+                prepared,
+                deciding,
+                models[0].approved if models else approve,
+                as_list(options.require),
+                fitted,
             )
             findings = replace(findings, alternatives=alternatives)
         projected = projection(data)

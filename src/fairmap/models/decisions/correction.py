@@ -48,9 +48,8 @@ class Correcting:
     columns: Sequence[Column]
     is_additive: bool  # Whether the correction is made of the other columns, and not of the group.
     randomise: bool
-    monotone: Mapping[
-        int, int
-    ]  # Column -> 1 if the correction may only rise with it, or -1 if it may only fall.
+    # Column -> 1 if the correction may only rise with it, or -1 if it may only fall.
+    monotone: Mapping[int, int]
 
     def __getitem__(self, rows: Mask) -> "Correcting":
         kept = np.flatnonzero(rows)
@@ -61,6 +60,7 @@ class Correcting:
     def fit(self) -> Fitted:
         """Return the best correction. It is zero if one cut-off for all already meets the constraint."""
         problem = self.problem
+        # The corrected score keeps twelve significant digits, which leaves out the errors of binary arithmetic.
         places = 11 - floor(log10(np.abs(problem.scores[[0, -1]]).max() or 1))
         plain = CorrectedScore(0, 0.0, None, [], places)
         is_met = not problem.shortfall(problem.scores >= problem.cutoff)
@@ -101,6 +101,8 @@ class Correcting:
         codes = np.array([column_bins.codes(self.values) for column_bins in bins], int)
         codes = codes.reshape(len(bins), len(self.values)).T
         steps = Steps.of(bins, codes, self.monotone)
+        if not steps.loadings:
+            return plain
         heights, constant = best_heights(self.problem, steps.features(codes), steps.signs)
         places = 3 - floor(log10(self.problem.scores.std() or 1))
         functions, means = steps.functions(heights, codes, places)

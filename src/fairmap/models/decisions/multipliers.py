@@ -16,6 +16,9 @@ from fairmap.models.decisions.problem import Problem
 # The share of the rows that the logistic curve spans at each stage. A wide curve finds the region of the optimum, and a
 # narrow one makes the smooth rates equal the true ones.
 _SMOOTHED_SHARES = (0.3, 0.08, 0.02)
+# Far from its start the curve is flat, and the solver would be lost there. So one solve may move each multiplier by
+# only this many of the curve's widths. A solve that reaches that limit is repeated, up to this many times.
+_REACH, _MOST_SOLVES = 3.0, 6
 # What a unit of gap beyond the tolerance costs, in gain. The constraint may be out of reach, and is then missed by as
 # little as possible.
 _MISS_COST = 20.0
@@ -50,19 +53,39 @@ def best_multipliers(
         [gains / (np.abs(gains).sum() or 1), shares, *map(problem.rate_terms, problem.rate_weights)]
     )
     point: Floats = (start - margins) @ directions / len(margins)
+    # Where few are approved, or few declined, a curve as wide as usual would blur all of those people.
+    narrowing = np.clip(5 * min(problem.approved_share, 1 - problem.approved_share), 0.05, 1)
     for share in _SMOOTHED_SHARES:
-        width = width_holding(margins + directions @ point, share)
-        point = _solved(problem, margins / width, directions / width, totals, point)
+        for _ in range(_MOST_SOLVES):
+            point[-1] += _constant_for_share(problem, margins + directions @ point)
+            width = width_holding(margins + directions @ point, share * narrowing)
+            step = _solved(problem, (margins + directions @ point) / width, directions, totals)
+            point = np.clip(point + width * step, -_LARGEST_MULTIPLIER, _LARGEST_MULTIPLIER)
+            if np.abs(step).max() < 0.99 * _REACH:
+                break
+    point[-1] += _constant_for_share(problem, margins + directions @ point)
     multipliers = whitening @ point[:-1]
     return multipliers, float(point[-1] - means @ multipliers)
 
 
-def _solved(problem: Problem, margins: Floats, directions: Floats, totals: Floats, start: Floats) -> Floats:
+def _constant_for_share(problem: Problem, margins: Floats) -> float:
+    """Return what must be added to these margins from the cut-off, so that the share approved is within its bounds."""
+    approved = np.average(margins >= 0, weights=problem.weights)
+    wanted = problem.goal.approve or np.clip(approved, *problem.share_bounds)
+    if wanted == approved:
+        return 0.0
+    order = np.argsort(-margins)
+    count = np.abs(np.cumsum(problem.weights[order]) / problem.weights.sum() - wanted).argmin() + 1
+    return -float(margins[order[count - 1 : count + 1]].mean())
+
+
+def _solved(problem: Problem, margins: Floats, directions: Floats, totals: Floats) -> Floats:
     """Maximise the smooth gain over x, where each row is approved with probability expit(margins + directions @ x).
 
     The solver's variables are x, the top value of each rate, and the amount by which the tolerance is missed.
     """
-    size, rate_count, goal = len(start), len(problem.rate_weights), problem.goal
+    start, size = np.zeros(directions.shape[1]), directions.shape[1]
+    rate_count, goal = len(problem.rate_weights), problem.goal
     # The constraints are on_totals @ totals + on_others @ (tops, miss) + offsets >= 0.
     rated = 2 + np.flatnonzero(totals[:, 2:].any(axis=0))
     on_rates, on_tops = (
@@ -95,13 +118,13 @@ def _solved(problem: Problem, margins: Floats, directions: Floats, totals: Float
         lambda v: _MISS_COST * v[-1] - values(v)[0],
         np.r_[start, first_rates.max(axis=1), np.ptp(first_rates, axis=1).max()],
         jac=lambda v: np.r_[-slopes(v[:size].tobytes())[0], _MISS_COST * on_miss],
-        bounds=[(-_LARGEST_MULTIPLIER, _LARGEST_MULTIPLIER)] * size + [(0, 1)] * (rate_count + 1),
+        bounds=[(-_REACH, _REACH)] * size + [(0, 1)] * (rate_count + 1),
         constraints={
             "type": "ineq",
             "fun": lambda v: on_totals @ values(v) + on_others @ v[size:] + offsets,
             "jac": lambda v: np.hstack([on_totals @ slopes(v[:size].tobytes()), on_others]),
         },
         method="SLSQP",
-        options={"maxiter": 60, "ftol": 1e-5},
+        options={"maxiter": 60, "ftol": 1e-6},
     )
     return result.x[:size]

@@ -30,7 +30,7 @@ class Goal:
 class Problem:
     """Choose whom to approve, so as to maximise the sum of weight * (expected label - `break_even`) over them.
 
-    The constraint is that, for each of the criterion's rates, there is a top rate a such that
+    The constraint is that, for each of the criterion's rates, there is a ceiling a, called the top rate, such that
 
         least_ratios[g] * a - tolerance <= rate[g] <= a   in every group g.
 
@@ -74,6 +74,8 @@ class Problem:
             return self.goal.cutoff
         counts = np.r_[0, np.flatnonzero(np.diff(self.scores)) + 1, len(self.scores)]
         if self.goal.approve is None:
+            if self._is_calibrated_at(0.5):
+                return 0.5
             merits = np.r_[0, np.cumsum(self.weights * (self.calibration(self.scores) - 0.5))]
         else:
             merits = -np.abs(np.r_[0, np.cumsum(self.weights)] / self.weights.sum() - self.goal.approve)
@@ -89,11 +91,16 @@ class Problem:
         """The expected label at which approving and declining a person are equally good."""
         if self.goal.cutoff is None and self.goal.approve is None:
             return 0.5
-        calibrated = float(self.calibration(np.array([self.cutoff]))[0])
-        # A cut-off on a probability is taken at its word, unless the labels show that the score is miscalibrated there.
-        noise = 3 * self.calibration.error
-        is_probability = self.scores[-1] >= 0 and self.scores[0] <= 1 and 0 < self.cutoff < 1
-        return self.cutoff if is_probability and abs(calibrated - self.cutoff) < noise else calibrated
+        if self._is_calibrated_at(self.cutoff):
+            return self.cutoff
+        return float(self.calibration(np.array([self.cutoff]))[0])
+
+    def _is_calibrated_at(self, score: float) -> bool:
+        """Whether the scores are probabilities, and the labels do not show that this one is too high or too low."""
+        error = abs(self.calibration(np.array([score]))[0] - score)
+        return bool(
+            0 <= self.scores[-1] < score <= self.scores[0] <= 1 and error < 3 * self.calibration.error
+        )
 
     @property
     def share_bounds(self) -> tuple[float, float]:

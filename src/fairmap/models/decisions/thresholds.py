@@ -34,7 +34,8 @@ class Curve:
     gains: Floats  # The sum of weight * (expected label - break-even) over the approved, on the same scale.
     # Each of the criterion's rates, with None where the group has no rows of the label that the rate is about.
     rates: list[Floats | None]
-    # For each rate, the smallest window that the group can be asked to hit: its largest step, up to one standard error.
+    # A group's rate moves in steps, and may jump over a narrow window. So for each rate, the window is widened to at
+    # least this: the group's largest step, but no more than the rate's standard error.
     resolutions: list[float]
 
 
@@ -73,7 +74,9 @@ def best_thresholds(problem: Problem) -> tuple[Floats, bool]:
     is_met, low, high = counts is not None, 0, len(_WIDENINGS)
     while not is_met and low < high:
         middle = (low + high) // 2
-        wider = _best_counts(problem, curves, goal.tolerance + _WIDENINGS[middle], problem.approved_share)
+        wider = _best_counts(
+            problem, curves, goal.tolerance + _WIDENINGS[middle], goal.approve or problem.approved_share
+        )
         if wider is None:
             low = middle + 1
         else:
@@ -100,7 +103,9 @@ def _best_counts(
 
     bounds = problem.share_bounds
     if approve is not None:
-        slack = abs(problem.approved_share - approve) + max(_SHARE_SLACK, 1 / len(problem.scores))
+        # People with one score are decided together, so the share can only be met to within half of such a step.
+        step = max(np.diff(curve.approved).max() for curve in curves.values())
+        slack = abs(problem.approved_share - approve) + max(_SHARE_SLACK, 1 / len(problem.scores), step / 2)
         bounds = approve - slack, approve + slack
     may_fit = (total("approved", lowest) <= bounds[1]) & (total("approved", highest) >= bounds[0])
     lowest, highest = lowest[:, may_fit], highest[:, may_fit]
@@ -123,7 +128,8 @@ def _best_counts(
         counts = np.hstack([counts_at(low), counts_at(high)])
     shares, merits = total("approved", counts), total("gains", counts)
     if approve is not None:
-        merits -= np.abs(shares - approve)  # No person is worth more than 1, so the share comes first.
+        # Deciding a person otherwise changes the gain by less than their share, so this penalty outweighs any gain.
+        merits -= np.abs(shares - approve)
     is_feasible = (shares >= bounds[0]) & (shares <= bounds[1])
     return counts[:, np.where(is_feasible, merits, -np.inf).argmax()] if is_feasible.any() else None
 

@@ -44,9 +44,8 @@ class Candidate:
     name: str
     scores: Floats  # Shape (n_held_out_rows,). Higher is more favourable.
     file_name: str = ""
-    fitted: FittedMap | None = (
-        None  # The map that gives those scores, if there is one. Its cut-off is not yet set.
-    )
+    # The map that gives those scores, if there is one. Its cut-off is not yet set.
+    fitted: FittedMap | None = None
     may_save: bool = True
 
 
@@ -58,9 +57,8 @@ class Trial:
     prepared: Prepared
     deciding: DecisionOptions
     approve: float
-    goals: Sequence[
-        tuple[str, dict[str, Any]]
-    ]  # For each decision repair to try, its aim in words and its keywords.
+    # For each decision repair to try, its aim in words and its keywords.
+    goals: Sequence[tuple[str, dict[str, Any]]]
     training: Mask
     held: Mask
     users_map: BaseMap | None
@@ -202,7 +200,7 @@ def _trees_on_mapped_columns(trial: Trial) -> Iterator[Candidate]:
         settings = fitted.provenance.settings | {"amount": amount, "partial": "random"}
         in_part = replace(in_part, provenance=replace(fitted.provenance, settings=settings))
         scores, with_trees = trial.trees(in_part, np.where(is_chosen[:, None], repaired, parsed.values))
-        name, file_name = f"Trees on the mapped table, amount {amount:g}", f"mapped-{amount:.0%}"[:-1]
+        name, file_name = f"Trees on the mapped table, amount {amount:g}", f"mapped-{100 * amount:.0f}"
         yield Candidate(
             "map", name, scores, file_name, estimator and with_trees, bool(estimator and may_store(estimator))
         )
