@@ -1,6 +1,6 @@
 import sys
 
-from benchmarks import comparison, decisions, groups, publishing, scaling, scores, waiting
+from benchmarks import comparison, decisions, groups, publishing, scaling, scores, survey, waiting
 from benchmarks.measuring import hardware
 
 PARTS = {
@@ -13,6 +13,7 @@ PARTS = {
     "applying": scaling.applying,
     "auditing": waiting.scores,
     "matching": waiting.matching,
+    "survey": survey.main,
 }
 
 print(hardware())

@@ -70,6 +70,12 @@ def fitting() -> None:
     )
     growth("Fit on 300 columns, 3,000 rows", fit, (widened(adult[:3000], k) for k in (30, 300)), "30 columns")
     growth(
+        "Fit on 2,000 columns, 1,000 rows",
+        fit,
+        (widened(adult[:1000], k) for k in (200, 2000)),
+        "200 columns",
+    )
+    growth(
         "Audit of 300 columns, 1,500 rows",
         audited,
         (widened(adult[:1500], k) for k in (30, 300)),
