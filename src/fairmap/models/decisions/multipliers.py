@@ -56,12 +56,14 @@ def best_multipliers(
     # Where few are approved, or few declined, a curve as wide as usual would blur all of those people.
     narrowing = np.clip(5 * min(problem.approved_share, 1 - problem.approved_share), 0.05, 1)
     for share in _SMOOTHED_SHARES:
+        point[-1] += _constant_for_share(problem, margins + directions @ point)
+        width = width_holding(margins + directions @ point, share * narrowing)
         for _ in range(_MOST_SOLVES):
-            point[-1] += _constant_for_share(problem, margins + directions @ point)
-            width = width_holding(margins + directions @ point, share * narrowing)
-            step = _solved(problem, (margins + directions @ point) / width, directions, totals)
-            point = np.clip(point + width * step, -_LARGEST_MULTIPLIER, _LARGEST_MULTIPLIER)
-            if np.abs(step).max() < 0.99 * _REACH:
+            step = _solved(
+                problem, (margins + directions @ point) / width, directions / width, totals, _REACH * width
+            )
+            point = np.clip(point + step, -_LARGEST_MULTIPLIER, _LARGEST_MULTIPLIER)
+            if np.abs(step).max() < 0.99 * _REACH * width:
                 break
     point[-1] += _constant_for_share(problem, margins + directions @ point)
     multipliers = whitening @ point[:-1]
@@ -79,8 +81,10 @@ def _constant_for_share(problem: Problem, margins: Floats) -> float:
     return -float(margins[order[count - 1 : count + 1]].mean())
 
 
-def _solved(problem: Problem, margins: Floats, directions: Floats, totals: Floats) -> Floats:
+def _solved(problem: Problem, margins: Floats, directions: Floats, totals: Floats, reach: float) -> Floats:
     """Maximise the smooth gain over x, where each row is approved with probability expit(margins + directions @ x).
+
+    Each entry of x stays within `reach` of 0.
 
     The solver's variables are x, the top value of each rate, and the amount by which the tolerance is missed.
     """
@@ -118,13 +122,13 @@ def _solved(problem: Problem, margins: Floats, directions: Floats, totals: Float
         lambda v: _MISS_COST * v[-1] - values(v)[0],
         np.r_[start, first_rates.max(axis=1), np.ptp(first_rates, axis=1).max()],
         jac=lambda v: np.r_[-slopes(v[:size].tobytes())[0], _MISS_COST * on_miss],
-        bounds=[(-_REACH, _REACH)] * size + [(0, 1)] * (rate_count + 1),
+        bounds=[(-reach, reach)] * size + [(0, 1)] * (rate_count + 1),
         constraints={
             "type": "ineq",
             "fun": lambda v: on_totals @ values(v) + on_others @ v[size:] + offsets,
             "jac": lambda v: np.hstack([on_totals @ slopes(v[:size].tobytes()), on_others]),
         },
         method="SLSQP",
-        options={"maxiter": 60, "ftol": 1e-6},
+        options={"maxiter": 60, "ftol": 1e-5},
     )
     return result.x[:size]
