@@ -285,3 +285,12 @@ def test_an_audit_does_not_compare_a_copy_with_its_donor():
     figures = audit(table, pd.read_csv("out/mapped.csv"), sensitive="sex", privileged="M", id="ref").headline
     assert (figures["identified"], figures["copies"]) == (0, 1)
     assert figures["ber"] > 0.46
+
+
+def test_fixed_columns_that_say_nothing_allow_the_gate_no_leak(in_folder):
+    rng, rows = np.random.default_rng(0), 1500
+    sex = rng.choice(["f", "m"], rows)
+    fixed = {name: rng.integers(40, size=rows) for name in "abc"}
+    pd.DataFrame({"sex": sex, "pay": rng.normal(sex == "m").round(3), **fixed}).to_csv("in.csv", index=False)
+    unfitted = CertifiedMap(sensitive="sex", privileged="m", fixed=list(fixed), random_state=0)
+    assert run("in.csv", unfitted, "out").report.findings.exposure.allowed_leak < 0.05

@@ -43,7 +43,11 @@ def nearness(real: Facts, written: Facts, others: Comparison) -> Iterator[Featur
         block = slice(start, start + _BLOCK)
         # |x - y|^2 = |x|^2 - 2 x.y + |y|^2. The first term is the same for every y, so it is added after the minimum.
         squares = points[block] @ (-2 * real_points.T) + norms
-        squares[others.owners[rows[block], None] == others.people[sample]] = np.inf
+        for people in (
+            others.owners,
+            others.people,
+        ):  # A copied row also has the person's own carried values.
+            squares[people[rows[block], None] == others.people[sample]] = np.inf
         nearest[block] = squares.min(axis=1) + (points[block] ** 2).sum(axis=1)
     yield Feature("nearness", columns, np.nan_to_num(nearest, posinf=np.nan).round(3))
 

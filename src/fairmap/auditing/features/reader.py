@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairmap.arrays import Ints, Mask
+from fairmap.arrays import Ints, Mask, differs
 from fairmap.auditing.features.arithmetic import Check, arithmetic_checks
 from fairmap.auditing.features.coincidences import coincidence_checks, running_totals
 from fairmap.auditing.features.facts import VALUE, Facts
@@ -91,7 +91,25 @@ class FeatureReader:
         written = (
             self.real.checked(self._facts, self._others) if self.read_facts else self.real.original_features
         )
-        return list(zip(written, self.real.original_features, strict=True))
+        pairs = zip(written, self.real.original_features, strict=True)
+        return [(real if self._are_own(real.columns) else feature, real) for feature, real in pairs]
+
+    @cached_property
+    def _changed_columns(self) -> set[str]:
+        real = self.real.facts
+        return {
+            fact.column
+            for fact, values in self._facts.items()
+            if fact not in real or differs(values, real[fact]).any()
+        }
+
+    def _are_own(self, columns: Sequence[str]) -> bool:
+        """Whether the rows are copies, but these columns are carried, and so still hold each person's own values.
+
+        Such values must be compared with the real rows other than the person's own, and not other than the donor's.
+        Otherwise every protected row would find itself among them.
+        """
+        return self.owners is not None and self._changed_columns.isdisjoint(columns)
 
     @cached_property
     def rules(self) -> list[BrokenRule]:
@@ -142,7 +160,7 @@ class FeatureReader:
         and how often it is repeated in the file.
         """
         features = self.within(names)
-        others = self._others
+        others = self.real.others if self._are_own(names) else self._others
         written = {
             fact: values
             for fact, values in self._facts.items()
