@@ -50,7 +50,7 @@ def test_a_column_is_mapped_given_its_parents_alone():
 def test_a_file_gives_the_map_of_a_dict_and_is_saved_with_it(encoding, in_folder):
     table = table_of(600, 0).assign(name=[f"Person {k}" for k in range(600)])
     text = '# study first\r\nGroup -> study -> job->pay\r\n\r\nage --> study;\r\n"group" → pay\r\n'
-    text += "age -> pay\r\nage -> rent"
+    text += "age -> pay  # seniority\r\nage -> rent"
     Path("graph.txt").write_text(text, encoding)
     SequentialMap(**ONTO_B, graph="graph.txt").fit(table).save("m.fairmap")
     Path("graph.txt").unlink()

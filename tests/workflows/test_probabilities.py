@@ -99,7 +99,8 @@ def test_certain_probabilities_give_the_ordinary_audit(weight):
             [[0.6, 0, 0.4], [0.5, 0.3, 0.2], [1, 0, 0]],
         ),
         ([["", "", ""], ["0.25", "", ""]], [[np.nan] * 3] * 2),
-        ([["25"], [""], ["1"]], [[0.25, 0.75], [np.nan] * 2, [0.01, 0.99]]),
+        ([["25"], [""], ["1"], ["100"]], [[0.25, 0.75], [np.nan] * 2, [0.01, 0.99], [1, 0]]),
+        ([["0.25"], ["1.0000001"]], [[0.25, 0.75], [1, 0]]),
     ],
 )
 def test_probabilities_are_read_as_people_write_them(rows, expected):
@@ -172,3 +173,13 @@ def test_a_fit_measures_itself_on_the_rows_whose_group_is_known():
     rates = pd.Series(fitted.predict(table)).groupby(table["race"]).mean()
     assert fitted.held_out_["impact_ratio"] == pytest.approx(rates.min() / rates.max(), abs=0.03)
     assert fitted.held_out_["impact_ratio"] < 0.9
+
+
+def test_a_stray_value_or_an_unclear_known_group_is_named():
+    table, roles = people(500), {"group_probabilities": {"Black": "p_black"}, "decision": "approved"}
+    with pytest.raises(FairmapError, match="data row 1 "):
+        audit(table.assign(p_black=table["p_black"].mask(table.index % 10 == 0, 99)), **roles)
+    with pytest.raises(FairmapError, match="'Asian'"):
+        audit(table, **roles, sensitive="race")
+    merged = audit(table, **roles, sensitive="race", group={"race": {"Black": ["Black"]}})
+    assert merged.findings.probabilities.known_rows == 500

@@ -172,9 +172,7 @@ class ScoredRows:
         """Each row's true group, or -1 where only probabilities are known."""
         groups = self.schema.groups
         return (
-            groups.known_groups(self.table, self.schema.roles.sensitive)
-            if groups.probability_columns
-            else self.groups
+            groups.known_groups(self.table, self.schema.roles) if groups.probability_columns else self.groups
         )
 
     def keying(self) -> CellKeys:

@@ -97,16 +97,12 @@ class SequentialMap(BaseMap):
         "walk": ("auto", "direct", "sparing"),
     }
 
-    def causal_graph(self, table: Table | None = None) -> CausalGraph | None:
-        """Return the checked `graph`, for the columns of `table` or else for those of the fitted map."""
+    def causal_graph(self) -> CausalGraph | None:
+        """Return the fitted map's `graph`, with its columns spelled as the table spells them."""
         if self.graph is None:
             return None
-        if table is None:
-            given = self.settings()
-            return CausalGraph(given["graph"], self.schema_.roles.sensitive, given["resolving"])
-        return CausalGraph.resolve(
-            self.graph, self.resolving, table.header, Roles.resolve(table.header, self.get_params())
-        )
+        given = self.settings()
+        return CausalGraph(given["graph"], self.schema_.roles.sensitive, given["resolving"])
 
     def settings(self) -> dict[str, Any]:
         # A file is saved as the graph that it held. The schema's fixed columns include those that the graph leaves.

@@ -45,8 +45,11 @@ def are_they_fair(record: DecisionContent) -> Iterator[str]:
         else:
             yield "The model gives nobody the favourable decision. Set its cut-off with --approve."
         return
-    is_circular = findings.probabilities and findings.probabilities.is_fitted_on_them
-    yield title(record) if is_circular else f"They {against_four_fifths(ratio, versions[-1])}"
+    if findings.probabilities and findings.probabilities.is_fitted_on_them:
+        yield title(record)
+        yield "The estimates from the group probabilities show only that the fit worked."
+        return
+    yield f"They {against_four_fifths(ratio, versions[-1])}"
     if findings.probabilities:
         yield "These are linear estimates from group probabilities."
     worst_table, category = worst
@@ -100,16 +103,21 @@ def summary(findings: DecisionFindings) -> Grid:
         "parity gap": rates.parity_gap,
         "true-positive rate gap": rates.true_positive_gap,
         "false-positive rate gap": rates.false_positive_gap,
-        f"accuracy (the most common label scores {number(rates.accuracy_of_commonest)})": rates.accuracy,
     }
+    note = "A gap is the highest group's rate minus the lowest group's. Brackets show 95% intervals."
+    if (checked := findings.probabilities) and checked.is_fitted_on_them:
+        note = "Only the rows whose group is known can show whether the repair is fair. Brackets show 95% intervals."
+        estimates = {"worst impact ratio, in the known rows": worst_ratio(checked.known_impact)}
+    elif checked:
+        note += " The ratio and the gaps are linear estimates from the group probabilities."
+    estimates[f"accuracy (the most common label scores {number(rates.accuracy_of_commonest)})"] = (
+        rates.accuracy
+    )
     rows = [
         [f"Your model's {name}", with_interval(estimate)] for name, estimate in estimates.items() if estimate
     ]
     if (auc := findings.headline["score_auc"]) is not None:
         rows.append(["Your model's AUC", number(auc)])
-    note = "A gap is the highest group's rate minus the lowest group's. Brackets show 95% intervals."
-    if findings.probabilities:
-        note += " The ratio and the gaps are linear estimates from the group probabilities."
     return Grid("", ["", "Value"], rows, note=note)
 
 

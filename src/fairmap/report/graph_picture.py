@@ -1,13 +1,17 @@
 """Draw a causal graph, with causes to the left of their effects."""
 
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch
 
+from fairmap.arrays import Floats
 from fairmap.report.drawing import ACCENT, AFTER, BEFORE, INK, short
 from fairmap.table.causal_graph import CausalGraph
 
 _SHADES = {"sensitive": ACCENT, "mapped": AFTER, "resolving": "#009e73", "left as it is": BEFORE}
+_BENDS = sorted(np.arange(-8, 9) / 25, key=abs)
+_NODE_SIZE = np.array([0.75, 0.22])  # half the width and the height of a node and its margin, in inches
 
 
 def layers_of(graph: CausalGraph) -> list[list[str]]:
@@ -45,6 +49,7 @@ def causal_graph(figure: Figure, graph: CausalGraph, mapped: list[str]) -> None:
     for child, parents in graph.parents.items():
         for parent in parents:
             is_undone = fates.get(parent) in ("sensitive", "mapped") and fates.get(child) == "mapped"
+            bend = _clearest_bend(places, parent, child, figure.get_size_inches() / (len(layers), -1.1))
             arrow = FancyArrowPatch(
                 places[parent],
                 places[child],
@@ -52,13 +57,29 @@ def causal_graph(figure: Figure, graph: CausalGraph, mapped: list[str]) -> None:
                 patchB=boxes[child].get_bbox_patch(),
                 arrowstyle="-|>",
                 mutation_scale=10,
-                connectionstyle="arc3,rad=0.08",
+                connectionstyle=f"arc3,rad={bend}",
                 color=AFTER if is_undone else BEFORE,
                 linewidth=0.9,
                 zorder=4,
             )
             axes.add_artist(arrow)
-    axes.set(xlim=(-0.5, len(layers) - 0.5), ylim=(1, 0))
+    axes.set(xlim=(-0.5, len(layers) - 0.5), ylim=(1.05, -0.05))
     axes.axis("off")
     keys = [Line2D([], [], color=shade, linewidth=2, label=fate) for fate, shade in _SHADES.items()]
     figure.legend(handles=keys, loc="outside lower center", ncols=len(keys))
+
+
+def _clearest_bend(places: dict[str, tuple[int, float]], parent: str, child: str, inches: Floats) -> float:
+    """Return the least bend at which an arrow runs through the fewest other nodes. `inches` scales the `places`."""
+    start, end = places[parent] * inches, places[child] * inches
+    others = (
+        np.reshape([place for name, place in places.items() if name not in (parent, child)], (-1, 2)) * inches
+    )
+    along = np.linspace(0, 1, 40)[:, None]
+
+    def obstacles(bend: float) -> int:
+        curve = start + along * (end - start) + 2 * along * (1 - along) * bend * (end - start)[::-1] * (1, -1)
+        is_off_page = (np.abs(curve[:, 1] / inches[1] - 0.5) > 0.54).any()
+        return int((np.abs(curve[:, None] - others) < _NODE_SIZE).all(axis=2).any(axis=0).sum() + is_off_page)
+
+    return min(_BENDS, key=obstacles)

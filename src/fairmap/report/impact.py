@@ -61,9 +61,9 @@ def impact_grid(table: ImpactTable) -> Grid:
     )
 
     header = [" & ".join(table.columns), "Rows"]
-    if is_weighted:
-        header.append("Weighted rows")
     is_estimated = table.categories[0].rate_weighted is not None
+    if is_weighted:
+        header.append("Expected rows" if is_estimated else "Weighted rows")
     header += (
         ["Rate, linear", "Ratio, linear", "Rate, weighted", "Ratio, weighted"]
         if is_estimated

@@ -20,6 +20,12 @@ def what_is_known(findings: DecisionFindings) -> Iterator[str]:
     if not (checked := findings.probabilities):
         return
     yield "The groups are estimated, so the true rates are not known."
+    categories = (category for table in findings.adverse_impact for category in table.categories)
+    if clipped := {c.category for c in categories if c.rate in (0, 1) and 0 < (c.rate_weighted or 0) < 1}:
+        yield (
+            f"For {listed(sorted(clipped))}, the linear estimate of a rate lies outside 0 to 100%, and is shown at the "
+            "nearer end. Do not rely on it: the probabilities are too weak or are not calibrated."
+        )
     if checked.is_fitted_on_them:
         yield (
             "The repair was fitted on these same probabilities. Both estimates then look fair even if much of the true "

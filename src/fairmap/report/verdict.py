@@ -301,7 +301,12 @@ def _ways_to_publish(record: ReportContent) -> Iterator[str]:
         if roles:
             yield f"The proof would cover the mapped columns without {' and '.join(roles)}."
         return
-    if context.passes_without:
+    if context.graph:
+        yield (
+            "The graph may lack an arrow into a mapped column, or between columns that follow a rule. To publish the "
+            "table as it is, say how much protection is enough with --require, as in 'ber>=0.3'."
+        )
+    elif context.passes_without:
         yield f"With {listed(context.passes_without)} left out by --drop, a new map passed the audit."
     else:
         error = (protection.after or protection.whole_file).ber.value

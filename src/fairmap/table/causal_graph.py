@@ -85,11 +85,13 @@ class CausalGraph:
 def read_graph(path: Path) -> dict[str, list[str]]:
     """Read lines such as "sex -> job" or "sex -> job -> pay", and return each child's parents.
 
-    Blank lines, and lines that start with #, are skipped. A name may be in quotes.
+    Blank lines, and comments that start with #, are skipped. A name may be in quotes.
     """
+    if not path.is_file():
+        raise FairmapError(f"`graph` must be a dict or a file, and there is no file {quoted(path, 200)}.")
     parents: dict[str, list[str]] = {}
     for number, line in enumerate(lines(path, encoding_of(path, None)), 1):
-        if not (text := line.strip().rstrip(";")) or text.startswith("#"):
+        if not (text := re.sub(r"^\s*#.*|(?<!>)\s# .*", "", line).strip().rstrip(";")):
             continue
         names = [name.strip().strip("\"'") for name in re.split("-+>|\N{RIGHTWARDS ARROW}", text)]
         if len(names) < 2 or not all(names):

@@ -299,22 +299,26 @@ class Groups:
         places = [given.index(name) if name in given else len(given) for name in self.names]
         return read_probabilities(table, self.probability_columns)[:, places]
 
-    def known_groups(self, table: Table, sensitive: Sequence[str]) -> Ints:
+    def known_groups(self, table: Table, roles: Roles) -> Ints:
         """For groups from probabilities, return the true group that a `sensitive` column gives each row, or -1."""
-        if not sensitive:
+        if not roles.sensitive:
             return np.full(len(table), -1)
-        cells = table.cells(sensitive[0])
-        numbers = dict.fromkeys(blank_words(cells.texts), -1) | {
-            key[0]: g for key, g in self._numbers.items()
-        }
-        strays = [text for text in cells.texts if _normalise(text) not in numbers]
-        if strays and len(self.probability_columns) > 1:
+        name, cells = roles.sensitive[0], table.cells(roles.sensitive[0])
+        titles = SensitiveColumn.learn(name, cells, roles, table.conventions).titles(cells, table.conventions)
+        numbers = {_normalise(BLANK): -1} | {key[0]: g for key, g in self._numbers.items()}
+        strays = {_normalise(title): title for title in titles if _normalise(title) not in numbers}
+        # Beside a single group with a probability, one other value can only mean everyone else.
+        if len(strays) > (len(self.probability_columns) == 1):
             raise FairmapError(
-                f"{cells.where(strays[0])}, is not one of the groups that have probabilities, {listed(self.names)}. "
-                "Use the same names, and leave the value blank where the group is not known."
+                f"Column {quoted(name)} holds {listed(strays.values())}, but the groups are {listed(self.names)}. "
+                "Leave a value blank where the group is not known, and give the others those names with `group`."
             )
-        rest = next((g for g, name in enumerate(self.names) if name not in self.probability_columns), -1)
-        return np.array([numbers.get(_normalise(text), rest) for text in cells.texts])[cells.index]
+        return np.array([numbers.get(_normalise(title), self._rest) for title in titles])[cells.index]
+
+    @property
+    def _rest(self) -> int:
+        """The group that has no column of probabilities because it is everyone else, or -1."""
+        return next((g for g, name in enumerate(self.names) if name not in self.probability_columns), -1)
 
     def positions(self, continuous: Sequence[str]) -> list[Floats]:
         """For each continuous column, each group's band as a number from -1 to 1. A blank or a pool is at 0."""

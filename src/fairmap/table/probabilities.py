@@ -11,6 +11,7 @@ from fairmap.table.weights import numbers_in
 
 # How far from one a row's sum may always be. Coarsely rounded values get more, up to `_MOST_SLACK`.
 _LEAST_SLACK, _MOST_SLACK = 0.03, 0.2
+_ROUNDING_ERROR = 1e-3
 
 
 def read_probabilities(table: Table, columns: Mapping[str, str]) -> Floats:
@@ -22,7 +23,7 @@ def read_probabilities(table: Table, columns: Mapping[str, str]) -> Floats:
     values = np.column_stack([numbers_in(table, name, "a group's probability") for name in columns.values()])
     is_blank, sums = np.isnan(values), np.nansum(values, axis=1)
     # A row of several columns shows its own scale. A single column has one scale for all its rows.
-    is_percent = sums > 10 if len(columns) > 1 else np.full(len(sums), np.nanmax(values, initial=0) > 1)
+    is_percent = sums > 10 if len(columns) > 1 else np.full(len(sums), _are_percentages(values[~is_blank]))
     if len(columns) > 1 and is_percent.sum() > np.count_nonzero(~is_percent & ~is_blank.any(axis=1)):
         is_percent |= is_blank.any(axis=1)
     scales = np.where(is_percent, 100, 1)
@@ -31,8 +32,8 @@ def read_probabilities(table: Table, columns: Mapping[str, str]) -> Floats:
     values, sums = values / scales[:, None], sums / scales
     if len(columns) == 1:
         values, is_blank = np.c_[values, np.nan * sums], np.c_[is_blank, np.full(len(sums), True)]
-        slack = 0
-    is_short = sums < 1 - slack
+        slack = _ROUNDING_ERROR
+    is_short = sums < (1 - slack if len(columns) > 1 else 1)
     if (is_wrong := (sums > 1 + slack) | (is_short & ~is_blank.any(axis=1)) | (values < 0).any(axis=1)).any():
         row = int(is_wrong.argmax())
         shown = ", ".join(f"{value:g}" for value in values[row, : len(columns)] * scales[row])
@@ -44,3 +45,10 @@ def read_probabilities(table: Table, columns: Mapping[str, str]) -> Floats:
     values = np.where(is_blank, (is_short * (1 - sums))[:, None], values)
     values[is_short & (is_blank.sum(axis=1) > 1)] = np.nan
     return values / values.sum(axis=1, keepdims=True)
+
+
+def _are_percentages(values: Floats) -> bool:
+    """Whether a lone column holds percentages, and not fractions with a stray value such as the missing code 99."""
+    distinct = np.unique(values)
+    large = distinct[distinct > 1 + _ROUNDING_ERROR]
+    return bool(len(large) > len(distinct) / 20 and large[-1] > 10 and (len(large) > 2 or large[-1] == 100))

@@ -33,7 +33,7 @@ def with_probability_checks(
     is_fitted_on_them: bool,
 ) -> DecisionFindings:
     """Add the checks on the rows whose group is known. For a repair, those rows alone give the figures of fairness."""
-    known = tables.groups.known_groups(tables.original, tables.roles.sensitive)
+    known = tables.groups.known_groups(tables.original, tables.roles)
     probabilities = tables.groups.probabilities(tables.original)
     checks, impact, figures = [], [], dict.fromkeys(_OF_FAIRNESS, None)
     if np.count_nonzero(np.bincount(known + 1)[1:] >= FEWEST_KNOWN) >= 2:

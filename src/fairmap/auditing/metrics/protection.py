@@ -12,7 +12,7 @@ from fairmap.auditing.data import AuditData, View
 from fairmap.auditing.features.feature import Feature
 from fairmap.auditing.metrics.attacks import Attack, attack, strongest
 from fairmap.auditing.metrics.estimates import Estimate
-from fairmap.auditing.metrics.exposure import Exposure
+from fairmap.auditing.metrics.exposure import MOST_IDENTIFIED, Exposure
 from fairmap.randomness import value_keys
 
 # The half-width of the interval of `Protection.gain`, in standard errors. An audit fails a table whose interval lies
@@ -57,9 +57,10 @@ class Protection:
         """Whether the mapped columns clearly reveal more than the fixed columns do by themselves."""
         if not (self.by_fixed and self.with_fixed):
             return False
-        return (
-            self.with_fixed.ber.value + 2 * self.with_fixed.standard_error + _SLIGHT < self.by_fixed.ber.value
-        )
+        highest_error = self.with_fixed.ber.value + 2 * self.with_fixed.standard_error + _SLIGHT
+        # The share that is picked out varies much between attacks, so it counts only if it doubles.
+        picks_out_more = self.with_fixed.identified > 2 * self.by_fixed.identified + 2 * MOST_IDENTIFIED
+        return highest_error < self.by_fixed.ber.value or picks_out_more
 
 
 class ColumnAttacks(NamedTuple):

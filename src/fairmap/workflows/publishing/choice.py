@@ -35,7 +35,8 @@ def best_attempt(job: Job, unfitted: BaseMap, *, fallback: bool) -> Attempt:
     if isinstance(unfitted, CertifiedMap):
         needs_a_map = unfitted.store_rows or unfitted.cells is not None or unfitted.amount < 1
         return tree_attempt(job, unfitted) if needs_a_map else matched_attempt(job, unfitted)
-    if not (fallback and promises_to_hide(unfitted)):
+    # Exact matching cannot follow a causal graph, so it is no substitute for a map that has one.
+    if not (fallback and promises_to_hide(unfitted)) or getattr(unfitted, "graph", None) is not None:
         return _best_map(job, unfitted)
     # Hold back the map's notices, because they matter only if its table is the one that gets published.
     with holding_notices() as notices:
@@ -124,7 +125,11 @@ def passes_without(job: Job, attempt: Attempt) -> list[str] | None:
 
     Each proposed set is verified by fitting and auditing a new map without those columns.
     """
-    if attempt.fitted is None or not promises_to_hide(attempt.fitted):
+    if (
+        attempt.fitted is None
+        or not promises_to_hide(attempt.fitted)
+        or getattr(attempt.fitted, "graph", None)
+    ):
         return None
     dropped: list[str] = []
     unfitted = clone(attempt.fitted).set_params(random_state=attempt.fitted.seed_)

@@ -14,7 +14,6 @@ from fairmap.auditing.preparation import Tables, prepare
 from fairmap.messages import notice, quietly
 from fairmap.methods.base import BaseMap
 from fairmap.methods.matching import Matched, Matcher
-from fairmap.methods.sequential import SequentialMap
 from fairmap.methods.settings import seed_from
 from fairmap.randomness import Keys, RowGenerator
 from fairmap.report.record import MATCHING, Publication
@@ -67,7 +66,7 @@ def matched_attempt(job: Job, unfitted: BaseMap, fallback_reason: str | None = N
     why a map was not used.
     """
     original = Table(job.sample.frame, unfitted.decimal, unfitted.date_order)
-    matcher = Matcher.learn(original, unfitted.role_settings(original, unfitted.get_params()))
+    matcher = Matcher.learn(original, unfitted.get_params())
     roles = matcher.roles
     file = _match_file(job, _Lottery(matcher, seed_from(unfitted.random_state)))
     certificate = _certificate(job, matcher, file)
@@ -100,7 +99,6 @@ def matched_attempt(job: Job, unfitted: BaseMap, fallback_reason: str | None = N
         context = replace(
             job.context(roles, shuffled=not job.keep_order),
             method={"method": "certified", "keep_rank": file.kept_ranks},
-            graph=unfitted.causal_graph(original) if isinstance(unfitted, SequentialMap) else None,
             publication=replace(file.publication, fallback_reason=fallback_reason),
         )
         distortions = measure_distortions(tables)
