@@ -106,7 +106,7 @@ class Inputs:
 
     def number(self, name: str, blanks: Iterable[str] = ()) -> Sql:
         """The column as a double, with NULL for NaN, for the usual words for a blank, and for these `blanks`."""
-        is_blank = is_among(_as_text(name), ["", "nan", "na", "n/a", "null", *blanks])
+        is_blank = is_among(_as_text(name, spaces=""), ["", "nan", "na", "n/a", "null", *blanks])
         return self._selected(
             f"number {name}", case([(is_blank, exp.Null())], exp.cast(named(name), "double"))
         )
@@ -148,9 +148,9 @@ class Inputs:
         return named(alias)
 
 
-def _as_text(name: str, *, exact_case: bool = False) -> Sql:
+def _as_text(name: str, *, exact_case: bool = False, spaces: str = _OTHER_SPACES) -> Sql:
     text: Sql = exp.cast(named(name), "text")
-    for space in _OTHER_SPACES:
+    for space in spaces:
         text = exp.func(
             "REPLACE", text, exp.Chr(expressions=[exp.Literal.number(ord(space))]), exp.Literal.string(" ")
         )
