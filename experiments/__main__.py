@@ -35,6 +35,7 @@ def main() -> None:
     ]
     (folder.path / "results.md").write_text("\n\n".join([f"# Results\n\n{budget}", *parts]) + "\n")
     write_up.draw_fronts(results["trials"], folder.path / "fronts.png")
+    write_up.draw_watermark(results["watermark"], folder.path / "watermark.png")
     write_up.draw_repairs(results["repairs"], folder.path / "repairs.png")
     print(f"Wrote {folder.path / 'results.md'}")
 

@@ -8,16 +8,13 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from sklearn.neural_network import MLPRegressor
 
 from experiments.setting import Budget, Folder, Task
+from experiments.watermark import watermark
 from fairmap import audit
-from fairmap.auditing.attackers.cross_validation import balanced_error, out_of_fold_predictions
 from fairmap.auditing.metrics.cost import diversity
-from fairmap.auditing.preparation import Tables, prepare
 from fairmap.methods.adversarial.estimator import AdversarialMap
 from fairmap.methods.registry import make_map
-from fairmap.table.folds import stratified_group_folds
 from fairmap.table.table import Table
 from fairmap.tuning.fronts import distance_from_ideal, front, paper_coefficients
 from fairmap.tuning.spaces import SPACES
@@ -100,12 +97,12 @@ def trials(table: str, task: Task, entry: str, budget: Budget, folder: Folder) -
 
 
 def checked_fold(task: Task, entry: str, settings: dict, fold: int, budget: Budget) -> dict:
-    """One of three folds, judged by the paper's second panel. The first fold also gives the use cases."""
+    """One of three folds, judged by the paper's second panel. It also gives the use cases."""
     is_held = np.arange(len(task.frame)) % 3 == fold
     training, held = task.frame[~is_held], task.frame[is_held][: budget.scored_rows]
     fitted = _unfitted("dirm" if entry == "baseline" else entry, task, budget, settings)
     figures = _figures(fitted, training, held, ["logistic"] if budget.quick else ["mlp", "tree", "logistic"])
-    if fold == 0 and entry != "baseline":
+    if entry != "baseline":
         model = "logistic" if budget.quick else "mlp"
         found = audit(
             held, fitted.transform(held), fitted_map=fitted, attackers="linear", estimator=model
@@ -121,38 +118,6 @@ def checked_fold(task: Task, entry: str, settings: dict, fold: int, budget: Budg
             for name, view, rates in cases
         ]
     return figures
-
-
-def watermark(task: Task, budget: Budget) -> list[dict]:
-    """Section 15: can privileged rows be told from what a plain autoencoder makes of them?"""
-    fitted, rows = (
-        _unfitted("dirm", task, budget, {}).fit(task.frame),
-        Table(task.frame[: budget.scored_rows]),
-    )
-    data = prepare(Tables(rows, None, fitted.schema_.roles, fitted.schema_.groups)).data
-    points = data.scales.boxed(data.before.values[~data.protected])
-    training, real, other = np.array_split(points, 3)
-    network, found = MLPRegressor(hidden_layer_sizes=(128,), learning_rate_init=0.003, random_state=0), []
-    for epoch in range(1, 11 if budget.quick else 301):
-        network.partial_fit(training, training)
-        if epoch in (10, 60, 300):
-            rebuilt = network.predict(other).clip(0, 1)
-            both, sides = np.vstack([real, rebuilt]), np.repeat([0, 1], [len(real), len(rebuilt)])
-            guessed = out_of_fold_predictions(
-                "trees",
-                both,
-                np.zeros(both.shape[1], bool),
-                sides,
-                stratified_group_folds(sides, np.random.default_rng(0)),
-            )
-            found.append(
-                {
-                    "epochs": epoch,
-                    "fidelity": 1 - float(((rebuilt - other) ** 2).mean()),
-                    "ber": balanced_error(guessed, sides),
-                }
-            )
-    return found
 
 
 def run(all_tasks: dict[str, Task], budget: Budget, folder: Folder) -> dict[str, pd.DataFrame]:

@@ -58,6 +58,7 @@ def sections(tasks: dict[str, Task], results: dict[str, pd.DataFrame]) -> dict[s
         results["repairs"],
     )
     means, deviations = folds.mean().reset_index(), folds.std().reset_index()
+    cases = results["use_cases"].groupby(["table", "entry", "use_case", "view"], sort=False)
     nearest = _nearest_to_published(trials[trials["entry"].isin(["FM paper, BER", "fm"])])
     spreads = ["diversity_all", "diversity_prot", "diversity_priv"]
     timed = trials[trials["table"] == "Lipton"].groupby("entry", sort=False, as_index=False)["seconds"].min()
@@ -72,7 +73,8 @@ def sections(tasks: dict[str, Task], results: dict[str, pd.DataFrame]) -> dict[s
             ["table", "entry", *published.CHECKED, *spreads[1:]]
         ],
         "Sinkhorn divergences of the mapped protected rows": means[["table", "entry", *_DIVERGENCES]],
-        "Use cases": results["use_cases"],
+        "Use cases: means over the folds": cases.mean().reset_index(),
+        "Use cases: standard deviations": cases.std().reset_index(),
         "The watermark of a plain autoencoder": results["watermark"],
         "Partial repair": repairs[repairs["amount"].isin([0, 0.5, 0.8, 1])],
     }
@@ -113,4 +115,17 @@ def draw_repairs(repairs: pd.DataFrame, path: Path) -> None:
         top.set(title=f"{table}, {model}", ylabel="Disparate impact")
         bottom.set(xlabel="Amount", ylabel="Error")
     top.legend(frameon=False)
+    figure.savefig(path, dpi=90)
+
+
+def draw_watermark(rows: pd.DataFrame, path: Path) -> None:
+    """Figure 22: how well the autoencoder's rows are told from real ones, against their fidelity."""
+    figure = Figure((10, 3.2), layout="constrained")
+    labels = {"accuracy": "Attacker's accuracy", "ber": "Balanced error", "mi": "Mutual information"}
+    for (measure, label), axes in zip(labels.items(), figure.subplots(1, 3), strict=True):
+        for k, (table, own) in enumerate(rows.sort_values("fidelity").groupby("table")):
+            axes.plot(1 - own["fidelity"], own[measure], "o-", color=colour(k), label=table)
+        axes.set(xlabel="1 - fidelity", ylabel=label)
+        axes.set_xscale("symlog", linthresh=1e-6)
+    axes.legend(frameon=False)
     figure.savefig(path, dpi=90)
