@@ -1,5 +1,6 @@
 """The training loop of all the adversarial methods, compiled by JAX. No other module of fairmap imports JAX."""
 
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import MISSING, dataclass, fields
 from functools import cache, cached_property, partial
@@ -16,6 +17,10 @@ from fairmap.models.adversarial.game import Game, LossWeights
 from fairmap.models.adversarial.networks import new_generator, new_layers
 from fairmap.transport.generator import Decoder, Output, PlainDecoder, TypedDecoder
 from fairmap.transport.layers import Layers, forward
+
+# JAX would otherwise reserve three quarters of a GPU's memory when it first computes, and leave too little for a
+# search's other workers.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 # The number of checkpoints. Validating one takes about as long as the training steps between two of them.
 CHECKPOINTS = 12
