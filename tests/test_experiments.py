@@ -18,5 +18,5 @@ def test_the_quick_mode_runs_and_resumes(tmp_path):
     assert "Lipton gansan-om 0" in first
     assert len(again.splitlines()) == 1
     results = (tmp_path / "quick/results.md").read_text()
-    assert results.count("\n## ") == 11
+    assert results.count("\n## ") == 12
     assert "| Lipton | published | 0.409 |" in results
