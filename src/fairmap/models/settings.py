@@ -105,9 +105,9 @@ class SelectionSettings(Mechanism):
     #: rank and the original row's. A lower value preserves ranks more strictly.
     temperature: float = 0.03
     #: A candidate mapped row whose rank is within this distance of the original row's is always accepted, unless its
-    #: potential (a learned correction to the log probability of acceptance) is negative. On HMDA, 0.04 took a third
-    #: less time than 0 and kept the same rank correlation, 0.86.
-    tolerance: float = 0.04
+    #: potential (a learned correction to the log probability of acceptance) is negative.
+    #: At 0.04, mapping HMDA took a third less time, but an attacker's balanced error on generated loans fell by 0.01.
+    tolerance: float = 0.0
     #: The potential is a learned correction that makes accepted candidates resemble privileged rows. `rounds` is the
     #: number of boosted models that it sums, and `gain` multiplies each model's log odds. A row can only switch among
     #: its own candidates, so the chosen rows follow about half of a change in potential.
