@@ -13,7 +13,7 @@ import fairmap
 from benchmarks.measuring import print_row, seconds, spent
 from fairmap.datasets import make_loans
 
-SIZES = (2000, 100_000)
+SIZES = (2000, 50_000)
 INPUTS = ["age", "years_of_education", "hours"]
 ROLES = {"sensitive": "sex", "privileged": "male", "label": "approved", "favourable": "yes"}
 WORDS = " ".join(f"--{name} {value}" for name, value in ROLES.items())
