@@ -37,7 +37,7 @@ class ColumnProfile:
 
     def shares_of(self, values: Floats, weights: Floats) -> Floats:
         """Return the weighted share of these values that falls in each bin."""
-        return np.bincount(self.bins(values), weights, len(self.points) + 2) / weights.sum()
+        return np.bincount(self.bins(values), weights, len(self.points) + 2) / (weights.sum() or 1)
 
 
 @stored("profile")
