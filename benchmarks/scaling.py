@@ -72,7 +72,7 @@ def fitting() -> None:
     growth(
         "Fit on 2,000 columns, 1,000 rows",
         fit,
-        (widened(adult[:1000], k) for k in (200, 2000)),
+        (widened(adult[:1000], k) for k in (199, 1999)),
         "200 columns",
     )
     growth(
