@@ -19,6 +19,12 @@ from benchmarks.tables import Task, tasks
 from fairmap import DecisionRepair
 
 CRITERIA = {"parity": [None], "opportunity": [True], "odds": [True, False]}
+# The names that Fairlearn's ThresholdOptimizer and error-parity give to the criteria.
+CONSTRAINTS = {
+    "parity": "demographic_parity",
+    "opportunity": "true_positive_rate_parity",
+    "odds": "equalized_odds",
+}
 SPLITS = 3
 # The peers are asked for this gap. fairmap is fitted at several, and its accuracy is read off at each peer's true gap.
 ASKED, TOLERANCES = 0.01, (0, 0.01, 0.02, 0.035, 0.05, 0.08)
@@ -89,17 +95,12 @@ def ours(split: Split, criterion: str, **settings) -> np.ndarray:
 def threshold_optimizer(split: Split, criterion: str) -> np.ndarray:
     from fairlearn.postprocessing import ThresholdOptimizer
 
-    name = {
-        "parity": "demographic_parity",
-        "opportunity": "true_positive_rate_parity",
-        "odds": "equalized_odds",
-    }
     (scores, good, groups), (new_scores, _, new_groups) = (
         split.columns(~split.held),
         split.columns(split.held),
     )
     peer = ThresholdOptimizer(
-        estimator=Given(), constraints=name[criterion], prefit=True, predict_method="predict_proba"
+        estimator=Given(), constraints=CONSTRAINTS[criterion], prefit=True, predict_method="predict_proba"
     )
     peer.fit(scores, good, sensitive_features=groups)
     return peer.predict(new_scores, sensitive_features=new_groups, random_state=0)
@@ -108,16 +109,11 @@ def threshold_optimizer(split: Split, criterion: str) -> np.ndarray:
 def error_parity(split: Split, criterion: str) -> np.ndarray:
     from error_parity import RelaxedThresholdOptimizer
 
-    name = {
-        "parity": "demographic_parity",
-        "opportunity": "true_positive_rate_parity",
-        "odds": "equalized_odds",
-    }
     (scores, good, groups), (new_scores, _, new_groups) = (
         split.columns(~split.held),
         split.columns(split.held),
     )
-    peer = RelaxedThresholdOptimizer(predictor=np.ravel, constraint=name[criterion], tolerance=ASKED)
+    peer = RelaxedThresholdOptimizer(predictor=np.ravel, constraint=CONSTRAINTS[criterion], tolerance=ASKED)
     peer.fit(scores, good, group=groups)
     return peer(new_scores, group=new_groups)
 
