@@ -35,8 +35,7 @@ def best_attempt(job: Job, unfitted: BaseMap, *, fallback: bool) -> Attempt:
     if isinstance(unfitted, CertifiedMap):
         needs_a_map = unfitted.store_rows or unfitted.cells is not None or unfitted.amount < 1
         return tree_attempt(job, unfitted) if needs_a_map else matched_attempt(job, unfitted)
-    # Exact matching cannot follow a causal graph, so it is no substitute for a map that has one.
-    if not (fallback and promises_to_hide(unfitted)) or getattr(unfitted, "graph", None) is not None:
+    if not (fallback and _has_remedies(unfitted)):
         return _best_map(job, unfitted)
     # Hold back the map's notices, because they matter only if its table is the one that gets published.
     with holding_notices() as notices:
@@ -57,6 +56,11 @@ def best_attempt(job: Job, unfitted: BaseMap, *, fallback: bool) -> Attempt:
     for message in notices:
         notice(message)
     return attempt
+
+
+def _has_remedies(estimator: BaseMap) -> bool:
+    """Whether exact matching, or dropping columns, may be tried if this map fails. Neither respects a causal graph."""
+    return promises_to_hide(estimator) and getattr(estimator, "graph", None) is None
 
 
 def _best_map(job: Job, unfitted: BaseMap) -> Attempt:
@@ -125,11 +129,7 @@ def passes_without(job: Job, attempt: Attempt) -> list[str] | None:
 
     Each proposed set is verified by fitting and auditing a new map without those columns.
     """
-    if (
-        attempt.fitted is None
-        or not promises_to_hide(attempt.fitted)
-        or getattr(attempt.fitted, "graph", None)
-    ):
+    if attempt.fitted is None or not _has_remedies(attempt.fitted):
         return None
     dropped: list[str] = []
     unfitted = clone(attempt.fitted).set_params(random_state=attempt.fitted.seed_)
