@@ -197,7 +197,7 @@ class ScoredRows:
         )
 
     def directions(self, monotone: Mapping[Any, Any]) -> dict[int, int]:
-        """Return the user's `monotone` as 1 or -1 for each index of a schema column."""
+        """Check the user's `monotone`, and return it as {a column's position in the schema: 1 or -1}."""
         numbers = {c.name: j for j, c in enumerate(self.schema.columns) if j and isinstance(c, NumberColumn)}
         directions = {}
         for given, direction in monotone.items():

@@ -222,7 +222,7 @@ def relative_errors(key: Ints, target: Ints) -> float:
         starts = np.flatnonzero(np.diff(pairs // (target.max() + 1), prepend=-1))
         return int(len(key) - np.maximum.reduceat(counts, starts).sum())
 
-    # Only a row that repeats an earlier row's key can be an error.
+    # Rows can disagree only if they share a key, so too few repeated keys give too few errors to compare.
     if len(key) - np.count_nonzero(np.bincount(key)) < _FEWEST_CHANCE_ERRORS:
         return 1.0
     by_chance = errors(np.random.default_rng(0).permutation(key))

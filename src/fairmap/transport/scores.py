@@ -47,7 +47,7 @@ class MatchScores(Step):
         return mapped
 
     def repaired(self, stratum: int, group: int, scores: Floats, uniforms: Floats) -> Floats:
-        """Return the repaired scores of one stratum and one index of `quantiles[stratum]`, before rounding."""
+        """Return the unrounded repaired scores of one group in one stratum. `group` indexes `quantiles[stratum]`."""
         by_group = self.quantiles[stratum]
         ranks = _ranks(by_group[group].values, scores, uniforms, self.largest_kept_tie)
         at_rank = (

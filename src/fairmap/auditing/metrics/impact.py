@@ -189,7 +189,7 @@ def _categories(
         score_weights, scores = weights * ~np.isnan(scores), np.nan_to_num(scores)
         spread = float(np.sqrt(np.cov(scores, aweights=score_weights, ddof=0)))
         if isinstance(groups, Membership):
-            # Each row counts once in every category, with its loading as its weight.
+            # A row's group is uncertain, so the row is repeated for every group, with its weight in that group's mean.
             score_weights, scores = groups.loadings(score_weights).ravel(), np.repeat(scores, size)
             members = np.tile(np.arange(size), len(members))
         score_totals = np.bincount(members, score_weights)

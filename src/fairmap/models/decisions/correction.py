@@ -18,14 +18,14 @@ from fairmap.transport.decisions import CorrectedScore, GroupShifts
 
 # The quantiles near which a step function of a number may step. They are closer together in the tails.
 _STEP_LEVELS = np.r_[0.02, 0.05, np.arange(1, 10) / 10, 0.95, 0.98]
-# The most categories of a column that may get a height of their own.
+# At most this many of a column's categories get their own correction. The rarer ones share one.
 _MOST_CATEGORIES = 24
 # The most columns that a blind correction reads. A longer sum could not be reviewed.
 _MOST_COLUMNS = 30
 # A blind correction counts as meeting the constraint if it misses it by no more than this on the training rows. It is
 # fitted to smoothed decisions, so it does not meet it exactly.
 _BLIND_SLACK = 0.03
-# The held-out rows that are enough to state the cost, so that further folds are skipped. They give a gap to about 0.01.
+# Cross-validation stops once this many rows have been held out, since they estimate a gap in rates to about 0.01.
 _ENOUGH_HELD_OUT = 20_000
 
 
