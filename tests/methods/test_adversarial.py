@@ -31,7 +31,7 @@ def test_mutual_information():
 
 
 def test_the_critics_distance_weighs_protected_groups_by_their_rows():
-    found = losses.wasserstein(np.array([5, 0, 0]), np.array([9, 1, 4]), np.array([0.4, 0.4, 0.2]))
+    found = losses.wasserstein(np.array([5, 1, 4]), np.array([0.4, 0.4, 0.2]))
     assert found == pytest.approx(5 - (2 * 1 + 4) / 3)
 
 

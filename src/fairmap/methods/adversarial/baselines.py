@@ -23,7 +23,7 @@ class WassersteinGame(Game):
 
     def adversary_loss(self, play: Round, weights: LossWeights) -> Array:
         penalty = PENALTY * play.gradient_penalty()
-        return penalty - losses.wasserstein(play.scores("none"), play.scores("all"), play.shares)
+        return penalty - losses.wasserstein(play.scores("protected"), play.shares)
 
     def generator_loss(self, play: Round, weights: LossWeights) -> Array:
         return -losses.over_protected(play.scores("all"), play.shares)

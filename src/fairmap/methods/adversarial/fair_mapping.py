@@ -49,7 +49,7 @@ class FairMappingGame(Game):
             loss = play.cross_entropy(self._view).mean()
         if self.with_information:
             loss -= weights["lambda_d_mi"] * losses.mutual_information(confusion, play.shares)
-        distance = losses.wasserstein(play.scores("none"), play.scores("all"), play.shares)
+        distance = losses.wasserstein(play.scores("protected"), play.shares)
         return loss + weights["lambda_critic"] * (PENALTY * play.gradient_penalty() - distance)
 
     def generator_loss(self, play: Round, weights: LossWeights) -> Array:
@@ -68,7 +68,7 @@ class FairMappingGame(Game):
         if self.with_information:
             protection += weights["lambda_g_mi"] * losses.mutual_information(confusion, play.shares)
         return losses.generator_loss(
-            weights, play.changes(), play.classified(), play.scores("all"), protection, play.shares
+            weights, play.changes(), play.classified(), play.scores("protected"), protection, play.shares
         )
 
 

@@ -38,12 +38,12 @@ def over_protected(by_group: Array, shares: Array) -> Array:
     return shares[1:] @ by_group[1:] / shares[1:].sum()
 
 
-def wasserstein(real: Array, mapped: Array, shares: Array) -> Array:
+def wasserstein(scores: Array, shares: Array) -> Array:
     """Return the critic's estimate of the distance from mapped protected rows to real privileged rows (equation 9).
 
-    `real` and `mapped` hold the critic's mean score for each group's real rows and mapped rows.
+    `scores` holds the critic's mean score for each group, when only the protected rows are mapped.
     """
-    return real[0] - over_protected(mapped, shares)
+    return scores[0] - over_protected(scores, shares)
 
 
 def generator_loss(
@@ -57,8 +57,8 @@ def generator_loss(
     """Return the generator's loss: equation 19, plus a cost for changing protected rows.
 
     `changes` is each group's mean L1 change (equation 12). `classified` is the classifier's confusion matrix on mapped
-    rows. `scores` is the critic's mean score for each group's mapped rows. `protection` is a scalar that measures how
-    well the discriminator predicts the group.
+    rows. `scores` is the critic's mean score for each group, with the protected rows mapped. `protection` is a scalar
+    that measures how well the discriminator predicts the group.
     """
     return (
         weights["lambda_rec"] * changes[0]

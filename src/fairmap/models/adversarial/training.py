@@ -123,25 +123,33 @@ class _Round:
     def _output(self) -> Output:
         return self._generate(self.told)
 
-    def _judge(self, generated: bool) -> Array:
-        """Return the adversary's outputs for the generated rows, or for the real rows if `generated` is False."""
-        return _outputs(self.adversary, self.data.decoder.seen(self._output.rows if generated else self.rows))
+    def _seen(self, mapped: str) -> Array:
+        """Return the networks' inputs for the batch, with the generator's output in the rows that `mapped` selects."""
+        if mapped == "none":
+            return self.data.decoder.seen(self.rows)
+        real = np.count_nonzero(self.groups == 0) if mapped == "protected" else 0
+        return self.data.decoder.seen(jnp.concatenate([self.rows[:real], self._output.rows[real:]]))
+
+    def _judge(self, mapped: str) -> Array:
+        """Return the adversary's outputs for the batch, after mapping the rows that `mapped` selects."""
+        return _outputs(self.adversary, self._seen(mapped))
 
     def _mean(self, values: Array) -> Array:
         """Average the per-row `values` within each group."""
         return values.reshape(len(self.shares), -1, *values.shape[1:]).mean(axis=1)
 
-    def _expected(self, mapped: str, measure: Callable[[bool], Array]) -> Array:
+    def _expected(self, mapped: str, measure: Callable[[str], Array]) -> Array:
         """Return each group's mean of a per-row measure, after mapping the rows that `mapped` selects.
 
-        `measure(True)` evaluates the generated rows, and `measure(False)` the real rows. The two are mixed by the
-        gate's probability. Taking this expectation, instead of sampling the gate, gives the gate an exact gradient.
+        `measure` takes the same kind of selection, and ignores the gate. In a gated game, the measures of the generated
+        and the real rows are mixed by the gate's probability. Taking this expectation, instead of sampling the gate,
+        gives the gate an exact gradient.
         """
-        if mapped == "none" or (mapped == "all" and not self.game.gated):
-            return self._mean(measure(mapped == "all"))
-        gate, moved = self._output.gate * (self.groups >= (mapped == "protected")), measure(True)
+        if mapped == "none" or not self.game.gated:
+            return self._mean(measure(mapped))
+        gate, moved = self._output.gate * (self.groups >= (mapped == "protected")), measure("all")
         gate = gate.reshape(-1, *[1] * (moved.ndim - 1))
-        return self._mean(gate * moved + (1 - gate) * measure(False))
+        return self._mean(gate * moved + (1 - gate) * measure("none"))
 
     def changes(self, *, told_own_group: bool = False) -> Array:
         output = self._generate(self.groups) if told_own_group else self._output
@@ -149,23 +157,21 @@ class _Round:
         return self._mean(output.gate * (self.data.decoder.change(self.rows, output.rows) + toll))
 
     def confusion(self, mapped: str) -> Array:
-        return self._expected(mapped, lambda generated: jax.nn.softmax(self._judged(generated)[:, 1:]))
+        return self._expected(mapped, lambda view: jax.nn.softmax(self._judged(view)[:, 1:]))
 
     def cross_entropy(self, mapped: str, *, of_told_group: bool = False) -> Array:
         truth = jnp.eye(len(self.shares))[self.told if of_told_group else self.groups]
         return self._expected(
-            mapped, lambda generated: optax.softmax_cross_entropy(self._judged(generated)[:, 1:], truth)
+            mapped, lambda view: optax.softmax_cross_entropy(self._judged(view)[:, 1:], truth)
         )
 
     def scores(self, mapped: str) -> Array:
-        return self._expected(mapped, lambda generated: self._judged(generated)[:, 0])
+        return self._expected(mapped, lambda view: self._judged(view)[:, 0])
 
     def classified(self) -> Array:
-        def measure(generated: bool) -> Array:
-            seen = self.data.decoder.seen(self._output.rows if generated else self.rows)
-            return jax.nn.softmax(_outputs(self.data.classifier, seen)[:, 1:])
-
-        return self._expected("all", measure)
+        return self._expected(
+            "all", lambda view: jax.nn.softmax(_outputs(self.data.classifier, self._seen(view))[:, 1:])
+        )
 
     def gradient_penalty(self) -> Array:
         """Return the mean of (|gradient of the critic| - 1)^2, at random points between real and generated rows."""
