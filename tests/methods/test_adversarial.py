@@ -4,8 +4,9 @@ import pytest
 from support import ONTO_B, attack, changed, two_groups
 
 from fairmap import WGAN, AttGAN, FairmapError, FairMapping, GANSan
+from fairmap.datasets import make_lipton
 from fairmap.methods.adversarial.fair_mapping import FairMappingGame
-from fairmap.models.adversarial import losses
+from fairmap.models.adversarial import losses, training
 from fairmap.transport.generator import PlainDecoder
 
 pytestmark = pytest.mark.slow
@@ -139,3 +140,36 @@ def test_the_baselines_have_the_papers_variant(method, shifted):
 def test_divergence_gives_no_table(shifted):
     with pytest.raises(FairmapError, match="diverged"):
         WGAN(**ONTO_B, steps=600, hidden=32, learning_rate=1e30).fit(shifted)
+
+
+VARIANTS = [{"lambda_rec": 0.1}, {"lambda_rec": 10.0, "learning_rate": 0.003}]
+
+
+def brief_fair_mapping(**settings):
+    return FairMapping(sensitive="gender", label="hired", steps=12, hidden=4, random_state=0, **settings)
+
+
+def test_variants_fitted_together_are_those_fitted_alone():
+    table = make_lipton(600)
+    together = brief_fair_mapping().fit_variants(table, VARIANTS)
+    for fitted, variant in zip(together, VARIANTS, strict=True):
+        alone = brief_fair_mapping(**variant).fit(table)
+        assert fitted.history_ == alone.history_
+        pd.testing.assert_frame_equal(fitted.transform(table), alone.transform(table))
+    assert together[0].history_ != together[1].history_
+
+
+def test_one_batched_computation_trains_what_separate_ones_do(monkeypatch):
+    def parameters(batched):
+        monkeypatch.setattr(training, "batches_runs", lambda: batched)
+        maps = brief_fair_mapping(variant="paper").fit_variants(make_lipton(600), VARIANTS)
+        return [np.concatenate([matrix.ravel() for matrix, _ in m.fitted_map_.steps[0].layers]) for m in maps]
+
+    batched, separate = parameters(True), parameters(False)
+    np.testing.assert_allclose(batched, separate, atol=1e-4)
+    assert np.abs(batched[0] - batched[1]).max() > 1e-2
+
+
+def test_variants_cannot_differ_in_their_networks():
+    with pytest.raises(FairmapError, match="cannot differ in 'hidden'"):
+        brief_fair_mapping().fit_variants(make_lipton(600), [{"hidden": 8}])

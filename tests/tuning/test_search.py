@@ -71,13 +71,13 @@ def test_a_failed_trial_is_recorded_and_the_search_goes_on(tmp_path):
 
 
 def test_new_weights_do_not_compile_again(tmp_path):
-    compiled = training._play._cache_size()
+    compiled = training._play_together._cache_size()
     report = search(FairMapping(**ROLES, steps=12, hidden=4), TABLE, tmp_path, trials=1, **QUICK)
-    after_one = training._play._cache_size()
+    after_one = training._play_together._cache_size()
     resumed = search(FairMapping(**ROLES, steps=12, hidden=4), TABLE, tmp_path, trials=3, **QUICK)
     assert resumed.trials[0] == report.trials[0]
     assert len({trial.settings["lambda_rec"] for trial in resumed.trials}) == 3
-    assert compiled < after_one == training._play._cache_size()
+    assert compiled < after_one == training._play_together._cache_size()
 
 
 def test_a_killed_search_resumes_on_workers(in_folder):
@@ -121,3 +121,15 @@ def test_a_map_trained_against_accuracy_is_searched_against_it(tmp_path):
         "sacc_og",
         "pc_prot",
     ]
+
+
+def test_a_trial_that_fails_does_not_take_its_batch_with_it(tmp_path):
+    class Fragile(FairMapping):
+        def _loss_weights(self):
+            weights = super()._loss_weights()
+            return weights | {"lambda_rec": float("nan")} if self.lambda_rec > 1 else weights
+
+    report = search(Fragile(**ROLES, steps=12, hidden=4), TABLE, tmp_path, trials=6, **QUICK)
+    diverged = ["diverged" in (trial.error or "") for trial in report.trials]
+    assert diverged == [trial.settings["lambda_rec"] > 1 for trial in report.trials]
+    assert 0 < sum(diverged) < 6

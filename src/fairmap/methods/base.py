@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from fairmap.encoding.dataset import Dataset
 from fairmap.messages import FairmapError, listed
 from fairmap.methods.docstrings import with_inherited_sections
-from fairmap.methods.fitting import fit_map
+from fairmap.methods.fitting import fit_maps
 from fairmap.methods.saving import rebuild_estimator, refuse_unsafe_saving
 from fairmap.methods.settings import check_settings
 from fairmap.methods.sklearn_protocol import SklearnProtocolMixin
@@ -221,8 +221,8 @@ class BaseMap(SklearnProtocolMixin, TransformerMixin, BaseEstimator, auto_wrap_o
         -------
         self
         """
-        check_settings(self, self.choices)
-        return self._set_fitted_map(fit_map(self, X, y, sample_weight, sensitive_features))
+        fit_maps([self], lambda data, rng: [self._fit(data, rng)], X, y, sample_weight, sensitive_features)
+        return self
 
     def fit_transform(self, X: Any, y: Any = None, *, sensitive_features: Any = None, **options: Any) -> Any:
         """Learn the map from a table, and then map that table.

@@ -1,5 +1,6 @@
 """The fitting pipeline that all methods share. It calls the hooks that a method overrides in `BaseMap`."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.profile import Profile
 from fairmap.messages import FairmapError, notice, quoted
 from fairmap.methods.inputs import FitInput
-from fairmap.methods.settings import seed_from
+from fairmap.methods.settings import check_settings, seed_from
 from fairmap.models.transport_cost import transport_cost
 from fairmap.table.people import share_in_crowds
 from fairmap.table.table import Table
@@ -19,6 +20,7 @@ from fairmap.transport.fitted_map import FittedMap
 from fairmap.transport.outliers import KeepOutliers
 from fairmap.transport.partial import PartialRepair
 from fairmap.transport.schema import Schema
+from fairmap.transport.step import Step
 
 if TYPE_CHECKING:
     from fairmap.methods.base import BaseMap
@@ -28,35 +30,45 @@ if TYPE_CHECKING:
 _MOST_IN_CROWDS = 0.2
 
 
-def fit_map(estimator: "BaseMap", X: Any, y: Any, sample_weight: Any, sensitive_features: Any) -> FittedMap:
-    """Fit the estimator's method to the arguments of `BaseMap.fit`, and return the map.
+def fit_maps(
+    estimators: Sequence["BaseMap"],
+    fit_steps: Callable[[Dataset, np.random.Generator], Sequence[list[Step]]],
+    X: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    sensitive_features: Any = None,
+) -> None:
+    """Fit `estimators` in place. The arguments from `X` on are those of `BaseMap.fit`.
 
-    This also sets the estimator's `_added_columns` and `transport_cost_`, which the map's provenance records.
+    The estimators must read a table in the same way, because only the first one reads it. `fit_steps` takes the
+    training rows and a random generator, and returns each estimator's steps.
     """
-    if not estimator.takes_weights and (sample_weight is not None or estimator.weight is not None):
+    for estimator in estimators:
+        check_settings(estimator, estimator.choices)
+    first = estimators[0]
+    if not first.takes_weights and (sample_weight is not None or first.weight is not None):
         raise FairmapError(
-            f"{type(estimator).__name__} cannot take weights. Leave `weight` out, or use one of the methods "
+            f"{type(first).__name__} cannot take weights. Leave `weight` out, or use one of the methods "
             "sequential, blind, certified, score, decision, barycenter and dirm."
         )
-    given = FitInput.of(X, y, sensitive_features, estimator.get_params())
-    seed = seed_from(estimator.random_state)
+    given = FitInput.of(X, y, sensitive_features, first.get_params())
+    seed = seed_from(first.random_state)
     # The matrices are small, so more BLAS threads would only add waiting, and make the rounding vary by machine.
     with threadpool_limits(1, "blas"):
-        table, schema, data = _read_training_rows(estimator, given, sample_weight)
-        estimator._added_columns = given.added
-        steps = list(estimator._fit(data, np.random.default_rng(seed)))
-        estimator.transport_cost_ = transport_cost(steps, data, seed)
-    if estimator.keeps_outliers:
-        steps.append(KeepOutliers.around(schema.variables))
-    steps.append(PartialRepair(estimator.amount, estimator.partial))
-
+        table, schema, data = _read_training_rows(first, given, sample_weight)
+        steps_of_each = fit_steps(data, np.random.default_rng(seed))
+        costs = [transport_cost(steps, data, seed) for steps in steps_of_each]
     parsed = schema.parse(table)
     profile = Profile.of(schema.columns, parsed.values, data.groups, data.people, data.weights)
-    keying = estimator._keying(table, schema, data)
-    fitted = FittedMap(schema, steps, str(seed), keying, estimator._provenance(), profile)
-    keys_without_index = fitted.row_rng(parsed, by_index=False).keys
-    crowded_share = share_in_crowds(keys_without_index, data.people, estimator.harmless_crowd)
-    return replace(fitted, needs_id_alone=crowded_share > _MOST_IN_CROWDS)
+    keying = first._keying(table, schema, data)
+    outliers = [KeepOutliers.around(schema.variables)] if first.keeps_outliers else []
+    for estimator, steps, cost in zip(estimators, steps_of_each, costs, strict=True):
+        estimator._added_columns, estimator.transport_cost_ = given.added, cost
+        all_steps = [*steps, *outliers, PartialRepair(estimator.amount, estimator.partial)]
+        fitted = FittedMap(schema, all_steps, str(seed), keying, estimator._provenance(), profile)
+        keys_without_index = fitted.row_rng(parsed, by_index=False).keys
+        crowded_share = share_in_crowds(keys_without_index, data.people, estimator.harmless_crowd)
+        estimator._set_fitted_map(replace(fitted, needs_id_alone=crowded_share > _MOST_IN_CROWDS))
 
 
 def weighted_table(given: FitInput, sample_weight: Any) -> tuple[Table, Floats | None]:

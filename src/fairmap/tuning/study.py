@@ -19,7 +19,7 @@ STUDY_VERSION = 1
 
 
 class Study:
-    """The stored trials of one search. Take settings from `proposals`, and pass each result to `record`."""
+    """The stored trials of one search. Take settings from `batches`, and pass each result to `record`."""
 
     def __init__(
         self, path: Path, space: SearchSpace, identity: dict[str, Any], seed: int, objectives: Sequence[str]
@@ -95,26 +95,31 @@ class Study:
             for k, (trial, outcome) in enumerate(recorded)
         ]
 
-    def proposals(self, total: int, first: dict[str, Any]) -> Iterator[tuple[int, dict[str, Any]]]:
-        """Yield the number and the settings of each new trial, until `total` trials are finished or under way.
+    def batches(self, total: int, first: dict[str, Any], size: int) -> Iterator[dict[int, dict[str, Any]]]:
+        """Yield the settings of up to `size` new trials at a time, until `total` trials are finished or under way.
 
-        The number is Optuna's, and `record` takes it as `ticket`. A new study starts with the settings `first`.
+        The keys are Optuna's trial numbers, which `record` takes as `ticket`. A new study starts with the settings
+        `first`.
         """
         if not self._study.trials:
             self._study.enqueue_trial(first)
-        for _ in range(total - len(self.finished())):
-            # Each trial has its own seed, so that a resumed search does not repeat the first random proposals.
-            seed = (self.seed + len(self._study.get_trials(deepcopy=False))) % 2**32
-            self._study.sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=6)
-            with warnings.catch_warnings():
-                # Optuna warns if a starting setting lies outside the searched range, which is allowed here.
-                warnings.simplefilter("ignore")
-                trial = self._study.ask(dict(self.space.settings))
-            self._asked[trial.number] = trial
-            yield trial.number, trial.params
+        for remaining in range(total - len(self.finished()), 0, -size):
+            yield dict(self._propose() for _ in range(min(size, remaining)))
+
+    def _propose(self) -> tuple[int, dict[str, Any]]:
+        """Start a new trial, and return its number and its settings."""
+        # Each trial has its own seed, so that a resumed search does not repeat the first random proposals.
+        seed = (self.seed + len(self._study.get_trials(deepcopy=False))) % 2**32
+        self._study.sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=6)
+        with warnings.catch_warnings():
+            # Optuna warns if a starting setting lies outside the searched range, which is allowed here.
+            warnings.simplefilter("ignore")
+            trial = self._study.ask(dict(self.space.settings))
+        self._asked[trial.number] = trial
+        return trial.number, trial.params
 
     def record(self, ticket: int, figures: dict[str, float], error: str | None) -> None:
-        """Store the figures, or the error, of the trial that `proposals` gave this ticket."""
+        """Store the figures, or the error, of the trial that `batches` gave this ticket."""
         trial = self._asked.pop(ticket)
         trial.set_user_attr("outcome", {"figures": figures, "error": error})
         if error:

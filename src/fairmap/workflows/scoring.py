@@ -1,18 +1,22 @@
-"""Score one fitted map on held-out rows, with the metrics of the Fair Mapping paper. The search uses these scores."""
+"""Fit variants of a map, and score them on held-out rows with the metrics of the Fair Mapping paper."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
-from fairmap.auditing.attackers.models import MODELS
+from fairmap.auditing.attackers.models import MODELS, Classifier
 from fairmap.auditing.audit import Audit
 from fairmap.auditing.deciding import DecisionOptions, breakdowns_of, own_models
 from fairmap.auditing.preparation import Tables, prepare
 from fairmap.auditing.registry import figures_of
 from fairmap.auditing.views import values_of
 from fairmap.messages import FairmapError, quietly
+from fairmap.methods.adversarial.estimator import AdversarialMap
 from fairmap.methods.base import BaseMap
 from fairmap.methods.score import ScoreRepair
 from fairmap.table.groups import people_of
@@ -21,42 +25,64 @@ from fairmap.table.table import Table
 from fairmap.table.weights import numbers_in
 from fairmap.tuning.spaces import RECORDED
 
-# The classifiers of the group are fitted again for every trial, so they train on at most this many rows.
+# The classifiers of the group train on at most this many rows, which keeps the slower ones to a few seconds.
 _MOST_TRAINING_ROWS = 12_000
+#: How many trials of an adversarial method to fit together. More would keep a GPU busier, but a search learns from its
+#: trials only between batches.
+TRIALS_TOGETHER = 8
 
 
-def held_out_audit(
-    fitted: BaseMap, training: Table, held: Table, attackers: Sequence[str], objectives: Sequence[str] = ()
-) -> Audit:
-    """Map the rows of `held`, and return an `Audit` of them, whose figures are computed when they are first read.
+@dataclass
+class Split:
+    """Training rows and held-out rows, on which variants of one map are fitted and audited."""
 
-    `training` has the rows that the map was fitted on. Classifiers of the group are trained on those, to measure
-    whether mapped rows are classified as privileged (the paper's Pc). A `ScoreRepair` with "score_auc" among its
-    `objectives` is audited by its scores instead.
-    """
-    schema, fitted = fitted.schema_, fitted.adjusted(allow_drift=True)
-    with quietly(), threadpool_limits(1):
-        tables = Tables(
-            held, held.like(fitted.transform(held.frame)), schema.roles, schema.groups, schema.columns
-        )
-        if isinstance(fitted, ScoreRepair) and "score_auc" in objectives:
-            return _audit_of_scores(tables, str(fitted.score), attackers)
-        prepared = prepare(tables)
-        data = prepared.data
-        columns = [parsed.column for parsed in prepared.before.values()]
-        training_sample = training.like(training.frame.iloc[:: len(training) // _MOST_TRAINING_ROWS + 1])
-        originals = values_of(training_sample, columns), schema.groups.assign(training_sample)
-        recipes = [MODELS[name] for name in attackers if name in MODELS] or [MODELS["trees"]]
-        models = [recipe.fit(data.scales, *originals, balanced=False) for recipe in recipes]
-        if "wanted" not in fitted.adjustable:
-            return Audit(data, attackers, group_models=models)
-        # AttGAN can map a row to any wanted group. For `pc_shuffled`, each row is mapped to a random group.
-        wanted = np.random.default_rng(0).permutation(data.groups)
-        edited = data.written.values.copy()
-        for g, name in enumerate(data.original.group_names):
-            mapped = held.like(fitted.adjusted(wanted=name).transform(held.frame))
-            edited[wanted == g] = values_of(mapped, columns)[prepared.partners][wanted == g]
-        return Audit(data, attackers, group_models=models, edited=(wanted, edited))
+    training: Table
+    held: Table
+    attackers: Sequence[str]
+    objectives: Sequence[str] = ()
+    # Classifiers of the group that are trained on the original training rows, and so serve every variant.
+    _group_models: list[Classifier] = field(default_factory=list, init=False)
+
+    def fit(self, unfitted: BaseMap, variants: Sequence[Mapping[str, Any]]) -> list[BaseMap]:
+        """Fit a copy of `unfitted` on the training rows for each of `variants`, which hold the keywords to change."""
+        with quietly():
+            if isinstance(unfitted, AdversarialMap):
+                return list(unfitted.fit_variants(self.training.frame, variants))
+            return [clone(unfitted).set_params(**variant).fit(self.training.frame) for variant in variants]
+
+    def audit(self, fitted: BaseMap) -> Audit:
+        """Map the held-out rows, and return an `Audit` of them, whose figures are computed when they are first read.
+
+        A `ScoreRepair` is audited by its scores if "score_auc" is among the `objectives`.
+        """
+        held, schema, fitted = self.held, fitted.schema_, fitted.adjusted(allow_drift=True)
+        with quietly(), threadpool_limits(1):
+            tables = Tables(
+                held, held.like(fitted.transform(held.frame)), schema.roles, schema.groups, schema.columns
+            )
+            if isinstance(fitted, ScoreRepair) and "score_auc" in self.objectives:
+                return _audit_of_scores(tables, str(fitted.score), self.attackers)
+            prepared = prepare(tables)
+            data = prepared.data
+            columns = [parsed.column for parsed in prepared.before.values()]
+            if not self._group_models:
+                # They measure whether mapped rows are classified as privileged, which is the paper's Pc.
+                step = len(self.training) // _MOST_TRAINING_ROWS + 1
+                sample = self.training.like(self.training.frame.iloc[::step])
+                originals = values_of(sample, columns), schema.groups.assign(sample)
+                recipes = [MODELS[name] for name in self.attackers if name in MODELS] or [MODELS["trees"]]
+                self._group_models = [
+                    recipe.fit(data.scales, *originals, balanced=False) for recipe in recipes
+                ]
+            if "wanted" not in fitted.adjustable:
+                return Audit(data, self.attackers, group_models=self._group_models)
+            # AttGAN can map a row to any wanted group. For `pc_shuffled`, each row is mapped to a random group.
+            wanted = np.random.default_rng(0).permutation(data.groups)
+            edited = data.written.values.copy()
+            for g, name in enumerate(data.original.group_names):
+                mapped = held.like(fitted.adjusted(wanted=name).transform(held.frame))
+                edited[wanted == g] = values_of(mapped, columns)[prepared.partners][wanted == g]
+            return Audit(data, self.attackers, group_models=self._group_models, edited=(wanted, edited))
 
 
 def _audit_of_scores(tables: Tables, name: str, attackers: Sequence[str]) -> Audit:

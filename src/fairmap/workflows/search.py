@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from hashlib import sha256
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,10 +17,11 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from fairmap.arrays import Ints
+from fairmap.arrays import Ints, Mask
 from fairmap.files.atomic import claiming
 from fairmap.files.formats import write_table
 from fairmap.messages import FairmapError, listed, notice, quietly, quoted, tracked
+from fairmap.methods.adversarial.estimator import AdversarialMap
 from fairmap.methods.base import BaseMap
 from fairmap.methods.decision import DecisionRepair
 from fairmap.methods.registry import method_name
@@ -38,7 +40,9 @@ from fairmap.tuning.spaces import DEFAULT_SPACE, SPACES
 from fairmap.tuning.study import Study
 from fairmap.workflows.cluster import mapper_over
 from fairmap.workflows.reporting import AuditOptions
-from fairmap.workflows.scoring import held_out_audit, score
+from fairmap.workflows.scoring import TRIALS_TOGETHER, Split, score
+
+Settings = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -53,29 +57,34 @@ class _Bench:
     checkers: list[str]
     objectives: Sequence[str]
 
-    def figures(self, settings: dict[str, Any], held: Any, attackers: list[str]) -> dict[str, float]:
-        """Fit a map with `settings` on the rows outside the mask `held`, and return its figures on the rows inside."""
-        fitted = clone(self.unfitted).set_params(**settings)
+    def figures(
+        self, variants: Sequence[Settings], held: Mask, attackers: list[str]
+    ) -> list[dict[str, float]]:
+        """Fit each of `variants` on the rows outside the mask `held`, and return its figures on the rows inside."""
         training, test = (
-            Table(self.frame[rows], fitted.decimal, fitted.date_order) for rows in (~held, held)
+            Table(self.frame[rows], self.unfitted.decimal, self.unfitted.date_order) for rows in (~held, held)
         )
+        split = Split(training, test, attackers, self.objectives)
         with quietly():
-            return score(
-                held_out_audit(fitted.fit(training.frame), training, test, attackers, self.objectives),
-                self.objectives,
-            )
+            return [
+                score(split.audit(fitted), self.objectives) for fitted in split.fit(self.unfitted, variants)
+            ]
 
 
-def _try(bench: _Bench, job: tuple[int, dict[str, Any]]) -> tuple[int, dict[str, float], str | None]:
-    """Run one trial. `job` is (ticket, settings), and the result is (ticket, figures, error message or None)."""
+def _try(bench: _Bench, trials: dict[int, Settings]) -> list[tuple[int, dict[str, float], str | None]]:
+    """Run the `trials`, whose keys are their tickets. Returns (ticket, figures, error message or None) for each."""
     try:
-        return job[0], bench.figures(job[1], bench.validation == FOLDS - 1, bench.attackers), None
+        figures = bench.figures(list(trials.values()), bench.validation == FOLDS - 1, bench.attackers)
     except Exception as error:  # one bad setting must not end the search
-        return job[0], {}, f"{type(error).__name__}: {error}"
+        if len(trials) == 1:
+            return [(next(iter(trials)), {}, f"{type(error).__name__}: {error}")]
+        # Run the trials one by one, so that only those that fail are lost.
+        return [outcome for ticket in trials for outcome in _try(bench, {ticket: trials[ticket]})]
+    return [(ticket, scored, None) for ticket, scored in zip(trials, figures, strict=True)]
 
 
-def _check(bench: _Bench, job: tuple[dict[str, Any], int]) -> dict[str, float]:
-    """Return the figures of one fold of the cross-validation. `job` is (settings, number of the held-out fold)."""
+def _check(bench: _Bench, job: tuple[list[Settings], int]) -> list[dict[str, float]]:
+    """Return each candidate's figures on one fold of the cross-validation. `job` is (candidates, held-out fold)."""
     return bench.figures(job[0], bench.checking == job[1], bench.checkers)
 
 
@@ -198,11 +207,11 @@ def _searched(
         )
         with mapper_over(bench, workers, scheduler) as mapper:
             remaining = range(max(trials - len(study.finished()), 0))
-            for _, outcome in zip(
-                tracked("Searching", remaining),
-                mapper(_try, study.proposals(trials, starting_settings)),
-                strict=True,
-            ):
+            # Workers get one trial at a time, so that a short search is still spread over all of them.
+            is_batched = isinstance(unfitted, AdversarialMap) and not (workers or scheduler)
+            batches = study.batches(trials, starting_settings, TRIALS_TOGETHER if is_batched else 1)
+            outcomes = chain.from_iterable(mapper(_try, batches))
+            for _, outcome in zip(tracked("Searching", remaining), outcomes, strict=True):
                 study.record(*outcome)
             finished = [_with_distance(trial, weights) for trial in study.finished()]
             if not (pareto_front := front(finished, study.space.objectives)):
@@ -213,12 +222,12 @@ def _searched(
             candidates = [selected.settings]
             if selected.settings != starting_settings:
                 candidates.append(starting_settings)
-            jobs = [(candidate, fold) for candidate in candidates for fold in range(FOLDS)]
+            jobs = [(candidates, fold) for fold in range(FOLDS)]
             fold_figures = [
                 figures for _, figures in zip(tracked("Checking", jobs), mapper(_check, jobs), strict=True)
             ]
     checks = [
-        _summary(candidate, fold_figures[k * FOLDS :][:FOLDS], weights)
+        _summary(candidate, [fold[k] for fold in fold_figures], weights)
         for k, candidate in enumerate(candidates)
     ]
     chosen = min(checks, key=lambda check: check.mean["distance"])

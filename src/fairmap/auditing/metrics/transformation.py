@@ -48,6 +48,20 @@ def measure_transformation(data: AuditData, after: Floats) -> Transformation:
             data.scales, before[fit], data.groups[fit], data.weights[fit], balanced=False
         )
         passes_before[held], passes_after[held] = predict(before[held]) == 0, predict(after[held]) == 0
+    every_row = np.full(len(protected), True)
+    cases = (
+        (passes_before, protected),
+        (passes_after, protected),
+        (passes_after, every_row),
+        (passes_before, ~protected),
+    )
+    shares = [weighted_share(passes[rows], data.weights[rows]) for passes, rows in cases]
+    return Transformation(shares[0], shares[1], shares[2], shares[3], *measure_divergences(data, after))
+
+
+def measure_divergences(data: AuditData, after: Floats) -> list[float | None]:
+    """Return the four Sinkhorn divergences of `Transformation`, in the order of its fields."""
+    before, protected = data.before.values, data.protected
     mapped_protected, *others = (
         data.scales.boxed(values[rows][evenly_by_weight(data.weights[rows], _CLOUD_ROWS)])
         for values, rows in (
@@ -59,17 +73,8 @@ def measure_transformation(data: AuditData, after: Floats) -> Transformation:
     )
     original_privileged, _, original_protected = others
     blur = _BLUR * cdist(original_privileged, original_protected, "sqeuclidean").mean() or 1
-    every_row = np.full(len(protected), True)
-    cases = (
-        (passes_before, protected),
-        (passes_after, protected),
-        (passes_after, every_row),
-        (passes_before, ~protected),
-    )
-    shares = [weighted_share(passes[rows], data.weights[rows]) for passes, rows in cases]
     divergences = [sinkhorn_divergence(mapped_protected, other, blur) for other in others]
-    divergences.append(sinkhorn_divergence(original_protected, original_privileged, blur))
-    return Transformation(shares[0], shares[1], shares[2], shares[3], *divergences)
+    return [*divergences, sinkhorn_divergence(original_protected, original_privileged, blur)]
 
 
 def sinkhorn_divergence(first: Floats, second: Floats, blur: float) -> float | None:

@@ -17,7 +17,9 @@ from fairmap.auditing.attackers.scales import FeatureScales
 from fairmap.encoding.categories import CategoryEncoder
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.variables import distances
+from fairmap.randomness import RowGenerator
 from fairmap.table.folds import stratified_group_folds
+from fairmap.transport.step import Batch, Step
 
 _VALIDATION_SHARE = 0.15  # the share of each group's rows that is held out
 _MOST_VALIDATION_ROWS = 4000  # over all groups; enough to estimate a balanced error to about 0.01
@@ -57,9 +59,12 @@ class Validator:
             scales = FeatureScales.learn(training.values, self.categorical)
             self.classify = MODELS["trees"].fit(scales, training.values, training.groups, balanced=False)
 
-    def measure(self, mapped: Floats) -> Measures:
-        """Measure one checkpoint from its `mapped` validation rows, which have shape (n_rows, n_variables)."""
+    def measure(self, generator: Step, seed: int) -> Measures:
+        """Map the validation rows with one checkpoint's `generator` and the random `seed`, and measure the result."""
         values, groups, protected = self.data.values, self.data.groups, self.data.groups > 0
+        mapped = generator.apply(
+            Batch(self.data.variables, values, values, groups, RowGenerator.numbered(seed, len(values)))
+        )
 
         def shortfall(view: Floats) -> float:
             guessed = out_of_fold_predictions("trees", view, self.categorical, groups, self.folds)

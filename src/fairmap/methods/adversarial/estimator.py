@@ -1,19 +1,29 @@
 """The base class of the adversarial methods, which trains a generator and chooses a checkpoint."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from functools import partial
+from itertools import chain
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+from sklearn.base import clone
 
+from fairmap.cores import on_all_cores
 from fairmap.encoding.dataset import Dataset
+from fairmap.messages import FairmapError, listed
 from fairmap.methods.adversarial.checkpoints import Measures, Validator, validation_rows
 from fairmap.methods.base import VARIANTS, BaseMap
+from fairmap.methods.fitting import fit_maps
 from fairmap.models.adversarial.game import Game, LossWeights
 from fairmap.models.adversarial.networks import plain_decoder, typed_decoder
-from fairmap.randomness import RowGenerator
 from fairmap.transport.generator import Generate
-from fairmap.transport.step import Batch, Step
+from fairmap.transport.layers import Layers
+from fairmap.transport.step import Step
+
+if TYPE_CHECKING:
+    from fairmap.models.adversarial.training import Checkpoint
 
 # A larger table is sampled, because the rows are held in memory one-hot encoded. The default number of steps makes
 # about five passes over this many rows.
@@ -72,47 +82,94 @@ class AdversarialMap(BaseMap):
     def facts(self) -> dict[str, Any]:
         return super().facts() | {"chosen_step": self.chosen_step_}
 
+    def fit_variants(self, X: Any, variants: Sequence[Mapping[str, Any]]) -> list[Self]:
+        """Fit a copy of this map for each of several settings, in less time than fitting them one by one.
+
+        The table is read once. On a GPU the generators are then trained as one batched computation, and on a CPU each
+        is trained on a thread of its own.
+
+        Parameters
+        ----------
+        X : pandas, polars or Arrow table, or array
+            The training rows, as for `fit`.
+        variants : list of dict
+            The keywords to change for each copy. They may be the weights of the losses and ``learning_rate``.
+
+        Returns
+        -------
+        list of maps
+            Each is what `fit` would give with the same seed. On a GPU they differ from that by rounding.
+        """
+        may_differ = [*self._loss_weights(), "learning_rate"]
+        if others := sorted({name for variant in variants for name in variant} - set(may_differ)):
+            raise FairmapError(
+                f"Maps that are fitted together cannot differ in {listed(others)}, only in {listed(may_differ)}."
+            )
+        maps = [clone(self).set_params(**variant) for variant in variants]
+        fit_maps(maps, partial(self._train, maps), X)
+        return maps
+
     def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
-        """Train the generator, and return its best checkpoint, or its last if there are no validation rows."""
+        return self._train([self], data, rng)[0]
+
+    def _train(
+        self, maps: Sequence["AdversarialMap"], data: Dataset, rng: np.random.Generator
+    ) -> list[list[Step]]:
+        """Train a generator for each of `maps`, which are variants of this one, and return the steps of each."""
         # Imported late because it imports JAX, which applying a map must not do.
-        from fairmap.models.adversarial.training import train
+        from fairmap.models.adversarial.training import Run, batches_runs, train
 
         data = data.at_most(_MOST_ROWS, rng)
         game = self._game(len(data.shares))
-        variables = data.variables
         held = np.zeros(len(data), bool) if game.plain else validation_rows(data, rng)
         training, validation = data[~held], data[held]
-        decoder = plain_decoder(variables) if game.plain else typed_decoder(variables, data.values)
+        decoder = plain_decoder(data.variables) if game.plain else typed_decoder(data.variables, data.values)
+        rows = decoder.encode(data.variables, training.values)
         validator = Validator(training, validation) if held.any() else None
         steps = int(np.clip(len(training), (self.steps + 1) // 2, self.steps))
-        checkpoints = train(
-            game,
-            decoder,
-            decoder.encode(variables, training.values),
-            training.groups,
-            data.shares,
-            self._loss_weights(),
-            rng,
-            steps=steps,
-            hidden=self.hidden,
-            rate=self.learning_rate,
-        )
         conditions = 0 if game.told == "nothing" else len(data.shares)
         told_group = None if game.told == "own" else 0
-        generators: list[Step] = []
+
+        def as_step(layers: Layers) -> Step:
+            return Generate(decoder, layers, game.gated, conditions, told_group, game.spares_privileged)
+
+        def train_batch(batch: Sequence[AdversarialMap]) -> list[list[Step]]:
+            runs = [Run(variant._loss_weights(), variant.learning_rate) for variant in batch]
+            # Every batch starts from the same random state, so the result does not depend on how maps are batched.
+            moments = train(
+                game,
+                decoder,
+                rows,
+                training.groups,
+                data.shares,
+                runs,
+                deepcopy(rng),
+                steps=steps,
+                hidden=self.hidden,
+            )
+            return [
+                [variant._best_checkpoint(checkpoints, as_step, validator)]
+                for variant, checkpoints in zip(batch, zip(*moments, strict=True), strict=True)
+            ]
+
+        batches = [maps] if batches_runs() else [[variant] for variant in maps]
+        return list(chain.from_iterable(on_all_cores("Training", train_batch, batches)))
+
+    def _best_checkpoint(
+        self,
+        checkpoints: Sequence["Checkpoint"],
+        as_step: Callable[[Layers], Step],
+        validator: Validator | None,
+    ) -> Step:
+        """Return the best checkpoint as a step, or the last without a `validator`, and record `history_`."""
         history: list[dict[str, float]] = []
         for layers, step, losses in checkpoints:
-            generators.append(
-                Generate(decoder, layers, game.gated, conditions, told_group, game.spares_privileged)
-            )
             history.append(
                 {"step": step, "generator_loss": float(losses[0]), "adversary_loss": float(losses[1])}
             )
             if validator:
-                row_rng = RowGenerator.numbered(step, len(validation))
-                batch = Batch(variables, validation.values, validation.values, validation.groups, row_rng)
-                measures = validator.measure(generators[-1].apply(batch))
+                measures = validator.measure(as_step(layers), seed=step)
                 history[-1] |= measures._asdict() | {"badness": self._validation_loss(measures)}
         chosen = validator.best([entry["badness"] for entry in history]) if validator else -1
         self.history_, self.chosen_step_ = history, history[chosen]["step"]
-        return [generators[chosen]]
+        return as_step(checkpoints[chosen].layers)
