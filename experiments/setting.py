@@ -1,4 +1,4 @@
-"""The tables, the budget, and a folder that remembers what is done."""
+"""The tables, the budget of trials, and a folder that keeps finished work so that a run can be resumed."""
 
 import json
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fairmap.datasets import load_adult, load_german, make_lipton, make_loans
@@ -14,22 +15,31 @@ from fairmap.files.atomic import replacing
 
 @dataclass(frozen=True)
 class Budget:
-    trials: int = 100  # for Fair Mapping, as in its paper
-    trials_if_long: int = 20  # on a table of more than `trial_rows`, and for the default variant on any
-    other_trials: int = 10  # for each baseline, and for Fair Mapping's other losses
-    trial_rows: int = 9000
-    trial_steps: int = 900
-    scored_rows: int = 5000  # of each held-out fold
-    quick: bool = False  # tiny networks on generated rows: it shows that the code runs, and no more
+    """How much work a run does."""
+
+    trials: int = 100  # for the paper's Fair Mapping on each table, as in the paper
+    default_trials: int = 16  # for fairmap's default variant of Fair Mapping
+    other_trials: int = 8  # for each baseline, and for each of Fair Mapping's other losses
+    checked_rows: int = 5000  # the most held-out rows that the slow attackers of the cross-validation see
+    quick: bool = False  # train tiny networks on generated rows, which shows only that the code runs
 
 
-QUICK = Budget(1, 1, 1, trial_rows=300, trial_steps=12, scored_rows=300, quick=True)
+QUICK = Budget(2, 1, 1, checked_rows=300, quick=True)
+#: A table is cut into quarters. Settings are selected on one, and are then reported on each of the other three.
+SELECTION_QUARTER, REPORTED_QUARTERS = 0, (1, 2, 3)
 
 
 @dataclass(frozen=True)
 class Task:
+    """A shuffled table, and the keywords that give its columns their roles."""
+
     frame: pd.DataFrame
     roles: dict[str, Any]
+
+    def holding_out(self, quarter: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Return the rows outside the `quarter`, for training, and the rows in it."""
+        is_held = np.arange(len(self.frame)) % 4 == quarter
+        return self.frame[~is_held], self.frame[is_held]
 
 
 def _task(frame: pd.DataFrame, label: str, favourable: str, privileged: dict[str, str], **more: Any) -> Task:
@@ -44,7 +54,9 @@ def _task(frame: pd.DataFrame, label: str, favourable: str, privileged: dict[str
 
 def tasks(budget: Budget) -> dict[str, Task]:
     if budget.quick:
-        return {"Lipton": _task(make_lipton(300), "hired", "yes", {"gender": "man"})}
+        # The added column is categorical, so that the picture of categorical damage is drawn too.
+        lipton = make_lipton(400).assign(office=np.tile(["north", "south"], 200))
+        return {"Lipton": _task(lipton, "hired", "yes", {"gender": "man"})}
     return {
         "Lipton": _task(make_lipton(), "hired", "yes", {"gender": "man"}),
         "German": _task(load_german(), "credit", "good", {"age": ">25"}, cut={"age": 25}),
@@ -73,9 +85,12 @@ def adult_numbers(budget: Budget) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class Folder:
+    """The output folder of a run."""
+
     path: Path
 
     def once(self, name: str, work: Callable[[], Any]) -> Any:
+        """Return the result of `work`, which is called only if no earlier run has stored a result under `name`."""
         if not (file := self.path / "done" / f"{name}.json").exists():
             print(name, flush=True)
             result = json.dumps(work())

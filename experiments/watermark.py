@@ -31,7 +31,7 @@ def decoded(points: np.ndarray, scales: FeatureScales) -> np.ndarray:
 
 def watermark(task: Task, budget: Budget) -> list[dict]:
     """Train on a third of the privileged rows. Attack the rebuilt rows of another third, beside the real last third."""
-    table = Table(task.frame[: budget.scored_rows])
+    table = Table(task.frame[: budget.checked_rows])
     roles = Roles.resolve(table.header, task.roles)
     data = prepare(Tables(table, None, roles, learn_groups(table, roles))).data
     scales, privileged = data.scales, data.before.values[~data.protected]

@@ -1,0 +1,1 @@
+"""The papers' figures, drawn from our results. Each function returns a Matplotlib figure."""
