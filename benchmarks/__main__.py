@@ -1,6 +1,6 @@
 import sys
 
-from benchmarks import comparison, decisions, groups, publishing, scaling, scores, survey, waiting
+from benchmarks import comparison, decisions, groups, publishing, scaling, scores, searching, survey, waiting
 from benchmarks.measuring import hardware
 
 PARTS = {
@@ -13,6 +13,7 @@ PARTS = {
     "applying": scaling.applying,
     "auditing": waiting.scores,
     "matching": waiting.matching,
+    "searching": searching.main,
     "survey": survey.main,
 }
 

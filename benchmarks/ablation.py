@@ -2,18 +2,17 @@
 
     python -m benchmarks.ablation FOLDER [--tables NAME ...] [--mechanisms NAME ...]
 
-FOLDER holds NAME.csv.gz for each table, and an index.csv with the columns table, sensitive, privileged, label,
-favourable and person. The last three may be blank. Each map is fitted on two thirds of the people.
+FOLDER is laid out as for `benchmarks.field`. Each map is fitted on two thirds of the people.
 """
 
 import argparse
 from dataclasses import fields, replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
+from benchmarks.field import held_out_third, read_index, read_text, roles_of
 from benchmarks.measuring import print_row
 from fairmap import SequentialMap
 from fairmap.auditing.attackers.models import small_models
@@ -50,13 +49,11 @@ def figures(held_out: pd.DataFrame, mapped: pd.DataFrame, whole: SequentialMap) 
 
 def ablate(folder: Path, entry: pd.Series, mechanisms: list[str]) -> dict[str, dict[str, float]]:
     """The figures with every mechanism, under the key "", and without each one that changes this table's rows."""
-    table = pd.read_csv(folder / f"{entry.table}.csv.gz", dtype=str, keep_default_na=False)
-    people = pd.factorize(table[entry.person])[0] if entry.person else np.arange(len(table))
-    is_held_out = (np.random.default_rng(0).random(people.max() + 1) < 1 / 3)[people]
+    table = read_text(folder / f"{entry.table}.csv.gz")
+    is_held_out = held_out_third(table, entry)
     training, held_out = table[~is_held_out], table[is_held_out]
-    settings = {role: entry[role] or None for role in ("sensitive", "privileged", "label", "favourable")}
     with quietly():
-        whole = SequentialMap(**settings, random_state=0, allow_drift=True).fit(training)
+        whole = SequentialMap(**roles_of(entry), random_state=0, allow_drift=True).fit(training)
         mapped = whole.transform(held_out)
         results = {"": figures(held_out, mapped, whole)}
         for mechanism in mechanisms:
@@ -72,9 +69,7 @@ def main() -> None:
     parser.add_argument("--tables", nargs="+")
     parser.add_argument("--mechanisms", nargs="+", choices=MECHANISMS, default=MECHANISMS)
     args = parser.parse_args()
-    index = pd.read_csv(args.folder / "index.csv", dtype=str, keep_default_na=False).set_index(
-        "table", drop=False
-    )
+    index = read_index(args.folder)
     names = args.tables or list(index.table)
     results = Parallel(-1)(delayed(ablate)(args.folder, index.loc[name], args.mechanisms) for name in names)
 

@@ -1,0 +1,146 @@
+"""How many real tables each tool makes safe to publish, and how much it changes them.
+
+    python -m benchmarks.field FOLDER [--tables NAME ...]
+
+FOLDER holds NAME.csv.gz for each table, and an index.csv with the columns table, sensitive, privileged, label,
+favourable and person. The last three may be blank. `person` names a column that links one person's rows.
+"""
+
+import argparse
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+
+from benchmarks.measuring import print_row
+from benchmarks.peers import PEERS
+from fairmap import SequentialMap, run
+from fairmap.auditing.metrics.attacks import attack
+from fairmap.auditing.preparation import Tables, prepare
+from fairmap.encoding.variables import distances
+from fairmap.messages import quietly
+from fairmap.table.learning import learn_groups
+from fairmap.table.roles import Roles
+from fairmap.table.table import Table
+
+# A table hides the group if the attacker's balanced error is within _LEAK of chance, or within _STANDARD_ERRORS of it,
+# and at most the share _PICKED_OUT of the protected people are identified with 95% precision.
+_LEAK, _STANDARD_ERRORS, _PICKED_OUT = 0.05, 4, 0.03
+# The peers need one-hot columns, so they are spared any text column with more values than this, such as a date.
+_MOST_CATEGORIES = 50
+
+
+def read_index(folder: Path) -> pd.DataFrame:
+    return pd.read_csv(folder / "index.csv", dtype=str, keep_default_na=False).set_index("table", drop=False)
+
+
+def read_text(path: Path) -> pd.DataFrame:
+    return pd.read_csv(path, dtype=str, keep_default_na=False)
+
+
+def roles_of(entry: pd.Series) -> dict[str, str | None]:
+    """Return the keywords that a map is given for one row of the index."""
+    return {role: entry[role] or None for role in ("sensitive", "privileged", "label", "favourable")}
+
+
+def held_out_third(table: pd.DataFrame, entry: pd.Series) -> np.ndarray:
+    """Return a mask of the rows of a random third of the people."""
+    people = pd.factorize(table[entry.person])[0] if entry.person else np.arange(len(table))
+    return (np.random.default_rng(0).random(people.max() + 1) < 1 / 3)[people]
+
+
+def judged(original: pd.DataFrame, written: pd.DataFrame, facts: pd.DataFrame) -> dict[str, float]:
+    """Attack the `written` rows, and measure their change. `facts` has each row's "side", and perhaps its "person"."""
+    names = [name for name in original if name in written]
+    before, after = (
+        Table(pd.concat([rows[names].reset_index(drop=True), facts.reset_index(drop=True)], axis=1))
+        for rows in (original, written)
+    )
+    settings = {
+        "sensitive": "side",
+        "privileged": "privileged",
+        "id": "person" if "person" in facts else None,
+    }
+    roles = Roles.resolve(before.header, settings)
+    after = Table(after.frame.drop(columns="side"))
+    data = prepare(Tables(before, after, roles, learn_groups(before, roles))).data
+    result = attack(data, data.after, ["trees", "linear", "traces"])[0]
+    leak, standard_error = result.chance - result.ber.value, (result.ber.high - result.ber.low) / (2 * 1.96)
+    moved = distances(data.original.variables, data.original.values, data.after.values)
+    return {
+        "hidden": leak <= max(_LEAK, _STANDARD_ERRORS * standard_error) and result.identified <= _PICKED_OUT,
+        "untouched": moved[~data.protected].mean() < 0.001,
+        "ber": result.ber.value,
+        "moved, protected": moved[data.protected].mean(),
+        "moved, privileged": moved[~data.protected].mean(),
+    }
+
+
+def compare(folder: Path, entry: pd.Series) -> list[dict]:
+    """Return each tool's figures on one table."""
+    path = folder / f"{entry.table}.csv.gz"
+    text = read_text(path)
+    has_group = text[entry.sensitive] != ""
+    protected = text[entry.sensitive] != entry.privileged
+    facts = pd.DataFrame({"side": np.where(protected, "protected", "privileged")})
+    if entry.person:
+        facts["person"] = text[entry.person]
+    others = text.columns.difference([entry.sensitive, entry.person], sort=False)
+    results = {}
+    with quietly(), tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the peers' deprecation warnings
+        run(path, SequentialMap(**roles_of(entry), random_state=0), scratch, keep_order=True)
+        published = read_text(next(Path(scratch).glob("mapped.*")))
+        columns = [name for name in others if name in published]
+        results["`fairmap run`"] = judged(
+            text.loc[has_group, columns], published[has_group], facts[has_group]
+        )
+
+        typed = pd.read_csv(path).loc[has_group, columns].reset_index(drop=True)
+        categories = typed.select_dtypes(exclude="number").nunique()
+        typed = typed.drop(columns=categories.index[categories > _MOST_CATEGORIES])
+        typed = typed.loc[:, typed.nunique() > 1]
+        results["none"] = judged(typed, typed, facts[has_group])
+        sides = protected[has_group].to_numpy()
+        for name, repair in PEERS.items():
+            results[name] = judged(typed, repair(typed, sides, typed, sides), facts[has_group])
+
+        is_new = held_out_third(text, entry)
+        fitted = SequentialMap(**roles_of(entry), random_state=0, allow_drift=True).fit(text[~is_new])
+        new = text[is_new & has_group]
+        # A map that is saved for later rows carries the true label, which is therefore not attacked.
+        features = [name for name in columns if name != entry.label]
+        results["a saved map, on new rows"] = judged(
+            new[features], fitted.transform(new), facts.loc[new.index]
+        )
+    return [{"table": entry.table, "tool": tool} | figures for tool, figures in results.items()]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--tables", nargs="+")
+    args = parser.parse_args()
+    index = read_index(args.folder)
+    tables = Parallel(-1)(
+        delayed(compare)(args.folder, index.loc[name]) for name in args.tables or index.table
+    )
+    results = pd.DataFrame([row for rows in tables for row in rows])
+
+    means = ["ber", "moved, protected", "moved, privileged"]
+    print_row("Tool", "Hidden", "Hidden, privileged rows untouched", *means, header=True)
+    for tool, own in results.groupby("tool", sort=False):
+        counts = own["hidden"].sum(), (own["hidden"] & own["untouched"]).sum()
+        print_row(tool, *counts, *(f"{own[name].mean():.3f}" for name in means))
+    print()
+    print(results.pivot(index="table", columns="tool", values="ber").round(3).to_string())
+    print()
+    for tool, own in results[~results["hidden"]].groupby("tool", sort=False):
+        print(f"Not hidden by {tool}: {', '.join(own['table'])}")
+
+
+if __name__ == "__main__":
+    main()
