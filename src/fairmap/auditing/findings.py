@@ -38,7 +38,7 @@ class Alternative:
     impact_ratio: Estimate | None  # the impact ratio of the category that fares worst
     auc_gain: Estimate | None  # this model's AUC minus that of the user's score, on the same rows
     accuracy: float
-    requirements: list[str]  # what its decisions were held to
+    requirements: list[str]  # the requirements that its held-out decisions are checked against
     unmet: list[str]  # how they miss those requirements; empty if they meet them
     file: str | None  # the name under which its map is saved; None if it has no map that may be saved
 
@@ -54,12 +54,12 @@ class OwnDecisions:
 
 @dataclass(frozen=True)
 class ProbabilityChecks:
-    """What the rows with a known group say about the group probabilities."""
+    """Checks of the group probabilities against the rows whose true group is known."""
 
     known_rows: int
     checks: list[GroupCheck]
     known_impact: list[ImpactTable]  # the adverse impact in those rows alone; empty if they are too few
-    is_fitted_on_them: bool  # whether the decisions come from a repair that was fitted on probabilities
+    is_fitted_on_them: bool  # whether the decisions come from a repair that was fitted on group probabilities
 
 
 @dataclass(frozen=True, kw_only=True)

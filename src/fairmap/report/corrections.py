@@ -7,7 +7,7 @@ from fairmap.transport.correction_terms import CorrectionTerm
 
 
 def correction_grids(terms: Sequence[CorrectionTerm]) -> Iterator[Grid]:
-    """Yield one table that lists what each case of each column adds to the score, if there is a correction."""
+    """Yield one table that lists what each range or category of each column adds to the score, if anything does."""
     rows = [
         ["" if k else term.column, case, f"{amount:+.10g}" if amount else "0"]
         for term in terms

@@ -10,12 +10,13 @@ from fairmap.report.drawing import ACCENT, AFTER, BEFORE, INK, short
 from fairmap.table.causal_graph import CausalGraph
 
 _SHADES = {"sensitive": ACCENT, "mapped": AFTER, "resolving": "#009e73", "left as it is": BEFORE}
+# The curvatures that are tried for an arrow, as `rad` of Matplotlib's "arc3" style, with the straightest first.
 _BENDS = sorted(np.arange(-8, 9) / 25, key=abs)
 _NODE_SIZE = np.array([0.75, 0.22])  # half the width and the height of a node and its margin, in inches
 
 
 def layers_of(graph: CausalGraph) -> list[list[str]]:
-    """Return the nodes by the length of the longest path that leads to them."""
+    """Group the nodes into layers. Layer k has the nodes whose longest path from a root has k arrows."""
     depths: dict[str, int] = {}
     for name, parents in graph.parents.items():
         depths[name] = max((depths[parent] + 1 for parent in parents), default=0)
@@ -70,7 +71,10 @@ def causal_graph(figure: Figure, graph: CausalGraph, mapped: list[str]) -> None:
 
 
 def _clearest_bend(places: dict[str, tuple[int, float]], parent: str, child: str, inches: Floats) -> float:
-    """Return the least bend at which an arrow runs through the fewest other nodes. `inches` scales the `places`."""
+    """Return the smallest of `_BENDS` at which the arrow from `parent` to `child` crosses the fewest other nodes.
+
+    `places` has each node's (x, y) in data coordinates, and `inches` has the inches per unit along each axis.
+    """
     start, end = places[parent] * inches, places[child] * inches
     others = (
         np.reshape([place for name, place in places.items() if name not in (parent, child)], (-1, 2)) * inches

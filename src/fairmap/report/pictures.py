@@ -188,7 +188,8 @@ def alternatives(figure: Figure, models: Sequence[Alternative]) -> None:
 def correction_term(figure: Figure, term: CorrectionTerm, reach: float) -> None:
     """Draw what one column adds to the score, on an axis that runs a little past -`reach` and `reach`.
 
-    A number is drawn as steps of equal width, with its blank apart at the right. Anything else is drawn as bars.
+    A numeric column is drawn as a step function, with one step for each range of values and a separate point for
+    blanks. Any other column is drawn as a bar for each of the categories that add or subtract the most.
     """
     axes, limits = figure.subplots(), (-1.1 * reach or -1, 1.1 * reach or 1)
     if term.edges is None:

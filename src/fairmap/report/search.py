@@ -49,9 +49,9 @@ class SearchReport(Result):
 
     method: str
     objectives: list[str]
-    coefficients: list[float]
-    attackers: list[str]
-    checkers: list[str]
+    coefficients: list[float]  # the weights in a trial's distance from the ideal figures
+    attackers: list[str]  # the attackers that scored each trial
+    checkers: list[str]  # the attackers that scored the final cross-validation
     trials: list[Trial]
     # Trial numbers by method name. The entry of `method` is the Pareto front. Each other entry is the part of that
     # front which is still undominated under the other method's objectives.

@@ -20,7 +20,7 @@ _COMPARED_ROWS = 3000
 _BLOCK = 2000
 # Near-duplicates are found by sorting the rows on this many columns, those with the most distinct values.
 _SORTINGS = 3
-# The rows in the window of a running median. A median of nine is not led astray by up to four changed values.
+# The rows in the window of a running median. A median of nine is robust to up to four changed values.
 _WINDOW = 9
 
 
@@ -46,7 +46,7 @@ def nearness(real: Facts, written: Facts, others: Comparison) -> Iterator[Featur
         for people in (
             others.owners,
             others.people,
-        ):  # A copied row also has the person's own carried values.
+        ):  # Exclude both the donor and the row's own person, whose carried values a copied row keeps.
             squares[people[rows[block], None] == others.people[sample]] = np.inf
         nearest[block] = squares.min(axis=1) + (points[block] ** 2).sum(axis=1)
     yield Feature("nearness", columns, np.nan_to_num(nearest, posinf=np.nan).round(3))

@@ -106,8 +106,8 @@ class FeatureReader:
     def _are_own(self, columns: Sequence[str]) -> bool:
         """Whether the rows are copies, but these columns are carried, and so still hold each person's own values.
 
-        Such values must be compared with the real rows other than the person's own, and not other than the donor's.
-        Otherwise every protected row would find itself among them.
+        For such columns, the real row to leave out of a comparison is the person's own, and not the donor's. Otherwise
+        every protected row would match its own original.
         """
         return self.owners is not None and self._changed_columns.isdisjoint(columns)
 

@@ -20,6 +20,7 @@ from fairmap.messages import quoted
 from fairmap.table.folds import FOLDS
 
 SURPRISE = "surprise"
+# The most real values of a numeric column between which `_coded` interpolates the ranks.
 _MOST_KNOTS = 64
 # A prediction counts as right if it is within this many standard deviations of the target's code.
 _TOLERANCE = 0.05
@@ -116,7 +117,7 @@ def _used_inputs(predictor: _Predictor) -> list[Fact]:
 
 
 def _coded(facts: Facts, real: Facts) -> Facts:
-    """Encode each fact (a property of a column's values, such as the last digit) as numbers for a decision tree.
+    """Encode each column's values in `facts` as numbers for a decision tree, on the scale of the `real` rows.
 
     A number becomes its rank among the distinct real values, and a category its rank by frequency in the real rows.
     Blanks, and categories that no real row has, get a negative code.

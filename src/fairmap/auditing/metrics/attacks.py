@@ -54,7 +54,8 @@ class Attack:
     rows_by_group: list[int]  # the rows of each group that were scored; 0 if the group is too small
     ber_by_attacker: dict[str, float]  # each attacker's balanced error, not mirrored
     identified: float  # the largest share of a protected group that any attacker picks out with 95% precision
-    # The same share, counting only picks that are better than the columns allowed to reveal the group can explain.
+    # Like `identified`, but a set of picks counts only if it is significantly more precise than the fixed columns can
+    # explain. It equals `identified` unless `attack` was given those columns' probabilities as `known`.
     identified_beyond_known: float
     standard_error: float  # of the balanced error
     models: int  # the number of models that were tried
@@ -166,7 +167,7 @@ def identified_share(
         true positive rate / (true positive rate + false positive rate) >= 0.95
 
     and if a binomial test, which counts each person once, finds the picks better than a weak attacker's. `known` has
-    the same shape as `probabilities`, and gives that weak attacker those probabilities as a head start.
+    the same shape as `probabilities`. Where it favours the group, its odds multiply those of the weak attacker.
     """
     shares = [0.0]
     weights = np.ones(len(groups)) if weights is None else weights

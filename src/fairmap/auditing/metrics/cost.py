@@ -42,7 +42,7 @@ class ColumnChange:
 
 @dataclass(frozen=True)
 class Cost:
-    """How much the map changed the table: overall, by side, and by column."""
+    """How much the map changed the table: overall, in privileged and in protected rows, and by column."""
 
     all: Change
     privileged: Change

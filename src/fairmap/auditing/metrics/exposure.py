@@ -1,4 +1,7 @@
-"""The gate of `run`: a file is published only if what fairmap chose to write reveals little about the group."""
+"""The gate of `run`: the test that a file must pass to be published.
+
+A file passes if the tested columns reveal little more about the group than the fixed columns do by themselves.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -36,8 +39,8 @@ class Exposure:
     allowed_identified: float
     is_proved: bool = False  # whether a proof covers these columns, so that only a fault could make them leak
     broken_rule: RuleCount | None = None  # a rule learned by trees that too many protected rows break
-    r2: Estimate | None = None  # of the strongest regressor of a continuous attribute
-    allowed_r2: float = 0.0  # what the fixed columns explain by themselves
+    r2: Estimate | None = None  # the R² of the strongest regressor of a continuous sensitive attribute
+    allowed_r2: float = 0.0  # the R² that the fixed columns reach by themselves
 
     @property
     def leak(self) -> float:
@@ -58,7 +61,7 @@ class Exposure:
 
     @property
     def explains_too_much(self) -> bool:
-        """Whether a regressor passes the limit, by more than chance explains."""
+        """Whether `r2` exceeds `allowed_r2` by more than `MOST_R2`, and its whole interval lies above `allowed_r2`."""
         r2 = self.r2
         return r2 is not None and r2.value > self.allowed_r2 + MOST_R2 and (r2.low or 0) > self.allowed_r2
 

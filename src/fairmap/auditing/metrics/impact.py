@@ -100,7 +100,10 @@ def worst_ratio(tables: Sequence[ImpactTable]) -> Estimate | None:
 
 
 def worst_weighted_ratio(tables: Sequence[ImpactTable]) -> Estimate | None:
-    """Return the weighted estimate of the worst ratio. Where the categories are known, that is the ratio itself."""
+    """Return the probability-weighted impact ratio of the category whose linear estimate is worst.
+
+    If the categories are known, and not given as probabilities, this is the same as `worst_ratio`.
+    """
     worst = worst_category(tables)
     return (worst[1].ratio_weighted or worst[1].ratio) if worst else None
 

@@ -24,8 +24,8 @@ class GroupCheck:
     rows: int  # The known rows that are in the group.
     mean_probability: float
     share: Estimate  # The true share of the group. It equals `mean_probability` if the probabilities are calibrated.
-    slope: Estimate  # Of B on b. It is 1 if the probabilities are calibrated.
-    gap: Estimate  # D.
+    slope: Estimate  # The regression slope of B on b. It is 1 if the probabilities are calibrated.
+    gap: Estimate  # D, as measured from the true groups.
     given_probability: Estimate  # E[Cov(Y, B | b)].
     given_group: Estimate  # E[Cov(Y, b | B)].
 

@@ -15,8 +15,10 @@ from fairmap.table.people import has_repeats
 
 @dataclass(frozen=True)
 class Membership:
+    """Each row's probability of each group, with the choice of how to estimate the groups' rates from them."""
+
     probabilities: Floats  # Shape (n_rows, n_groups).
-    is_linear: bool = True
+    is_linear: bool = True  # True for the linear estimate, and False for the weighted one.
 
     def __getitem__(self, rows: Ints | Mask) -> "Membership":
         return Membership(self.probabilities[rows], self.is_linear)
@@ -36,7 +38,10 @@ class Membership:
     def effective_counts(
         self, hits: Mask, weights: Floats, among: Mask, people: Ints | None
     ) -> tuple[Floats, Floats]:
-        """Return counts of hits and of rows that would give each group's rate `among` some rows, with its precision.
+        """Return each group's effective number of hits and of rows, both with shape (n_groups,).
+
+        These are the counts in a sample with known groups that would give the same rates with the same precision. Only
+        the rows that `among` marks are counted.
 
         The groups' estimates are correlated, and the intervals of gaps and ratios take them to be independent. So the
         variances are raised by the strongest negative correlation, which keeps those intervals wide enough.

@@ -22,7 +22,8 @@ class Regression:
     """The out-of-fold R² of the strongest regressor of one continuous attribute."""
 
     column: str
-    # In the "whole range", the "lower half" and the "upper half". Trends in the halves can cancel over the whole.
+    # The R² over the attribute's "whole range", and within its "lower half" and "upper half". The halves are attacked
+    # separately, because opposite trends in them can cancel over the whole range.
     r2_by_range: dict[str, Estimate]
 
     @property
@@ -67,8 +68,12 @@ def regress(data: AuditData, view: View) -> list[Regression]:
 def _best_r2(
     scales: FeatureScales, values: Floats, amounts: Floats, folds: Ints, weights: Floats, people: Ints
 ) -> Estimate:
-    """Return the best out-of-fold R² of boosted trees, a ridge regression and the mean, with an interval by person."""
-    # The most extreme amounts are pulled in, since a few huge ones would otherwise decide the whole figure.
+    """Predict `amounts` from `values`, and return the better out-of-fold R² of boosted trees and a ridge regression.
+
+    `values` has shape (n_rows, n_columns), and the other arrays have shape (n_rows,). The R² is 0 if neither model
+    beats the mean. Its interval is clustered by person.
+    """
+    # The amounts are winsorised at 0.5% in each tail, since a few huge ones would otherwise decide the R².
     amounts, weights = amounts.clip(*np.quantile(amounts, [0.005, 0.995])), weights / weights.mean()
     trees = HistGradientBoostingRegressor(
         max_iter=80,
