@@ -1,4 +1,4 @@
-"""Aliases for the array types that the layers exchange, and two small array helpers."""
+"""Aliases for the array types that the layers exchange, and helpers that compare, count and round."""
 
 from math import floor, log10
 from typing import Any
@@ -41,7 +41,7 @@ def most_decimals(values: Floats) -> int:
     """The fewest decimal places to which all the values can be rounded without a change. None may be NaN."""
     places = 0
     while len(values := values[rounded(values, places) != values]):
-        # The smallest value tends to have the most decimals, so a few rounds are enough.
+        # The smallest value tends to have the most decimals, so a few iterations are enough.
         text = np.format_float_positional(values[np.abs(values).argmin()])
         places = max(places + 1, len(text.partition(".")[2]))
     return places

@@ -66,9 +66,9 @@ class RowGenerator:
     """
 
     keys: Keys  # shape (n_rows,)
-    root: (
-        Keys  # depends on the seed and the forks alone, so it is one key unless generators were concatenated
-    )
+    # A key that depends only on the seed and on the stream names passed to `fork`, and not on the row. Its shape is
+    # (1,), or (n_rows,) if several generators were concatenated.
+    root: Keys
 
     @classmethod
     def keyed(cls, seed: int | str, *row_keys: Keys) -> "RowGenerator":

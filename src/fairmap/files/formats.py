@@ -103,7 +103,7 @@ def open_table(path: Path, options: ReadOptions | None = None) -> Source:
 
 
 def _refuse_totals(frame: pd.DataFrame) -> None:
-    """Refuse a last row of totals, which would be read as a person and would stretch the range of every column."""
+    """Refuse a chunk that ends in a row of totals, which would be read as a person and distort the columns' ranges."""
     if len(frame) > 2 and frame.shape[1] and isinstance(first_value := frame.iloc[-1, 0], str):
         is_total = re.fullmatch(r"\s*(grand |sub)?(totals?|sum)\s*:?\s*", first_value, re.IGNORECASE)
         if is_total and (frame.iloc[:, 0] == first_value).sum() == 1:

@@ -10,7 +10,10 @@ Item = TypeVar("Item")
 
 
 class Spool(ExitStack, Generic[Item]):
-    """A context manager. Its temporary file has no name, so nothing else can read or replace the pickles in it."""
+    """A first-in, first-out queue that pickles its items to a temporary file. Use it as a context manager.
+
+    The file has no name, so no other program can open it by path to read or replace the pickles.
+    """
 
     count = 0
     _file: IO[bytes]

@@ -14,7 +14,7 @@ _STATA_AND_SAS_EPOCH, _SPSS_EPOCH = dt.datetime(1960, 1, 1), dt.datetime(1582, 1
 # In days. If even the shortest duration in a column is longer than this (ten years), the column is taken to hold
 # timestamps whose display format shows only the time.
 _LONGEST_DURATION = 3650
-#: The display format that a Stata or an SPSS file gives to a duration that came without one, as from Parquet.
+#: The Stata and SPSS display formats to write for a duration column that has none, such as one read from Parquet.
 DURATION_FORMATS = {"stata": "%tcHH:MM:SS", "spss": "TIME11.2"}
 # A Stata year always has 52 weeks. The last week includes the one or two days that are left over.
 _WEEKS_A_YEAR = 52

@@ -1,10 +1,13 @@
-"""Rewrite the tree of a version 2 map as version 3. Only names and numbers appear here, and no class."""
+"""Convert the JSON tree of a version-2 map file to version 3.
+
+This module uses only literal names, and none of the stored classes, so later changes to those cannot affect it.
+"""
 
 from typing import Any
 
 
 def upgraded(node: Any) -> Any:
-    """The same tree, with each retired part replaced by one that gives the same rows."""
+    """Return a copy of the tree in which each obsolete node is replaced by one that maps rows identically."""
     if isinstance(node, list):
         return [upgraded(item) for item in node]
     if not isinstance(node, dict):

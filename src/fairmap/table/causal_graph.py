@@ -16,9 +16,9 @@ from fairmap.table.roles import Header, Roles, as_list
 
 @dataclass(frozen=True)
 class CausalGraph:
-    parents: dict[str, list[str]]  # For every node, in topological order.
+    parents: dict[str, list[str]]  # Each column -> its parents. The keys are in topological order.
     sensitive: list[str]
-    resolving: list[str]  # The columns through which the group may rightly act.
+    resolving: list[str]  # Columns through which the group's effect is considered fair, and is not removed.
 
     @classmethod
     def resolve(cls, graph: Any, resolving: Any, header: Header, roles: Roles) -> "CausalGraph":

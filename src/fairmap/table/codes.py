@@ -26,7 +26,8 @@ _SAME_WIDTH = 0.85
 _NEARLY_SAME_WIDTH = 0.97
 # The largest share of codes that may end in 0 or 5. A fifth do so by chance, whereas amounts are often rounded.
 _MOST_ROUND = 0.5
-# Among many codes, some two are closer together than this. Amounts converted from a larger unit never are.
+# The smallest gap between two codes is expected to be below this. Amounts that were converted from a larger unit, such
+# as yearly pay from monthly pay, have only larger gaps.
 _SMALLEST_UNIT = 5
 # The significance level of the test for uniformity. One column of random identifiers in a thousand fails it.
 _UNIFORM_P = 1e-3

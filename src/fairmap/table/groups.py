@@ -31,7 +31,7 @@ from fairmap.table.weights import numbers_of
 BLANK = "(blank)"  # The title of a missing sensitive value.
 REST = "other"  # The title of the values that the `group` option does not list.
 POOLED = "(pooled)"  # The name of the group into which small groups are merged.
-# A group is too small to learn if it has fewer people than this, and is also under `_SMALL_SHARE`.
+# A group is too small to learn if it has fewer people than this, and also under `_SMALL_SHARE` of all the people.
 _SMALL_ROWS = 20
 # A group with at least this share of all the people is never too small, so that a small table keeps its groups.
 _SMALL_SHARE = 0.05
@@ -40,8 +40,8 @@ _SMALL_SHARE = 0.05
 _STRAY_SHARE = 0.01
 # A numeric sensitive column with more distinct values than this holds amounts, and must be cut into bands.
 _MOST_NUMBERS = 20
-# A continuous column gets a band for about every so many rows, within these limits. On Adult and NHANES, eight bands
-# hid age as well as twelve did.
+# A continuous column is cut into about n_rows / `_ROWS_A_BAND` bands, clipped to the range `_BAND_COUNTS`. On Adult and
+# NHANES, eight bands hid age as well as twelve did.
 _ROWS_A_BAND, _BAND_COUNTS = 250, (3, 8)
 
 #: A group's titles, one for each sensitive column.
@@ -120,7 +120,7 @@ def cuts_of(cells: Cells, name: str, roles: Roles, conventions: Conventions) -> 
         return roles.cut.get(name, [])
     amounts = np.sort(numbers_of(cells, name, conventions, "`continuous`"))
     amounts = amounts[~np.isnan(amounts)]
-    # Crossed with other columns, each band is divided further, so there are fewer.
+    # Every other sensitive column splits each band into smaller groups, so it halves the number of bands.
     bands = int(np.clip(len(amounts) / _ROWS_A_BAND / 2 ** (len(roles.sensitive) - 1), *_BAND_COUNTS))
     places, reach = np.arange(1, bands) * len(amounts) // bands, len(amounts) // (10 * bands)
     cuts = {roundest_between(amounts[k - reach], amounts[k + reach]) for k in places if len(amounts)}
@@ -188,12 +188,15 @@ class Groups:
     columns: list[SensitiveColumn]
     titles: list[list[str]]  # For each group, one title for each sensitive column.
     counts: list[int]  # The number of training rows in each group.
-    # If the groups are known only as probabilities: each one's name -> its column. `columns` is then empty.
+    # If the groups are known only as probabilities: group name -> probability column. `columns` is then empty.
     probability_columns: dict[str, str]
 
     @classmethod
     def from_probabilities(cls, table: Table, roles: Roles) -> "Groups":
-        """Make a group of each of `roles.group_probabilities`. A single one is compared with everyone else."""
+        """Make one group for each entry of `roles.group_probabilities`.
+
+        If there is only one entry, a second group named "not <name>" holds everyone else.
+        """
         columns = roles.group_probabilities
         names = [*columns, *(f"not {name}" for name in columns if len(columns) == 1)]
         probabilities = read_probabilities(table, columns)
@@ -286,7 +289,7 @@ class Groups:
 
     @cached_property
     def fallback(self) -> int:
-        """The group that takes the rows of an unknown one: the pooled group, or else the smallest protected group."""
+        """The group for rows whose group was not fitted: the pooled group, or else the smallest protected group."""
         return len(self) - 1 if self.names[-1] == POOLED else 1 + int(np.argmin(self.counts[1:]))
 
     @cached_property
@@ -307,7 +310,7 @@ class Groups:
         titles = SensitiveColumn.learn(name, cells, roles, table.conventions).titles(cells, table.conventions)
         numbers = {_normalise(BLANK): -1} | {key[0]: g for key, g in self._numbers.items()}
         strays = {_normalise(title): title for title in titles if _normalise(title) not in numbers}
-        # Beside a single group with a probability, one other value can only mean everyone else.
+        # With a single probability column, one unrecognised value is allowed, and means the group "not <name>".
         if len(strays) > (len(self.probability_columns) == 1):
             raise FairmapError(
                 f"Column {quoted(name)} holds {listed(strays.values())}, but the groups are {listed(self.names)}. "
@@ -321,7 +324,10 @@ class Groups:
         return next((g for g, name in enumerate(self.names) if name not in self.probability_columns), -1)
 
     def positions(self, continuous: Sequence[str]) -> list[Floats]:
-        """For each continuous column, each group's band as a number from -1 to 1. A blank or a pool is at 0."""
+        """Return an array of shape (n_groups,) for each `continuous` column, with the position of each group's band.
+
+        The bands are spaced evenly from -1 to 1. A group with a blank value, and the pooled group, are at 0.
+        """
         return [
             np.array([by_band.get(key[k], 0.0) for key in self.keys])
             for k, column in enumerate(self.columns)
@@ -379,7 +385,7 @@ def sensitive_strata(table: Table, roles: Roles) -> Keys:
     This needs no fitted `Groups`, so it can stratify a sample before anything is learned.
     """
     parts = [np.zeros(len(table), np.uint64)]
-    # A continuous column is left out, since each chunk of a table would cut it at other points.
+    # A continuous column without `cut` is left out, because its cut points would differ from chunk to chunk.
     for name in (name for name in roles.sensitive if name in roles.cut or name not in roles.continuous):
         cells = table.cells(name)
         titles = SensitiveColumn(name, roles.cut.get(name, []), {}, []).titles(cells, table.conventions)
@@ -421,7 +427,8 @@ def _privileged_group(
 ) -> int:
     """Return the index in `keys` of the privileged group. `index` and `good` are as in `Groups.learn`.
 
-    Unless the user names one, a continuous column's privileged band is that of its median, from which rows move least.
+    Unless the user names a band, the privileged band of a continuous column is the one that contains its median,
+    because mapping onto that band moves the rows least.
     """
     counts, middles = np.bincount(index), {}
     for k, column in enumerate(columns):

@@ -1,4 +1,4 @@
-"""Read each row's probability of belonging to each group, as estimated from a surname and an address."""
+"""Read each row's probability of belonging to each group, such as an estimate from surname and address."""
 
 from collections.abc import Mapping
 
@@ -9,8 +9,10 @@ from fairmap.messages import FairmapError, listed, quoted
 from fairmap.table.table import Table
 from fairmap.table.weights import numbers_in
 
-# How far from one a row's sum may always be. Coarsely rounded values get more, up to `_MOST_SLACK`.
+# The tolerance on a row's sum differing from 1. It is the largest error that rounding the values could cause, clipped
+# to this range.
 _LEAST_SLACK, _MOST_SLACK = 0.03, 0.2
+# The amount by which a probability may exceed 1 if there is only one column.
 _ROUNDING_ERROR = 1e-3
 
 
@@ -18,11 +20,13 @@ def read_probabilities(table: Table, columns: Mapping[str, str]) -> Floats:
     """Return probabilities of shape (n_rows, n_groups) that sum to one, with NaN in a row that has none.
 
     `columns` gives each group's column. If there is only one, a last group gets the remaining probability. Values may
-    be percentages. A blank is 0 if the rest of its row is complete, and a row's only blank is the remainder.
+    be percentages. If the filled values of a row already sum to 1, its blanks are 0. Otherwise a single blank gets the
+    remaining probability, and a row with several blanks becomes NaN.
     """
     values = np.column_stack([numbers_in(table, name, "a group's probability") for name in columns.values()])
     is_blank, sums = np.isnan(values), np.nansum(values, axis=1)
-    # A row of several columns shows its own scale. A single column has one scale for all its rows.
+    # With several columns, each row's sum shows whether it holds fractions or percentages. With a single column, that
+    # is decided once for all the rows of this table.
     is_percent = sums > 10 if len(columns) > 1 else np.full(len(sums), _are_percentages(values[~is_blank]))
     if len(columns) > 1 and is_percent.sum() > np.count_nonzero(~is_percent & ~is_blank.any(axis=1)):
         is_percent |= is_blank.any(axis=1)

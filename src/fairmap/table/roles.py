@@ -153,7 +153,7 @@ class Roles:
                 "Beside `group_probabilities`, `sensitive` may name only one column, which holds the true group of the "
                 "rows where that is known."
             )
-        # The privileged band of a continuous column may be left out, and is then the middle one.
+        # `privileged` may omit the continuous columns. Each then uses the band that contains its median.
         counts = 0, len(self.sensitive), len(self.sensitive) - len(self.continuous)
         if self.sensitive and len(self.privileged) not in counts:
             raise FairmapError(

@@ -1,4 +1,4 @@
-"""The pieces of a query: literals, searches by CASE, and the reading of a column as fairmap reads it."""
+"""Building blocks of a SQL query: literals, arithmetic, CASE look-ups, and the cleaning of input columns."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -13,16 +13,16 @@ from fairmap.table.text.words import word_key
 #: A node of sqlglot's syntax tree. Its base class is named differently in different releases.
 Sql = Any
 
-# The most branches of one CASE in a search among ordered edges. A longer search is nested, and takes logarithmic time.
+# The most branches of one CASE in `by_edges`. With more bins, the CASEs are nested, so a look-up takes log(n) time.
 _MOST_BRANCHES = 16
-# How databases spell true and false when they cast them to text.
+# Some databases, such as SQLite, give "1" and "0" when they cast true and false to text.
 _TRUTH_SPELLINGS = {"true": "1", "false": "0"}
 # White space that loaded files often leave around a value, and that TRIM does not remove.
 _OTHER_SPACES = "\t\n\r\xa0"
 
 
 def number(value: float) -> Sql:
-    """A literal that every database reads as exactly this double. Without an exponent, some would read a decimal."""
+    """Return a literal for exactly this double. It has an exponent, or some databases would give it type DECIMAL."""
     text = repr(abs(float(value)))
     literal = exp.Literal.number(text if "e" in text else text.removesuffix(".0") + "e0")
     return exp.Neg(this=literal) if value < 0 else literal
@@ -47,7 +47,7 @@ def times(value: Sql, factor: float) -> Sql:
 
 
 def rounded_to(value: Sql, places: int) -> Sql:
-    """The value rounded to this many decimals. It is scaled, as PostgreSQL rounds doubles only to whole numbers."""
+    """Return ROUND(value * 10^places) / 10^places. PostgreSQL can round a double only to a whole number."""
     return exp.Div(
         this=exp.Round(this=times(value, 10.0**places)), expression=number(10.0**places), typed=True
     )
@@ -112,7 +112,7 @@ class Inputs:
         )
 
     def by_group(self, groups: Groups, results: Sequence[Sql]) -> Sql:
-        """Give each row its group's result. A group that was not fitted counts as `Groups.fallback`."""
+        """Return a CASE that gives results[g] to a row of group g. An unknown group counts as `Groups.fallback`."""
         branches = [
             (exp.and_(*map(self._has_title, groups.columns, titles)), result)
             for g, (titles, result) in enumerate(zip(groups.titles, results, strict=True))
@@ -121,7 +121,7 @@ class Inputs:
         return case(branches, results[groups.fallback])
 
     def _has_title(self, column: SensitiveColumn, title: str) -> Sql:
-        """Whether a row's value of the sensitive column has this title, after cutting into bands and merging."""
+        """Return the condition that a row's sensitive value, after `cut` and `group` are applied, equals `title`."""
         if column.cuts:
             value = self.number(column.name)
             bounds = [-np.inf, *column.cuts, np.inf]

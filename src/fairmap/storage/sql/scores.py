@@ -48,7 +48,7 @@ def _step_function(inputs: Inputs, schema: Schema, function: StepFunction) -> Sq
         value = read_number(inputs, schema, j)
         steps = by_edges(value, function.bins.points.tolist(), list(map(number, heights)))
         return case([(is_null(value), number(blank_height))], steps)
-    # A control character is no category's text, so it is read as an unseen one.
+    # No real category is a NUL character, so `value_of` gives it the code for unseen categories.
     codes = np.r_[np.arange(len(column.levels)), column.value_of("\0")]
     *by_level, unseen_height = function(np.broadcast_to(codes[:, None], (len(codes), j + 1)))
     words = {blank_height: list(column.blank_keys)}
@@ -70,7 +70,10 @@ def _step_function(inputs: Inputs, schema: Schema, function: StepFunction) -> Sq
 def repaired_score(
     inputs: Inputs, schema: Schema, step: MatchScores, outliers: KeepOutliers, partial: PartialRepair
 ) -> Sql:
-    """The score after the three steps of a `ScoreRepair` that is told the group, and has one stratum."""
+    """Return the expression for the score after `step`, `outliers` and `partial` are applied in turn.
+
+    These are the steps of a `ScoreRepair` that reads each row's group. The repair must have a single stratum.
+    """
     variable = schema.variables[step.variable]
     score = read_number(inputs, schema, variable.column)
     if not isinstance(encoder := variable.encoder, Discretiser) or not partial.amount:
@@ -103,7 +106,11 @@ def repaired_score(
 
 
 def _curve(score: Sql, step: MatchScores, place: int) -> Sql:
-    """One group's repair, which is linear between its fitted scores and the scores whose rank is a target's knot."""
+    """Return one group's repaired score as a piecewise linear function of `score`.
+
+    `place` is the group's index in `step.quantiles[0]`. The function's knots are the group's fitted scores, and the
+    scores whose within-group rank equals the rank of a stored quantile of a target distribution.
+    """
     fitted = step.quantiles[0][place].values
     distinct, ranks, _ = rank_intervals(fitted, step.largest_kept_tie)
     sizes = {len(q.values) for q, weight in zip(step.quantiles[0], step.weights, strict=True) if weight}
