@@ -45,7 +45,11 @@ class Variable:
 
 
 def variable_rng(variables: Sequence[Variable], j: int, codes: Ints, row_rng: RowGenerator) -> RowGenerator:
-    """Return the generator for variable j. For a `drawn_apart` share of people, it also depends on the row's codes."""
+    """Return the random generator for variable j.
+
+    For a `drawn_apart` share of the people, its keys also depend on the row's codes, so that one person's different
+    rows get different random numbers.
+    """
     if not variables[j].drawn_apart:
         return row_rng
     is_apart = row_rng.uniform("apart", j) < variables[j].drawn_apart

@@ -32,7 +32,7 @@ def within_columns(settings: FitSettings) -> FitSettings:
 def causes_of(schema: Schema, graph: CausalGraph) -> dict[int, Causes]:
     """Return the causes of each variable that is not fixed, in the order in which to map them.
 
-    A column may have several variables, such as a date and its time of day. Each then depends on the earlier ones too.
+    A column may have several variables, such as an amount and its ending. Each then depends on the earlier ones too.
     """
     names = [column.name for column in schema.columns]
     for _, (column, _) in sorted(part for rule in schema.rules.rules for part in rule.parts.items()):

@@ -109,7 +109,7 @@ def _linear_share(data: Dataset, codes: Ints, label: Floats) -> dict[int, Floats
     """Return a small multiple of a linear model's score, as an additive term for each code of each numeric variable.
 
     Trees give equal scores in regions where nobody gets the favourable outcome. The linear term breaks those ties, and
-    is too small to reorder the other rows.
+    is small enough that the trees still mostly decide the order of the other rows.
     """
     scores = {
         j: normal_scores(variable.encoder)

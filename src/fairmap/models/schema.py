@@ -22,7 +22,7 @@ from fairmap.transport.schema import Schema
 def learn_schema(
     table: Table, roles: Roles, settings: FitSettings, *, with_rules: bool = True, store_rows: bool = False
 ) -> tuple[Schema, Dataset]:
-    """The schema, and the table's rows as its variables.
+    """Learn a table's schema, and return it with the table's rows as a `Dataset` of the schema's variables.
 
     Without `store_rows`, the schema holds no number that only a few people have.
     """

@@ -1,4 +1,4 @@
-"""Pairs of columns whose real rows keep to few combinations: divisions in departments, homes in towns."""
+"""Pairs of columns in which only a few combinations of values occur, such as a department and a division."""
 
 from collections.abc import Sequence
 from typing import ClassVar

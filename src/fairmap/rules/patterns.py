@@ -21,9 +21,10 @@ class Lattice:
         return np.asarray((np.abs(steps - np.rint(steps)) * self.step <= self.tolerance).any(axis=1))
 
     def near(self, values: Floats, uniform: Floats) -> Floats:
-        """A point of the lattice near each value.
+        """Return a point of the lattice near each value.
 
-        `uniform` picks the origin at random. Taking the nearest would pile weekend dates on Fridays and Mondays.
+        `uniform` holds a random number for each value, which picks one of the origins. Always taking the nearest origin
+        would bias the result: for working days, it would move every weekend date to a Friday or a Monday.
         """
         origins = self.origins[(uniform * len(self.origins)).astype(int)]
         return rounded(origins + np.rint((values - origins) / self.step) * self.step, self.places)

@@ -61,7 +61,7 @@ class Rule(ABC):
         return np.asarray(differs(before[:, self.columns], after[:, self.columns]).any(axis=1))
 
     def newly_broken(self, before: Floats, after: Floats) -> Mask:
-        """The rows that the map made break the rule. A real row that breaks it and was left alone does not count."""
+        """Return a mask of the rows that break the rule, leaving out those in which none of its columns changed."""
         rows = self.broken(after)
         return rows & self.changed(before, after) if rows.any() else rows
 

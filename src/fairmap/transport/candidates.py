@@ -1,8 +1,8 @@
-"""The one loop that draws candidates for a row's mapped version, and stops at the first good one.
+"""Rejection sampling: draw candidates for each row's mapped version, until one is accepted.
 
 A candidate is one pass of the row through the map's steps, with its own random numbers. Its score is the sum of:
 
-- what the steps say of it, such as how far its rank lies from the person's own;
+- each step's `score`, which may fall with the distance between the candidate's rank and the original row's;
 - a large penalty if it breaks a rule.
 
 A candidate is accepted with probability min(1, exp(score)). If none is, the row takes the one with the best score.
@@ -19,8 +19,8 @@ from fairmap.transport.partial import PartialRepair
 from fairmap.transport.schema import Schema
 from fairmap.transport.step import Batch, Step, apply_steps
 
-# A pass over fewer rows takes hardly less time, so a few rows get several candidates in one pass. The rows that are
-# written do not depend on this.
+# A pass through the steps takes nearly the same time for any number of rows up to this one. So when few rows are left,
+# several candidates are drawn for each in one pass. This affects only the speed, and not the result.
 _ROWS_A_PASS = 1000
 
 
@@ -47,7 +47,10 @@ def best_candidates(
 
 
 def candidate_rng(row_rng: RowGenerator, numbers: Sequence[int]) -> RowGenerator:
-    """The random numbers of every row's candidate with the first of these numbers, then with the second, and so on."""
+    """Return a generator with one block of rows for each candidate number in `numbers`, in that order.
+
+    Each block has all the rows of `row_rng`. Candidate 0 uses their keys unchanged, and later candidates fork them.
+    """
     return RowGenerator.concatenated(
         [row_rng.fork("attempt", number) if number else row_rng for number in numbers]
     )
@@ -64,7 +67,7 @@ def _candidates(
     # The penalty is far more than any step's score, so a candidate that keeps the rules always wins.
     scores = sum((step.score(batch, mapped) for step in steps), -1e6 * broken)
     if partial := [step for step in steps if isinstance(step, PartialRepair) and step.amount < 1]:
-        # The full repair is what is scored, and the row's own random numbers decide whether it is repaired. So a row
-        # moves toward the same candidate at any amount.
+        # The candidate is scored as a full repair, and partial repair then uses the row's random numbers instead of the
+        # candidate's. A row therefore moves toward the same candidate whatever the amount of repair is.
         after, broken = schema.unfold(before, apply_steps(partial, replace(batch, values=mapped)), draws)
     return after, broken, scores

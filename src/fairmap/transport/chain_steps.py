@@ -1,4 +1,4 @@
-"""The steps that carry rows along a chain of conditional distributions."""
+"""The steps that map rows one variable at a time, along a chain of conditional distributions."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,8 @@ class ChainToPrivileged(Step):
     """Maps the protected rows onto the privileged group's distribution, and leaves privileged rows alone."""
 
     chain: Chain
-    sparing: Mask  # For each group: only the rows of which it has a surplus move.
+    # For each group, whether to use `Chain.sparingly`, which moves only the rows that are over-represented in it.
+    sparing: Mask
     redraw_shares: Floats  # For each group: the share of values that are drawn anew from the target.
     rank: RankInGroup | None
     selection: RankSelection | None
@@ -48,14 +49,14 @@ class ChainToPrivileged(Step):
     def mapped_codes(
         self, variables: Sequence[Variable], codes: Ints, groups: Ints, row_rng: RowGenerator
     ) -> Ints:
-        """One candidate for each protected row. Both its codes and the result have shape (n_rows, n_variables)."""
+        """Draw one set of mapped codes for each protected row. `codes` and the result are (n_rows, n_variables)."""
         ranked = with_rank(self.rank, variables, codes, groups, row_rng)
         return self.along_chain(*ranked, groups, row_rng)[:, : len(variables)]
 
     def along_chain(
         self, variables: Sequence[Variable], codes: Ints, groups: Ints, row_rng: RowGenerator
     ) -> Ints:
-        """Like `mapped_codes`, for rows that already have their rank."""
+        """Like `mapped_codes`, but the variables, the codes and the result include the within-group rank, if any."""
         codes = codes.copy()
         if (rows := self.sparing[groups]).any():
             codes[rows] = self.chain.sparingly(variables, codes[rows], groups[rows], row_rng[rows])
@@ -72,7 +73,7 @@ class ChainToBarycenter(Step):
     """Maps every group onto a weighted average of the groups' conditional distributions."""
 
     chain: Chain
-    weights: Floats  # Of each group.
+    weights: Floats  # Each group's weight in the average.
     rank: RankInGroup | None
 
     def apply(self, batch: Batch) -> Floats:
@@ -84,7 +85,11 @@ class ChainToBarycenter(Step):
 
 @stored("join")
 class Join:
-    """Makes one more group equal to those that are already equal. Its chain calls them group 0, and the new one 1."""
+    """One stage of the blind map, which gives one more protected group the same distribution as the earlier groups.
+
+    In the stage's chain, group 0 is the privileged group pooled with the groups of earlier stages, and group 1 is the
+    new group.
+    """
 
     chain: Chain
     slope: float  # Calibrates the chain's log likelihood ratio.
@@ -93,7 +98,7 @@ class Join:
         return self.slope * self.chain.log_ratio(codes, groups)
 
     def carry(self, variables: Sequence[Variable], codes: Ints, margin: float, row_rng: RowGenerator) -> Ints:
-        """Move each row whose log ratio is over `margin`, whichever group it truly belongs to."""
+        """Return the codes after mapping each row whose log likelihood ratio exceeds `margin`, whatever its group."""
         mapped, ones = codes.copy(), np.ones(len(codes), int)
         rows = self.log_ratio(codes, ones) > margin
         mapped[rows] = self.chain.fill(variables, codes[rows], ones[rows], self.log_ratio, row_rng[rows])
@@ -102,10 +107,10 @@ class Join:
 
 @stored("blind_walk", version=1, keys={"rank": "standing"})
 class BlindJoins(Step):
-    """Makes the groups equal one after another, without reading any row's group."""
+    """Equalises the groups' distributions, one `Join` after another, without reading any row's group."""
 
     joins: list[Join]
-    margin: float  # A row with a log ratio up to this stays.
+    margin: float  # A row whose log likelihood ratio is at most this is left unchanged.
     rank: FairLevel | None
 
     @property

@@ -1,4 +1,4 @@
-"""Describe the terms of a score's correction in the words of the table, for reports and for `inspect`."""
+"""Describe the terms of a score's correction by column names and values, for reports and for `inspect`."""
 
 from dataclasses import dataclass
 from itertools import pairwise

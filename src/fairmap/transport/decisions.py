@@ -41,7 +41,7 @@ class StepFunction:
 
 @stored("group_shifts")
 class GroupShifts:
-    """An amount to add to the score in each group. A group may have several, among which its rows are dealt by lot."""
+    """An amount to add to the score in each group. If a group has several amounts, each row draws one at random."""
 
     amounts: Floats  # Shape (n_groups, n_choices).
     shares: Floats  # The probability of each of those amounts.

@@ -17,7 +17,9 @@ from fairmap.transport.schema import Parsed, Schema
 Piece = TypeVar("Piece")
 
 _FEWEST_VALUES = 20  # A column with fewer values in the new table cannot show drift.
-_FAR = 10  # A value this many widths of the fitted range outside it is a slip, or is in another unit.
+# A value is *far* if it lies outside the fitted range by over this many times the range's width. Such a value is
+# probably a typing error, or in another unit.
+_FAR = 10
 # A tail is long if it makes the range this many times as wide as that of the other 95% of the values. A new extreme may
 # then lie as many times further out before it counts as far, up to `_LONGEST_TAIL` times.
 _LONG_TAIL, _LONGEST_TAIL = 3, 100
@@ -35,13 +37,13 @@ class FarValue(NamedTuple):
 
 @dataclass(frozen=True)
 class DriftCount:
-    """What a piece of a table adds to the evidence of drift. The arrays have one entry for each schema column."""
+    """The evidence of drift in one chunk of a table. The arrays have one count for each of the schema's columns."""
 
     rows: int
-    judged: Ints  # The filled values, and the blanks where training had hardly any.
-    outside: Ints  # The new categories, the numbers out of range, and those blanks.
-    far_in_tail: Ints  # The far values that a long tail could explain, if they are few.
-    far: FarValue | None = None  # The first far value that no tail could explain.
+    judged: Ints  # The non-blank values, plus the blanks in a column that had hardly any in training.
+    outside: Ints  # Of those values: the new categories, the numbers out of range, and the blanks.
+    far_in_tail: Ints  # The values beyond `_FAR`, without the allowance for a long tail.
+    far: FarValue | None = None  # The first value that is far even with that allowance.
     likeness: Likeness | None = None
     broke_rule: int = 0  # The rows for which every candidate broke a rule.
 
@@ -97,9 +99,11 @@ class DriftCheck:
         return DriftCount(len(parsed.values), judged, outside, far_in_tail, first_far, likeness)
 
     def watch(self, results: Iterable[tuple[Piece, DriftCount]], *, refuse: bool) -> Iterator[Piece]:
-        """Pass on the mapped pieces of a table, and judge it as a whole, so that how it was cut changes nothing.
+        """Yield the mapped chunks of a table, given each with its `DriftCount`.
 
-        While the rows so far look drifted, their pieces are held back.
+        Drift is judged on the sum of the counts, so the verdict does not depend on the size of the chunks. With
+        `refuse`, chunks are held back while the rows so far look drifted, and FairmapError is raised if they still do
+        at the end.
         """
         total = DriftCount.empty(self.schema)
         with Spool[Piece]() as held_back:
@@ -124,7 +128,11 @@ class DriftCheck:
         return [j for j, column in enumerate(self.schema.columns) if column.name != self.schema.roles.label]
 
     def _tail_lengths(self, j: int, column: RangedColumn) -> Floats:
-        """For the lower and the upper tail: how many times it widens the column's range if it is long, or else 1."""
+        """Return the factors by which `_FAR` is multiplied below and above the fitted range, with shape (2,).
+
+        A factor is the width of the range divided by its width without the outer 5% of the values on that side. It is 1
+        unless that ratio exceeds `_LONG_TAIL`.
+        """
         if not self.profile or not len(cuts := self.profile.columns[j].points):
             return np.ones(2)
         bulks = np.array([column.high - cuts[0], cuts[-1] - column.low])

@@ -212,7 +212,7 @@ def _influences(
 
 
 def _other_values(fitted: FittedMap, row_rng: RowGenerator) -> Iterator[tuple[int, Floats]]:
-    """Yield each column that the map reads as it stands, with a random one of its values for every draw."""
+    """Yield the index of each feature that the map reads directly, and a random value of it for every draw."""
     schema = fitted.schema
     # A column that a rule computes has no variable, or one that holds only its residual.
     probe = np.full((1, len(schema.columns)), np.pi)

@@ -1,7 +1,7 @@
-"""A number that says how likely a person's favourable outcome is, and that is distributed alike in every group.
+"""The rank of a person's expected label, as an extra variable that has the same distribution in every group.
 
-It is put first in the chain and is not moved, so a mapped row is a row of the same rank. Groups that are alike given
-the rank are then alike overall.
+The rank comes early in the chain, and the later variables are mapped conditionally on it, so a mapped row keeps about
+the same rank. If the groups have the same distribution given the rank, they also have the same one overall.
 """
 
 from abc import ABC, abstractmethod
@@ -33,7 +33,7 @@ class RankInGroup(Rank):
 
     variable: Variable
     score: BoostedTrees  # Predicts the label from the codes, followed by the group.
-    quantiles: list[Quantiles]  # Of the score, in each group.
+    quantiles: list[Quantiles]  # The distribution of the score in each group.
     blur: float  # The standard deviation of the noise in the rank's normal score.
 
     def values(self, codes: Ints, groups: Ints, row_rng: RowGenerator) -> Floats:
@@ -56,7 +56,10 @@ class RankInGroup(Rank):
         return ranks
 
     def reached(self, mapped_codes: Ints, wanted: Floats, row_rng: RowGenerator) -> tuple[Ints, Floats]:
-        """The mapped codes followed by the code of their rank in group 0, and that rank's distance from `wanted`."""
+        """Rank the mapped rows among the privileged group, and compare those ranks with the `wanted` ones.
+
+        Returns the mapped codes with the new rank's code as a last column, and each row's absolute difference in rank.
+        """
         ranks = self.ranks(mapped_codes, np.zeros(len(wanted), int), row_rng)
         return np.column_stack([mapped_codes, self.variable.encoder.code(ranks)]), np.abs(ranks - wanted)
 

@@ -28,7 +28,8 @@ class MatchScores(Step):
     # For each of the schema's groups, its index in `quantiles[stratum]`, or -1 for a blank group, whose scores stay
     # unchanged. An empty list means that group g has index g.
     group_places: list[int]
-    # Equal scores that are at most this share of their group all take their middle rank. Others draw a rank at random.
+    # Rows with the same score all get their middle rank if they are at most this share of their group. In a larger
+    # block of equal scores, each row draws a rank at random.
     largest_kept_tie: float
 
     def apply(self, batch: Batch) -> Floats:

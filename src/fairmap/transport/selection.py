@@ -13,11 +13,12 @@ from fairmap.transport.trees import BoostedTrees
 
 @stored("rank_selection")
 class RankSelection:
-    """score = potential + (tolerance - distance in rank) / temperature."""
+    """Scores a candidate mapped row as potential + (tolerance - distance in rank) / temperature."""
 
     temperature: float
     tolerance: float
-    # For each protected group, trees that add up. They read a candidate's codes, followed by the code of its rank.
+    # For each protected group, boosted models whose predictions sum to the potential. They read a candidate's codes,
+    # followed by the code of its rank.
     potentials: list[list[BoostedTrees]]
 
     def scores(self, codes: Ints, distances: Floats, groups: Ints) -> Floats:

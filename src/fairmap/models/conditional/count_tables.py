@@ -73,7 +73,7 @@ def sparse_associations(
 def interactions(
     rows: CodedRows, j: int, earlier: Sequence[int], logits: Floats, settings: CountTableSettings
 ) -> list[FittedTable]:
-    """Tables for the sets of two or three variables that together explain what `logits` miss."""
+    """Fit tables for interactions: sets of two or three variables that jointly predict what `logits` miss."""
     fitted, levels = list[FittedTable](), {i: _levels(rows, i) for i in [*earlier[:_SCREENED_FACTORS], j]}
     while settings.enabled and len(fitted) < settings.most_tables:
         candidates = [{i: levels[i] for i in members} for members in _suspects(rows, j, levels, logits)]
@@ -87,7 +87,10 @@ def interactions(
 def _count(
     rows: CodedRows, j: int, candidates: Iterable[dict[int, Ints]], logits: Floats
 ) -> list[tuple[_Counts, _Counts]]:
-    """For each candidate's levels, the counts of all groups together and the counts by group."""
+    """Count variable j's codes in the contexts of each candidate table, for all groups pooled and for each group.
+
+    A candidate is given as `ContextTable.levels`. Returns a pair (pooled, by group) for each candidate.
+    """
     probabilities, pairs = softmax(logits), []
     for levels in candidates:
         table = ContextTable(levels, True, np.zeros(0))
@@ -115,7 +118,7 @@ def _best_table(
     logits: Floats,
     settings: CountTableSettings,
 ) -> FittedTable | None:
-    """The table with the most evidence, if rows that are left out of its counts gain enough by it."""
+    """Return the table with the most evidence, or None if it adds too little to the leave-one-out log likelihood."""
     if not pairs:
         return None
     pooled, by_group = max(pairs, key=lambda pair: max(pair[0].evidence, pair[1].evidence))
@@ -133,7 +136,11 @@ def _best_table(
 
 
 def _levels(rows: CodedRows, i: int) -> Ints:
-    """The level of each code: a number's quartile or blank, or one of a category's commonest values or the rest."""
+    """Return a coarse level for each code of variable i, with shape (n_codes,).
+
+    A number's levels are its quartiles and the blank. For a category, or a number with few bins, the commonest codes
+    get a level each, and the others share the last level.
+    """
     encoder = rows.variables[i].encoder
     if isinstance(encoder, Discretiser) and encoder.bins > _LEVELS:
         return np.r_[(middles(encoder) * _LEVELS).astype(int), _LEVELS]

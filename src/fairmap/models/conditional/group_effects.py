@@ -46,7 +46,7 @@ class _Likelihood:
     shares: Floats  # Each group's share of the rows.
 
     def difference(self, group: int) -> Posterior:
-        """The group's difference from the privileged group, with the weights that they share left free."""
+        """Return the posterior of a group's difference from the privileged group, with the common part profiled out."""
         scores, informations = self.scores[[0, group]], self.informations[[0, group]]
         share = informations[1] @ np.linalg.inv(informations.sum(axis=0) + 1e-3 * np.eye(scores.shape[2]))
         score = scores[1] - _times(share, scores.sum(axis=0))
@@ -123,7 +123,7 @@ class Term(ABC):
     def _newton(
         self, logits: Floats, likelihood: _Likelihood, best: Callable[[_Likelihood], Floats]
     ) -> Floats:
-        """Step towards the `best` weights under the quadratic likelihood, renewing that after each step."""
+        """Return the weights by damped Newton steps. `best` gives the optimum under a quadratic approximation."""
         weights = np.zeros_like(likelihood.scores)
         for _ in range(self.most_steps):
             step = best(likelihood) - weights
@@ -136,7 +136,7 @@ class Term(ABC):
         return weights
 
     def _likelihood(self, logits: Floats, weights: Floats | int) -> _Likelihood:
-        """The quadratic that touches the log-likelihood at `weights`, which `logits` already include."""
+        """Return the quadratic approximation of the log-likelihood around `weights`, which `logits` already include."""
         probabilities = softmax(logits)
         by_group = [self.derivatives(group, probabilities[rows]) for group, rows in enumerate(self.members)]
         gradients, informations = (np.array(parts, float) for parts in zip(*by_group, strict=True))

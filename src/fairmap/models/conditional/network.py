@@ -25,7 +25,7 @@ def log_likelihoods(logits: Floats, codes: Ints) -> Floats:
 
 @dataclass(frozen=True)
 class Examples:
-    """Training rows. Their logits are prior + outputs + log_lift * (1 + scale), where the network gives the rest."""
+    """Training rows. Their logits are prior + outputs + log_lift * (1 + scale); the network gives outputs and scale."""
 
     features: Floats  # Shape (n_rows, n_features).
     log_lift: Floats  # Shape (n_rows, n_codes): the trend's logits.

@@ -14,7 +14,7 @@ from fairmap.encoding.variables import Variable, encode
 from fairmap.table.folds import stratified_group_folds
 
 _COARSE_BINS = (
-    8  # A few hundred rows fill every pair of so many bins, which gives a test of dependence its power.
+    8  # The bins in `CodedRows.coarse`. With so few, a test of dependence needs only some hundred rows.
 )
 
 

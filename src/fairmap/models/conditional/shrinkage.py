@@ -29,10 +29,10 @@ class Posterior:
 
     @classmethod
     def of(cls, score: Floats, information: Floats, shapes: Sequence[Floats]) -> "Posterior":
-        """The weights come in independent blocks that share one scale.
+        """Compute the posterior from a quadratic log-likelihood. The weights form independent blocks with one scale.
 
         `score` has shape (n_blocks, n_weights), and `information` (n_blocks, n_weights, n_weights). Each of `shapes` is
-        a matrix with n_weights rows.
+        a matrix with n_weights rows, whose columns are the directions in which one prior lets the weights vary.
         """
         evidence, means, variances = [], [], SCALES[:, None, None] ** 2
         for shape in shapes:
@@ -49,11 +49,12 @@ class Posterior:
 
 
 def groups_differ(evidence: Floats) -> bool:
-    """Whether the groups differ at all. Among many variables a few differ by chance, and then nothing should move.
+    """Return whether the groups differ at all, allowing for the chance differences among many variables.
 
-    `evidence` has the largest log Bayes factor of each difference. Being a maximum, each is charged one nat, as Akaike
-    charges a parameter. The overall factor is averaged over the share of true differences, from a single one to a half,
-    so that many idle columns cannot outvote one that reveals the group.
+    `evidence` holds the largest log Bayes factor for each variable and protected group. Each is a maximum over priors,
+    so one nat is subtracted, as in Akaike's criterion. The overall Bayes factor is averaged over the share of true
+    differences, from about one to half of them, so that many columns with no difference cannot outweigh one that
+    reveals the group.
     """
     shares = np.geomspace(0.5 / max(len(evidence), 1), 0.5, 8)[:, None]
     factors = np.logaddexp(np.log1p(-shares), np.log(shares) + evidence - 1).sum(axis=1)

@@ -38,7 +38,10 @@ class Steps:
 
     @classmethod
     def of(cls, bins: Sequence[ColumnBins], codes: Ints, monotone: Mapping[int, int]) -> "Steps":
-        """`codes` has shape (n_rows, len(bins)). `monotone` gives the direction of some of the schema's columns."""
+        """Build the features from each row's bins, `codes`, which has shape (n_rows, len(bins)).
+
+        `monotone` maps a column to 1 if its step function may only rise, or to -1 if it may only fall.
+        """
         owners, loadings, signs = [], [], []
         for j, column_bins in enumerate(bins):
             counts, size = np.bincount(codes[:, j], minlength=column_bins.size), column_bins.size

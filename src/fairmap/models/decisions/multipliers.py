@@ -19,17 +19,17 @@ _SMOOTHED_SHARES = (0.3, 0.08, 0.02)
 # Far from its start the curve is flat, and the solver would be lost there. So one solve may move each multiplier by
 # only this many of the curve's widths. A solve that reaches that limit is repeated, up to this many times.
 _REACH, _MOST_SOLVES = 3.0, 6
-# What a unit of gap beyond the tolerance costs, in gain. The constraint may be out of reach, and is then missed by as
-# little as possible.
+# The penalty in the objective for each unit by which a gap in rates exceeds the tolerance. If the constraint cannot be
+# met, this makes the solver miss it by as little as possible.
 _MISS_COST = 20.0
-# The largest multiplier of a correction, in standard deviations of the score for each of the correction's own.
+# The largest multiplier of a correction, when both the score and the correction have a standard deviation of 1.
 _LARGEST_MULTIPLIER = 10.0
 # A tolerance of 0 would make each pair of inequalities degenerate.
 _LEAST_TOLERANCE = 5e-4
 
 
 def width_holding(margins: Floats, share: float) -> float:
-    """Return the scale of a logistic curve that is steep for this share of the `margins` from a cut-off."""
+    """Return the scale of a logistic curve whose steep part covers the `share` of `margins` that are nearest to 0."""
     return max(float(np.quantile(np.abs(margins[:: len(margins) // 5000 + 1]), share)) / 2, 1e-3)
 
 

@@ -96,7 +96,7 @@ class Problem:
         return float(self.calibration(np.array([self.cutoff]))[0])
 
     def _is_calibrated_at(self, score: float) -> bool:
-        """Whether the scores are probabilities, and the labels do not show that this one is too high or too low."""
+        """Whether the scores lie between 0 and 1, and the favourable rate at `score` equals `score` within noise."""
         error = abs(self.calibration(np.array([score]))[0] - score)
         return bool(
             0 <= self.scores[-1] < score <= self.scores[0] <= 1 and error < 3 * self.calibration.error

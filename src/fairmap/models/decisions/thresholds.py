@@ -15,8 +15,8 @@ from fairmap.models.decisions.problem import Problem, cutoff_for
 
 # The most top rates that are tried. A smaller table tries every rate that a group can have.
 _MOST_WINDOWS = 2000
-# Under equalised odds, the top false-positive rates that are tried with each top true-positive rate. Here
-# too, a small table tries them all.
+# Under equalised odds, the number of top false-positive rates that are tried with each top true-positive rate. On a
+# small table, all of them are tried.
 _SECOND_WINDOWS = 7
 # How much further from `approve` the share approved may be than it is under one cut-off for all.
 _SHARE_SLACK = 0.005
@@ -128,7 +128,8 @@ def _best_counts(
         counts = np.hstack([counts_at(low), counts_at(high)])
     shares, merits = total("approved", counts), total("gains", counts)
     if approve is not None:
-        # Deciding a person otherwise changes the gain by less than their share, so this penalty outweighs any gain.
+        # Reversing one decision changes the gain by less than that person's share of the weight. So this penalty for
+        # missing `approve` outweighs any gain from missing it.
         merits -= np.abs(shares - approve)
     is_feasible = (shares >= bounds[0]) & (shares <= bounds[1])
     return counts[:, np.where(is_feasible, merits, -np.inf).argmax()] if is_feasible.any() else None

@@ -43,7 +43,10 @@ def add_combinations(search: RuleSearch) -> None:
 
 
 def _merged(search: RuleSearch, coarse: Ints, fine: Ints, fine_members: list[int]) -> Ints | None:
-    """The codes of the two sets' combinations, or None where the sets are better kept apart."""
+    """Return a code for each row's combination of two sets of columns, or None if the sets should not be merged.
+
+    `coarse` and `fine` hold each row's code in the set with fewer distinct values, and in the set with more.
+    """
     settings = search.settings
     joint = pd.factorize(fine * (coarse.max() + 1) + coarse, sort=True)[0]
     if joint.max() + 1 > settings.combinations.most_growth * (fine.max() + 1):

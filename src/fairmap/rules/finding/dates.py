@@ -15,12 +15,13 @@ from fairmap.table.columns import DateColumn
 from fairmap.table.text.dates import utc_offset
 
 MICROSECONDS_A_DAY = 86_400_000_000
-# Each unit's length, and whether that is in calendar months or in days: years, months, mean years, weeks and days.
+# Each unit's length, and whether that is in calendar months (True) or in days. The units are calendar years, calendar
+# months, years of 365.25 and 365 days, weeks and days.
 _UNITS = ((12, True), (1, True), (365.25, False), (365, False), (7, False), (1, False))
 
 
 def date_columns(search: RuleSearch) -> dict[int, tuple[int, int]]:
-    """For each column of dates: its ticks in a day, and its time zone's offset in ticks."""
+    """Return {column: (ticks in a day, UTC offset in ticks)} for the date columns. A tick is a column's time unit."""
     columns = {j: search.columns[j] for j in search.ordered if search.settings.dates.enabled}
     return {
         j: (

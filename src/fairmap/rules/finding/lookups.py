@@ -30,7 +30,10 @@ def propose_lookups(search: RuleSearch) -> Iterator[Proposal]:
 
 
 def _propose_lookup(search: RuleSearch, codes: Ints, source: int, target: int) -> Iterator[Proposal]:
-    """`codes` numbers each column's distinct values in order, with the blank last."""
+    """Propose a look-up table from column `source` to column `target`, if the source determines the target.
+
+    `codes` has shape (n_rows, n_columns). It numbers each column's distinct values in order, with the blank last.
+    """
     rare_source, rare_target = (is_rare_text(search, j) for j in (source, target))
     # A row whose source category is too rare to store keeps its original target value, which could reveal its group. So
     # reject the look-up if over 1% of the rows have a rare source and a common target, or if any has the reverse.
@@ -108,8 +111,8 @@ def is_rare_text(search: RuleSearch, j: int) -> Mask:
 def midpoints(lower: Floats, upper: Floats) -> Floats:
     """Return the thresholds halfway between pairs of values.
 
-    An upper value of infinity stands for a blank. Its threshold is the largest float, which every number is at or
-    below.
+    An upper value of infinity stands for a blank. Its threshold is the largest float, which separates the blank from
+    every number.
     """
     return np.where(np.isinf(upper), np.finfo(float).max, (lower + upper) / 2)
 

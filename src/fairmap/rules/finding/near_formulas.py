@@ -52,7 +52,11 @@ def propose_near_formulas(search: RuleSearch) -> Iterator[Proposal]:
 def _closest_formula(
     search: RuleSearch, kind: str, block: list[int], k: int, rows: Floats, terms: Floats
 ) -> tuple[float, Computed] | None:
-    """The best formula for the k-th column of the block if it is close enough, with its penalised error in ranks."""
+    """Fit a formula for the column `block[k]` from the block's other columns, by forward selection.
+
+    Returns the formula's median error in ranks, penalised for each source, and the formula as a rule. Returns None if
+    the error is too large.
+    """
     settings, target = search.settings.near_formulas, block[k]
     discretiser, fits = search.discretisers[target], []
     for chosen, deviation in islice(forward_selection(terms, k), settings.most_sources):
@@ -68,7 +72,10 @@ def _closest_formula(
 
 
 def _least_absolute_errors(sources: Floats, target: Floats) -> Floats:
-    """The weights and then the constant, by iteratively reweighted least squares."""
+    """Fit a least absolute deviations regression, by iteratively reweighted least squares.
+
+    `sources` has shape (n_rows, n_sources). Returns the weight of each source, followed by the constant.
+    """
     centres, scales = sources.mean(axis=0), np.maximum(sources.std(axis=0), 1e-300)
     design, roots = (
         np.column_stack([(sources - centres) / scales, np.ones(len(target))]),
@@ -82,7 +89,10 @@ def _least_absolute_errors(sources: Floats, target: Floats) -> Floats:
 
 
 def _with_bands(formula: Computed, values: Floats, bands: int) -> NearFormula:
-    """Fit the factors under which each band is expected to hold as many rows as it does, by iterative scaling."""
+    """Model a formula's errors: cut them into intervals (bands), and fit the `NearFormula` factor of each band.
+
+    The factors are found by iterative scaling, so that each band's expected number of rows equals its observed one.
+    """
     target, centres = values[:, formula.target], formula.exact(values)
     rows = np.isfinite(target - centres) & (centres != 0)
     values, errors, sizes = values[rows], (target - centres)[rows], np.abs(centres[rows])

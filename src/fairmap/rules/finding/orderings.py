@@ -80,7 +80,10 @@ def _orderings(search: RuleSearch, columns: list[int]) -> Iterator[Ordering]:
 
 
 def _ordered_pairs(search: RuleSearch, columns: list[int]) -> list[tuple[int, int]]:
-    """The pairs (low, high). Two columns that are equal wherever both are filled keep the order of `columns`."""
+    """Return the pairs of columns (low, high) in which `low` never exceeds `high`.
+
+    If two columns are equal wherever both are filled, the one that comes first in `columns` is taken as `low`.
+    """
     values, pairs = search.values, set[tuple[int, int]]()
     # To save time, rule out the pairs that are out of order in a sample of about 200 rows, or whose ranges do not
     # overlap.

@@ -1,4 +1,4 @@
-"""Find the pairs of columns whose real rows keep to few combinations."""
+"""Find the pairs of columns in which only a few of the possible combinations of values occur."""
 
 from collections.abc import Iterator, Mapping
 
@@ -80,7 +80,11 @@ def pair_sparsity(first: Ints, second: Ints, people: Ints) -> tuple[float, float
 
 
 def _levels(search: RuleSearch, j: int) -> Iterator[PairLevels]:
-    """The column's frequent values if they cover most rows, and otherwise grids of growing fineness."""
+    """Yield the codings of column j that a `KnownPairs` rule may use.
+
+    If the frequent values cover most rows, those are the only coding. Otherwise a numeric or date column gets grids of
+    equal-width intervals, from coarse to fine.
+    """
     distinct, index = np.unique(blanks_last(search.values[:, j]), return_inverse=True)
     is_frequent = count_people(index, search.people) >= RARE_BELOW
     is_frequent[index[is_rare_text(search, j)]] = False

@@ -34,7 +34,10 @@ def add_binary_noise(search: RuleSearch) -> None:
 
 
 def add_precisions(search: RuleSearch) -> None:
-    """Add a `Precision` rule for each column that needs one, and tell the rule that computes the column, if any."""
+    """Add a `Precision` rule for each column that has a fixed number of significant digits.
+
+    If a `Computed` rule writes the column, that rule gets the precision too, so that it rounds its result only once.
+    """
     for j in search.ordered if search.settings.precision.enabled else []:
         if j not in search.fixed and (rule := precision_of(search, j)):
             for writer in search.writers.get(j, []):
@@ -44,11 +47,15 @@ def add_precisions(search: RuleSearch) -> None:
 
 
 def precision_of(search: RuleSearch, j: int) -> Precision | None:
-    """The fewest significant digits that all the column's values have, if new values would otherwise get more."""
+    """Return a `Precision` rule with the fewest significant digits that reproduce column j's values.
+
+    Returns None if no rule is needed, because interpolated values would hardly ever have more digits.
+    """
     discretiser, distinct = search.discretisers[j], _distinct_values(search, j)
     if search.columns[j].kind not in ("integer", "decimal") or discretiser.empty_gaps.all():
         return None
-    # The shortest text of a 32-bit float has up to nine digits, and every number of seven digits is one.
+    # Try the strictest precision first. None (single precision) comes between 7 and 8 digits, because a 32-bit float
+    # holds about seven digits, and its shortest text has up to nine.
     rules = (Precision(j, digits) for digits in (*range(1, 8), None, *range(8, 16)))
     rule = next((rule for rule in rules if np.array_equal(rule.shortened(distinct), distinct)), None)
     new_values = discretiser.snap(distinct[:-1] + np.diff(distinct) / np.e)
@@ -60,7 +67,10 @@ def precision_of(search: RuleSearch, j: int) -> Precision | None:
 
 
 def _binary_noise(search: RuleSearch, j: int) -> BinaryNoise | None:
-    """The shortest binary format that holds the column's values, with the way of printing that explains most."""
+    """Return the `BinaryNoise` rule that explains column j's last digits, or None if none of the `_FORMATS` does.
+
+    The first format that fits is used, with the number of printed digits that reproduces the most values.
+    """
     distinct = _distinct_values(search, j)
     for bits, truncates, divisor in _FORMATS:
         # The rounding errors show only where more digits were printed than the mantissa holds.

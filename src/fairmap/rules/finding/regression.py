@@ -1,6 +1,6 @@
 """Linear regressions that recover a formula from rows of which some are exceptions.
 
-`terms` has shape (n_rows, n_terms) throughout, and `target` and `sources` are places among its columns.
+`terms` has shape (n_rows, n_terms) throughout, and `target` and `sources` are indices of its columns.
 """
 
 from collections.abc import Iterator

@@ -153,7 +153,7 @@ class RuleSearch:
         return learn_discretiser(values, places, people=self.people, hides_rare=self.hides_rare)
 
     def storable(self, values: Floats) -> Floats:
-        """One value for each row, with NaN in place of the values that a map must not hold."""
+        """Return `values`, of shape (n_rows,), with NaN for each value that too few people have for it to be stored."""
         if not self.hides_rare:
             return values
         return np.where(np.isin(values, rare_numbers(values, self.people)), np.nan, values)

@@ -94,7 +94,11 @@ def _exact_tree(search: RuleSearch, target: int, questions: list[Function]) -> T
 
 
 def _exported(nodes: Any, questions: list[Function], answers: tuple[Floats, ...], results: Floats) -> Tree:
-    """scikit-learn's tree over ranks, as a tree over values. `answers` has each question's distinct values."""
+    """Convert a scikit-learn tree that splits on the features' ranks to a `Tree` that splits on their values.
+
+    `questions` are the features, `answers` holds each feature's sorted distinct values, and `results` holds the
+    target's value for each class.
+    """
     asked, thresholds = list[Function | None](), results[nodes.value[:, 0].argmax(axis=1)]
     for node, (k, rank) in enumerate(zip(nodes.feature, nodes.threshold.astype(int), strict=True)):
         asked.append(questions[k] if k >= 0 else None)
