@@ -17,7 +17,7 @@ import typer
 from fairmap.cli.flags import with_flags
 from fairmap.messages import FairmapError, logger, printable, progress_listener, quoted
 
-_SECONDS_A_LINE = 10
+_SECONDS_A_LINE = 10  # the time between progress lines, when standard error is not a terminal
 
 
 def print_message(message: str) -> None:

@@ -158,8 +158,8 @@ class BaseMap(SklearnProtocolMixin, TransformerMixin, BaseEstimator, auto_wrap_o
     takes_weights: ClassVar[bool] = False
     #: Whether a value far outside the fitted range is left unchanged, in every group.
     keeps_outliers: ClassVar[bool] = True
-    #: People with identical records get the same random numbers if they are mapped one at a time. Such a crowd is
-    #: ignored, in deciding whether to refuse single records, if it has less than this share of all the people.
+    #: People with identical records get the same random numbers if they are mapped one at a time. In deciding whether
+    #: to refuse single records, a set of such people is ignored if it has less than this share of all the people.
     harmless_crowd: ClassVar[float] = 0.0
     #: The allowed values of each keyword that takes one of a few strings.
     choices: ClassVar[dict[str, Sequence[str]]] = {"partial": PARTIALS}

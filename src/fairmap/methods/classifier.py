@@ -24,6 +24,7 @@ from fairmap.table.roles import Header, as_list
 from fairmap.transport.explanation import Explanation
 
 _SCORE, _LABEL, _DECISION = "(score)", "(label)", "(decision)"
+# A model's scores count as coarse if, on average, at least this many rows share each distinct score.
 _ROWS_A_COARSE_SCORE = 20
 
 

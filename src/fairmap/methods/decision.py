@@ -29,9 +29,9 @@ _NOTABLE_SHARE = 0.03
 class DecisionRepair(BaseMap):
     """Correct a model's score so that the decisions at one cut-off are fair, and as accurate as possible.
 
-    Told the group, the correction is one number for each group, so nobody changes places within a group. Blind, it is
-    a sum of step functions of the other columns. Those are proxies for the group: the correction does not read the
-    group, but it is built to act on it. Decisions that are already fair are left as they are.
+    By default the correction adds one number to the scores of each group, so the order within a group is kept. With
+    ``blind=True`` it is a sum of step functions of the other columns. Those columns serve as proxies for the group: the
+    correction does not read the group, but it is built to act on it. Decisions that are already fair are not changed.
 
     `transform` returns the table with the corrected score, and a column that holds 1 where that score reaches
     `cutoff_` and 0 elsewhere. The same record always gets the same decision. `explain` lists the terms of one person's
@@ -45,7 +45,7 @@ class DecisionRepair(BaseMap):
         The share of people to approve.
     cutoff : float, optional
         The score from which a person is approved today, in place of `approve`. The share approved may then change.
-        With neither, the cut-off is where the favourable label has a probability of a half.
+        With neither, the cut-off is the score at which the favourable label has a probability of 0.5.
     lower_is_better : bool, default=False
         Whether a lower score is better, as with a risk. People are then approved up to the cut-off.
     criterion : {"parity", "opportunity", "odds"}, default="parity"
@@ -68,7 +68,7 @@ class DecisionRepair(BaseMap):
         For a blind correction, the direction in which a numeric column may move it. With ``{"income": 1, "ltv": -1}``
         the corrected score never falls as income rises, and never rises with ltv, at a given score.
     randomise : bool, default=False
-        Let each group have several cut-offs, among which people are dealt by a hash of their `id` or record.
+        Let each group have several cut-offs. A hash of each person's `id` or record chooses which one applies to them.
         Equalised odds can seldom be reached otherwise. Such a repair cannot be exported to SQL.
     decision_column : str, default="decision"
         The name of the column that `transform` adds.

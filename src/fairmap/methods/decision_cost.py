@@ -1,4 +1,4 @@
-"""Measure on held-out rows what a decision repair achieves and costs, and say it in words."""
+"""Measure a decision repair's fairness and accuracy on held-out rows, and describe them in a sentence."""
 
 from collections.abc import Mapping
 
@@ -26,8 +26,8 @@ _FIGURES = {
 def held_out_figures(correcting: Correcting, people: Ints, groups: Ints) -> dict[str, float]:
     """Return the figures that `DecisionRepair.held_out_` describes. One that is undefined is left out.
 
-    `groups` has each row's true group, or -1. The gaps come from those alone, because a repair always looks fair by the
-    probabilities that it was fitted on.
+    `groups` has each row's true group, or -1 where it is unknown. The gaps use only the rows with a known group,
+    because a repair always looks fair by the group probabilities that it was fitted on.
     """
     held_rows, *versions = correcting.held_out_decisions()
     held, people = correcting.problem[held_rows], people[held_rows]

@@ -28,7 +28,8 @@ from fairmap.transport.schema import Schema
 
 _CHECKED_ROWS = 20_000  # enough to tell whether a score runs against the label
 _PROFILED_ROWS = 10_000  # of each group; they give its histograms to within 0.01
-_LEAST_DISTINCT = 0.2  # the share of distinct records below which a lottery among them would be too coarse
+# `randomise` picks a cut-off by a hash of the record, so without an id at least this share of records must be distinct.
+_LEAST_DISTINCT = 0.2
 _DIRECTIONS = {1: 1, "+": 1, -1: -1, "-": -1}
 
 
@@ -176,7 +177,7 @@ class ScoredRows:
         )
 
     def keying(self) -> CellKeys:
-        """Key each row's lot by its record alone, so that its decision never depends on where it stands in a table."""
+        """Seed each row's random cut-off by its record alone, so that its decision never depends on its position."""
         keying = CellKeys(self.schema.roles.keep, False)
         keys = keying.keys(self.schema, self.schema.parse(self.table), None)
         if self.schema.roles.id is None and len(np.unique(keys)) < _LEAST_DISTINCT * len(keys):
@@ -187,7 +188,7 @@ class ScoredRows:
         return keying
 
     def profile(self) -> Profile:
-        """Summarise the columns, so that later tables can be compared with this one. A long table is thinned."""
+        """Summarise the columns, so that later tables can be compared with this one. Large groups are sampled."""
         rows = (
             np.random.default_rng(0).random(len(self.groups)) * np.bincount(self.groups)[self.groups]
             < _PROFILED_ROWS
@@ -230,7 +231,10 @@ def score_column(table: Table, roles: Roles, score: object) -> str:
 
 
 def _are_selective(labels: Floats) -> bool:
-    """Whether the lowest-scoring twentieth of the rows has a label far less often than the rest. They come last."""
+    """Whether the worst-scoring 5% of the rows have a label far less often than the table as a whole.
+
+    `labels` must be sorted from the best score to the worst, with NaN for a missing label.
+    """
     has_label = ~np.isnan(labels)
     worst = has_label[-max(len(labels) // 20, 30) :]
     return bool(worst.mean() < has_label.mean() / 5)

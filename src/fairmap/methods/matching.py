@@ -31,8 +31,8 @@ from fairmap.table.text.words import word_key
 from fairmap.table.weights import numbers_in, weights_of
 from fairmap.transport.exact_matching import match
 
-# The most ranges of a continuous attribute that are matched apart, and about the fewest rows in one. Narrower ranges
-# hide it better, and leave each person fewer rows to choose from.
+# A continuous sensitive attribute is cut into ranges that are matched separately: at most _MOST_RANGES, of about
+# _FEWEST_A_RANGE rows or more. Narrower ranges hide it better, but leave each person fewer rows to choose from.
 _MOST_RANGES, _FEWEST_A_RANGE = 100, 40
 
 
@@ -148,10 +148,11 @@ class Matcher:
         )
 
     def _allotments(self, table: Table, groups: Ints) -> Ints:
-        """Divide the groups into the sets that are each dealt their own slots.
+        """Number the sets of rows that each get a separate random sample of privileged rows. The shape is (n_rows,).
 
-        Within a set, people get the rows that are most like their own, which would keep a continuous attribute readable
-        within each band. So each of its values is a set by itself, or each narrow range if it has very many.
+        The sets are normally the groups. Within a set, people get the sampled rows that are most like their own, which
+        would keep a continuous attribute predictable within each of its bands. So the groups are divided further by
+        that attribute's values, or by narrow ranges if it has very many values.
         """
         for name in self.roles.continuous:
             amounts = numbers_in(table, name, "`continuous`")

@@ -66,7 +66,8 @@ class SequentialMap(BaseMap):
         the person's counterfactual (Plečko and Meinshausen, 2020). Every other column stays as it is, and may still
         reveal the group. No ranks are kept, and no rules between columns.
     resolving : str, int or list of them, optional
-        Columns of the `graph` through which the group may rightly act. They stay as they are.
+        Resolving variables: columns of the `graph` through which an effect of the group is accepted as legitimate. They
+        stay unchanged.
 
     Examples
     --------
@@ -105,7 +106,8 @@ class SequentialMap(BaseMap):
         return CausalGraph(given["graph"], self.schema_.roles.sensitive, given["resolving"])
 
     def settings(self) -> dict[str, Any]:
-        # A file is saved as the graph that it held. The schema's fixed columns include those that the graph leaves.
+        # If `graph` is a path, record the graph itself. Record `fixed` as the user gave it, because the schema also
+        # fixes every column that the group does not affect.
         if self.graph is None or not hasattr(self, "_graph"):
             return super().settings()
         graph = {"graph": self._graph.parents, "resolving": self._graph.resolving, "fixed": self.fixed}

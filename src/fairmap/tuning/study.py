@@ -119,7 +119,7 @@ class Study:
         return trial.number, trial.params
 
     def record(self, ticket: int, figures: dict[str, float], error: str | None) -> None:
-        """Store the figures, or the error, of the trial that `batches` gave this ticket."""
+        """Store the figures, or the error, of one trial. `ticket` is the trial's key in its batch from `batches`."""
         trial = self._asked.pop(ticket)
         trial.set_user_attr("outcome", {"figures": figures, "error": error})
         if error:

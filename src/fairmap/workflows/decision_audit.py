@@ -37,14 +37,14 @@ from fairmap.workflows.probability_audit import with_probability_checks
 from fairmap.workflows.reporting import AuditOptions, with_audit_details
 from fairmap.workflows.shifts import shifts_since_fitting
 
-# The rows in which a column that names people is sought. Of a million rows with two for each person, these hold about
-# fifty pairs, which is enough to tell such a column from chance.
+# How many rows are sampled to look for a column that identifies people. If a million rows have two for each person, the
+# sample holds about fifty such pairs, which is enough to tell that column from chance.
 _SEARCHED_ROWS = 10_000
 
 
 @dataclass(frozen=True)
 class DecidingMap:
-    """A map that decides, with the table that it is said to have written, if the user gave one."""
+    """A fitted map that makes decisions. `written` has the chunks of its output table, if the user supplied one."""
 
     fitted: BaseMap
     decider: Decider
@@ -56,7 +56,7 @@ class DecidingMap:
         return DecisionOptions(decider.score_name, decider.decision_name, None, decider.lower_is_better, 1)
 
     def outputs(self, table: Table) -> pd.DataFrame:
-        """Return the map's score and decision for each row. Drift is no reason to refuse, since it is reported."""
+        """Return the map's score and decision for each row. Drift raises no error, because the audit reports it."""
         fitted = self.fitted.fitted_map_
         with quietly():
             mapped = fitted.map_parsed(fitted.schema.parse(table))
@@ -135,14 +135,14 @@ def audit_decisions(
     # The alternatives and the shifts need all the columns, so they get a sample of the rows.
     read = narrowed()
     sample = draw_sample(read, settings) if options.alternatives or fitted else None
-    deque(read, maxlen=0)  # Read whatever the sampling has not.
+    deque(read, maxlen=0)  # Consume any chunks that are still unread, which fills `pieces` and `decided`.
     table, written = head.like(pd.concat(pieces)), None
     if deciding_map:
         table, written = deciding_map.versions(table, decided, roles)
     all_roles = replace(
         roles, drop=roles.drop + [name for name in outputs if name not in [*roles.carried, *roles.drop]]
     )
-    # The other roles name columns that are no longer there.
+    # Clear the roles whose columns `narrowed` has left out of `table`.
     roles = replace(roles, keep=[], fixed=[], drop=[], categorical=[], numeric=[])
     people = table.people[repr(roles)] = _people(table, person_names)
 
@@ -182,7 +182,7 @@ def audit_decisions(
 
 
 def _present_roles(head: Table, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a map's roles without the columns that a later table may lack, as it lacks outcomes not yet known."""
+    """Return a map's roles without the optional columns that this table lacks, such as a label not yet known."""
     present: dict[str, Any] = dict(settings) | {"fixed": []}
     for role in ("keep", "drop", "weight"):
         present[role] = [name for name in as_list(present.get(role)) if head.header.find(name)]
@@ -200,9 +200,9 @@ def _present_roles(head: Table, settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _person_columns(head: Table, roles: Roles, outputs: list[str]) -> list[str]:
-    """The columns that together tell the people apart, or none if every row is another person.
+    """Return the columns that together identify a person. The list is empty if there is no id and nobody recurs.
 
-    An interval must count people and not rows, since one person's rows tend to fare alike.
+    A confidence interval must count people and not rows, because one person's rows tend to get the same decision.
     """
     rows = np.sort(np.random.default_rng(0).permutation(len(head))[:_SEARCHED_ROWS])
     inputs = [name for name in head.header.labels if name not in outputs or name in roles.sensitive]
@@ -218,7 +218,10 @@ def _person_columns(head: Table, roles: Roles, outputs: list[str]) -> list[str]:
 
 
 def _people(table: Table, names: list[str]) -> Ints:
-    """Number each row's person. A row whose only such column is blank is a person by itself."""
+    """Return each row's person number, with shape (n_rows,). Rows that agree in the columns `names` are one person.
+
+    If `names` is a single column, each row in which it is blank counts as a separate person.
+    """
     people = np.zeros(len(table), np.int64) if names else np.arange(len(table))
     for cells in map(table.cells, names):
         people = people * len(cells.objects) + cells.index

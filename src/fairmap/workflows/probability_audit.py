@@ -13,7 +13,8 @@ from fairmap.auditing.preparation import Tables
 from fairmap.auditing.registry import figures_of
 from fairmap.messages import quietly
 
-# The figures that a repair makes look good on the probabilities that it was fitted on.
+# The fairness figures. A repair that was fitted on group probabilities always looks fair when these figures are
+# estimated from the same probabilities.
 _OF_FAIRNESS = (
     "impact_ratio",
     "impact_ratio_weighted",
@@ -32,7 +33,11 @@ def with_probability_checks(
     *,
     is_fitted_on_them: bool,
 ) -> DecisionFindings:
-    """Add the checks on the rows whose group is known. For a repair, those rows alone give the figures of fairness."""
+    """Return `findings` with checks of the group probabilities against the rows whose true group is known.
+
+    `is_fitted_on_them` says that the decisions come from a repair that was fitted on group probabilities. The
+    headline's fairness figures are then computed from the known rows alone, and are None if those are too few.
+    """
     known = tables.groups.known_groups(tables.original, tables.roles)
     probabilities = tables.groups.probabilities(tables.original)
     checks, impact, figures = [], [], dict.fromkeys(_OF_FAIRNESS, None)

@@ -69,7 +69,7 @@ class AuditOptions:
 
     @property
     def needs_only_decisions(self) -> bool:
-        """Whether the user asked for nothing that takes a trained model."""
+        """Whether the user named no attackers, and required only figures that are computed from decisions."""
         required = {parse_requirement(requirement)[0] for requirement in as_list(self.require)}
         return self.attackers is None and required <= set(DECISION_FIGURES)
 

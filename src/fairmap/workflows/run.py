@@ -35,7 +35,7 @@ class Outcome:
     """The result of `run`. The Returns section of `run` describes its fields."""
 
     report: Report
-    fitted_map: BaseMap | None  # None where the table was matched exactly
+    fitted_map: BaseMap | None
     written: list[Path]
     passes_without: list[str] | None = None
 
@@ -60,8 +60,9 @@ def run(
     A `CertifiedMap` asks for exact matching from the start, unless it has ``store_rows``, ``cells`` or an
     ``amount`` under 1.
 
-    The folder gets the mapped table, ``report.html``, ``report.json``, and ``map.fairmap`` if a map made the table.
-    If the report has any `failures`, the table and the map are withheld, and only the reports are written.
+    The folder gets the mapped table, ``report.html``, ``report.json``, and ``map.fairmap`` if a map made the table and
+    may be saved. If the report has any `failures`, the table and the map are withheld, and only the reports are
+    written.
 
     Parameters
     ----------
@@ -90,8 +91,9 @@ def run(
     -------
     Outcome
         ``report`` is the audit's report, and ``written`` lists the files that were written. ``fitted_map`` is the
-        map, or None after exact matching. For a withheld table, ``passes_without`` lists columns whose removal
-        lets it pass, or is None if none were found.
+        map. It is None after exact matching, and also if the map passed only by storing numbers that fewer than five
+        people share, which ``store_rows`` did not allow. For a withheld table, ``passes_without`` lists columns whose
+        removal lets it pass, or is None if none were found.
 
     Examples
     --------

@@ -66,7 +66,7 @@ class Split:
             data = prepared.data
             columns = [parsed.column for parsed in prepared.before.values()]
             if not self._group_models:
-                # They measure whether mapped rows are classified as privileged, which is the paper's Pc.
+                # These classifiers give the paper's Pc: the share of mapped rows that are classified as privileged.
                 step = len(self.training) // _MOST_TRAINING_ROWS + 1
                 sample = self.training.like(self.training.frame.iloc[::step])
                 originals = values_of(sample, columns), schema.groups.assign(sample)

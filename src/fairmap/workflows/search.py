@@ -53,8 +53,8 @@ class _Bench:
     frame: pd.DataFrame
     validation: Ints  # each row's fold; trials are scored on the last fold
     checking: Ints  # each row's fold in an independent split, which the final cross-validation uses
-    attackers: list[str]
-    checkers: list[str]
+    attackers: list[str]  # the attackers that score each trial
+    checkers: list[str]  # the attackers that score the final cross-validation
     objectives: Sequence[str]
 
     def figures(
@@ -72,7 +72,10 @@ class _Bench:
 
 
 def _try(bench: _Bench, trials: dict[int, Settings]) -> list[tuple[int, dict[str, float], str | None]]:
-    """Run the `trials`, whose keys are their tickets. Returns (ticket, figures, error message or None) for each."""
+    """Run a batch of trials, given as {Optuna's trial number: settings}.
+
+    Returns (trial number, figures, error message or None) for each, which are the arguments of `Study.record`.
+    """
     try:
         figures = bench.figures(list(trials.values()), bench.validation == FOLDS - 1, bench.attackers)
     except Exception as error:  # one bad setting must not end the search

@@ -98,7 +98,8 @@ class AdversarialMap(BaseMap):
         Returns
         -------
         list of maps
-            Each is what `fit` would give with the same seed. On a GPU they differ from that by rounding.
+            One fitted map for each variant, equal to what `fit` would give with the same seed. On a GPU, batching
+            changes the floating-point rounding, so the maps may differ from those.
         """
         may_differ = [*self._loss_weights(), "learning_rate"]
         if others := sorted({name for variant in variants for name in variant} - set(may_differ)):
@@ -115,7 +116,7 @@ class AdversarialMap(BaseMap):
     def _train(
         self, maps: Sequence["AdversarialMap"], data: Dataset, rng: np.random.Generator
     ) -> list[list[Step]]:
-        """Train a generator for each of `maps`, which are variants of this one, and return the steps of each."""
+        """Train a generator for each of `maps`, which are variants of this one, and return each map's `Step`s."""
         # Imported late because it imports JAX, which applying a map must not do.
         from fairmap.models.adversarial.training import Run, batches_runs, train
 

@@ -32,7 +32,7 @@ from fairmap.transport.partial import PartialRepair
 
 _AMOUNTS = (0.25, 0.5, 0.75, 1.0)  # the amounts of repair at which a model is trained on the mapped table
 _PROXIES = (1, 3)  # the numbers of proxies to drop; a proxy is a column that reveals the group
-# The trees split a number near these quantiles, and tell at most so many categories of a column apart.
+# For the boosted trees: the quantiles at which a numeric column is binned, and the most categories kept in a column.
 _TREE_LEVELS, _TREE_CATEGORIES = np.sin(np.linspace(0, np.pi / 2, 130)[1:-1]) ** 2, 64
 
 
@@ -179,8 +179,8 @@ def _trees_on_original_columns(trial: Trial) -> Iterator[Candidate]:
 def _trees_on_mapped_columns(trial: Trial) -> Iterator[Candidate]:
     """Boosted trees that are trained on the mapped table, at each amount of random partial repair.
 
-    The map is the user's, unless they gave none or it changes none of the trees' inputs. A table that another tool
-    repaired is used as it stands, so those alternatives have no map.
+    The map is the user's, unless they gave none or it changes none of the trees' inputs. In those cases a
+    `SequentialMap` is fitted. A table that another tool repaired is used as it stands, so its alternatives have no map.
     """
     data, estimator = trial.prepared.data, trial.users_map
     is_repaired = data.paired and not np.array_equal(data.written.values, data.before.values, equal_nan=True)

@@ -80,7 +80,10 @@ def _on_decisions(requirements: Sequence[str]) -> list[str]:
 
 
 def _goals(requirements: Sequence[str]) -> list[tuple[str, dict[str, Any]]]:
-    """Return the aim and the keywords of a decision repair for approval rates, and of one for any error rates."""
+    """Return (aim in words, keywords) for each `DecisionRepair` to try.
+
+    The first equalises approval rates. A second equalises error rates, if a requirement bounds `tpr_gap` or `fpr_gap`.
+    """
     bounds = {name: bound for name, _, bound in map(parse_requirement, requirements)}
     ratio = min(max(bounds.get(name, 0) for name in ("impact_ratio", "disparate_impact")) or FOUR_FIFTHS, 1)
     goals = [(f"an impact ratio of {ratio:g}", {"criterion": "parity", "min_ratio": ratio})]

@@ -86,7 +86,7 @@ class Job:
 class Attempt:
     """One attempt to make a publishable table, with its audit. The table and the report are computed on demand."""
 
-    fitted: BaseMap | None  # None under exact matching
+    fitted: BaseMap | None  # None under exact matching, or if the map that made the table must not be kept
     gate: Gate | None  # None if no gate applies to this attempt
     # Yields the whole table in chunks, in the order to write them.
     frames: Callable[[], Iterator[pd.DataFrame]]

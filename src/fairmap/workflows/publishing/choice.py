@@ -80,14 +80,15 @@ def _best_map(job: Job, unfitted: BaseMap) -> Attempt:
 
 
 def _with_rare_values(job: Job, attempt: Attempt) -> Attempt | None:
-    """Fit a map that narrowly failed again, and let it use numbers that only a few people have.
+    """Refit a map that narrowly failed, with `store_rows=True`. Return None if that is unlikely to help.
 
-    Mapped rows then have the real rows' rare values, and not invented ones. The table may be published, since its
-    privileged rows hold such values anyway. The map is not kept, since the user did not allow it to store them.
+    Mapped rows can then take real numbers that only a few people have, instead of invented ones. The table may be
+    published, since its privileged rows hold such values anyway. The map is not kept, since the user did not allow it
+    to store them.
     """
     if attempt.fitted is None or attempt.fitted.store_rows or attempt.gate is None:
         return None
-    # On 24 real tables, this never saved a map that was further from passing.
+    # On 24 real tables, refitting never rescued a map whose leak was above these limits.
     if attempt.gate.exposure.leak > 2 * MOST_LEAK or attempt.gate.exposure.identified > 5 * MOST_IDENTIFIED:
         return None
     notice(

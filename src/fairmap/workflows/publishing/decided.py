@@ -9,7 +9,7 @@ from fairmap.workflows.publishing.attempt import Attempt, Job
 
 
 def decided_attempt(job: Job, unfitted: BaseMap) -> Attempt:
-    """Fit the repair on all the sampled rows, since it measures itself on held-out ones.
+    """Fit a decision repair on all the sampled rows. None are held out, because its `fit` cross-validates itself.
 
     The table keeps its other columns, its labels and its order. It is not meant to hide the group, so no gate applies.
     """

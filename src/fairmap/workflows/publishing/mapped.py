@@ -71,8 +71,8 @@ def held_out_attempt(job: Job, unfitted: BaseMap) -> Attempt:
     original = Table(frame, fitted.decimal, fitted.date_order)
     people = people_of(original, Roles.resolve(original.header, fitted.get_params()))
     folds = stratified_group_folds(job.sample.strata, np.random.default_rng(0), people)
-    # Each group's people are dealt to the folds from fold 0 up. Holding out the last fold therefore leaves even the
-    # smallest group with rows to fit on.
+    # Each group's people are assigned to the folds in turn, from fold 0 up. Holding out the last fold therefore leaves
+    # even the smallest group with rows to fit on.
     schema = fitted.fit(frame[folds < FOLDS - 1]).schema_
     with quietly():
         writer = _Writer(fitted.mapper())
