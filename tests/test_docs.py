@@ -9,6 +9,7 @@ import pytest
 import typer
 from support import fairmap
 
+from fairmap.auditing.registry import METRICS
 from fairmap.cli import app
 
 ROOT = Path(__file__).parents[1]
@@ -45,14 +46,24 @@ def test_the_example_scripts_run(script, in_folder, capsys):
     assert re.search(r"0\.\d", capsys.readouterr().out)
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_links_lead_somewhere():
     links = [
-        page.parent / link
+        (page.parent / (file or page.name), anchor)
         for page in PAGES
-        for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text("utf-8"))
+        for file, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text("utf-8"))
     ]
     assert links
-    assert [link for link in links if not link.exists()] == []
+    assert [path for path, _ in links if not path.exists()] == []
+    assert [(path.name, anchor) for path, anchor in links if anchor and anchor not in anchors(path)] == []
+
+
+def test_the_glossary_defines_every_figure():
+    assert set(METRICS) <= set(re.findall(r"`(\w+)`", (ROOT / "docs/glossary.md").read_text("utf-8")))
 
 
 def test_the_reference_lists_every_option():
