@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 from fairlearn.metrics import MetricFrame, selection_rate
 from scipy.stats import fisher_exact, ks_2samp
+from sklearn.frozen import FrozenEstimator
+from sklearn.tree import DecisionTreeClassifier
 from support import fairmap
 
 from fairmap import FairmapError, QuantileRepair, audit
@@ -242,3 +244,49 @@ def test_rows_with_a_blank_group_are_not_in_the_parity_gap():
     report = audit(table, sensitive="sex", decision="approved")
     assert (report.headline["parity_gap"], report.headline["impact_ratio"]) == (0, 1)
     assert "pass the four-fifths rule" in report.to_html()
+
+
+def random_scores(groups="ab"):
+    rng = np.random.default_rng(0)
+    return pd.DataFrame({"group": np.resize(list(groups), 600), "score": rng.random(600).round(3)})
+
+
+@pytest.mark.parametrize("groups", ["ab", "abc"])
+def test_a_group_without_decisions_leaves_the_gap_undefined(groups):
+    table = random_scores(groups)
+    table.loc[table["group"] == "b", "score"] = np.nan
+    report = audit(table, sensitive="group", privileged="a", score="score", require=["parity_gap<=0.5"])
+    assert report.headline["parity_gap"] is None
+    assert report.failures
+
+
+def test_changed_decisions_are_audited_even_if_the_scores_are_the_same():
+    table = random_scores().assign(decision=np.resize([1, 1, 0, 0], 600))
+    mapped = table.assign(decision=1 * (table["group"] == "a")).drop(columns="group")
+    headline = audit(table, mapped, sensitive="group", score="score", decision="decision").headline
+    assert (headline["parity_gap_before"], headline["parity_gap"]) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("labels", "predictions"), [((1, 2), (1, 2)), ((0, 1), (False, True)), ((True, False), (1, 0))]
+)
+def test_a_fitted_models_classes_are_matched_to_the_favourable_label(labels, predictions):
+    table = random_scores()
+    is_good = 1 * (table["score"] > 0.5)
+    model = DecisionTreeClassifier().fit(table[["score"]], np.take(predictions, is_good))
+    roles = {"sensitive": "group", "label": "label", "favourable": labels[1]}
+    report = audit(
+        table.assign(label=np.take(labels, is_good)),
+        **roles,
+        estimator=FrozenEstimator(model),
+        attackers="linear",
+    )
+    assert report.headline["accuracy_before"] == 1
+
+
+def test_a_comma_that_could_separate_thousands_is_refused_in_a_requirement():
+    with pytest.raises(FairmapError, match="decimal mark or a thousands separator"):
+        audit(random_scores(), sensitive="group", score="score", require=["parity_gap<=5,000"])
+    assert not audit(
+        random_scores(), sensitive="group", score="score", require=["parity_gap<=0,500"]
+    ).failures

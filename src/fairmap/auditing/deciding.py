@@ -141,14 +141,14 @@ def own_models(
     groups = tables.groups.assign(original) if groups is None else groups
     names = tables.groups.names
     models = []
-    previous_output: Floats = np.zeros(0)
+    previous_output: Floats = np.zeros((0, 0))
     for subject, table, rows, partners in versions:
         weights = tables.row_weights[rows]
         all_scores = scores_in(table, options)
         scores = None if all_scores is None else all_scores[partners]
         truth = None if outcome is None else outcome[rows]
         decisions = _decisions(table, options, tables, partners, scores, weights)
-        output = decisions if scores is None else scores
+        output = np.column_stack([decisions] if scores is None else [decisions, scores])
         if len(previous_output) and np.array_equal(output, previous_output[rows], equal_nan=True):
             break
         previous_output = output
@@ -202,14 +202,11 @@ def measure_model(
             else estimates.auc(truth[both] == 1, scores[both], weights[both])
         )
     approved = float(np.average(decisions[known], weights=weights[known]))
-    return OwnModel(
-        subject,
-        approved,
-        decided,
-        auc,
-        impact_tables(subject, decisions, scores, breakdowns, weights),
-        decisions,
-    )
+    tables = impact_tables(subject, decisions, scores, breakdowns, weights)
+    if any(table.unrated for table in tables):
+        # A sizeable group has no decisions, and might be the one that fares worst.
+        decided = replace(decided, parity_gap=None, true_positive_gap=None, false_positive_gap=None)
+    return OwnModel(subject, approved, decided, auc, tables, decisions)
 
 
 def _decisions(
@@ -265,11 +262,11 @@ def _stated_decisions(table: Table, name: str, options: DecisionOptions, favoura
     """
     cells = table.cells(name, "the `decision`")
     blanks = blank_words(cells.texts)
-    keys = list(map(_decision_key, cells.texts))
+    keys = list(map(word_key, cells.texts))
     answers = sorted({key for key in keys if key not in blanks})
     if options.favourable_decision is not None:
-        good = _decision_key(as_text(options.favourable_decision))
-    elif favourable is not None and (good := _decision_key(favourable)) in answers:
+        good = word_key(as_text(options.favourable_decision))
+    elif favourable is not None and (good := word_key(favourable)) in answers:
         # If the favourable label is 0, as for "did not default", a decision of 1 could mean either "will default" or
         # "approve". The user has to say which.
         if any(good == no and {*answers} <= {no, yes} for no, yes in TRUTH_PAIRS):
@@ -288,11 +285,6 @@ def _stated_decisions(table: Table, name: str, options: DecisionOptions, favoura
             f"`favourable_decision` to one of the values that it holds: {listed(answers, 8)}."
         )
     return np.array([np.nan if key in blanks and key != good else key == good for key in keys])[cells.index]
-
-
-def _decision_key(text: str) -> str:
-    """Normalise a decision's text. A column of 1 and 0 with a blank in it is often saved as 1.0 and 0.0."""
-    return word_key(text).removesuffix(".0")
 
 
 def _with_errors(decided: Rates, labelled: Rates) -> Rates:

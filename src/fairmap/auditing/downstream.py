@@ -62,7 +62,9 @@ def learner_for(estimator: Any, prepared: Prepared, tables: Tables, *, needs_sco
             )
 
         def is_favourable(answers: Any) -> Mask:
-            return _is_favourable(answers, tables.roles) if is_frozen else np.asarray(answers) == 1
+            if is_frozen:
+                return _is_favourable(answers, getattr(model, "classes_", answers), tables.roles)
+            return np.asarray(answers) == 1
 
         if not needs_scores:
             return lambda values, rows: 1.0 * is_favourable(model.predict(estimator_input(values, rows)))
@@ -109,13 +111,16 @@ def _frame(prepared: Prepared, tables: Tables, names: list[str], values: Floats)
     return pd.concat(series.values(), axis=1).iloc[prepared.rows]
 
 
-def _is_favourable(predicted: Any, roles: Roles) -> Mask:
+def _is_favourable(predicted: Any, classes: Any, roles: Roles) -> Mask:
     """Return which of a fitted model's predictions are favourable.
 
-    The model may predict the label's own values, or else 1 or True for the favourable one.
+    If the favourable label is not one of the model's `classes`, the model is taken to predict 1 or True for it.
     """
-    cells = Cells(pd.Series(np.asarray(predicted)))
-    favourable = word_key(str(roles.favourable))
-    keys = [word_key(text) for text in cells.texts]
-    wanted = [favourable] if favourable in ("0", "1", "false", "true") else [favourable, "1", "true"]
-    return np.isin(keys, wanted)[cells.index]
+
+    def keys(values: Any) -> np.ndarray:
+        cells = Cells(pd.Series(np.asarray(values)))
+        words = map(word_key, cells.texts)
+        return np.array([{"true": "1", "false": "0"}.get(word, word) for word in words])[cells.index]
+
+    (favourable,) = keys([roles.favourable])
+    return np.asarray(keys(predicted) == (favourable if favourable in keys(classes) else "1"))

@@ -1,6 +1,6 @@
 """The audit's figures by name. The report's headline, `require` and the search all look them up here.
 
-docs/report.md says what each figure means.
+docs/glossary.md says what each figure means.
 """
 
 from collections.abc import Callable, Iterable

@@ -20,6 +20,11 @@ def parse_requirement(text: str) -> tuple[str, str, float]:
             f"`require` takes a figure's name, a comparison and a number, as in 'ber>=0.45', not {quoted(text)}. "
             f"In a shell, put the requirement in quotes. The figures are {listed(METRICS)}."
         )
+    if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", match[3]):
+        raise FairmapError(
+            f"The comma in the requirement {quoted(text)} could be a decimal mark or a thousands separator. Write the "
+            "number without separators, and with a point for decimals."
+        )
     return match[1], match[2], float(match[3].replace(",", "."))
 
 

@@ -47,8 +47,11 @@ def share(hits: float, rows: float) -> Estimate | None:
 
 
 def gap(hits: Floats | Ints, rows: Floats | Ints) -> Estimate | None:
-    """Return the highest group's rate, hits / rows, minus the lowest group's. None if some group has no rows."""
-    if not rows.all():
+    """Return the highest group's rate, hits / rows, minus the lowest group's.
+
+    The result is None if there are not two groups to compare, or if some group has no rows.
+    """
+    if len(rows) < 2 or not rows.all():
         return None
     ends = np.argsort(hits / rows)[[0, -1]]
     margin = Z95 * sum(variance_of_share(hits[g], rows[g]) for g in ends) ** 0.5

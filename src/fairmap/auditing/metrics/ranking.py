@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.auditing.attackers.cross_validation import splits
 from fairmap.auditing.attackers.models import MODELS
 from fairmap.auditing.attackers.scales import FeatureScales
 from fairmap.auditing.data import AuditData
+from fairmap.auditing.metrics import estimates
 from fairmap.auditing.metrics.estimates import Z95, Estimate, shares_up_to, top_share
 
 
@@ -57,7 +57,7 @@ def measure_ranking(
         return by_table
 
     def auc(predicted: Floats) -> float:
-        return float(roc_auc_score(label[known], predicted[known], sample_weight=weights[known]))
+        return estimates.auc(label[known] == 1, predicted[known], weights[known])
 
     (before,) = scores(data.before.values)
     if mapped is None:
