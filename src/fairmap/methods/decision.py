@@ -240,7 +240,10 @@ class DecisionRepair(BaseMap):
         correction = fitted.correction
         if not fitted.is_met:
             remedies = ["a larger `tolerance`" if self.min_ratio is None else "a lower `min_ratio`"]
-            remedies.append("`blind=False`" if self.blind else "`randomise=True`")
+            if self.blind and not self.group_probabilities:
+                remedies.append("`blind=False`")
+            elif not (self.blind or self.randomise or self.group_probabilities):
+                remedies.append("`randomise=True`")
             notice(
                 f"No {'blind correction' if self.blind else 'cut-offs'} can meet the criterion, so the repair leaves "
                 f"the least gap that it could reach. To meet it, use {' or '.join(remedies)}."

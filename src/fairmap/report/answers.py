@@ -6,14 +6,14 @@ Each question has a generator that yields the short answer first, and then the p
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from fairmap.auditing.metrics.exposure import MOST_IDENTIFIED, MOST_LEAK
+from fairmap.auditing.metrics.exposure import MOST_LEAK
 from fairmap.auditing.metrics.regression import strongest_r2
 from fairmap.messages import listed, quoted
 from fairmap.report import decisions
-from fairmap.report.flags import proved_gap
+from fairmap.report.flags import flags, proved_gap
 from fairmap.report.numbers import amount, number, percent
 from fairmap.report.record import DecisionContent, ReportContent
-from fairmap.report.verdict import SLIGHT, is_inconclusive, revealing_r2
+from fairmap.report.verdict import SLIGHT, gives_away, is_inconclusive, revealing_r2
 
 # The groups' predictions are called alike if no two groups are further apart than this Kolmogorov-Smirnov distance.
 _ALIKE_KS = 0.05
@@ -59,12 +59,14 @@ def _group(record: ReportContent) -> Iterator[str]:
         return
     if revealing_r2(record):
         yield "Yes"
-    elif file.leak > MOST_LEAK or file.identified > MOST_IDENTIFIED:
+    elif gives_away(file):
         yield (
             "Yes"
             if not mapped or mapped.leak > MOST_LEAK or not protection.carried
             else "Yes, from the whole file"
         )
+    elif any(flag.kind == "leak" for flag in flags(record)):
+        yield "Yes, for some rows"  # held-out rows, or rows that break a rule, failed the gate
     elif file.leak > SLIGHT:
         yield "Only slightly"
     else:

@@ -73,23 +73,23 @@ def title(record: ReportContent) -> str:
         amount = "reveal more of" if protection.adds_to_fixed else "add nothing clear about"
         return f"Beside the columns that the graph leaves as they are, the mapped ones {amount} the group"
     carried = sorted(_revealing_carried(record), key=lambda leak: leak.after or 0)
-    if "leak" in kinds and not _gives_away(file):
+    if "leak" in kinds and not gives_away(file):
         if record.findings.exposure and record.findings.exposure.broken_rule:
             return "Some protected rows break a rule that real rows follow"
         return f"Held-out rows give the group away: {attack_in_short(mapped)}"
-    if _gives_away(file) or (carried and file.leak):
+    if gives_away(file) or (carried and file.leak):
         # Blame an unmapped column if the mapped columns hide the group, or reveal clearly less than the whole file.
         if (
             "leak" not in kinds
             and carried
-            and (not _gives_away(mapped) or file.ber.value < mapped.ber.value - SLIGHT)
+            and (not gives_away(mapped) or file.ber.value < mapped.ber.value - SLIGHT)
         ):
             return f"{_reveals(carried[0], record)}: {attack_in_short(file)}"
         if record.findings.exposure and "leak" not in kinds:
             return f"With the columns that were kept or fixed, the file gives the group away: {attack_in_short(file)}"
-        source = "The mapped columns still give" if _gives_away(mapped) else "The file still gives"
+        source = "The mapped columns still give" if gives_away(mapped) else "The file still gives"
         return f"{source} the group away: {attack_in_short(file)}"
-    if _gives_away(mapped):
+    if gives_away(mapped):
         return "The group is mostly hidden in this file, but the map hides it less well in new rows"
     if file.leak > SLIGHT:
         return "The group is mostly hidden, but an attacker does slightly better than chance"
@@ -116,7 +116,8 @@ def revealing_r2(record: ReportContent) -> Estimate | None:
     return r2 if r2 and r2.value > MOST_R2 and r2.low and proved_gap(record) is None else None
 
 
-def _gives_away(attack: Attack) -> bool:
+def gives_away(attack: Attack) -> bool:
+    """Whether the attack does better than the limits of the gate allow."""
     return attack.leak > MOST_LEAK or attack.identified > MOST_IDENTIFIED
 
 
@@ -306,7 +307,8 @@ def _ways_to_publish(record: ReportContent) -> Iterator[str]:
             "The graph may lack an arrow into a mapped column, or between columns that follow a rule. To publish the "
             "table as it is, say how much protection is enough with --require, as in 'ber>=0.3'."
         )
-    elif context.passes_without:
+        return
+    if context.passes_without:
         yield f"With {listed(context.passes_without)} left out by --drop, a new map passed the audit."
     else:
         error = (protection.after or protection.whole_file).ber.value
@@ -324,7 +326,7 @@ def _limits(record: ReportContent) -> Iterator[str]:
     """Say which rows the figures come from, and what the report does not establish."""
     findings, context = record.findings, record.context
     rows = sum(findings.rows)
-    if findings.certificate and findings.cost:
+    if findings.certificate and findings.cost and context.settings.get("amount", 1) == 1:
         yield "This is not anonymisation: every mapped row is a real privileged person's row."
     elif findings.cost:
         yield f"This is not anonymisation: {of(findings.cost.all.untouched, rows)} audited rows are unchanged."
