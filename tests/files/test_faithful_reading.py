@@ -18,6 +18,7 @@ from fairmap import FairmapError
 from fairmap.cores import usable_cores
 from fairmap.files.atomic import replacing_folder
 from fairmap.files.formats import open_table, write_table
+from fairmap.files.survey_times import time_scale
 
 pytestmark = pytest.mark.usefixtures("in_folder")
 ROLES = ["--sensitive", "sex", "--privileged", "M", "--seed", 0, "--force"]
@@ -254,3 +255,17 @@ def test_only_the_cores_that_the_process_may_use_count():
         assert usable_cores() == 1
     finally:
         os.sched_setaffinity(0, allowed)
+
+
+@pytest.mark.parametrize(
+    ("display_format", "kind"),
+    [
+        *((name, dt.timedelta) for name in ("HOUR5.2", "TIME", "TIMEAMPM11.")),
+        *((name, dt.date) for name in ("DATE9", "DDMMYYS10.", "YYMMDDN8", "E8601DA10")),
+        ("DATETIME20.3", dt.datetime),
+        *((name, None) for name in ("HOURSF8.", "TIMESF8", "DATEGRP", "TODDLER")),
+    ],
+)
+def test_only_built_in_sas_formats_are_read_as_times(display_format, kind):
+    scale = time_scale("sas", display_format)
+    assert (scale and scale.kind) is kind

@@ -75,6 +75,8 @@ class TimeScale:
         return moment if self.kind is dt.datetime else moment.date()
 
 
+# Users name their own SAS formats, such as HOURSF, so a built-in name must be followed by nothing but its width.
+_SAS_WIDTH = r"\d*\.?\d*$"
 # For each package, regular expressions for the start of a display format. The first that matches gives the scale.
 _SCALES = {
     "stata": {
@@ -92,11 +94,17 @@ _SCALES = {
         r"[AEJS]?DATE|MOYR|QYR|WKYR": TimeScale(dt.date, _SPSS_EPOCH, _SECOND),
     },
     "sas": {
-        r"TIME|TOD|HHMM|MMSS|HOUR|(B|E|IS)8601TM": TimeScale(dt.timedelta, _STATA_AND_SAS_EPOCH, _SECOND),
-        r"DATETIME|DATEAMPM|MDYAMPM|DT(DATE|MONYY|YEAR|YYQ)|NLDATM|(B|E|IS)8601D[TN]": TimeScale(
+        rf"(TIME|TIMEAMPM|TOD|HHMM|MMSS|HOUR|(B|E|IS)8601TM){_SAS_WIDTH}": TimeScale(
+            dt.timedelta, _STATA_AND_SAS_EPOCH, _SECOND
+        ),
+        rf"(DATETIME|DATEAMPM|MDYAMPM|DT(DATE|MONYY|YEAR|YYQC)|NLDATM[A-Z]*|(B|E|IS)8601D[TN]){_SAS_WIDTH}": TimeScale(
             dt.datetime, _STATA_AND_SAS_EPOCH, _SECOND
         ),
-        r"(NL|WEEK|WORD)?DAT[EX]|DDMMYY|MMDDYY|MM?YY|MONYY|YY(MM|MON|Q)|JULIAN|(B|E|IS)8601DA": TimeScale(
+        rf"(DATE|NLDATE[A-Z]*|(WEEK|WORD)DAT[EX]|MONYY|YYMON|JULIAN|(B|E|IS)8601DA){_SAS_WIDTH}": TimeScale(
+            dt.date, _STATA_AND_SAS_EPOCH
+        ),
+        # The optional last letter chooses the separator.
+        rf"(DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|YYQR?)[BCDNPS]?{_SAS_WIDTH}": TimeScale(
             dt.date, _STATA_AND_SAS_EPOCH
         ),
     },
