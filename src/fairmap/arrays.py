@@ -57,3 +57,8 @@ def roundest_between(low: float, high: float) -> float:
             if low <= candidate <= high:
                 return candidate
     return float(high)
+
+
+def from_single_precision(values: Array) -> Floats:
+    """Return the shortest decimals that stand for these values in single precision: 0.1, and not 0.10000000149."""
+    return np.asarray(values, np.float32).astype(str).astype(float)

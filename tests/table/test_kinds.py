@@ -3,8 +3,10 @@ import pandas as pd
 import pytest
 
 from fairmap import FairmapError, QuantileRepair
+from fairmap.table.cells import Cells
 from fairmap.table.kinds import learn_column
 from fairmap.table.table import Table
+from fairmap.table.typed import number_columns
 
 
 def read(texts, **conventions):
@@ -99,3 +101,14 @@ def test_a_copy_of_a_sensitive_column_is_left_out(loans, caplog):
     fitted = QuantileRepair(sensitive=["sex", "age"], cut={"age": 40})
     assert list(fitted.fit_transform(table.assign(**copies))) == ["job", "hours"]
     assert "'GenderID' (a copy of a sensitive column)" in caplog.text
+
+
+def test_a_kept_column_that_holds_a_word_stays_text():
+    table = Table(pd.DataFrame({"worded": ["1", "2", "none", "3", "-"], "plain": ["1", "2", "", "3", "N/A"]}))
+    assert list(number_columns(table, kept=["worded", "plain"])) == ["plain"]
+
+
+def test_a_message_counts_rows_from_the_start_of_the_file():
+    chunk = pd.Series(["1", "2o"], [200_000, 200_001], name="age")
+    assert Cells(chunk).where("2o") == "'2o' in column 'age', data row 200,002"
+    assert Cells(chunk.set_axis(["a", "b"])).where("2o") == "'2o' in column 'age', data row 2"

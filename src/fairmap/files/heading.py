@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fairmap.files.source import ReadOptions
-from fairmap.limits import MOST_COLUMNS
+from fairmap.limits import check_column_count
 from fairmap.messages import FairmapError, listed, notice
 
 #: The number of rows at the top of a file that are examined to distinguish column names from data.
@@ -92,11 +92,7 @@ def find_heading(head: Sequence[Record], options: ReadOptions) -> Heading:
     if header_row is not None and header_row + 1 < len(rows) and _is_units(rows[header_row + 1]):
         notice(f"Skipped line {lines[header_row + 1]}, which holds only units of measurement.")
         heading = replace(heading, line=lines[header_row + 1])
-    if len(heading.names) > MOST_COLUMNS:
-        raise FairmapError(
-            f"The table has {len(heading.names):,} columns; the limit is {MOST_COLUMNS:,}. "
-            "Remove some columns."
-        )
+    check_column_count(len(heading.names))
     return _with_unique_names(heading)
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from fairmap.files.dialect import Dialect
-from fairmap.limits import MOST_COLUMNS, MOST_SHEET_CELLS, MOST_UNPACKED_BYTES
+from fairmap.limits import MOST_SHEET_CELLS, MOST_UNPACKED_BYTES, check_column_count
 from fairmap.messages import FairmapError
 
 T = TypeVar("T")
@@ -87,10 +87,7 @@ def check_size(rows: int, columns: int, row_bytes: int) -> int:
     `row_bytes` is the uncompressed size of one row, or 0 if that is unknown. Raises FairmapError if the table has too
     many columns, values or bytes.
     """
-    if columns > MOST_COLUMNS:
-        raise FairmapError(
-            f"The table has {columns:,} columns; the limit is {MOST_COLUMNS:,}. Remove some columns."
-        )
+    check_column_count(columns)
     max_rows = min(MOST_SHEET_CELLS // max(columns, 1), MOST_UNPACKED_BYTES // max(row_bytes, 1))
     if rows > max_rows:
         raise FairmapError(

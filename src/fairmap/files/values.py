@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from fairmap.arrays import from_single_precision
+
 #: Texts that mean a missing value in a column of any type. They are compared after case folding.
 BLANK_TEXTS = frozenset({"", "?", "n/a", "#n/a", "nan", "<na>", "null", "\\n"})
 
@@ -30,8 +32,7 @@ def as_text(value: object) -> str:
 def as_objects(series: pd.Series) -> list[Any]:
     """Return the column as a list of Python objects, with None for every missing value."""
     if pd.api.types.is_float_dtype(series.dtype) and series.dtype.itemsize < 8:
-        # Convert through text, so that a single-precision 0.1 becomes 0.1 and not 0.10000000149.
-        series = pd.Series(series.to_numpy(np.float32, na_value=np.nan).astype(str).astype(float))
+        series = pd.Series(from_single_precision(series.to_numpy(np.float32, na_value=np.nan)))
     values = (value.tolist() if isinstance(value, np.ndarray) else value for value in series.tolist())
     # An Arrow float column can hold NaN as well as nulls, and `isna` may miss it. Only NaN differs from itself.
     return [

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairmap.arrays import Floats, Ints, differs, rounded
+from fairmap.arrays import Floats, Ints, differs, from_single_precision, rounded
 from fairmap.messages import quoted
 from fairmap.randomness import RowGenerator
 from fairmap.rules.rule import Rule
@@ -36,7 +36,7 @@ class Precision(Rule):
     @np.errstate(all="ignore")
     def shortened(self, values: Floats) -> Floats:
         if self.digits is None:
-            return values.astype(np.float32).astype(str).astype(float)
+            return from_single_precision(values)
         return with_digits(values, self.digits)
 
     def restore(self, before: Floats, after: Floats, row_rng: RowGenerator) -> None:

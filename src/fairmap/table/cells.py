@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api import types
 
-from fairmap.arrays import Floats, Ints, Mask
+from fairmap.arrays import Floats, Ints, Mask, from_single_precision
 from fairmap.files.values import as_strings, as_text
 from fairmap.messages import quoted
 
@@ -35,9 +35,18 @@ def is_opaque(series: pd.Series) -> bool:
 def as_floats(series: pd.Series) -> Floats:
     """Return a numeric column as float64, with NaN for a blank."""
     if types.is_float_dtype(series.dtype) and series.dtype.itemsize < 8:
-        # Convert through text, so that a single-precision 0.1 becomes 0.1 and not 0.10000000149.
-        return series.to_numpy(np.float32, na_value=np.nan).astype(str).astype(float)
+        return from_single_precision(series.to_numpy(np.float32, na_value=np.nan))
     return series.to_numpy(float, na_value=np.nan)
+
+
+def first_row(rows: Mask, index: pd.Index | None = None) -> str:
+    """Name the first of the `rows` for a message, as in "data row 7".
+
+    A chunk or a sample of a file has the rows' numbers in that file as its `index`. Any other index is ignored.
+    """
+    position = int(rows.argmax())
+    number = index[position] if index is not None and types.is_integer_dtype(index.dtype) else position
+    return f"data row {number + 1:,}"
 
 
 @dataclass(frozen=True)
@@ -109,8 +118,8 @@ class Cells:
 
     def where(self, text: str) -> str:
         """Locate the first occurrence of `text` for a message, as in "'12o' in column 'age', data row 7"."""
-        row = int(np.argmax(self.index == self.texts.index(text))) + 1
-        return f"{quoted(text)} in column {quoted(self.series.name)}, data row {row:,}"
+        row = first_row(self.index == self.texts.index(text), self.series.index)
+        return f"{quoted(text)} in column {quoted(self.series.name)}, {row}"
 
     def typed(self, texts: Sequence[str | None]) -> list[Any]:
         """Convert texts to values of the type that this column holds. None stays None.

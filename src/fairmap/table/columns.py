@@ -15,7 +15,7 @@ from fairmap.arrays import Floats, Mask
 from fairmap.messages import FairmapError, quoted
 from fairmap.randomness import text_codes, value_keys
 from fairmap.stored import stored
-from fairmap.table.cells import Cells, as_floats, holds_numbers, patched
+from fairmap.table.cells import Cells, as_floats, first_row, holds_numbers, patched
 from fairmap.table.reading import Reading, plain_number
 from fairmap.table.text.clocks import ClockStyle, parse_clock
 from fairmap.table.text.conventions import Conventions, filled_texts
@@ -223,8 +223,8 @@ def finite(cells: Cells, values: Floats) -> Floats:
     """Return `values` unchanged, or raise a FairmapError that names the first row with an infinite value."""
     if np.isinf(values).any():
         raise FairmapError(
-            f"Column {quoted(cells.series.name)} holds an infinite number in data row "
-            f"{np.isinf(values).argmax() + 1:,}. Replace it with a number or a blank."
+            f"Column {quoted(cells.series.name)} holds an infinite number in "
+            f"{first_row(np.isinf(values), cells.series.index)}. Replace it with a number or a blank."
         )
     return values
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from fairmap.arrays import Floats, most_decimals
 from fairmap.messages import FairmapError, listed, quoted
+from fairmap.table.cells import first_row
 from fairmap.table.table import Table
 from fairmap.table.weights import numbers_in
 
@@ -42,8 +43,8 @@ def read_probabilities(table: Table, columns: Mapping[str, str]) -> Floats:
         row = int(is_wrong.argmax())
         shown = ", ".join(f"{value:g}" for value in values[row, : len(columns)] * scales[row])
         raise FairmapError(
-            f"The group probabilities in {listed(columns.values())} must be 0 or more and sum to 1, or to 100. In data "
-            f"row {int(table.frame.index[row]) + 1:,} they are {quoted(shown)}, and {is_wrong.sum():,} row(s) are "
+            f"The group probabilities in {listed(columns.values())} must be 0 or more and sum to 1, or to 100. In "
+            f"{first_row(is_wrong, table.frame.index)} they are {quoted(shown)}, and {is_wrong.sum():,} row(s) are "
             "wrong in all. Name a column for every group, and leave a row blank if it has no probabilities."
         )
     values = np.where(is_blank, (is_short * (1 - sums))[:, None], values)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from fairmap.files.missing_codes import companion_of
 from fairmap.files.values import as_text
-from fairmap.limits import MOST_COLUMNS
+from fairmap.limits import MOST_COLUMNS, check_column_count
 from fairmap.messages import FairmapError, listed, printable, quoted
 from fairmap.stored import stored
 from fairmap.table.text.words import word_key
@@ -51,11 +51,7 @@ class Header:
             raise FairmapError(
                 f"More than one column is named {listed(duplicates)}. Give each column a unique name."
             )
-        if len(self.labels) > MOST_COLUMNS:
-            raise FairmapError(
-                f"The table has {len(self.labels):,} columns; the limit is {MOST_COLUMNS:,}. "
-                "Remove some columns."
-            )
+        check_column_count(len(self.labels))
 
     def find(self, name: object) -> str | None:
         """Return the name of the column that `name` refers to, or None if there is no match or an ambiguous one.

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fairmap.files.values import as_objects
+from fairmap.files.values import BLANK_TEXTS, as_objects
 from fairmap.messages import FairmapError, quietly, quoted
 from fairmap.table.cells import Cells
 from fairmap.table.columns import Column, NumberColumn
@@ -19,6 +19,7 @@ from fairmap.table.kinds import learn_column
 from fairmap.table.table import Table
 from fairmap.table.text.conventions import filled_texts
 from fairmap.table.text.numbers import parse_number
+from fairmap.table.text.words import word_key
 
 # The most digits of an integer that a float, and therefore a spreadsheet, is sure to keep exactly.
 _MOST_DIGITS = 15
@@ -36,7 +37,7 @@ def number_columns(
 
     The id column `key`, and known columns that are not numeric, are converted only if all their values are plain
     integers, because as identifiers "1.10" and "1.1" are different. A column in `kept` stays text if it looks like
-    telephone or version numbers.
+    telephone or version numbers, or holds a word.
     """
     fitted = {table.header.find(column.name): column for column in known}
     convertible = {}
@@ -67,7 +68,12 @@ def number_columns(
 
 
 def _says_more_than_numbers(texts: Sequence[str]) -> bool:
-    """Return whether conversion would lose meaning: the plus of a telephone number, or version 1.10 beside 1.2."""
+    """Return whether conversion to numbers would lose meaning.
+
+    It would lose a word such as "none", the plus of a telephone number, or the zero of version 1.10 beside 1.2.
+    """
+    if {word_key(text) for text in texts if not any(map(str.isdigit, text))} - BLANK_TEXTS - {"na"}:
+        return True
     matches = (re.fullmatch(r"\d+\.(\d+)", text) for text in texts)
     fractions = [match[1] for match in matches if match]
     looks_like_versions = len(set(map(len, fractions))) > 1 and any(

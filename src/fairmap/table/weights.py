@@ -1,10 +1,11 @@
 """Read and check sample weights, which say how many people each row of a survey represents."""
 
 import numpy as np
+import pandas as pd
 
 from fairmap.arrays import Floats
 from fairmap.messages import FairmapError, quoted
-from fairmap.table.cells import Cells, as_floats, holds_numbers
+from fairmap.table.cells import Cells, as_floats, first_row, holds_numbers
 from fairmap.table.columns import NumberColumn, finite
 from fairmap.table.kinds import learn_column
 from fairmap.table.roles import Roles
@@ -39,18 +40,20 @@ def weights_of(table: Table, roles: Roles) -> Floats:
     """Return each row's weight, of shape (n_rows,). All the weights are 1 if there is no `weight` column."""
     if roles.weight is None or not len(table):
         return np.ones(len(table))
-    return checked_weights(numbers_in(table, roles.weight, "the `weight`"), f"Column {quoted(roles.weight)}")
+    return checked_weights(
+        numbers_in(table, roles.weight, "the `weight`"), f"Column {quoted(roles.weight)}", table.frame.index
+    )
 
 
-def checked_weights(weights: Floats, source: str) -> Floats:
+def checked_weights(weights: Floats, source: str, index: pd.Index | None = None) -> Floats:
     """Return the weights unchanged, or raise FairmapError if one is negative, infinite or missing.
 
-    `source` says in the error where the weights came from, as in "Column 'w'".
+    `source` says in the error where the weights came from, as in "Column 'w'", and `index` numbers their rows.
     """
     if (bad := ~(weights >= 0) | np.isinf(weights)).any():
         bad_value = "a blank" if np.isnan(weights[bad][0]) else f"{weights[bad][0]:g}"
         raise FairmapError(
-            f"{source} has {bad_value} in data row {bad.argmax() + 1:,}, "
+            f"{source} has {bad_value} in {first_row(bad, index)}, "
             "but every weight must be a finite number that is 0 or more. Correct that weight."
         )
     return weights
