@@ -3,7 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from safetensors.numpy import load_file
 from support import ONTO_B, ROWS, mapped_a, quick_map
+
+from fairmap import SequentialMap
 
 # The rules are the same under every method, and this one fits fastest.
 METHOD = "dirm-om"
@@ -149,3 +152,16 @@ def test_moved_numbers_have_the_rounding_errors_of_real_ones(as_written):
     values = a["x"].to_numpy()
     assert (values != values.round(3)).mean() > 0.1
     assert (values == as_written(values.round(3))).all()
+
+
+def test_a_look_up_does_not_store_the_lowest_persons_value(tmp_path):
+    rng = np.random.default_rng(0)
+    pay = rng.uniform(10_000, 90_000, 900).round(1)
+    table = pd.DataFrame({"group": rng.choice(["a", "b"], 900), "pay": pay})
+    table["band"] = np.take(list("qwertyui"), np.digitize(pay, range(20_000, 90_000, 10_000)))
+    fitted = SequentialMap(sensitive="group", random_state=0).fit(table)
+    assert [
+        type(rule.function).__name__ for rule in fitted.schema_.rules.rules if hasattr(rule, "function")
+    ] == ["Lookup"]
+    fitted.save(tmp_path / "map")
+    assert not any(pay.min() in array for array in load_file(tmp_path / "map").values())

@@ -65,9 +65,9 @@ def _propose_lookup(search: RuleSearch, codes: Ints, source: int, target: int) -
         starts = np.flatnonzero(np.diff(codes[rows, target], prepend=-1))
     if len(starts) > 1:
         keys = blanks_last(search.values[rows, source])
-        lookup = Lookup(
-            [source], midpoints(keys[np.maximum(starts - 1, 0)], keys[starts]), results[rows[starts]]
-        )
+        # The first step has no lower end. Storing the lowest source value there could reveal one person's value.
+        edges = np.r_[-np.inf, midpoints(keys[starts[1:] - 1], keys[starts[1:]])]
+        lookup = Lookup([source], edges, results[rows[starts]])
         # A look-up table must store its results and a formula need not, so the table is credited only with the target's
         # entropy.
         fit = Fit.EXACT if len(starts) <= search.settings.trees.most_leaves else Fit.PARTIAL
