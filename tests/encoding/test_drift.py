@@ -65,3 +65,11 @@ def test_a_table_drifts_or_not_however_it_is_cut(outside, fitted, table):
 def test_no_piece_is_passed_on_while_the_table_looks_drifted(fitted, table):
     with pytest.raises(FairmapError, match="drifted"):
         next(fitted.transform_chunks([table.assign(age=150)] * 2))
+
+
+def test_the_blanks_of_exclusive_tick_boxes_are_not_drift():
+    rng = np.random.default_rng(0)
+    group, ticked = rng.choice(["a", "b"], 800), rng.integers(4, size=800)
+    table = pd.DataFrame({f"box{k}": np.where(ticked == k, "X", "") for k in range(4)}).assign(group=group)
+    mapped = SequentialMap(sensitive="group", random_state=0).fit_transform(table)
+    assert ((mapped == "X").sum(axis=1) == 1).all()

@@ -11,6 +11,7 @@ from fairmap.encoding.profile import Profile
 from fairmap.encoding.swapped_groups import Likeness
 from fairmap.files.spool import Spool
 from fairmap.messages import FairmapError, listed, notice, quoted
+from fairmap.rules.combinations import Combination
 from fairmap.table.columns import CategoryColumn, RangedColumn
 from fairmap.transport.schema import Parsed, Schema
 
@@ -78,6 +79,12 @@ class DriftCheck:
         schema = self.schema
         # A blank label is no drift, since rows that are yet to be decided have none.
         complete = {v.name for v in schema.variables if v.blank_share <= _FEW_BLANKS and not v.is_label}
+        # A combination's variable is never blank, although the column that it is named after may often be.
+        complete -= {
+            schema.columns[rule.members[0]].name
+            for rule in schema.rules.rules
+            if isinstance(rule, Combination)
+        }
         (judged, outside, far_in_tail), far = np.zeros((3, len(schema.columns)), int), []
         for j, (column, values) in enumerate(zip(schema.columns, parsed.values.T, strict=True)):
             new_blanks = np.isnan(values).sum() if column.name in complete else 0
@@ -166,11 +173,12 @@ class DriftCheck:
 
     def _give_notices(self, total: DriftCount) -> None:
         counts = zip(self.schema.columns, total.outside, strict=True)
-        if named := [f"{quoted(column.name)} {count:,}" for column, count in counts if count]:
+        if named := [f"{count:,} in {quoted(column.name)}" for column, count in counts if count]:
             more = f" and {len(named) - 12} more columns" if len(named) > 12 else ""
             notice(
-                f"Values that are rare, new, unusually blank or outside the fitted range, of {total.rows:,} rows: "
-                f"{', '.join(named[:12])}{more}."
+                f"Some values of these {total.rows:,} rows are rare, new, unusually blank or outside the fitted range: "
+                f"{', '.join(named[:12])}{more}. The map may hide the group less well in those rows. If they are many, "
+                "fit it again on recent rows."
             )
         if total.broke_rule:
             notice(

@@ -92,7 +92,8 @@ class TableMapper:
         # The first pass reads clones of the partitions. Otherwise Dask would hold them all in memory for the second.
         partitions = clone(table.to_delayed()) if self._refuses_drift else []
         checked = delayed(lambda counts: len(list(self.watch(counts))))(list(map(delayed(count), partitions)))
-        lenient = replace(self, allow_drift=True)
+        # A partition of one row is not a record that came alone.
+        lenient = replace(self, allow_drift=True, fitted=replace(self.fitted, needs_id_alone=False))
         written = self.fitted.schema.written_labels(Header(table), keep_sensitive=self.keep_sensitive)
         # `checked` is passed only to make every partition wait for the check.
         return table.map_partitions(
