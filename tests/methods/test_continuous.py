@@ -10,7 +10,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.model_selection import cross_val_score
 from support import fairmap
 
-from fairmap import FairmapError, SequentialMap, audit
+from fairmap import BlindMap, FairmapError, SequentialMap, audit
 
 
 def staff(rows, seed=0):
@@ -95,3 +95,11 @@ def test_text_is_refused_and_a_number_names_the_privileged_band():
     with pytest.raises(FairmapError, match="not a number"):
         SequentialMap(continuous="sex").fit(staff(300))
     assert SequentialMap(continuous="age", privileged=21).fit(staff(600)).groups_[0][0].startswith("<=")
+
+
+def test_a_blind_map_takes_a_continuous_attribute():
+    rng = np.random.default_rng(0)
+    age = rng.uniform(20, 70, 3000).round()
+    table = pd.DataFrame({"age": age, "pay": (age + rng.normal(0, 25, 3000)).round(1)})
+    mapped = BlindMap(continuous="age", random_state=0).fit(table[:2000]).transform(table[2000:][["pay"]])
+    assert abs(mapped["pay"].corr(table["age"])) < table["pay"].corr(table["age"]) / 2

@@ -38,7 +38,9 @@ def fit_joins(data: Dataset, margin: float, settings: FitSettings, rng: np.rando
         group = waiting.pop(0)
         rows = ~np.isin(groups, waiting)
         sides = (groups[rows] == group).astype(int)
-        joins.append(_fit_join(replace(data[rows], groups=sides, shares=np.full(2, 0.5)), settings, rng))
+        joins.append(
+            _fit_join(replace(data[rows], groups=sides, shares=np.full(2, 0.5), positions=()), settings, rng)
+        )
         if waiting:
             row_rng = RowGenerator.numbered(int(rng.integers(2**62)), len(groups))
             codes = joins[-1].carry(variables, encode(variables, data.values), margin, row_rng)
@@ -47,11 +49,11 @@ def fit_joins(data: Dataset, margin: float, settings: FitSettings, rng: np.rando
 
 
 def _fit_join(data: Dataset, settings: FitSettings, rng: np.random.Generator) -> Join:
-    """Fit a chain to a dataset of two groups, and calibrate its log likelihood ratio on held-out rows."""
+    """Fit a chain to a dataset of two groups, and calibrate its log likelihood ratio on held-out people."""
     held = np.zeros(len(data.groups), bool)
     for side in (0, 1):
-        members = rng.permutation(np.flatnonzero(data.groups == side))
-        held[members[: int(len(members) * _HELD_OUT)]] = True
+        people = rng.permutation(np.unique(data.people[data.groups == side]))
+        held |= np.isin(data.people, people[: int(len(people) * _HELD_OUT)])
     chain = fit_chain(data[~held], settings, rng)
     codes = encode(data.variables, data.values[held])
     slope = _calibrating_slope(chain.log_ratio(codes, np.ones(len(codes), int)), data.groups[held])
