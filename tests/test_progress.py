@@ -1,8 +1,14 @@
 """A long step shows progress where standard error is a log."""
 
 import threading
+import time
+from threading import Event
 
+import pytest
+
+from fairmap import cores
 from fairmap.cli import console
+from fairmap.messages import tracked
 
 
 def test_a_log_gets_a_line_for_the_running_task(monkeypatch):
@@ -21,3 +27,21 @@ def test_a_log_gets_a_line_for_the_running_task(monkeypatch):
     monkeypatch.setattr(console, "print_message", record)
     console.guarded(command)()
     assert lines[-1].endswith("s] Mapping, 2,000 of 5,000")
+
+
+def test_an_error_stops_the_other_threads_at_their_next_progress_report(monkeypatch):
+    monkeypatch.setattr(cores, "usable_cores", lambda: 2)
+    started, steps = Event(), []
+
+    def work(item):
+        if item == "failing":
+            started.wait()
+            raise ArithmeticError
+        for step in tracked("Training", range(3000)):
+            started.set()
+            steps.append(step)
+            time.sleep(0.01)
+
+    with pytest.raises(ArithmeticError):
+        list(cores.on_all_cores("Work", work, ["failing", "long"]))
+    assert 0 < len(steps) < 3000

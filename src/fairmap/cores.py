@@ -2,9 +2,10 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from itertools import chain, islice
+from threading import Event
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -43,9 +44,16 @@ def on_all_cores(task: str, work: Callable[[T], R], items: Iterable[T]) -> Itera
     items = chain(iter(first), items)
     first = []  # drop this reference, so that the first two items can be freed once they are done
 
+    abandoned = Event()
+
+    def stop_if_abandoned(*_: object) -> None:
+        if abandoned.is_set():
+            raise CancelledError
+
     def as_worker(item: T) -> R:
         _is_worker.set(True)
-        progress_listener.set(None)
+        # A thread cannot be interrupted from outside, so after Ctrl-C or an error it stops at its next progress report.
+        progress_listener.set(stop_if_abandoned)
         return work(item)
 
     threads = min(usable_cores(), _MOST_THREADS)
@@ -65,4 +73,5 @@ def on_all_cores(task: str, work: Callable[[T], R], items: Iterable[T]) -> Itera
                 yield pending.popleft().result()
                 done += 1
     finally:
+        abandoned.set()
         pool.shutdown(cancel_futures=True)
