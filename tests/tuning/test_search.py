@@ -133,3 +133,19 @@ def test_a_trial_that_fails_does_not_take_its_batch_with_it(tmp_path):
     diverged = ["diverged" in (trial.error or "") for trial in report.trials]
     assert diverged == [trial.settings["lambda_rec"] > 1 for trial in report.trials]
     assert 0 < sum(diverged) < 6
+
+
+def test_a_group_of_one_does_not_end_the_search(tmp_path):
+    table = make_lipton(150)
+    table.loc[0, "gender"] = "other"
+    assert len(search(QuantileRepair(**ROLES), table, tmp_path, trials=2, **QUICK).trials) == 2
+
+
+def test_starting_settings_that_failed_are_not_cross_validated(tmp_path):
+    class Fragile(QuantileRepair):
+        def _fit(self, sample, rng):
+            if self.amount == 1:
+                raise ArithmeticError("broke")
+            return super()._fit(sample, rng)
+
+    assert search(Fragile(**ROLES), TABLE, tmp_path, trials=2, **QUICK).chosen["amount"] < 1

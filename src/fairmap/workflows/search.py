@@ -31,6 +31,7 @@ from fairmap.report.search import Check, SearchReport
 from fairmap.table.cells import Cells
 from fairmap.table.folds import FOLDS, stratified_group_folds
 from fairmap.table.frames import to_pandas
+from fairmap.table.groups import people_of
 from fairmap.table.learning import learn_groups
 from fairmap.table.roles import Roles
 from fairmap.table.sampling import draw_sample
@@ -51,6 +52,7 @@ class _Bench:
 
     unfitted: BaseMap
     frame: pd.DataFrame
+    strata: Ints  # each row's group
     validation: Ints  # each row's fold; trials are scored on the last fold
     checking: Ints  # each row's fold in an independent split, which the final cross-validation uses
     attackers: list[str]  # the attackers that score each trial
@@ -61,8 +63,11 @@ class _Bench:
         self, variants: Sequence[Settings], held: Mask, attackers: list[str]
     ) -> list[dict[str, float]]:
         """Fit each of `variants` on the rows outside the mask `held`, and return its figures on the rows inside."""
+        # A group that occurs only among the held-out rows is fitted on too, or the map could not transform its rows.
+        fitting = ~held | ~np.isin(self.strata, self.strata[~held])
         training, test = (
-            Table(self.frame[rows], self.unfitted.decimal, self.unfitted.date_order) for rows in (~held, held)
+            Table(self.frame[rows], self.unfitted.decimal, self.unfitted.date_order)
+            for rows in (fitting, held)
         )
         split = Split(training, test, attackers, self.objectives)
         with quietly():
@@ -191,7 +196,7 @@ def _searched(
     whole = Table(sample.frame, unfitted_map.decimal, unfitted_map.date_order)
     roles = Roles.resolve(whole.header, settings)
     groups = learn_groups(whole, roles)
-    people = whole.id_keys(roles.id) if roles.id else None
+    people = whole.id_keys(roles.id) if roles.id else people_of(whole, roles)
     weights = list(coefficients or paper_coefficients(len(groups)))
     # A stored study is resumed only if everything that its results depend on is unchanged.
     identity = {key: json.dumps(value, default=str) for key, value in settings.items() if key != "store_rows"}
@@ -206,7 +211,14 @@ def _searched(
         splits = [stratified_group_folds(sample.strata, np.random.default_rng(k), people) for k in (0, 1)]
         starting_settings = {key: settings[key] for key in study.space.settings}
         bench = _Bench(
-            unfitted, sample.frame, splits[0], splits[1], panels[0], panels[1], study.space.objectives
+            unfitted,
+            sample.frame,
+            sample.strata,
+            splits[0],
+            splits[1],
+            panels[0],
+            panels[1],
+            study.space.objectives,
         )
         with mapper_over(bench, workers, scheduler) as mapper:
             remaining = range(max(trials - len(study.finished()), 0))
@@ -223,7 +235,8 @@ def _searched(
                 )
             selected = min(pareto_front, key=lambda trial: trial.figures["distance"])
             candidates = [selected.settings]
-            if selected.settings != starting_settings:
+            # The starting settings were the first trial, and are not tried again if that failed.
+            if selected.settings != starting_settings and not finished[0].error:
                 candidates.append(starting_settings)
             jobs = [(candidates, fold) for fold in range(FOLDS)]
             fold_figures = [

@@ -1,5 +1,6 @@
 """The base class of the adversarial methods, which trains a generator and chooses a checkpoint."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
@@ -93,7 +94,8 @@ class AdversarialMap(BaseMap):
         X : pandas, polars or Arrow table, or array
             The training rows, as for `fit`.
         variants : list of dict
-            The keywords to change for each copy. They may be the weights of the losses and ``learning_rate``.
+            The keywords to change for each copy. They may be the weights of the losses, ``learning_rate``,
+            ``amount`` and ``partial``.
 
         Returns
         -------
@@ -101,7 +103,7 @@ class AdversarialMap(BaseMap):
             One fitted map for each variant, equal to what `fit` would give with the same seed. On a GPU, batching
             changes the floating-point rounding, so the maps may differ from those.
         """
-        may_differ = [*self._loss_weights(), "learning_rate"]
+        may_differ = [*self._loss_weights(), "learning_rate", "amount", "partial"]
         if others := sorted({name for variant in variants for name in variant} - set(may_differ)):
             raise FairmapError(
                 f"Maps that are fitted together cannot differ in {listed(others)}, only in {listed(may_differ)}."
@@ -154,7 +156,9 @@ class AdversarialMap(BaseMap):
             ]
 
         batches = [maps] if batches_runs() else [[variant] for variant in maps]
-        return list(chain.from_iterable(on_all_cores("Training", train_batch, batches)))
+        # Validation changes the warning filters for a moment, and threads could restore them in the wrong order.
+        with warnings.catch_warnings():
+            return list(chain.from_iterable(on_all_cores("Training", train_batch, batches)))
 
     def _best_checkpoint(
         self,
