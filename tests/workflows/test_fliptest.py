@@ -64,3 +64,18 @@ def test_the_command_imports_the_users_model(in_folder):
         == "hair_length"
     )
     assert "Cannot import" in fairmap(*words, "--model", "short_hair:absent", "-o", "other", status=2).stderr
+
+
+def test_the_groups_can_be_given_apart_within_labels():
+    table = make_lipton(400)
+    X, gender = table.drop(columns="gender"), table["gender"]
+    roles = {"privileged": "man", "label": "hired", "favourable": "yes", "random_state": 0}
+
+    def model(rows):
+        return rows["work_experience"] > table["work_experience"].median()
+
+    apart = SequentialMap(**roles).fit(X, sensitive_features=gender)
+    named = SequentialMap(sensitive="gender", **roles).fit(table)
+    options = {"within_label": True, "favourable": True}
+    expected = fliptest(model, named, table, **options).to_dict()["groups"]
+    assert fliptest(model, apart, X, sensitive_features=gender, **options).to_dict()["groups"] == expected

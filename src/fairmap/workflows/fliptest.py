@@ -90,6 +90,7 @@ def fliptest(
         if roles.label is None:
             raise FairmapError("`within_label=True` needs the column of true labels. Name it with `label`.")
         changes = {
+            "sensitive": roles.sensitive,  # a map that was given `sensitive_features` has no such keyword yet
             "label": None,
             "favourable": None,
             "map_label": False,
