@@ -181,3 +181,9 @@ def test_help_imports_nothing_heavy():
 )
 def test_keywords_are_printed_as_flags(message, printed):
     assert with_flags(message) == printed
+
+
+def test_a_flag_of_apply_can_be_given_with_set(table):
+    fairmap("fit", "in.csv", *LOAN_WORDS, "--method", "dirm", "-o", "map.fairmap")
+    fairmap("apply", "map.fairmap", "in.csv", "--set", "keep_sensitive=true", "-o", "kept.csv")
+    assert "sex" in pd.read_csv("kept.csv")

@@ -66,7 +66,7 @@ def apply(
         # Only changing a setting needs the estimator, and with it scikit-learn, which is slow to import.
         from fairmap.methods.registry import load
 
-        mapper = load(map_file).adjusted(**changes | choices).mapper()
+        mapper = load(map_file).adjusted(**choices | changes).mapper()
     else:
         mapper = TableMapper(read_map(map_file), **choices)
     cluster = given(workers=workers, scheduler=scheduler)
