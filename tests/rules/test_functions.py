@@ -142,10 +142,11 @@ def test_columns_that_describe_a_place_move_together():
     "as_written",
     [
         lambda typed: typed.astype(np.float32).astype(float),
+        lambda typed: (typed * 100).astype(np.float32).astype(float) / 100,
         lambda typed: np.array([float(f"{value:.15g}") for value in typed.astype(np.float32).astype(float)]),
         lambda typed: (typed * 100).round(1) / 100,
     ],
-    ids=["32 bits", "32 bits in 15 digits", "divided by 100"],
+    ids=["32 bits", "a 32-bit percentage", "32 bits in 15 digits", "divided by 100"],
 )
 def test_moved_numbers_have_the_rounding_errors_of_real_ones(as_written):
     a, _, _ = mapped_a(lambda rng, a: {"x": as_written(rng.lognormal(2 - 0.5 * a, 0.5).round(3))}, METHOD)

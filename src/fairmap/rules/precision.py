@@ -76,11 +76,12 @@ class BinaryNoise(Rule):
         return f"{quoted(names[self.column])} has the rounding errors of binary arithmetic in its last digits"
 
     def as_stored(self, values: Floats) -> Floats:
+        """For each value, the result of storing it in the short format before it is divided by `divisor`."""
         mantissas, exponents = np.frexp(
-            with_digits(values * self.divisor, 14) / self.divisor if self.divisor > 1 else values
+            with_digits(values * self.divisor, 14) if self.divisor > 1 else values
         )
         shorten = np.trunc if self.truncates else np.rint
-        return np.ldexp(shorten(mantissas * 2.0**self.bits), exponents - self.bits)
+        return np.ldexp(shorten(mantissas * 2.0**self.bits), exponents - self.bits) / self.divisor
 
     def as_printed(self, values: Floats) -> Floats:
         distinct, index = np.unique(self.as_stored(values), return_inverse=True)

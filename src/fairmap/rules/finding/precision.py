@@ -10,14 +10,12 @@ from fairmap.rules.finding.search import RuleSearch
 from fairmap.rules.precision import BinaryNoise, Precision, with_digits
 
 # The bits of the mantissa, whether further ones are cut off, and the divisor: a 32-bit float, SAS numbers of 5 and 6
-# bytes, and 64-bit floats that were divided by a power of ten.
+# bytes, and 64-bit or 32-bit floats that were then divided by a power of ten.
 _FORMATS = (
     (24, False, 1),
     (29, True, 1),
     (37, True, 1),
-    (53, False, 10),
-    (53, False, 100),
-    (53, False, 1000),
+    *((bits, False, divisor) for bits in (53, 24) for divisor in (10, 100, 1000)),
 )
 
 
@@ -83,9 +81,9 @@ def _binary_noise(search: RuleSearch, j: int) -> BinaryNoise | None:
         ]
         typed = rules[0].as_typed(distinct)
         rule = max(rules, key=lambda rule: (rule.as_printed(typed) == distinct).sum())
-        # Printing can alter digits past the 14th, so a tolerance is allowed. The errors from dividing by a power of ten
-        # lie only in those digits, so such formats must match exactly.
-        tolerance = 1e-14 * np.maximum(np.abs(distinct), 0.1) if divisor == 1 else 0
+        # Printing can alter digits past the 14th, so a tolerance is allowed. The errors of a 64-bit float lie only
+        # in those digits, so that format must match exactly.
+        tolerance = 1e-14 * np.maximum(np.abs(distinct), 0.1) if bits < 53 else 0
         if np.mean(np.abs(rule.as_stored(typed) - distinct) <= tolerance) >= 0.95:
             frequent = np.unique(search.storable(search.values[:, j]))
             return replace(
