@@ -79,6 +79,8 @@ def test_missing_groups_are_refused():
     X, y, groups = parts(600, 0)
     with pytest.raises(FairmapError, match="sensitive_features"):
         FairClassifier(LogisticRegression()).fit(X, y)
+    with pytest.raises(FairmapError, match="is the good outcome"):
+        FairClassifier(LogisticRegression(), criterion="opportunity").fit(X, y, sensitive_features=groups)
     with pytest.raises(FairmapError, match="sensitive_features"):
         FairClassifier(LogisticRegression()).fit(X, y, sensitive_features=groups).predict(X)
 

@@ -46,7 +46,9 @@ class FairClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     privileged, cut, group : optional
         How the groups are formed, as for `DecisionRepair`.
     favourable : value, optional
-        The class that is the good outcome. The default is ``classes_[1]``.
+        The class that is the good outcome. The default is 1 or True. With other classes it must be named, unless the
+        result does not depend on it: that is so for parity or odds, without `min_ratio`, `approve`, `cutoff` or
+        `monotone`. The score is then that of ``classes_[1]``.
     criterion, tolerance, min_ratio, blind, monotone, randomise, keep : optional
         The fairness to reach, and how, as for `DecisionRepair`.
     approve, cutoff : float, optional
@@ -136,6 +138,12 @@ class FairClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         if self.favourable is not None and self.favourable not in self.classes_.tolist():
             raise FairmapError(
                 f"`favourable` {quoted(self.favourable)} is not one of {listed(self.classes_)}."
+            )
+        one_sided = (self.min_ratio, self.approve, self.cutoff, self.monotone)
+        depends_on_it = self.criterion == "opportunity" or any(setting is not None for setting in one_sided)
+        if self.favourable is None and depends_on_it and self.classes_.tolist() != [0, 1]:
+            raise FairmapError(
+                f"Say which of the classes {listed(self.classes_)} is the good outcome, with `favourable`."
             )
         if self.sensitive is None and sensitive_features is None:
             raise FairmapError(
