@@ -103,7 +103,7 @@ def test_the_direction_of_a_ratio_is_printed(favourable, ratio, counts):
     table = two_groups({"y": ["yes"] * 3 + ["no"] * 7}, {"y": ["yes"] * 6 + ["no"] * 4})
     report = audit(table, **GROUPS, label="y", favourable=favourable)
     text = " ".join(report.to_text().split())
-    assert f"'{favourable}' goes to {counts} in 'A'" in text
+    assert f"'{favourable}' goes to {counts} in the group 'A'" in text
     assert f"The first rate divided by the second is {ratio}" in text
     assert "small group" in kinds(report)
     assert "<table" in report.to_html()

@@ -53,7 +53,7 @@ def _group(record: ReportContent) -> Iterator[str]:
     if (gap := proved_gap(record)) is not None:
         yield "No, by proof"
         yield (
-            "Given one row, no model can choose correctly between two groups more than "
+            "Given one row, no model can be expected to choose correctly between two groups more than "
             f"{percent((1 + gap) / 2)} of the time."
         )
         return

@@ -55,9 +55,11 @@ def are_they_fair(record: DecisionContent) -> Iterator[str]:
     worst_table, category = worst
     approved = findings.own_decisions[-1].approved if findings.own_decisions else record.context.approved
     cut_off = f" (with {approved:.0%} of people approved)" if approved else ""
+    # A ratio that just fails the four-fifths rule must not be rounded up to 0.80.
+    shown = number(ratio, 4 if 0.795 <= ratio.value < 0.8 else 2)
     yield (
         f"In the decisions by {worst_table.subject}{cut_off}, {quoted(category.category)} gets the "
-        f"favourable decision {number(ratio, 2)} times as often as {quoted(worst_table.highest)}."
+        f"favourable decision {shown} times as often as {quoted(worst_table.highest)}."
     )
     if len(versions) > 1:
         yield f"Before the repair, the worst ratio was {number(findings.headline['impact_ratio_before'], 2)}."
@@ -113,11 +115,12 @@ def summary(findings: DecisionFindings) -> Grid:
     estimates[f"accuracy (the most common label scores {number(rates.accuracy_of_commonest)})"] = (
         rates.accuracy
     )
+    subject = "The repaired model's" if len(findings.own_decisions) > 1 else "Your model's"
     rows = [
-        [f"Your model's {name}", with_interval(estimate)] for name, estimate in estimates.items() if estimate
+        [f"{subject} {name}", with_interval(estimate)] for name, estimate in estimates.items() if estimate
     ]
     if (auc := findings.headline["score_auc"]) is not None:
-        rows.append(["Your model's AUC", number(auc)])
+        rows.append([f"{subject} AUC", number(auc)])
     return Grid("", ["", "Value"], rows, note=note)
 
 

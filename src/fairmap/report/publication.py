@@ -19,6 +19,8 @@ def way_and_cost(record: ReportContent) -> str:
         way = "The table was made by exact matching, since you chose the certified method."
     elif publication.way == "sequential" and record.findings.exposure and not objections(record):
         way = "The table was made by the sequential map, which passed the audit."
+    elif objections(record):
+        way = f"The {publication.way} map made a table that did not pass the audit."
     else:
         way = f"The table was made by the {publication.way} map, with the settings that you chose."
     is_sample = publication.counted_rows < record.context.table_rows

@@ -70,8 +70,8 @@ def title(record: ReportContent) -> str:
         and protection.by_fixed.leak > SLIGHT
         and "leak" not in kinds
     ):
-        amount = "reveal more of" if protection.adds_to_fixed else "add nothing clear about"
-        return f"Beside the columns that the graph leaves as they are, the mapped ones {amount} the group"
+        amount = "add to that" if protection.adds_to_fixed else "add nothing clear to that"
+        return f"The columns that the graph leaves unchanged reveal the group, and the mapped ones {amount}"
     carried = sorted(_revealing_carried(record), key=lambda leak: leak.after or 0)
     if "leak" in kinds and not gives_away(file):
         if record.findings.exposure and record.findings.exposure.broken_rule:
@@ -230,12 +230,12 @@ def _decisions(record: ReportContent) -> Iterator[str]:
     lowest = min(others, key=lambda group: 1 if group.rate is None else group.rate)
     shares = [
         (percent(group.rate) if context.settings.get("weight") else of(group.favoured, group.rows))
-        + f" in {quoted(group.group)}"
+        + f" in the group {quoted(group.group)}"
         for group in (lowest, privileged)
     ]
     yield (
-        f"In the original labels, {quoted(context.favourable)} goes to {' and '.join(shares)}. The first rate "
-        f"divided by the second is {number(lowest.disparate_impact, 2)}."
+        f"In the original labels, the favourable value {quoted(context.favourable)} goes to {' and '.join(shares)}. "
+        f"The first rate divided by the second is {number(lowest.disparate_impact, 2)}."
     )
     gap, accuracy = (percent(figures[name]) for name in ("parity_gap_before", "accuracy_before"))
     model = "Your model" if findings.own_decisions else "A model trained on the original table"
@@ -327,11 +327,18 @@ def _limits(record: ReportContent) -> Iterator[str]:
     findings, context = record.findings, record.context
     rows = sum(findings.rows)
     if findings.certificate and findings.cost and context.settings.get("amount", 1) == 1:
-        yield "This is not anonymisation: every mapped row is a real privileged person's row."
+        # With a continuous attribute, the people of every band may supply rows.
+        person = "person" if context.settings.get("continuous") else "privileged person"
+        yield f"This is not anonymisation: every mapped row is a real {person}'s row."
     elif findings.cost:
         yield f"This is not anonymisation: {of(findings.cost.all.untouched, rows)} audited rows are unchanged."
     elif findings.protection.after:
         yield "This is not anonymisation."
+    elif findings.shifts is not None and not findings.own_decisions:
+        yield (
+            "The map was not applied, so these figures describe the original rows. To audit the mapped table, "
+            "pass it too."
+        )
     sample = f"a sample of {of(rows, context.offered_rows)}" if rows < context.offered_rows else f"{rows:,}"
     scope = " that the map was not fitted on" if context.held_out else ""
     yield f"The figures come from {sample} rows{scope}."

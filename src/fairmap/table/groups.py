@@ -314,7 +314,8 @@ class Groups:
         if len(strays) > (len(self.probability_columns) == 1):
             raise FairmapError(
                 f"Column {quoted(name)} holds {listed(strays.values())}, but the groups are {listed(self.names)}. "
-                "Leave a value blank where the group is not known, and give the others those names with `group`."
+                "Leave a value blank where the group is not known. Rename the other values to the groups' names with "
+                "`group`, which on the command line is --group COLUMN=NAME:VALUE."
             )
         return np.array([numbers.get(_normalise(title), self._rest) for title in titles])[cells.index]
 

@@ -144,7 +144,7 @@ class Familiarity:
                 counts[key] = others.outside(self.real[key], sizes[key])[blocks, codes[key]]
         for coding in self.singles:
             unseen = counts[coding.fact, 0] == 0
-            rule = f"{coding.describe()} has a value that occurs in real rows"
+            rule = f"the value of {coding.describe()} occurs in real rows"
             kind = "new values" if coding.fact.part == VALUE else coding.fact.part
             yield Feature(kind, (coding.fact.column,), unseen.astype(float), rule=rule, broken=unseen)
         for pair in self.pairs:
