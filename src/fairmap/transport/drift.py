@@ -77,13 +77,13 @@ class DriftCheck:
     def count(self, parsed: Parsed, groups: Ints | None) -> DriftCount:
         """Count one piece of a table. `groups` is None where the map does not read the groups."""
         schema = self.schema
-        # A blank label is no drift, since rows that are yet to be decided have none.
-        complete = {v.name for v in schema.variables if v.blank_share <= _FEW_BLANKS and not v.is_label}
-        # A combination's variable is never blank, although the column that it is named after may often be.
-        complete -= {
-            schema.columns[rule.members[0]].name
-            for rule in schema.rules.rules
-            if isinstance(rule, Combination)
+        # A blank label is no drift, since rows that are yet to be decided have none. A combination's variable is never
+        # blank, although the column that it is named after may often be.
+        combined = {rule.members[0] for rule in schema.rules.rules if isinstance(rule, Combination)}
+        complete = {
+            v.name
+            for v in schema.variables
+            if v.blank_share <= _FEW_BLANKS and not v.is_label and v.column not in combined
         }
         (judged, outside, far_in_tail), far = np.zeros((3, len(schema.columns)), int), []
         for j, (column, values) in enumerate(zip(schema.columns, parsed.values.T, strict=True)):
