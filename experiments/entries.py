@@ -9,7 +9,7 @@ from fairmap.methods.registry import make_map
 from fairmap.workflows.scoring import score
 
 #: The entry for Fair Mapping as its paper describes it.
-PAPER = "FM"
+PAPER = "Paper's FM"
 # The paper's variant has no gate that leaves privileged rows alone, so it starts from a higher weight on them.
 _AS_PUBLISHED = {"variant": "paper", "lambda_rec": 1.0}
 #: The paper's instances of Fair Mapping, which its Figure 9 compares. Each entry is (method, settings).

@@ -21,7 +21,7 @@ def use_case_pictures(results: pd.DataFrame) -> dict[str, Figure]:
     for name, rows in results[results["use_case"] != _UNMAPPED].groupby("use_case"):
         # The paper shows its method in both views. Ours are shown as they are used, with every row mapped.
         shown = rows[(rows["entry"] == PAPER) | (rows["view"] == "rc")]
-        views = shown["view"].map({"rc": "", "og": ", original privileged rows"})
+        views = shown["view"].map({"rc": "", "og": " (og)"})
         bars = pd.concat([unmapped, shown.assign(bar=shown["entry"] + views)])
         is_overall, file = bars["group"] == "all", name.replace(" ", "_")
         pictures[file] = _bar_grid(bars[is_overall], ["accuracy", *GAPS])
