@@ -9,6 +9,7 @@ favourable and person. The last three may be blank. `person` names a column that
 import argparse
 import tempfile
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,7 @@ from fairmap.table.learning import learn_groups
 from fairmap.table.roles import Roles
 from fairmap.table.table import Table
 
+_ATTACKERS = ("trees", "linear", "traces")
 # A table hides the group if the attacker's balanced error is within _LEAK of chance, or within _STANDARD_ERRORS of it,
 # and at most the share _PICKED_OUT of the protected people are identified with 95% precision.
 _LEAK, _STANDARD_ERRORS, _PICKED_OUT = 0.05, 4, 0.03
@@ -52,22 +54,21 @@ def held_out_third(table: pd.DataFrame, entry: pd.Series) -> np.ndarray:
     return (np.random.default_rng(0).random(people.max() + 1) < 1 / 3)[people]
 
 
-def judged(original: pd.DataFrame, written: pd.DataFrame, facts: pd.DataFrame) -> dict[str, float]:
-    """Attack the `written` rows, and measure their change. `facts` has each row's "side", and perhaps its "person"."""
-    names = [name for name in original if name in written]
+def judged(
+    original: pd.DataFrame, written: pd.DataFrame, sides: pd.Series, attackers: Sequence[str] = _ATTACKERS
+) -> dict[str, float]:
+    """Attack the rows that are in both `written` and `sides`, and measure their change.
+
+    `sides` holds "privileged" or "protected". All three are matched by their index.
+    """
+    rows, names = written.index.intersection(sides.index), [name for name in original if name in written]
     before, after = (
-        Table(pd.concat([rows[names].reset_index(drop=True), facts.reset_index(drop=True)], axis=1))
-        for rows in (original, written)
+        Table(frame.reset_index(drop=True))
+        for frame in (original.loc[rows, names].assign(side=sides[rows]), written.loc[rows, names])
     )
-    settings = {
-        "sensitive": "side",
-        "privileged": "privileged",
-        "id": "person" if "person" in facts else None,
-    }
-    roles = Roles.resolve(before.header, settings)
-    after = Table(after.frame.drop(columns="side"))
+    roles = Roles.resolve(before.header, {"sensitive": "side", "privileged": "privileged"})
     data = prepare(Tables(before, after, roles, learn_groups(before, roles))).data
-    result = attack(data, data.after, ["trees", "linear", "traces"])[0]
+    result = attack(data, data.after, attackers)[0]
     leak, standard_error = result.chance - result.ber.value, (result.ber.high - result.ber.low) / (2 * 1.96)
     moved = distances(data.original.variables, data.original.values, data.after.values)
     return {
@@ -85,9 +86,10 @@ def compare(folder: Path, entry: pd.Series) -> list[dict]:
     text = read_text(path)
     has_group = text[entry.sensitive] != ""
     protected = text[entry.sensitive] != entry.privileged
-    facts = pd.DataFrame({"side": np.where(protected, "protected", "privileged")})
+    sides = pd.Series(np.where(protected, "protected", "privileged"))[has_group]
     if entry.person:
-        facts["person"] = text[entry.person]
+        # One random row of each person is attacked, so that no attacker is tested on people that it was trained on.
+        sides = sides.groupby(text[entry.person]).sample(random_state=0).sort_index()
     others = text.columns.difference([entry.sensitive, entry.person], sort=False)
     results = {}
     with quietly(), tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
@@ -95,27 +97,25 @@ def compare(folder: Path, entry: pd.Series) -> list[dict]:
         run(path, SequentialMap(**roles_of(entry), random_state=0), scratch, keep_order=True)
         published = read_text(next(Path(scratch).glob("mapped.*")))
         columns = [name for name in others if name in published]
-        results["`fairmap run`"] = judged(
-            text.loc[has_group, columns], published[has_group], facts[has_group]
-        )
+        results["`fairmap run`"] = judged(text[columns], published, sides)
 
-        typed = pd.read_csv(path).loc[has_group, columns].reset_index(drop=True)
+        typed = pd.read_csv(path).loc[has_group, columns]
         categories = typed.select_dtypes(exclude="number").nunique()
         typed = typed.drop(columns=categories.index[categories > _MOST_CATEGORIES])
         typed = typed.loc[:, typed.nunique() > 1]
-        results["none"] = judged(typed, typed, facts[has_group])
-        sides = protected[has_group].to_numpy()
+        results["none"] = judged(typed, typed, sides)
+        rows = typed.reset_index(drop=True), protected[has_group].to_numpy()
         for name, repair in PEERS.items():
-            results[name] = judged(typed, repair(typed, sides, typed, sides), facts[has_group])
+            results[name] = judged(typed, repair(*rows, *rows).set_axis(typed.index), sides)
 
         is_new = held_out_third(text, entry)
         fitted = SequentialMap(**roles_of(entry), random_state=0, allow_drift=True).fit(text[~is_new])
         new = text[is_new & has_group]
         # A map that is saved for later rows carries the true label, which is therefore not attacked.
         features = [name for name in columns if name != entry.label]
-        results["a saved map, on new rows"] = judged(
-            new[features], fitted.transform(new), facts.loc[new.index]
-        )
+        mapped = fitted.transform(new)
+        results["a saved map, on new rows"] = judged(new[features], mapped, sides)
+        results["the same, without `traces`"] = judged(new[features], mapped, sides, _ATTACKERS[:2])
     return [{"table": entry.table, "tool": tool} | figures for tool, figures in results.items()]
 
 
