@@ -42,7 +42,7 @@ def test_blanks_where_training_had_none_are_drift(fitted, table, caplog):
     with pytest.raises(FairmapError, match=r"drifted.*'age'"):
         SequentialMap(**ONTO_B).fit(table.assign(age=table["age"][1:])).transform(table.assign(age=np.nan))
     fitted.transform(table.assign(age=table["age"].mask(table.index < 7)))
-    assert "'age' 7" in caplog.text
+    assert "7 in 'age'" in caplog.text
 
 
 @pytest.mark.parametrize("outside", [slice(0, 100), slice(500, 600), slice(0, 400), slice(200, 600)])
