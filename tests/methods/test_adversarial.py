@@ -51,7 +51,7 @@ class Recorded:
         return np.array([[0.95, 0.05], [0.7, 0.3]])
 
     def scores(self, mapped):
-        return np.array([2.0, 0.5]) if mapped == "none" else np.array([1.8, 1.5])
+        return np.array({"none": [2.0, 0.5], "protected": [2.0, 1.5], "all": [1.8, 1.5]}[mapped])
 
     def gradient_penalty(self):
         return 0.01
