@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fairmap.arrays import Ints
+from fairmap.arrays import Ints, Mask
 
 FOLDS = 3  # The number of folds used in the experiments of the Fair Mapping paper.
 
@@ -25,3 +25,11 @@ def stratified_group_folds(
     person_folds = np.empty(len(first_rows), int)
     person_folds[order] = (np.arange(len(first_rows)) - np.searchsorted(sorted_strata, sorted_strata)) % folds
     return person_folds[person]
+
+
+def rows_to_fit_on(held: Mask, strata: Ints) -> Mask:
+    """Return the rows outside the mask `held`, and also the rows of any stratum that occurs only inside it.
+
+    A map cannot transform the rows of a group that it was not fitted on, so such a group must not be held out.
+    """
+    return ~held | ~np.isin(strata, strata[~held])

@@ -29,7 +29,7 @@ from fairmap.methods.saving import may_store
 from fairmap.methods.settings import seed_from
 from fairmap.report.search import Check, SearchReport
 from fairmap.table.cells import Cells
-from fairmap.table.folds import FOLDS, stratified_group_folds
+from fairmap.table.folds import FOLDS, rows_to_fit_on, stratified_group_folds
 from fairmap.table.frames import to_pandas
 from fairmap.table.groups import people_of
 from fairmap.table.learning import learn_groups
@@ -63,11 +63,9 @@ class _Bench:
         self, variants: Sequence[Settings], held: Mask, attackers: list[str]
     ) -> list[dict[str, float]]:
         """Fit each of `variants` on the rows outside the mask `held`, and return its figures on the rows inside."""
-        # A group that occurs only among the held-out rows is fitted on too, or the map could not transform its rows.
-        fitting = ~held | ~np.isin(self.strata, self.strata[~held])
         training, test = (
             Table(self.frame[rows], self.unfitted.decimal, self.unfitted.date_order)
-            for rows in (fitting, held)
+            for rows in (rows_to_fit_on(held, self.strata), held)
         )
         split = Split(training, test, attackers, self.objectives)
         with quietly():

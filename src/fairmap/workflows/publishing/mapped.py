@@ -21,7 +21,7 @@ from fairmap.models.matching_space import ParsedRows
 from fairmap.report.record import Context, Publication
 from fairmap.report.result import FullReport
 from fairmap.table.columns import CategoryColumn
-from fairmap.table.folds import FOLDS, stratified_group_folds
+from fairmap.table.folds import FOLDS, rows_to_fit_on, stratified_group_folds
 from fairmap.table.groups import people_of
 from fairmap.table.roles import Roles
 from fairmap.table.table import Table
@@ -195,8 +195,7 @@ def _cross_fitted(job: Job, fitted: BaseMap, mapped: pd.DataFrame, folds: Ints) 
     for fold in tracked("Cross-fitting", range(FOLDS - 1)):
         rows = folds == fold
         with suppress(FairmapError):  # the other two thirds may lack a value that the roles name
-            # A group that occurs only in this fold is included in the fit, or the map could not transform its rows.
-            other = clone(unfitted).fit(frame[~rows | ~np.isin(strata, strata[~rows])])
+            other = clone(unfitted).fit(frame[rows_to_fit_on(rows, strata)])
             piece = other.transform(frame[rows])
             # This fold's map may leave out a column that the main map writes. Take such a column from `mapped`.
             pieces.append(piece.join(mapped[rows].drop(columns=piece.columns)))
