@@ -41,7 +41,8 @@ def most_decimals(values: Floats) -> int:
     """The fewest decimal places to which all the values can be rounded without a change. None may be NaN."""
     places = 0
     while len(values := values[rounded(values, places) != values]):
-        # The smallest value tends to have the most decimals, so a few iterations are enough.
+        # Only values that need more places are left. Formatting all of them would be slow, so count the decimals of
+        # the one nearest to zero, which usually has the most.
         text = np.format_float_positional(values[np.abs(values).argmin()])
         places = max(places + 1, len(text.partition(".")[2]))
     return places

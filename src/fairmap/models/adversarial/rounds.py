@@ -60,8 +60,9 @@ class SampledRound:
         self.shares, group_count = self.data.shares, len(self.data.shares)
         self.groups = np.repeat(np.arange(group_count), max(BATCH_ROWS // group_count, 8))
         decoder, (key, swap_key) = self.data.decoder, jax.random.split(self.key)
-        # Column 0 picks the row, column 1 picks the wanted group, and column 2 interpolates for the gradient penalty.
-        # The other columns go to the decoder.
+        # Each row of the mini-batch gets a row of uniform random numbers. The first chooses a training row, the second
+        # chooses a random target group, and the third chooses where, between a real and a generated row, the gradient
+        # penalty is measured. The rest are the generator's noise.
         self.uniforms = jax.random.uniform(key, (len(self.groups), 3 + decoder.uniforms))
         picks = (self.uniforms[:, 0] * self.data.counts[self.groups]).astype(int)
         self.rows = self.data.rows[self.data.starts[self.groups] + picks].astype(jnp.float32)
