@@ -1,6 +1,7 @@
 """The `fairmap` command line. Each command imports its dependencies only when it runs, so that `--help` is quick."""
 
 import gc
+import os
 
 import typer
 
@@ -44,6 +45,14 @@ def _fairmap(
 
 
 def main() -> None:
+    """Run the command line. This changes settings of the whole process, so a library should not call it."""
     # Imports allocate many objects, and at Python's default threshold the garbage collector slows them down.
     gc.set_threshold(100_000)
-    app()
+    # POT imports every array library that is installed, although fairmap only passes it NumPy arrays.
+    for library in ("CUPY", "JAX", "PYTORCH", "TENSORFLOW"):
+        os.environ.setdefault(f"POT_BACKEND_DISABLE_{library}", "1")
+    try:
+        app()
+    finally:
+        # Python would otherwise search all the imported modules for garbage as it exits.
+        gc.freeze()

@@ -15,7 +15,7 @@ def inspect(
     files: FileOptions,
 ) -> None:
     """Show what a map file contains, or how a table is read and how each column would be treated."""
-    from fairmap.storage.mapfile import looks_like_map
+    from fairmap.files.formats import looks_like_map
     from fairmap.workflows.inspection import inspect_map, inspect_table
 
     if looks_like_map(file):

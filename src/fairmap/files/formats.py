@@ -78,6 +78,17 @@ def _format(path: Path) -> Format | None:
     return next((known for known in FORMATS if _ending(path)[0] in known.endings), None)
 
 
+def looks_like_map(path: Path) -> bool:
+    """Return whether a path has the suffix of a map file, or is a file that starts like one."""
+    if path.suffix == ".fairmap":
+        return True
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        # A safetensors file starts with the size of its header in 8 bytes, and then the header's JSON.
+        return file.read(23)[8:] == b'{"__metadata__"'
+
+
 def open_table(path: Path, options: ReadOptions | None = None) -> Source:
     """Open a file, a folder of Parquet files, or "-" (JSON Lines on standard input) as a `Source`.
 

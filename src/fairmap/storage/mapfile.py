@@ -45,17 +45,6 @@ def write_map(path: str | PathLike[str], saved: FittedMap) -> None:
         temporary.write_bytes(data)
 
 
-def looks_like_map(path: Path) -> bool:
-    """Return whether a path has the suffix of a map file, or is a file that starts like one."""
-    if path.suffix == ".fairmap":
-        return True
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        # A safetensors file starts with the size of its header in 8 bytes, and then the header's JSON.
-        return file.read(23)[8:] == b'{"__metadata__"'
-
-
 def format_version(path: Path) -> int:
     """Return the format version of a file. The file must be one that `read_map` accepts."""
     with safe_open(path, framework="numpy") as opened:

@@ -76,17 +76,16 @@ def is_written_like_codes(distinct: Floats) -> bool:
 
 def is_drawn_by_lot(distinct: Floats) -> bool:
     """Return whether the values look like random identifiers: long numbers of equal length, spread uniformly."""
-    # Imported here because it is slow to import, and applying a map seldom needs it.
-    from scipy.stats import kstest
-
     scaled = (distinct - distinct[0]) / np.ptp(distinct)
     digits = len(str(int(distinct[-1])))
-    return bool(
-        len(str(int(distinct[0]))) == digits
-        and (digits >= _IDENTIFIER_DIGITS or np.ptp(distinct) > 0.85 * 10**digits)
-        and np.mean(np.abs(scaled - 0.5) > 0.4) >= _LEAST_AT_THE_ENDS
-        and kstest(scaled, "uniform").pvalue > _UNIFORM_P
-    )
+    is_long = digits >= _IDENTIFIER_DIGITS or np.ptp(distinct) > 0.85 * 10**digits
+    reaches_ends = np.mean(np.abs(scaled - 0.5) > 0.4) >= _LEAST_AT_THE_ENDS
+    if len(str(int(distinct[0]))) != digits or not is_long or not reaches_ends:
+        return False
+    # Imported here because it is slow to import, and few columns get this far.
+    from scipy.stats import kstest
+
+    return bool(kstest(scaled, "uniform").pvalue > _UNIFORM_P)
 
 
 def is_long_identifier(distinct: Floats) -> bool:

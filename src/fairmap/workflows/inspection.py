@@ -7,22 +7,24 @@ from typing import Any
 from fairmap.files.formats import open_table
 from fairmap.files.source import ReadOptions
 from fairmap.messages import listed, quietly
-from fairmap.methods.registry import describe, load
-from fairmap.report.corrections import correction_grids
 from fairmap.report.grid import Grid
 from fairmap.report.terminal import as_plain_text
-from fairmap.storage.mapfile import format_version
 from fairmap.table.columns import CategoryColumn, Column
 from fairmap.table.groups import Groups
 from fairmap.table.learning import learn_columns, learn_groups
 from fairmap.table.roles import Roles
 from fairmap.table.sampling import draw_sample
 from fairmap.table.table import Table
-from fairmap.transport.correction_terms import correction_terms
 
 
 def inspect_map(path: Path) -> str:
     """Return a text that lists a saved map's settings, groups, columns and rules. The seed is never shown."""
+    # Imported here because a map needs scikit-learn, which takes longer to import than a table takes to inspect.
+    from fairmap.methods.registry import describe, load
+    from fairmap.report.corrections import correction_grids
+    from fairmap.storage.mapfile import format_version
+    from fairmap.transport.correction_terms import correction_terms
+
     fitted = load(path)
     schema = fitted.schema_
     facts = {"format version": format_version(path), **describe(fitted)}
