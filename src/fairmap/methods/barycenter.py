@@ -1,6 +1,6 @@
 """Total repair by exact optimal transport, extended from the training rows to new rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, cast
 
@@ -13,6 +13,7 @@ from fairmap.encoding.strata import Strata
 from fairmap.files.values import as_text
 from fairmap.messages import FairmapError, listed, notice
 from fairmap.methods.base import TARGETS, BaseMap
+from fairmap.methods.settings import BOOLEAN, COUNT, Constraints, one_of
 from fairmap.models.anchors import fit_anchors
 from fairmap.models.plans import match
 from fairmap.randomness import RowGenerator
@@ -85,7 +86,13 @@ class BarycenterRepair(BaseMap):
 
     takes_weights: ClassVar[bool] = True
     holds_rows: ClassVar[bool] = True
-    choices: ClassVar[dict[str, Sequence[str]]] = BaseMap.choices | {"target": TARGETS, "repair": ("A", "B")}
+    parameter_constraints: ClassVar[Constraints] = {
+        "target": one_of(*TARGETS),
+        "repair": one_of("A", "B"),
+        "allow_copies": BOOLEAN,
+        "batch_rows": COUNT,
+        "max_iter": COUNT,
+    }
     saved_attributes: ClassVar[tuple[str, ...]] = (*BaseMap.saved_attributes, "batches_")
 
     def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:

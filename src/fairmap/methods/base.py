@@ -20,7 +20,7 @@ from fairmap.messages import FairmapError, listed
 from fairmap.methods.estimator import TableEstimator
 from fairmap.methods.fitting import fit_maps
 from fairmap.methods.saving import rebuild_estimator, refuse_unsafe_saving
-from fairmap.methods.settings import check_settings
+from fairmap.methods.settings import BOOLEAN, SHARE, Constraints, one_of
 from fairmap.methods.sklearn_protocol import SklearnProtocolMixin
 from fairmap.models.density import fit_density
 from fairmap.models.schema import learn_schema
@@ -98,7 +98,12 @@ class BaseMap(SklearnProtocolMixin, TransformerMixin, TableEstimator, auto_wrap_
     #: People with identical records get the same random numbers if they are mapped one at a time. In deciding whether
     #: to refuse single records, a set of such people is ignored if it has less than this share of all the people.
     harmless_crowd: ClassVar[float] = 0.0
-    choices: ClassVar[dict[str, Sequence[str]]] = {"partial": PARTIALS}
+    parameter_constraints: ClassVar[Constraints] = {
+        "amount": SHARE,
+        "partial": one_of(*PARTIALS),
+        "allow_drift": BOOLEAN,
+        "store_rows": BOOLEAN,
+    }
     #: The keywords that can be changed without fitting again. `_adjusted_step` passes their values to the steps.
     adjustable: ClassVar[tuple[str, ...]] = ("amount", "partial", *APPLYING_OPTIONS)
     #: The fitted attributes that a map file keeps. They may hold only numbers, text, lists and dicts.
@@ -289,7 +294,7 @@ class BaseMap(SklearnProtocolMixin, TransformerMixin, TableEstimator, auto_wrap_
                 f"fitting again are {listed(self.adjustable)}."
             )
         other = copy.copy(self).set_params(**settings)
-        check_settings(other, other.choices)
+        other.check_settings()
         return other
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -317,7 +322,7 @@ class BaseMap(SklearnProtocolMixin, TransformerMixin, TableEstimator, auto_wrap_
     def fitted_map_(self) -> FittedMap:
         """The steps and everything else that is needed to map rows, with the current `adjustable` keywords."""
         check_is_fitted(self)
-        check_settings(self, self.choices)
+        self.check_settings()
         steps = list(map(self._adjusted_step, self._fitted.steps))
         return replace(self._fitted, steps=steps, provenance=self._provenance())
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from fairmap.encoding.dataset import Dataset
 from fairmap.methods.base import BaseMap
+from fairmap.methods.settings import BOOLEAN, NON_NEGATIVE, Constraints
 from fairmap.models.chain import MOST_ROWS
 from fairmap.models.joins import fit_joins
 from fairmap.models.ranks import fit_fair_level, with_rank_column
@@ -47,6 +48,7 @@ class BlindMap(BaseMap):
     keep_rank: bool = True
     margin: float = 0.1
 
+    parameter_constraints: ClassVar[Constraints] = {"keep_rank": BOOLEAN, "margin": NON_NEGATIVE}
     takes_weights: ClassVar[bool] = True
 
     def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -12,8 +11,8 @@ from fairmap.arrays import Floats, Ints
 from fairmap.auditing.certificate import Certificate, Release
 from fairmap.encoding.categories import CategoryEncoder
 from fairmap.encoding.dataset import Dataset
-from fairmap.messages import FairmapError, quoted
 from fairmap.methods.base import BaseMap
+from fairmap.methods.settings import BOOLEAN, COUNT, Constraints
 from fairmap.models.cells import fit_cells
 from fairmap.models.matching_space import ParsedRows, cross_fitted_ranks
 from fairmap.models.schema import learn_schema
@@ -69,6 +68,7 @@ class CertifiedMap(BaseMap):
     cells: int | None = None
     keep_rank: bool = True
 
+    parameter_constraints: ClassVar[Constraints] = {"cells": COUNT.or_none(), "keep_rank": BOOLEAN}
     takes_weights: ClassVar[bool] = True
     holds_rows: ClassVar[bool] = True
     keeps_outliers: ClassVar[bool] = False
@@ -76,8 +76,6 @@ class CertifiedMap(BaseMap):
 
     def _read(self, table: Table, settings: Mapping[str, Any]) -> tuple[Schema, Dataset]:
         """Learn the schema and encode the table. No constraints are needed, because whole real rows are copied."""
-        if self.cells is not None and not (isinstance(self.cells, Integral) and self.cells >= 1):
-            raise FairmapError(f"`cells` must be a whole number of at least 1, not {quoted(self.cells)}.")
         schema, data = learn_schema(
             table, Roles.resolve(table.header, settings), self.fit_settings, with_rules=False, store_rows=True
         )

@@ -1,8 +1,8 @@
 """`DecisionRepair`: the most accurate decisions at one cut-off that are fair by a chosen criterion."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,7 +16,14 @@ from fairmap.methods.estimator import Name
 from fairmap.methods.fitting import weighted_table
 from fairmap.methods.inputs import FitInput
 from fairmap.methods.scoring import ScoreKeywordMixin, outcomes
-from fairmap.methods.settings import check_settings, seed_from
+from fairmap.methods.settings import (
+    BOOLEAN,
+    Constraint,
+    Constraints,
+    number,
+    one_of,
+    seed_from,
+)
 from fairmap.models.decisions.correction import Correcting, Fitted
 from fairmap.models.decisions.problem import CRITERIA, CRITERION_NAMES, Goal
 from fairmap.table.frames import to_pandas
@@ -119,7 +126,24 @@ class DecisionRepair(ScoreKeywordMixin, BaseMap):
     decision_column: str = "decision"
 
     takes_weights: ClassVar[bool] = True
-    choices: ClassVar[dict[str, Sequence[str]]] = BaseMap.choices | {"criterion": tuple(CRITERION_NAMES)}
+    parameter_constraints: ClassVar[Constraints] = {
+        "approve": number(
+            "the share of people who are approved, between 0 and 1",
+            lambda share: 0 < share < 1,
+            "For a cut-off on the score itself, use `cutoff`.",
+        ).or_none(),
+        "cutoff": number("a finite number", math.isfinite).or_none(),
+        "lower_is_better": BOOLEAN,
+        "criterion": one_of(*CRITERION_NAMES),
+        "tolerance": number("a gap between two rates from 0 to 1, such as 0.02", lambda gap: 0 <= gap <= 1),
+        "min_ratio": number("over 0 and at most 1, such as 0.8", lambda ratio: 0 < ratio <= 1).or_none(),
+        "blind": BOOLEAN,
+        "monotone": Constraint(
+            "a dict with each column's direction, as in {'income': 1}",
+            lambda directions: isinstance(directions or {}, Mapping),
+        ),
+        "randomise": BOOLEAN,
+    }
     adjustable: ClassVar[tuple[str, ...]] = APPLYING_OPTIONS
     saved_attributes: ClassVar[tuple[str, ...]] = (*BaseMap.saved_attributes, "held_out_")
 
@@ -143,7 +167,7 @@ class DecisionRepair(ScoreKeywordMixin, BaseMap):
         -------
         self
         """
-        self._check_keywords()
+        self.check_settings()
         given = FitInput.of(X, y, sensitive_features, self.get_params())
         table, weights = weighted_table(given, sample_weight)
         sign = -1 if self.lower_is_better else 1
@@ -224,43 +248,33 @@ class DecisionRepair(ScoreKeywordMixin, BaseMap):
         self.cutoff_ = fitted.decider.cutoff
         return super()._set_fitted_map(fitted)
 
-    def _check_keywords(self) -> None:
-        """Raise `FairmapError` if a keyword is out of range, or contradicts another."""
-        check_settings(self, self.choices)
-
-        def is_outside(value: object, low: float, high: float) -> bool:
-            return value is not None and not (isinstance(value, Real) and low < float(value) < high)
-
-        faults = {
-            "`approve` is the share of people who are approved, so it must lie between 0 and 1. For a cut-off on the "
-            "score itself, use `cutoff`.": is_outside(self.approve, 0, 1),
-            "`cutoff` must be a number.": is_outside(self.cutoff, -np.inf, np.inf),
-            "Give either `approve` or `cutoff`, not both.": None not in (self.approve, self.cutoff),
-            "`tolerance` is a gap between two rates, such as 0.02, so it cannot be over 1.": self.tolerance
-            > 1,
-            "`min_ratio` must be over 0 and at most 1, such as 0.8.": is_outside(
-                self.min_ratio, 0, 1 + 1e-12
-            ),
-            "`min_ratio` bounds the ratio of approval rates, so it cannot be combined with `tolerance` or with "
-            "another `criterion`.": self.min_ratio is not None
-            and (self.tolerance or self._criterion != "parity"),
-            "`monotone` must give each column's direction, as in {'income': 1}.": not isinstance(
-                self.monotone or {}, Mapping
-            ),
-            "`monotone` constrains the step functions of a blind correction, so it needs `blind=True`.": (
-                self.monotone and not self.blind
-            ),
-            "`randomise=True` draws among a group's cut-offs, so it needs each row's group when it is applied.": (
-                self.randomise and (self.blind or self.group_probabilities)
-            ),
-            "A decision repair has no partial `amount`. Allow a gap with `tolerance` or `min_ratio`.": self.amount
-            != 1,
-            "A decision repair takes no `fixed` columns. To keep a column out of a blind correction, name it with "
-            "`keep`.": self.fixed,
-        }
-        for message, is_fault in faults.items():
-            if is_fault:
-                raise FairmapError(message)
+    def check_settings(self) -> None:
+        """Raise `FairmapError` if a keyword has an invalid value, or contradicts another."""
+        super().check_settings()
+        if self.approve is not None and self.cutoff is not None:
+            raise FairmapError("Give either `approve` or `cutoff`, not both.")
+        if self.min_ratio is not None and (self.tolerance or self._criterion != "parity"):
+            raise FairmapError(
+                "`min_ratio` bounds the ratio of approval rates, so it cannot be combined with `tolerance` or with "
+                "another `criterion`."
+            )
+        if self.monotone and not self.blind:
+            raise FairmapError(
+                "`monotone` constrains the step functions of a blind correction, so it needs `blind=True`."
+            )
+        if self.randomise and (self.blind or self.group_probabilities):
+            raise FairmapError(
+                "`randomise=True` draws among a group's cut-offs, so it needs each row's group when it is applied."
+            )
+        if self.amount != 1:
+            raise FairmapError(
+                "A decision repair has no partial `amount`. Allow a gap with `tolerance` or `min_ratio`."
+            )
+        if self.fixed:
+            raise FairmapError(
+                "A decision repair takes no `fixed` columns. To keep a column out of a blind correction, name it with "
+                "`keep`."
+            )
 
     def _why_unmet(self, correcting: Correcting, fitted: Fitted, names: Sequence[str]) -> str:
         """Name the groups that stay furthest apart, the reason, and the settings that would meet the criterion."""

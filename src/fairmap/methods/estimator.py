@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from fairmap.methods.docstrings import with_inherited_sections
+from fairmap.methods.settings import BOOLEAN, Constraints
 from fairmap.table.table import Table
 
 Name = str | int
@@ -83,13 +84,19 @@ class TableEstimator(BaseEstimator):
     keep_sensitive: bool = False
     random_state: int | np.random.RandomState | None = None
 
-    #: The allowed values of each keyword that takes one of a few strings.
-    choices: ClassVar[dict[str, Sequence[str]]] = {}
+    #: The values that each keyword may take. A class declares only its own keywords, and inherits the others.
+    parameter_constraints: ClassVar[Constraints] = {"map_label": BOOLEAN, "keep_sensitive": BOOLEAN}
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         parent = next(base for base in cls.__mro__[1:] if issubclass(base, TableEstimator))
         cls.__doc__ = with_inherited_sections(cls.__doc__ or "", parent.__doc__ or "")
+        cls.parameter_constraints = parent.parameter_constraints | cls.parameter_constraints
+
+    def check_settings(self) -> None:
+        """Raise `FairmapError` if a keyword has an invalid value."""
+        for name, constraint in self.parameter_constraints.items():
+            constraint.check(name, getattr(self, name))
 
     def role_settings(self, table: Table, settings: Mapping[str, Any]) -> dict[str, Any]:
         """Return the keywords `settings`, with any roles that this method gives to the table's columns by itself."""

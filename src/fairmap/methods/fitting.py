@@ -12,7 +12,7 @@ from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.profile import Profile
 from fairmap.messages import FairmapError, notice, quoted
 from fairmap.methods.inputs import FitInput
-from fairmap.methods.settings import check_settings, seed_from
+from fairmap.methods.settings import seed_from
 from fairmap.models.transport_cost import transport_cost
 from fairmap.table.people import share_in_crowds
 from fairmap.table.table import Table
@@ -44,7 +44,7 @@ def fit_maps(
     training rows and a random generator, and returns each estimator's steps.
     """
     for estimator in estimators:
-        check_settings(estimator, estimator.choices)
+        estimator.check_settings()
     first = estimators[0]
     if not first.takes_weights and (sample_weight is not None or first.weight is not None):
         raise FairmapError(

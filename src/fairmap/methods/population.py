@@ -1,7 +1,7 @@
 """Exact matching onto new rows from the whole population: the default way to publish a table."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from fairmap.messages import quietly
 from fairmap.methods.estimator import TableEstimator
 from fairmap.methods.inputs import FitInput
 from fairmap.methods.matching import Matched, Matcher
-from fairmap.methods.settings import check_settings, seed_from
+from fairmap.methods.settings import BOOLEAN, Constraints, seed_from
 from fairmap.models.matching_space import ParsedRows, cross_fitted_ranks
 from fairmap.models.population.plan import plan_rows
 from fairmap.models.population.rows import make_rows
@@ -73,6 +73,8 @@ class PopulationMatching(TableEstimator):
 
     keep_rank: bool = True
 
+    parameter_constraints: ClassVar[Constraints] = {"keep_rank": BOOLEAN}
+
     def fit_transform(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> Any:
         """Return a new row for each person in a table.
 
@@ -91,7 +93,7 @@ class PopulationMatching(TableEstimator):
             A table of the same type, in which row i is that of the person in row i of `X`. Someone who knows the order
             of `X` can link the rows to people, so shuffle them before you publish, or use `run`.
         """
-        check_settings(self, self.choices)
+        self.check_settings()
         original, rebuild = to_pandas(X)
         given = FitInput.of(original, y, sensitive_features, self.get_params())
         table = given.table.like(given.table.frame.reset_index(drop=True))

@@ -1,6 +1,5 @@
 """The Disparate Impact Remover, which repairs each column separately."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -10,6 +9,7 @@ from fairmap.encoding.binning import hides_rare_numbers
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.strata import Strata
 from fairmap.methods.base import TARGETS, VARIANTS, BaseMap
+from fairmap.methods.settings import Constraints, one_of
 from fairmap.models.quantiles import fit_marginals
 from fairmap.table.people import has_repeats
 from fairmap.table.sampling import MOST_ROWS
@@ -51,7 +51,7 @@ class QuantileRepair(BaseMap):
     variant: str = "default"
 
     takes_weights: ClassVar[bool] = True
-    choices: ClassVar[dict[str, Sequence[str]]] = BaseMap.choices | {"target": TARGETS, "variant": VARIANTS}
+    parameter_constraints: ClassVar[Constraints] = {"target": one_of(*TARGETS), "variant": one_of(*VARIANTS)}
 
     def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
         strata = Strata.learn(data)

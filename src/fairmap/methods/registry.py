@@ -15,7 +15,6 @@ from fairmap.methods.estimator import TableEstimator
 from fairmap.methods.quantile import QuantileRepair
 from fairmap.methods.score import ScoreRepair
 from fairmap.methods.sequential import SequentialMap
-from fairmap.methods.settings import check_settings
 from fairmap.storage.mapfile import damaged, read_map
 
 #: For each value of `--method`: the estimator's class, and the settings that the name implies.
@@ -66,7 +65,7 @@ def configured(cls: type[Estimator], method: str, settings: Mapping[str, Any]) -
             f"The settings specific to this method are: {listed(specific) or 'none'}."
         )
     estimator = cls(**settings)
-    check_settings(estimator, estimator.choices)
+    estimator.check_settings()
     return estimator
 
 
@@ -121,7 +120,7 @@ def load(path: str | PathLike[str]) -> BaseMap:
     try:
         cls = next((classes[name] for name in saved.provenance.estimators if name in classes), BaseMap)
         fitted = cls.from_fitted_map(saved)
-        check_settings(fitted, fitted.choices)
+        fitted.check_settings()
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise damaged(path, "its parts do not fit together") from error
     return fitted

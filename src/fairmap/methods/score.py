@@ -1,6 +1,6 @@
 """Post-process the scores of an existing model, so that decisions based on them treat the groups alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -21,6 +21,7 @@ from fairmap.methods.base import TARGETS, BaseMap
 from fairmap.methods.decision_rows import score_column
 from fairmap.methods.estimator import Name
 from fairmap.methods.scoring import ScoreKeywordMixin, outcomes
+from fairmap.methods.settings import BOOLEAN, Constraints, one_of
 from fairmap.models.chain import MOST_ROWS
 from fairmap.models.fair_levels import fit_fair_levels
 from fairmap.models.quantiles import fit_quantiles
@@ -108,7 +109,11 @@ class ScoreRepair(ScoreKeywordMixin, BaseMap):
     takes_weights: ClassVar[bool] = True
     # People who share one score and one random draw can shift the rate at a cut-off by at most their share of the rows.
     harmless_crowd: ClassVar[float] = 0.02
-    choices: ClassVar[dict[str, Sequence[str]]] = BaseMap.choices | {"target": TARGETS}
+    parameter_constraints: ClassVar[Constraints] = {
+        "target": one_of(*TARGETS),
+        "blind": BOOLEAN,
+        "keep_ties": BOOLEAN,
+    }
 
     def settings(self) -> dict[str, Any]:
         # `_read` adds columns to the roles in the schema. These settings record the roles as the user gave them.

@@ -1,6 +1,6 @@
 """Sequential transport, which is the default map."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any, ClassVar
@@ -13,6 +13,7 @@ from fairmap.encoding.variables import decode, distances, encode
 from fairmap.messages import FairmapError, listed, notice, quietly
 from fairmap.methods.base import TARGETS, BaseMap
 from fairmap.methods.estimator import Name, Names
+from fairmap.methods.settings import BOOLEAN, Constraints, one_of
 from fairmap.models.causal import causes_of, within_columns
 from fairmap.models.chain import MOST_ROWS, fit_chain
 from fairmap.models.copulas import fit_copulas
@@ -94,9 +95,11 @@ class SequentialMap(BaseMap):
     resolving: Names = None
 
     takes_weights: ClassVar[bool] = True
-    choices: ClassVar[dict[str, Sequence[str]]] = BaseMap.choices | {
-        "target": TARGETS,
-        "walk": ("auto", "direct", "sparing"),
+    parameter_constraints: ClassVar[Constraints] = {
+        "target": one_of(*TARGETS),
+        "keep_rank": BOOLEAN,
+        "walk": one_of("auto", "direct", "sparing"),
+        "redraw": BOOLEAN,
     }
 
     def causal_graph(self) -> CausalGraph | None:

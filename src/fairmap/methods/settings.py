@@ -1,44 +1,52 @@
-"""Validate a map's keywords, and derive its seed."""
+"""The constraints that an estimator declares on its keywords, and the seed that it derives from `random_state`."""
 
 import secrets
-from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from collections.abc import Callable
 from numbers import Integral, Real
-from typing import Any, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fairmap.messages import FairmapError, listed, quoted
 
 
-def check_settings(estimator: Any, choices: Mapping[str, Sequence[str]]) -> None:
-    """Raise `FairmapError` if a keyword of the estimator has an invalid value.
+class Constraint(NamedTuple):
+    """The values that a keyword may take."""
 
-    The type of a keyword's default decides what is valid: a bool, a whole number or a finite number. `choices` lists
-    the allowed values of the keywords that take one of a few strings.
-    """
-    amount = getattr(estimator, "amount", 1)
-    if not isinstance(amount, Real) or not 0 <= float(amount) <= 1:
-        raise FairmapError(f"`amount` must be a number from 0 to 1, not {quoted(amount)}.")
-    for field in fields(estimator):
-        value, kind = getattr(estimator, field.name), type(field.default)
-        if kind is bool and not isinstance(value, bool | np.bool_):
-            raise FairmapError(f"`{field.name}` must be true or false, not {quoted(value)}.")
-        # The minimum is 1 for an int and 0 for a float, or the default if that is lower.
-        least = min(cast(float, field.default), int(kind is int)) if kind in (int, float) else 0
-        if kind is int and not (isinstance(value, Integral) and int(value) >= least):
-            raise FairmapError(
-                f"`{field.name}` must be a whole number of at least {least}, not {quoted(value)}."
-            )
-        if kind is float and not (isinstance(value, Real) and least <= float(value) < np.inf):
-            raise FairmapError(
-                f"`{field.name}` must be a finite number of at least {least}, not {quoted(value)}."
-            )
-    for name, words in choices.items():
-        if getattr(estimator, name) not in words:
-            raise FairmapError(
-                f"`{name}` must be one of {listed(words)}, not {quoted(getattr(estimator, name))}."
-            )
+    description: str  # It completes the sentence "The keyword must be ...".
+    holds: Callable[[Any], bool]
+    advice: str = ""  # A sentence for the end of the error message.
+
+    def check(self, name: str, value: object) -> None:
+        """Raise `FairmapError` unless the keyword `name` may take this value."""
+        if not self.holds(value):
+            message = f"`{name}` must be {self.description}, not {quoted(value)}. {self.advice}"
+            raise FairmapError(message.rstrip())
+
+    def or_none(self) -> "Constraint":
+        """Return the same constraint for a keyword that may be left out."""
+        return self._replace(holds=lambda value: value is None or self.holds(value))
+
+
+Constraints = dict[str, Constraint]
+
+
+def one_of(*words: str) -> Constraint:
+    """Return the constraint of a keyword that takes one of a few strings."""
+    return Constraint(f"one of {listed(words)}", lambda value: value in words)
+
+
+def number(description: str, holds: Callable[[float], bool], advice: str = "") -> Constraint:
+    """Return the constraint of a keyword that takes a real number, for which `holds` must be true."""
+    return Constraint(description, lambda value: isinstance(value, Real) and holds(float(value)), advice)
+
+
+BOOLEAN = Constraint("true or false", lambda value: isinstance(value, bool | np.bool_))
+COUNT = Constraint(
+    "a whole number of at least 1", lambda value: isinstance(value, Integral) and int(value) >= 1
+)
+NON_NEGATIVE = number("a finite number of at least 0", lambda value: 0 <= value < np.inf)
+SHARE = number("a number from 0 to 1", lambda value: 0 <= value <= 1)
 
 
 def seed_from(random_state: Any) -> int:

@@ -23,7 +23,6 @@ from fairmap.methods.estimator import TableEstimator
 from fairmap.methods.population import PopulationMatching
 from fairmap.methods.saving import may_store
 from fairmap.methods.score import ScoreRepair
-from fairmap.methods.settings import check_settings
 from fairmap.report.note import note
 from fairmap.report.result import FullReport, Report
 from fairmap.table.rare_text import RareText
@@ -129,7 +128,7 @@ def run(
     unfitted = clone(unfitted_map).set_params(
         map_label=unfitted_map.map_label or (unfitted_map.label is not None and not keep_label)
     )
-    check_settings(unfitted, unfitted.choices)
+    unfitted.check_settings()
     if workers:
         require_dask()
     reading = reading or ReadOptions()

@@ -1,6 +1,5 @@
 """The adversarial methods that Gambs and Ngueveu compare Fair Mapping with."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -10,6 +9,7 @@ from fairmap.messages import FairmapError, listed, quoted
 from fairmap.methods.adversarial.checkpoints import Measures
 from fairmap.methods.adversarial.estimator import AdversarialMap
 from fairmap.methods.base import TARGETS
+from fairmap.methods.settings import NON_NEGATIVE, SHARE, Constraints, one_of
 from fairmap.models.adversarial import losses
 from fairmap.models.adversarial.game import PENALTY, Game, LossWeights, Round
 from fairmap.table.roles import as_list
@@ -105,6 +105,7 @@ class AttGAN(AdversarialMap):
     lambda_rec: float = 100.0
     lambda_c: float = 10.0
 
+    parameter_constraints: ClassVar[Constraints] = {"lambda_rec": NON_NEGATIVE, "lambda_c": NON_NEGATIVE}
     adjustable: ClassVar[tuple[str, ...]] = (*AdversarialMap.adjustable, "wanted")
 
     def _game(self, groups: int) -> Game:
@@ -181,7 +182,7 @@ class GANSan(AdversarialMap):
     alpha: float = 0.95
     target: str = "barycenter"
 
-    choices: ClassVar[dict[str, Sequence[str]]] = AdversarialMap.choices | {"target": TARGETS}
+    parameter_constraints: ClassVar[Constraints] = {"alpha": SHARE, "target": one_of(*TARGETS)}
 
     @property
     def _spares_privileged(self) -> bool:
@@ -191,8 +192,6 @@ class GANSan(AdversarialMap):
         return SanitiserGame(plain=self._is_plain, spares_privileged=self._spares_privileged)
 
     def _loss_weights(self) -> LossWeights:
-        if self.alpha > 1:
-            raise FairmapError(f"`alpha` must be a number from 0 to 1, not {quoted(self.alpha)}.")
         return {"alpha": self.alpha}
 
     def _validation_loss(self, measures: Measures) -> float:

@@ -17,6 +17,7 @@ from fairmap.messages import FairmapError, listed
 from fairmap.methods.adversarial.checkpoints import Measures, Validator, validation_rows
 from fairmap.methods.base import VARIANTS, BaseMap
 from fairmap.methods.fitting import fit_maps
+from fairmap.methods.settings import COUNT, NON_NEGATIVE, Constraints, one_of
 from fairmap.models.adversarial.game import Game, LossWeights
 from fairmap.models.adversarial.networks import plain_decoder, typed_decoder
 from fairmap.transport.generator import Generate
@@ -61,7 +62,12 @@ class AdversarialMap(BaseMap):
     learning_rate: float = 0.001
     variant: str = "default"
 
-    choices: ClassVar[dict[str, Sequence[str]]] = BaseMap.choices | {"variant": VARIANTS}
+    parameter_constraints: ClassVar[Constraints] = {
+        "steps": COUNT,
+        "hidden": COUNT,
+        "learning_rate": NON_NEGATIVE,
+        "variant": one_of(*VARIANTS),
+    }
     saved_attributes: ClassVar[tuple[str, ...]] = (*BaseMap.saved_attributes, "history_", "chosen_step_")
 
     @property

@@ -1,12 +1,12 @@
 """Fair Mapping, as defined in section 4 of Gambs and Ngueveu. Equation numbers refer to that paper."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from fairmap.arrays import Array
 from fairmap.methods.adversarial.checkpoints import Measures
 from fairmap.methods.adversarial.estimator import AdversarialMap
+from fairmap.methods.settings import BOOLEAN, NON_NEGATIVE, Constraints, one_of
 from fairmap.models.adversarial import losses
 from fairmap.models.adversarial.game import PENALTY, Game, LossWeights, Round
 from fairmap.transport.generator import Generate
@@ -131,10 +131,19 @@ class FairMapping(AdversarialMap):
     spare_privileged: bool = False
 
     adjustable: ClassVar[tuple[str, ...]] = (*AdversarialMap.adjustable, "spare_privileged")
-    choices: ClassVar[dict[str, Sequence[str]]] = AdversarialMap.choices | {
-        "mutual_information": ("auto", "on", "off"),
-        "protection": ("ber", "accuracy"),
-        "trunk": ("shared", "apart"),
+    parameter_constraints: ClassVar[Constraints] = {
+        "lambda_rec": NON_NEGATIVE,
+        "lambda_c": NON_NEGATIVE,
+        "lambda_gan": NON_NEGATIVE,
+        "lambda_d": NON_NEGATIVE,
+        "lambda_move": NON_NEGATIVE,
+        "lambda_critic": NON_NEGATIVE,
+        "lambda_d_mi": NON_NEGATIVE,
+        "lambda_g_mi": NON_NEGATIVE,
+        "mutual_information": one_of("auto", "on", "off"),
+        "protection": one_of("ber", "accuracy"),
+        "trunk": one_of("shared", "apart"),
+        "spare_privileged": BOOLEAN,
     }
 
     def _adjusted_step(self, step: Step) -> Step:
