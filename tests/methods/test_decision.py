@@ -225,7 +225,6 @@ def test_the_commands_give_the_decisions_of_the_python_call(past, new, in_folder
         ({"lower_is_better": True}, "ranks unfavourable"),
         ({"decision_column": "income"}, "already has a column"),
         ({"score": "area"}, "not a number"),
-        ({"amount": 0.5}, "no partial"),
     ],
 )
 def test_a_mistake_is_named(settings, message):

@@ -36,6 +36,12 @@ def test_an_invalid_value_is_named_with_the_valid_ones(method, settings, message
     assert str(error.value) == message
 
 
+@pytest.mark.parametrize("settings", [{"amount": 0.5}, {"partial": "geometric"}, {"fixed": "area"}])
+def test_a_decision_repair_has_no_keywords_for_moving_rows(settings):
+    with pytest.raises(FairmapError, match="The method 'decision' has no setting"):
+        make_map("decision", **settings)
+
+
 def test_a_subclass_declares_its_own_keywords_and_inherits_the_others():
     @dataclass(kw_only=True, eq=False, repr=False)
     class Shifted(QuantileRepair):

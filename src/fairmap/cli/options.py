@@ -16,7 +16,7 @@ from fairmap.messages import FairmapError, quoted
 
 if TYPE_CHECKING:
     from fairmap.files.source import ReadOptions
-    from fairmap.methods.base import BaseMap
+    from fairmap.methods.map_estimator import MapEstimator
 
 
 def _in_panel(panel: str) -> Callable[..., Any]:
@@ -245,7 +245,7 @@ class MethodOptions:
         bool, mapping(None, "Allow the map file to contain training rows.", "--store-rows")
     ] = False
 
-    def build(self, roles: RoleOptions, files: FileOptions, approve: float | None = None) -> "BaseMap":
+    def build(self, roles: RoleOptions, files: FileOptions, approve: float | None = None) -> "MapEstimator":
         """Return the unfitted map that the options describe."""
         from fairmap.methods.registry import make_map
 

@@ -17,7 +17,6 @@ from fairmap.models.cells import fit_cells
 from fairmap.models.matching_space import ParsedRows, cross_fitted_ranks
 from fairmap.models.schema import learn_schema
 from fairmap.randomness import value_keys
-from fairmap.table.frames import to_pandas
 from fairmap.table.groups import POOLED, people_of
 from fairmap.table.people import possible_people
 from fairmap.table.rare_text import with_rare_texts
@@ -120,7 +119,7 @@ class CertifiedMap(BaseMap):
             proof does not apply, ``gap`` is None and the statement explains why.
         """
         schema, step = self.schema_, self._step
-        parsed = self.mapper().parse(self.with_groups(to_pandas(X, self._input_names)[0], sensitive_features))
+        parsed = self.mapper().parse(self._frame(X, sensitive_features)[0])
         were_fitted = step.fitted_rows.holds(
             value_keys(parsed.values[:, [not v.is_label for v in schema.variables]])
         )

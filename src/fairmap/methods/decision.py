@@ -9,12 +9,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from fairmap.messages import FairmapError, listed, notice, quoted
-from fairmap.methods.base import APPLYING_OPTIONS, BaseMap
 from fairmap.methods.decision_cost import cost_in_words, held_out_figures
 from fairmap.methods.decision_rows import ScoredRows
 from fairmap.methods.estimator import Name
-from fairmap.methods.fitting import weighted_table
 from fairmap.methods.inputs import FitInput
+from fairmap.methods.map_estimator import MapEstimator
 from fairmap.methods.scoring import ScoreKeywordMixin, outcomes
 from fairmap.methods.settings import (
     BOOLEAN,
@@ -26,7 +25,6 @@ from fairmap.methods.settings import (
 )
 from fairmap.models.decisions.correction import Correcting, Fitted
 from fairmap.models.decisions.problem import CRITERIA, CRITERION_NAMES, Goal
-from fairmap.table.frames import to_pandas
 from fairmap.transport.decisions import CorrectedScore, Decider
 from fairmap.transport.fitted_map import FittedMap
 from fairmap.transport.schema import Schema
@@ -36,7 +34,7 @@ _NOTABLE_SHARE = 0.03
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class DecisionRepair(ScoreKeywordMixin, BaseMap):
+class DecisionRepair(ScoreKeywordMixin, MapEstimator):
     """Correct a model's score so that the decisions at one cut-off are fair, and as accurate as possible.
 
     By default the correction adds one number to the scores of each group, so the order within a group is kept. With
@@ -125,7 +123,6 @@ class DecisionRepair(ScoreKeywordMixin, BaseMap):
     randomise: bool = False
     decision_column: str = "decision"
 
-    takes_weights: ClassVar[bool] = True
     parameter_constraints: ClassVar[Constraints] = {
         "approve": number(
             "the share of people who are approved, between 0 and 1",
@@ -144,8 +141,8 @@ class DecisionRepair(ScoreKeywordMixin, BaseMap):
         ),
         "randomise": BOOLEAN,
     }
-    adjustable: ClassVar[tuple[str, ...]] = APPLYING_OPTIONS
-    saved_attributes: ClassVar[tuple[str, ...]] = (*BaseMap.saved_attributes, "held_out_")
+    saved_attributes: ClassVar[tuple[str, ...]] = ("held_out_",)
+    changed_roles: ClassVar[tuple[str, ...]] = ("keep", "numeric")
 
     __metadata_request__predict = {"sensitive_features": True}  # noqa: RUF012
 
@@ -169,7 +166,7 @@ class DecisionRepair(ScoreKeywordMixin, BaseMap):
         """
         self.check_settings()
         given = FitInput.of(X, y, sensitive_features, self.get_params())
-        table, weights = weighted_table(given, sample_weight)
+        table, weights = given.weighted_table(sample_weight)
         sign = -1 if self.lower_is_better else 1
         cutoff = None if self.cutoff is None else sign * float(self.cutoff)
         goal = Goal(self._criterion, self.tolerance, self.min_ratio, self.approve, cutoff)
@@ -199,11 +196,12 @@ class DecisionRepair(ScoreKeywordMixin, BaseMap):
         self.unmet_ = None if fitted.is_met else self._why_unmet(correcting, fitted, schema.groups.names)
         self._give_notices(fitted, schema, problem.unmeasured)
         decider = self._decider(fitted, sign, schema.columns[0].name)
-        self.transport_cost_, self._added_columns = 0.0, given.added
         keying = rows.keying() if self.randomise else None
         seed = str(seed_from(self.random_state))
         return self._set_fitted_map(
-            FittedMap(schema, [], seed, keying, self._provenance(), rows.profile(), decider=decider)
+            FittedMap(
+                schema, [], seed, keying, self._provenance(given.added), rows.profile(), decider=decider
+            )
         )
 
     def predict(self, X: Any, *, sensitive_features: Any = None) -> Any:
@@ -219,8 +217,7 @@ class DecisionRepair(ScoreKeywordMixin, BaseMap):
         ndarray of shape (n_rows,)
             1 for an approved row and 0 for a declined one. A row with a blank score gets NaN.
         """
-        self._check_array_width(X)
-        frame = self.with_groups(to_pandas(X, self._input_names)[0], sensitive_features)
+        frame = self._frame(X, sensitive_features)[0]
         decisions = self.mapper().map_frame(frame, by_index=not isinstance(X, Mapping))[self.decision_column]
         return decisions.to_numpy(float if decisions.hasnans else int)
 
@@ -232,10 +229,6 @@ class DecisionRepair(ScoreKeywordMixin, BaseMap):
         labels = outcomes(X, y, self.schema_.roles)
         weights = ~np.isnan(decisions + labels) * (1 if sample_weight is None else np.asarray(sample_weight))
         return float(np.average(decisions == labels, weights=weights))
-
-    def settings(self) -> dict[str, Any]:
-        # Fitting adds columns to the roles in the schema. These settings record the roles as the user gave them.
-        return super().settings() | {name: getattr(self, name) for name in ("keep", "fixed", "numeric")}
 
     def facts(self) -> dict[str, Any]:
         return {"cutoff": self.cutoff_, "held_out": cost_in_words(self.held_out_, self._criterion)} | (
@@ -265,15 +258,6 @@ class DecisionRepair(ScoreKeywordMixin, BaseMap):
         if self.randomise and (self.blind or self.group_probabilities):
             raise FairmapError(
                 "`randomise=True` draws among a group's cut-offs, so it needs each row's group when it is applied."
-            )
-        if self.amount != 1:
-            raise FairmapError(
-                "A decision repair has no partial `amount`. Allow a gap with `tolerance` or `min_ratio`."
-            )
-        if self.fixed:
-            raise FairmapError(
-                "A decision repair takes no `fixed` columns. To keep a column out of a blind correction, name it with "
-                "`keep`."
             )
 
     def _why_unmet(self, correcting: Correcting, fitted: Fitted, names: Sequence[str]) -> str:

@@ -1,5 +1,7 @@
 """The keywords that every method shares: the roles of the columns, the reading of ambiguous text, and the seed."""
 
+import inspect
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -7,12 +9,15 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from fairmap.methods.docstrings import with_inherited_sections
 from fairmap.methods.settings import BOOLEAN, Constraints
 from fairmap.table.table import Table
 
 Name = str | int
 Names = Name | Sequence[Name] | None
+
+# The sections of a numpydoc docstring in their order, and those to which a subclass adds its parent's entries.
+_SECTIONS = ("", "Parameters", "Attributes", "References", "Examples")
+_INHERITED_SECTIONS = ("Parameters", "Attributes")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -48,8 +53,6 @@ class TableEstimator(BaseEstimator):
         A column of survey weights. It is carried, and the groups' weighted distributions are made equal.
     keep : str, int or list of them, optional
         Columns to carry. They play no part in the mapping, so they may still reveal the group.
-    fixed : str, int or list of them, optional
-        Columns to condition on. They stay unchanged, and the groups are made alike among rows with the same values.
     drop : str, int or list of them, optional
         Columns to leave out of the output.
     categorical, numeric : str, int or list of them, optional
@@ -75,7 +78,6 @@ class TableEstimator(BaseEstimator):
     id: Name | None = None
     weight: Name | None = None
     keep: Names = None
-    fixed: Names = None
     drop: Names = None
     categorical: Names = None
     numeric: Names = None
@@ -90,7 +92,7 @@ class TableEstimator(BaseEstimator):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         parent = next(base for base in cls.__mro__[1:] if issubclass(base, TableEstimator))
-        cls.__doc__ = with_inherited_sections(cls.__doc__ or "", parent.__doc__ or "")
+        cls.__doc__ = _with_inherited_sections(cls.__doc__ or "", parent.__doc__ or "")
         cls.parameter_constraints = parent.parameter_constraints | cls.parameter_constraints
 
     def check_settings(self) -> None:
@@ -101,3 +103,18 @@ class TableEstimator(BaseEstimator):
     def role_settings(self, table: Table, settings: Mapping[str, Any]) -> dict[str, Any]:
         """Return the keywords `settings`, with any roles that this method gives to the table's columns by itself."""
         return dict(settings)
+
+
+def _with_inherited_sections(docstring: str, parents_docstring: str) -> str:
+    """Return a numpydoc `docstring` with the parent's Parameters and Attributes appended to those sections."""
+    sections, inherited = _sections(docstring), _sections(parents_docstring)
+    for name in _INHERITED_SECTIONS:
+        sections[name] = "\n".join(filter(None, [sections.get(name), inherited.get(name)]))
+    names = [name for name in dict.fromkeys([*_SECTIONS, *sections]) if sections.get(name)]
+    return "\n\n".join(f"{name}\n{'-' * len(name)}\n{sections[name]}".lstrip() for name in names)
+
+
+def _sections(docstring: str) -> dict[str, str]:
+    """Split a numpydoc docstring into {heading: text}. The text before the first heading has the key ""."""
+    parts = ["", *re.split(r"^(\w[\w ]*)\n-{3,}$", inspect.cleandoc(docstring), flags=re.MULTILINE)]
+    return {name: text.strip("\n") for name, text in zip(parts[::2], parts[1::2], strict=True)}

@@ -51,7 +51,7 @@ class FitInput:
                 frame, sensitive_features, "sensitive_features", names
             )
         targets = [] if y is None else as_columns(y, "y", frame.index)
-        has_role = {header.find(name) for role in EXCLUSIVE_ROLES for name in as_list(settings[role])}
+        has_role = {header.find(name) for role in EXCLUSIVE_ROLES for name in as_list(settings.get(role))}
         if settings["label"] is None and len(targets) == 1:
             # X may contain the target without `label` naming it. That column would leak the target to the model.
             copies_of_target = (
@@ -70,11 +70,14 @@ class FitInput:
         added = [str(name) for name in frame.columns[original.shape[1] :]]
         return cls(Table(frame, settings["decimal"], settings["date_order"]), settings, added, is_target)
 
-    def weights(self, sample_weight: Any) -> Floats | None:
-        """Return the checked row weights, from `sample_weight` or the `weight` column. None means unweighted."""
+    def weighted_table(self, sample_weight: Any) -> tuple[Table, Floats | None]:
+        """Return the table without its rows of weight zero, and the other rows' weights.
+
+        The weights come from `sample_weight` or the `weight` column, and are None if there is neither.
+        """
         name, rows = self.settings["weight"], len(self.table)
         if sample_weight is None and name is None:
-            return None
+            return self.table, None
         if sample_weight is not None and name is not None:
             raise FairmapError("Both `weight` and `sample_weight` were given. Pass only one of them.")
         if sample_weight is None:
@@ -87,7 +90,9 @@ class FitInput:
             raise FairmapError(
                 "All the weights are zero, so there is nothing to fit. Give some rows a positive weight."
             )
-        return weights
+        if weights.all():
+            return self.table, weights
+        return self.table.like(self.table.frame[weights > 0]), weights[weights > 0]
 
 
 def _determines(label: pd.Series, target: pd.Series) -> bool:

@@ -11,7 +11,7 @@ from fairmap.cores import on_all_cores
 from fairmap.files.missing_codes import companion_of
 from fairmap.files.source import chunk_rows
 from fairmap.messages import quietly
-from fairmap.methods.estimator import TableEstimator
+from fairmap.methods.estimator import Names, TableEstimator
 from fairmap.methods.inputs import FitInput
 from fairmap.methods.matching import Matched, Matcher
 from fairmap.methods.settings import BOOLEAN, Constraints, seed_from
@@ -57,6 +57,8 @@ class PopulationMatching(TableEstimator):
 
     Parameters
     ----------
+    fixed : str, int or list of them, optional
+        Columns to condition on. They stay unchanged, and the groups are made alike among rows with the same values.
     keep_rank : bool, default=True
         If the true `label` is kept, give each person a row whose expected label has about the rank that theirs has
         within their group, so that the row still predicts their label. This changes only who gets which row.
@@ -71,6 +73,7 @@ class PopulationMatching(TableEstimator):
     True
     """
 
+    fixed: Names = None
     keep_rank: bool = True
 
     parameter_constraints: ClassVar[Constraints] = {"keep_rank": BOOLEAN}

@@ -12,13 +12,14 @@ from fairmap.methods.blind import BlindMap
 from fairmap.methods.certified import CertifiedMap
 from fairmap.methods.decision import DecisionRepair
 from fairmap.methods.estimator import TableEstimator
+from fairmap.methods.map_estimator import MapEstimator
 from fairmap.methods.quantile import QuantileRepair
 from fairmap.methods.score import ScoreRepair
 from fairmap.methods.sequential import SequentialMap
 from fairmap.storage.mapfile import damaged, read_map
 
 #: For each value of `--method`: the estimator's class, and the settings that the name implies.
-METHODS: dict[str, tuple[type[BaseMap], dict[str, Any]]] = {
+METHODS: dict[str, tuple[type[MapEstimator], dict[str, Any]]] = {
     "sequential": (SequentialMap, {}),
     "blind": (BlindMap, {}),
     "certified": (CertifiedMap, {}),
@@ -40,7 +41,7 @@ POPULATION = "population"
 Estimator = TypeVar("Estimator", bound=TableEstimator)
 
 
-def make_map(method: str, **settings: Any) -> BaseMap:
+def make_map(method: str, **settings: Any) -> MapEstimator:
     """Return an unfitted estimator for a name in `METHODS`, after checking the names and values of `settings`."""
     if method == POPULATION:
         raise FairmapError(
@@ -69,7 +70,7 @@ def configured(cls: type[Estimator], method: str, settings: Mapping[str, Any]) -
     return estimator
 
 
-def method_name(fitted: BaseMap) -> str:
+def method_name(fitted: MapEstimator) -> str:
     """Return the name in `METHODS` that matches an estimator's class and settings.
 
     An unregistered class takes the name of its nearest registered base class. If it has none, its class name is used.
@@ -83,7 +84,7 @@ def method_name(fitted: BaseMap) -> str:
     return next(names, type(fitted).__name__)
 
 
-def describe(fitted: BaseMap) -> dict[str, Any]:
+def describe(fitted: MapEstimator) -> dict[str, Any]:
     """Return the method's name, its settings and the facts about its fit. The seed is secret and never included."""
     settings = {name: value for name, value in fitted.settings().items() if value is not None}
     plain = {
@@ -93,7 +94,7 @@ def describe(fitted: BaseMap) -> dict[str, Any]:
     return {"method": method_name(fitted)} | plain | fitted.facts()
 
 
-def load(path: str | PathLike[str]) -> BaseMap:
+def load(path: str | PathLike[str]) -> MapEstimator:
     """Read a map that `save`, ``fairmap fit`` or ``fairmap run`` wrote. Loading never runs code from the file.
 
     Parameters
@@ -103,7 +104,7 @@ def load(path: str | PathLike[str]) -> BaseMap:
 
     Returns
     -------
-    BaseMap
+    MapEstimator
         A fitted map of the class that saved it. A map that was saved by your own subclass is loaded as its nearest base
         class in fairmap, and produces the same rows.
 

@@ -29,7 +29,6 @@ from fairmap.models.schema import learn_schema
 from fairmap.models.settings import FitSettings
 from fairmap.models.trees import inputs_of, is_binary
 from fairmap.randomness import value_keys
-from fairmap.table.frames import to_pandas
 from fairmap.table.learning import notice_telling_carried
 from fairmap.table.people import RARE_BELOW, share_in_crowds
 from fairmap.table.roles import Roles, as_list
@@ -114,12 +113,7 @@ class ScoreRepair(ScoreKeywordMixin, BaseMap):
         "blind": BOOLEAN,
         "keep_ties": BOOLEAN,
     }
-
-    def settings(self) -> dict[str, Any]:
-        # `_read` adds columns to the roles in the schema. These settings record the roles as the user gave them.
-        return super().settings() | {
-            name: getattr(self, name) for name in ("keep", "fixed", "numeric", "label")
-        }
+    changed_roles: ClassVar[tuple[str, ...]] = ("keep", "fixed", "numeric", "label")
 
     def _read(self, table: Table, settings: Mapping[str, Any]) -> tuple[Schema, Dataset]:
         """Learn a schema in which the score is the only mapped column, and return it with the encoded table.
@@ -165,8 +159,7 @@ class ScoreRepair(ScoreKeywordMixin, BaseMap):
         self, X: Any, y: Any = None, sample_weight: Any = None, *, sensitive_features: Any = None
     ) -> float:
         """Return the AUC of the repaired scores, among the rows that have a score and an outcome."""
-        self._check_array_width(X)
-        frame = self.with_groups(to_pandas(X, self._input_names)[0], sensitive_features)
+        frame = self._frame(X, sensitive_features)[0]
         name = self.schema_.columns[self._score_column].name
         scores = numbers_in(Table(self.mapper().map_frame(frame), self.decimal), name, "the `score`")
         labels = outcomes(X, y, self.schema_.roles)

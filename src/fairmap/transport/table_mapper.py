@@ -23,7 +23,7 @@ Piece = TypeVar("Piece")
 
 @dataclass(frozen=True)
 class TableMapper:
-    """A fitted map, together with the options that are chosen each time it is applied. `BaseMap` describes them."""
+    """A fitted map, together with the options that are chosen each time it is applied. See `MapEstimator`."""
 
     fitted: FittedMap
     decimal: str | None = None

@@ -14,8 +14,8 @@ from fairmap.auditing.deciding import DecisionOptions
 from fairmap.auditing.pairing import check_lengths
 from fairmap.auditing.preparation import Tables
 from fairmap.messages import FairmapError, listed
-from fairmap.methods.base import BaseMap
 from fairmap.methods.certified import CertifiedMap
+from fairmap.methods.map_estimator import MapEstimator
 from fairmap.report.record import Context
 from fairmap.report.result import Report
 from fairmap.table.cells import Cells, holds_numbers
@@ -40,7 +40,7 @@ def audit(
     original: Any,
     mapped: Any = None,
     *,
-    fitted_map: BaseMap | None = None,
+    fitted_map: MapEstimator | None = None,
     attackers: str | Sequence[str] | None = None,
     alternatives: bool = False,
     estimator: Any = "trees",
@@ -165,7 +165,7 @@ def audit(
 
 
 def _with_arrays(
-    original: pd.DataFrame, mapped: pd.DataFrame | None, roles: dict[str, Any], fitted: BaseMap | None
+    original: pd.DataFrame, mapped: pd.DataFrame | None, roles: dict[str, Any], fitted: MapEstimator | None
 ) -> tuple[pd.DataFrame, pd.DataFrame | None, dict[str, Any]]:
     """Turn each role that was given as an array into a column, and return both tables and the updated roles.
 
@@ -219,7 +219,7 @@ def audit_chunks(
     settings: Mapping[str, Any],
     options: AuditOptions,
     hashes: dict[str, str],
-    fitted: BaseMap | None = None,
+    fitted: MapEstimator | None = None,
 ) -> Report:
     """Run `audit` on tables that arrive in chunks. A table that is too long for memory is sampled as it is read.
 

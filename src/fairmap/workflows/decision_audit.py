@@ -20,7 +20,7 @@ from fairmap.auditing.findings import decision_findings
 from fairmap.auditing.pairing import pair_rows
 from fairmap.auditing.preparation import Tables, prepare
 from fairmap.messages import FairmapError, notice, quietly, quoted
-from fairmap.methods.base import BaseMap
+from fairmap.methods.map_estimator import MapEstimator
 from fairmap.report.record import Context, DecisionContent
 from fairmap.report.result import Report
 from fairmap.table.groups import people_of
@@ -46,7 +46,7 @@ _SEARCHED_ROWS = 10_000
 class DecidingMap:
     """A fitted map that makes decisions. `written` has the chunks of its output table, if the user supplied one."""
 
-    fitted: BaseMap
+    fitted: MapEstimator
     decider: Decider
     written: Iterable[pd.DataFrame] | None
 

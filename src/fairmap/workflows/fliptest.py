@@ -14,6 +14,7 @@ from fairmap.auditing.metrics.flipsets import GroupFlips, flipset
 from fairmap.files.values import as_text
 from fairmap.messages import FairmapError, listed, quoted
 from fairmap.methods.base import BaseMap
+from fairmap.methods.map_estimator import MapEstimator
 from fairmap.report.flips import FlipReport
 from fairmap.table.columns import CategoryColumn, DateColumn
 from fairmap.table.frames import to_pandas
@@ -27,7 +28,7 @@ _MOST_LEVELS = 100
 
 def fliptest(
     model: Any,
-    fitted_map: BaseMap,
+    fitted_map: MapEstimator,
     table: Any,
     *,
     favourable: Any = None,
@@ -89,6 +90,10 @@ def fliptest(
     if within_label:
         if roles.label is None:
             raise FairmapError("`within_label=True` needs the column of true labels. Name it with `label`.")
+        if not isinstance(fitted_map, BaseMap):
+            raise FairmapError(
+                "`within_label=True` needs a map that takes `fixed` columns, such as a SequentialMap."
+            )
         changes = {
             "sensitive": roles.sensitive,  # a map that was given `sensitive_features` has no such keyword yet
             "label": None,

@@ -24,7 +24,7 @@ from fairmap.auditing.metrics.shifts import Shift
 from fairmap.auditing.preparation import Prepared, Tables, prepare
 from fairmap.auditing.registry import DECISION_FIGURES
 from fairmap.messages import FairmapError, listed, quietly, quoted
-from fairmap.methods.base import BaseMap
+from fairmap.methods.map_estimator import MapEstimator
 from fairmap.methods.registry import describe
 from fairmap.methods.sequential import SequentialMap
 from fairmap.report.gates import parse_requirement
@@ -90,7 +90,7 @@ def report_on(
     tables: Tables,
     options: AuditOptions,
     context: Context,
-    fitted: BaseMap | None = None,
+    fitted: MapEstimator | None = None,
     file: AuditData | None = None,
     gate: Gate | None = None,
     certificate: Certificate | None = None,
@@ -131,7 +131,9 @@ def report_on(
                 [column.name for column in fitted_map.schema.columns].index(name) for name in prepared.before
             ]
             repaired = (
-                None if fitted.amount == 1 else fitted_map.in_full().map_parsed(parsed)[0][:, column_indices]
+                None
+                if getattr(fitted, "amount", 1) == 1
+                else fitted_map.in_full().map_parsed(parsed)[0][:, column_indices]
             )
             redrawn = replace(fitted_map, seed=str(fitted.seed_ + 1)).map_parsed(parsed)[0][:, column_indices]
     with small_models():
@@ -190,7 +192,7 @@ def report_on(
 
 
 def with_audit_details(
-    context: Context, roles: Roles, options: AuditOptions, approved: float | None, fitted: BaseMap | None
+    context: Context, roles: Roles, options: AuditOptions, approved: float | None, fitted: MapEstimator | None
 ) -> Context:
     """Add to `context` what is needed to repeat the audit: its settings, its map and the versions of the software."""
     settings = {name: value for name, value in asdict(roles).items() if value}

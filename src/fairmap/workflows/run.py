@@ -17,11 +17,10 @@ from fairmap.files.parquet import parts_of
 from fairmap.files.source import ReadOptions, Source
 from fairmap.files.streams import STANDARD_STREAM
 from fairmap.messages import FairmapError, quietly
-from fairmap.methods.base import BaseMap
 from fairmap.methods.decision import DecisionRepair
 from fairmap.methods.estimator import TableEstimator
+from fairmap.methods.map_estimator import MapEstimator, may_store
 from fairmap.methods.population import PopulationMatching
-from fairmap.methods.saving import may_store
 from fairmap.methods.score import ScoreRepair
 from fairmap.report.note import note
 from fairmap.report.result import FullReport, Report
@@ -44,14 +43,14 @@ class Outcome:
     """The result of `run`. The Returns section of `run` describes its fields."""
 
     report: Report
-    fitted_map: BaseMap | None
+    fitted_map: MapEstimator | None
     written: list[Path]
     passes_without: list[str] | None = None
 
 
 def run(
     table: str | PathLike[str],
-    unfitted_map: BaseMap | PopulationMatching,
+    unfitted_map: MapEstimator | PopulationMatching,
     folder: str | PathLike[str],
     *,
     keep_label: bool = False,

@@ -24,8 +24,8 @@ from fairmap.messages import FairmapError, listed, notice, quietly, quoted, trac
 from fairmap.methods.adversarial.estimator import AdversarialMap
 from fairmap.methods.base import BaseMap
 from fairmap.methods.decision import DecisionRepair
+from fairmap.methods.map_estimator import may_store
 from fairmap.methods.registry import method_name
-from fairmap.methods.saving import may_store
 from fairmap.methods.settings import seed_from
 from fairmap.report.search import Check, SearchReport
 from fairmap.table.cells import Cells

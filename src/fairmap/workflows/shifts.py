@@ -5,11 +5,11 @@ import numpy as np
 from fairmap.auditing.metrics.shifts import Shift, measure_shifts
 from fairmap.auditing.preparation import Tables
 from fairmap.messages import notice
-from fairmap.methods.base import BaseMap
+from fairmap.methods.map_estimator import MapEstimator
 from fairmap.table.groups import people_of
 
 
-def shifts_since_fitting(fitted: BaseMap, tables: Tables) -> list[Shift] | None:
+def shifts_since_fitting(fitted: MapEstimator, tables: Tables) -> list[Shift] | None:
     """Return the columns whose distribution in some group has shifted since the map was fitted.
 
     Returns None, with a notice, if the map has no summary of its training table to compare with.

@@ -15,8 +15,7 @@ from fairmap.cores import on_all_cores
 from fairmap.encoding.dataset import Dataset
 from fairmap.messages import FairmapError, listed
 from fairmap.methods.adversarial.checkpoints import Measures, Validator, validation_rows
-from fairmap.methods.base import VARIANTS, BaseMap
-from fairmap.methods.fitting import fit_maps
+from fairmap.methods.base import VARIANTS, BaseMap, fit_maps
 from fairmap.methods.settings import COUNT, NON_NEGATIVE, Constraints, one_of
 from fairmap.models.adversarial.game import Game, LossWeights
 from fairmap.models.adversarial.networks import plain_decoder, typed_decoder

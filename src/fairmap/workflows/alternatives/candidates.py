@@ -16,7 +16,7 @@ from fairmap.encoding.profile import Profile
 from fairmap.messages import listed
 from fairmap.methods.base import BaseMap
 from fairmap.methods.decision import DecisionRepair
-from fairmap.methods.saving import may_store
+from fairmap.methods.map_estimator import may_store
 from fairmap.methods.score import ScoreRepair
 from fairmap.methods.sequential import SequentialMap
 from fairmap.models.schema import learn_schema
@@ -223,10 +223,10 @@ def _score_repair(trial: Trial, how: str, *, blind: bool) -> Iterator[Candidate]
 
 def _decision_repairs(trial: Trial, how: str, *, blind: bool) -> Iterator[Candidate]:
     settings: dict[str, Any] = trial.settings(repairs_score=True) | {
-        "fixed": None,
         "decision_column": trial.new_name("decision"),
     }
     settings |= {"score": trial.deciding.score, "lower_is_better": trial.deciding.lower_is_better}
+    settings.pop("fixed", None)
     for aim, goal in trial.goals:
         repair = DecisionRepair(**settings | goal, approve=trial.approve, blind=blind)
         fitted = trial.fitted(repair).fitted_map_

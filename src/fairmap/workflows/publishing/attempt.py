@@ -12,7 +12,7 @@ from fairmap.auditing.data import AuditData
 from fairmap.auditing.metrics.exposure import Gate
 from fairmap.files.formats import round_trip
 from fairmap.files.source import Source
-from fairmap.methods.base import BaseMap
+from fairmap.methods.map_estimator import MapEstimator
 from fairmap.report.gates import is_on_protection, unmet
 from fairmap.report.record import Context
 from fairmap.report.result import Report
@@ -95,7 +95,9 @@ class Job:
 class Attempt:
     """One attempt to make a publishable table, with its audit. The table and the report are computed on demand."""
 
-    fitted: BaseMap | None  # None under exact matching, or if the map that made the table must not be kept
+    fitted: (
+        MapEstimator | None
+    )  # None under exact matching, or if the map that made the table must not be kept
     gate: Gate | None  # None if no gate applies to this attempt
     # Yields the whole table in chunks, in the order to write them.
     frames: Callable[[], Iterator[pd.DataFrame]]

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from sklearn.base import clone
 
-from fairmap.methods.base import BaseMap
+from fairmap.methods.map_estimator import MapEstimator
 from fairmap.report.result import Report
 from fairmap.workflows.audit import audit_chunks
 from fairmap.workflows.publishing.attempt import Attempt, Job
 
 
-def decided_attempt(job: Job, unfitted: BaseMap) -> Attempt:
+def decided_attempt(job: Job, unfitted: MapEstimator) -> Attempt:
     """Fit a decision repair on all the sampled rows. None are held out, because its `fit` cross-validates itself.
 
     The table keeps its other columns, its labels and its order. It is not meant to hide the group, so no gate applies.
