@@ -21,7 +21,6 @@ from fairmap.auditing.metrics.lookup import LookUp, look_up
 from fairmap.auditing.metrics.protection import ColumnAttacks, Protection, attack_columns, measure_protection
 from fairmap.auditing.metrics.ranking import Ranking, measure_ranking
 from fairmap.auditing.metrics.regression import Regression, regress
-from fairmap.auditing.metrics.shifts import Shift
 from fairmap.auditing.metrics.statistics import (
     RealCopies,
     Statistic,
@@ -34,6 +33,7 @@ from fairmap.auditing.metrics.transformation import Transformation, measure_tran
 from fairmap.auditing.metrics.use_cases import DownstreamModel, Fairness, Learner, measure_fairness, rates_in
 from fairmap.auditing.side_by_side import SideBySide
 from fairmap.randomness import Keys
+from fairmap.transport.drift import Shift
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,13 +18,13 @@ from fairmap.auditing.metrics.known_groups import GroupCheck
 from fairmap.auditing.metrics.lookup import LookUp
 from fairmap.auditing.metrics.protection import Protection
 from fairmap.auditing.metrics.regression import Regression
-from fairmap.auditing.metrics.shifts import Shift
 from fairmap.auditing.metrics.statistics import RealCopies, Usefulness
 from fairmap.auditing.metrics.trade_off import Point
 from fairmap.auditing.metrics.transformation import Transformation
 from fairmap.auditing.metrics.use_cases import Fairness
 from fairmap.auditing.registry import Figures, figures_of
 from fairmap.messages import tracked
+from fairmap.transport.drift import Shift
 
 
 @dataclass(frozen=True)

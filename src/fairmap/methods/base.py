@@ -11,7 +11,6 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from fairmap.encoding.dataset import Dataset
-from fairmap.encoding.profile import Profile
 from fairmap.messages import FairmapError, notice, quoted
 from fairmap.methods.estimator import Names
 from fairmap.methods.inputs import FitInput
@@ -24,6 +23,7 @@ from fairmap.models.transport_cost import transport_cost
 from fairmap.table.people import person_column, share_in_crowds
 from fairmap.table.roles import Roles
 from fairmap.table.table import Table
+from fairmap.transport.drift import Profile
 from fairmap.transport.fitted_map import FittedMap
 from fairmap.transport.keying import Keying, PersonKeys
 from fairmap.transport.outliers import KeepOutliers

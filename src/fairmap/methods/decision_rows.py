@@ -10,7 +10,6 @@ from fairmap.arrays import Floats, Ints
 from fairmap.auditing.deciding import checked_auc
 from fairmap.auditing.metrics.membership import Membership
 from fairmap.encoding.binning import hides_rare_numbers
-from fairmap.encoding.profile import Profile
 from fairmap.files.values import BLANK_TEXTS
 from fairmap.messages import FairmapError, listed, notice, quietly, quoted
 from fairmap.methods.inputs import FitInput
@@ -24,6 +23,7 @@ from fairmap.table.learning import learn_columns, learn_groups, outcome_of
 from fairmap.table.roles import Roles
 from fairmap.table.table import Table
 from fairmap.table.text.words import TRUTH_PAIRS, word_key
+from fairmap.transport.drift import Profile
 from fairmap.transport.keying import CellKeys
 from fairmap.transport.schema import Schema
 

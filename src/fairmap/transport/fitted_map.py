@@ -9,13 +9,13 @@ import pandas as pd
 
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.cores import on_all_cores
-from fairmap.encoding.profile import Profile
 from fairmap.messages import FairmapError, listed
 from fairmap.randomness import RowGenerator, value_keys
 from fairmap.stored import stored
 from fairmap.table.table import Table
 from fairmap.transport.candidates import best_candidates
 from fairmap.transport.decisions import CorrectedScore, Decider
+from fairmap.transport.drift import DriftCheck, Profile
 from fairmap.transport.keying import Keying
 from fairmap.transport.partial import PartialRepair
 from fairmap.transport.schema import Parsed, Schema
@@ -77,6 +77,11 @@ class FittedMap:
         if self.steps:
             return isinstance(self.steps[0], MatchScores)
         return self.decider is not None and isinstance(self.decider.scorer, CorrectedScore)
+
+    @property
+    def drift(self) -> DriftCheck:
+        """The comparison of new rows with the table that the map was fitted on."""
+        return DriftCheck(self.schema, self.profile)
 
     @property
     def added_names(self) -> list[str]:

@@ -14,7 +14,7 @@ from fairmap.table.roles import Header
 from fairmap.table.table import Table
 from fairmap.table.text.conventions import ambiguous_mark
 from fairmap.table.typed import number_columns, with_numbers
-from fairmap.transport.drift import DriftCheck, DriftCount
+from fairmap.transport.drift import DriftCount
 from fairmap.transport.fitted_map import FittedMap
 from fairmap.transport.schema import Parsed
 
@@ -106,7 +106,7 @@ class TableMapper:
 
     def watch(self, results: Iterable[tuple[Piece, DriftCount]]) -> Iterator[Piece]:
         """Yield the mapped chunks, and raise `FairmapError` if together they show drift that is not allowed."""
-        return DriftCheck(self.fitted.schema, self.fitted.profile).watch(results, refuse=self._refuses_drift)
+        return self.fitted.drift.watch(results, refuse=self._refuses_drift)
 
     def parse(self, frame: pd.DataFrame) -> Parsed:
         """Read the map's columns from a frame, with this mapper's decimal mark and date order."""
@@ -130,7 +130,7 @@ class TableMapper:
         if self.fitted.needs_groups and self._refuses_drift and len(parsed.values) > 1:
             with quietly():  # Mapping the chunk gives the same notices.
                 groups = self.fitted.groups_of(parsed.table).clip(0)
-        return DriftCheck(self.fitted.schema, self.fitted.profile).count(parsed, groups)
+        return self.fitted.drift.count(parsed, groups)
 
     @property
     def _refuses_drift(self) -> bool:

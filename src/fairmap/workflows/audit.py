@@ -21,6 +21,7 @@ from fairmap.report.result import Report
 from fairmap.table.cells import Cells, holds_numbers
 from fairmap.table.frames import to_pandas
 from fairmap.table.given import is_array, with_columns
+from fairmap.table.groups import people_of
 from fairmap.table.learning import learn_groups
 from fairmap.table.roles import Header, Roles, as_list
 from fairmap.table.sampling import draw_sample
@@ -28,7 +29,6 @@ from fairmap.table.table import Table
 from fairmap.table.weights import GIVEN_WEIGHT, checked_weights
 from fairmap.workflows.decision_audit import DecidingMap, audit_decisions
 from fairmap.workflows.reporting import AuditOptions, report_on
-from fairmap.workflows.shifts import shifts_since_fitting
 
 # The roles that name columns. Each of them can be given as an array instead.
 _COLUMN_ROLES = ("sensitive", "label", "id", "weight", "keep", "fixed", "score", "decision")
@@ -288,7 +288,9 @@ def audit_chunks(
     tables = Tables(original_table, mapped_table, roles, groups, columns, positions, weights=sample.weights)
     certificate = _certificate(fitted, tables) if isinstance(fitted, CertifiedMap) and same_groups else None
     shifts = (
-        shifts_since_fitting(fitted, tables)
+        fitted.fitted_map_.drift.shifts(
+            tables.original, people_of(tables.original, tables.roles), tables.row_weights
+        )
         if fitted and all(map(original_table.header.find, fitted.schema_.roles.sensitive))
         else None
     )

@@ -35,7 +35,6 @@ from fairmap.transport.fitted_map import FittedMap
 from fairmap.workflows.alternatives.comparison import measure_alternatives
 from fairmap.workflows.probability_audit import with_probability_checks
 from fairmap.workflows.reporting import AuditOptions, with_audit_details
-from fairmap.workflows.shifts import shifts_since_fitting
 
 # How many rows are sampled to look for a column that identifies people. If a million rows have two for each person, the
 # sample holds about fifty such pairs, which is enough to tell that column from chance.
@@ -155,7 +154,9 @@ def audit_decisions(
     if sample:
         sampled = Tables(head.like(sample.frame), None, all_roles, tables.groups, weights=sample.weights)
     if fitted and all(map(head.header.find, fitted.schema_.groups.column_names)):
-        shifts = shifts_since_fitting(fitted, sampled)
+        shifts = fitted.fitted_map_.drift.shifts(
+            sampled.original, people_of(sampled.original, sampled.roles), sampled.row_weights
+        )
     audit = DecisionAudit(own_models=models, label_impact=label_tables(tables, breakdowns), shifts=shifts)
     rows = list(tables.groups.counts)
     context = Context(roles.sensitive, roles.label, roles.favourable, len(table), len(table), sha256=hashes)

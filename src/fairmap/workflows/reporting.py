@@ -20,7 +20,6 @@ from fairmap.auditing.findings import Findings, findings_of
 from fairmap.auditing.metrics.distortions import Distortion
 from fairmap.auditing.metrics.exposure import Gate
 from fairmap.auditing.metrics.shapes import Distribution, distribution, projection
-from fairmap.auditing.metrics.shifts import Shift
 from fairmap.auditing.preparation import Prepared, Tables, prepare
 from fairmap.auditing.registry import DECISION_FIGURES
 from fairmap.messages import FairmapError, listed, quietly, quoted
@@ -34,6 +33,7 @@ from fairmap.table.groups import people_of
 from fairmap.table.roles import Header, Roles, as_list
 from fairmap.table.table import Table
 from fairmap.transport.correction_terms import correction_terms
+from fairmap.transport.drift import Shift
 from fairmap.transport.fitted_map import FittedMap
 from fairmap.workflows.alternatives.comparison import measure_alternatives
 

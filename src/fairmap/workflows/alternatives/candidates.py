@@ -12,7 +12,6 @@ from fairmap.auditing.attackers.cross_validation import predictions_by_count
 from fairmap.auditing.deciding import DecisionOptions
 from fairmap.auditing.preparation import Prepared, Tables
 from fairmap.encoding.column_bins import ColumnBins, commonest
-from fairmap.encoding.profile import Profile
 from fairmap.messages import listed
 from fairmap.methods.base import BaseMap
 from fairmap.methods.decision import DecisionRepair
@@ -27,6 +26,7 @@ from fairmap.table.roles import Roles
 from fairmap.table.table import Table
 from fairmap.table.weights import GIVEN_WEIGHT
 from fairmap.transport.decisions import CorrectedScore, Decider, Scorer, TreeScore
+from fairmap.transport.drift import Profile
 from fairmap.transport.fitted_map import FittedMap, Provenance
 from fairmap.transport.partial import PartialRepair
 
