@@ -1,4 +1,4 @@
-"""Aliases for the array types that the layers exchange, and helpers that compare, count and round."""
+"""Aliases for the array types that the layers exchange, and helpers that compare, count, normalise and round."""
 
 from math import floor, log10
 from typing import Any
@@ -21,6 +21,19 @@ def differs(before: Floats, after: Floats) -> Mask:
 def crosstab(rows: Ints, columns: Ints, shape: tuple[int, int]) -> Floats:
     """Count each pair of codes. Entry [r, c] is the number of positions where `rows` is r and `columns` is c."""
     return np.bincount(rows * shape[1] + columns, minlength=shape[0] * shape[1]).reshape(shape).astype(float)
+
+
+def softmax(logits: Floats) -> Floats:
+    """Return the softmax over the last axis.
+
+    Unlike SciPy's, it puts a floor under the logits. Without one it would make subnormal numbers, on which arithmetic
+    is very slow in single precision.
+    """
+    floor = -20 if logits.dtype == np.float32 else -300
+    weights = logits - logits.max(axis=-1, keepdims=True)
+    np.exp(np.maximum(weights, floor, out=weights), out=weights)
+    weights /= weights.sum(axis=-1, keepdims=True)
+    return weights
 
 
 def rounded(values: Floats, places: Ints | int) -> Floats:

@@ -13,8 +13,7 @@ from fairmap.models.trees import fit_trees, inputs_of
 from fairmap.randomness import RowGenerator
 from fairmap.transport.chain_steps import ChainToPrivileged
 from fairmap.transport.fitted_map import ATTEMPTS
-from fairmap.transport.ranks import RankInGroup
-from fairmap.transport.selection import RankSelection
+from fairmap.transport.ranks import RankInGroup, RankSelection
 from fairmap.transport.trees import BoostedTrees
 
 _TREES = {

@@ -3,11 +3,10 @@
 import numpy as np
 
 from fairmap.arrays import Floats, Ints
-from fairmap.encoding.association import associations
+from fairmap.encoding.association import associations, revealing_values
 from fairmap.encoding.categories import CategoryEncoder
 from fairmap.encoding.discretiser import Discretiser
 from fairmap.encoding.mixer_learning import learn_mixer
-from fairmap.encoding.revealing_values import revealing_values
 from fairmap.encoding.sampler_learning import learn_sampler
 from fairmap.encoding.variables import Variable
 from fairmap.models.settings import FitSettings

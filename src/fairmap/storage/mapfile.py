@@ -22,8 +22,9 @@ from fairmap.files.atomic import replacing
 from fairmap.limits import MOST_HEADER_BYTES
 from fairmap.messages import FairmapError, quoted
 from fairmap.randomness import RowGenerator
-from fairmap.storage import legacy, version1, version2
+from fairmap.storage import legacy
 from fairmap.storage.tree import Arrays, UnknownPart, from_tree, to_tree
+from fairmap.storage.upgrades import from_version_1, from_version_2
 from fairmap.transport.fitted_map import FittedMap
 
 FORMAT_VERSION = 3
@@ -82,8 +83,8 @@ def read_map(path: str | PathLike[str]) -> FittedMap:
             arrays = {key: opened.get_tensor(key) for key in opened.keys()}  # noqa: SIM118
         if header["sha256"] != _digest(header["map"], arrays):
             raise damaged(path, "its checksum does not match")
-        tree = version1.upgraded(header["map"], arrays) if header["version"] == 1 else header["map"]
-        saved = _build_objects(version2.upgraded(tree) if header["version"] <= 2 else tree, arrays)
+        tree = from_version_1(header["map"], arrays) if header["version"] == 1 else header["map"]
+        saved = _build_objects(from_version_2(tree) if header["version"] <= 2 else tree, arrays)
     except UnknownPart as error:
         raise FairmapError(
             f"{name} holds {error}, which this fairmap ({__version__}) does not know. Upgrade fairmap. If it is a step "

@@ -9,8 +9,7 @@ from fairmap.encoding.variables import Variable, decode, encode
 from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 from fairmap.transport.chain import Chain
-from fairmap.transport.ranks import FairLevel, RankInGroup, with_rank
-from fairmap.transport.selection import RankSelection
+from fairmap.transport.ranks import FairLevel, RankInGroup, RankSelection, with_rank
 from fairmap.transport.step import Batch, Step
 
 

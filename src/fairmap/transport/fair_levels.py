@@ -13,11 +13,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import expit
 
-from fairmap.arrays import Floats, Ints
+from fairmap.arrays import Floats, Ints, softmax
 from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 from fairmap.transport.coupling import pick
-from fairmap.transport.network import softmax
 from fairmap.transport.trees import BoostedTrees
 
 

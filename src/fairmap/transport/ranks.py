@@ -87,3 +87,27 @@ def with_rank(
         return variables, codes
     rank_codes = rank.variable.encoder.code(rank.values(codes, groups, row_rng))
     return [*variables, rank.variable], np.column_stack([codes, rank_codes])
+
+
+@stored("rank_selection")
+class RankSelection:
+    """Scores a candidate mapped row as potential + (tolerance - distance in rank) / temperature.
+
+    The distance is between the candidate's rank among privileged rows and the person's rank in their own group. Taking
+    the closest candidate alone would favour some kinds of row. The learned *potential* offsets that, as in entropic
+    optimal transport, so that the accepted candidates are still distributed like the privileged rows.
+    """
+
+    temperature: float
+    tolerance: float
+    # For each protected group, boosted models whose predictions sum to the potential. They read a candidate's codes,
+    # followed by the code of its rank.
+    potentials: list[list[BoostedTrees]]
+
+    def scores(self, codes: Ints, distances: Floats, groups: Ints) -> Floats:
+        scores = (self.tolerance - distances) / self.temperature
+        for group in np.unique(groups):
+            scores[groups == group] += sum(
+                part.predict(codes[groups == group]) for part in self.potentials[group - 1]
+            )
+        return scores

@@ -11,15 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from fairmap.arrays import Floats, Ints, crosstab
+from fairmap.arrays import Floats, Ints, crosstab, softmax
 from fairmap.encoding.bases import middles
 from fairmap.encoding.discretiser import Discretiser
 from fairmap.encoding.shrinkage import STRENGTHS, evidence_by_strength, lifts, shares_of
 from fairmap.models.conditional.network import log_likelihoods
 from fairmap.models.conditional.rows import CodedRows
 from fairmap.models.settings import CountTableSettings
-from fairmap.transport.context_table import ContextTable
-from fairmap.transport.network import softmax
+from fairmap.transport.conditional import ContextTable
 
 # The least gain in log likelihood, in nats, for keeping a table of counts. Each table is the best of some thousands of
 # candidates, so the gain must correspond to odds of millions to one.

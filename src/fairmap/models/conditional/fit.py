@@ -15,8 +15,7 @@ from fairmap.models.conditional.rows import CodedRows
 from fairmap.models.conditional.structure import choose_parents
 from fairmap.models.conditional.trend import fit_trend
 from fairmap.models.settings import FitSettings
-from fairmap.transport.network import Network
-from fairmap.transport.network_conditional import NetworkConditional
+from fairmap.transport.conditional import ConditionalModel, Network
 
 # Evidence of a group difference, in nats, that counts as certain however many other variables show no difference.
 _SURE_NATS = 30.0
@@ -26,7 +25,7 @@ _UNSEEN_LOGIT = -600.0
 
 def fit_conditional(
     rows: CodedRows, j: int, earlier: Sequence[int], settings: FitSettings, rng: np.random.Generator
-) -> tuple[NetworkConditional, Floats]:
+) -> tuple[ConditionalModel, Floats]:
     """Fit variable j given the `earlier` ones. Also returns, for each protected group, the nats by which it differs.
 
     Where it is cheap, each part of the model is fitted on top of out-of-sample logits from the earlier parts. In-sample
@@ -76,14 +75,12 @@ def fit_conditional(
         weights, slope_evidence = slopes.fit(logits)
         tables, evidence = tables + slopes.tables(weights), np.maximum(evidence, slope_evidence)
     evidence += sum(fitted.group_evidence for fitted in sparse + joint) + _SURE_NATS * reads_group
-    return NetworkConditional(
-        j, bases, trend, network, reads_group, offsets, {}, counts > 0, tables
-    ), evidence
+    return ConditionalModel(j, bases, trend, network, reads_group, offsets, {}, counts > 0, tables), evidence
 
 
 def fit_without_groups(
     rows: CodedRows, j: int, earlier: Sequence[int], settings: FitSettings, rng: np.random.Generator
-) -> tuple[NetworkConditional, Floats]:
+) -> tuple[ConditionalModel, Floats]:
     """Like `fit_conditional`, for a variable whose distribution given the `earlier` ones is the same in every group."""
     pooled, _ = fit_conditional(
         replace(rows, groups=0 * rows.groups, positions=()), j, earlier, settings, rng

@@ -16,14 +16,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
-from fairmap.arrays import Floats
+from fairmap.arrays import Floats, softmax
 from fairmap.encoding.bases import normal_scores, shift_bases
 from fairmap.encoding.discretiser import Discretiser
 from fairmap.models.conditional.rows import CodedRows
 from fairmap.models.conditional.shrinkage import Posterior
 from fairmap.models.settings import SlopeSettings
-from fairmap.transport.context_table import ContextTable
-from fairmap.transport.network import softmax
+from fairmap.transport.conditional import ContextTable
 
 # About the most rows per group that are used to estimate its Fisher information, which they give to about 3%.
 _INFORMATION_ROWS = 3000

@@ -10,11 +10,11 @@ from itertools import count
 
 import numpy as np
 
-from fairmap.arrays import Floats, Ints
+from fairmap.arrays import Floats, Ints, softmax
 from fairmap.messages import FairmapError
 from fairmap.models.settings import NetworkSettings
 from fairmap.table.folds import FOLDS
-from fairmap.transport.network import Network, softmax
+from fairmap.transport.conditional import Network
 
 _BATCH_ROWS = 256  # With fewer, NumPy's overhead outweighs the arithmetic.
 

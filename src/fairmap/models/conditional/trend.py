@@ -14,7 +14,7 @@ from fairmap.encoding.bases import normal_scores
 from fairmap.encoding.discretiser import Discretiser
 from fairmap.models.conditional.rows import CodedRows
 from fairmap.models.settings import TrendSettings
-from fairmap.transport.trend import NormalMixture, Trend
+from fairmap.transport.conditional import NormalMixture, Trend
 
 # The residuals are a mixture of normals with these deviations, in normal scores. The widest allows for outliers.
 _SPREADS = np.geomspace(0.03, 1.5, 9)

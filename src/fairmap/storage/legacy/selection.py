@@ -13,8 +13,7 @@ from fairmap.encoding.variables import Variable
 from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 from fairmap.transport.chain_steps import ChainToPrivileged
-from fairmap.transport.ranks import RankInGroup
-from fairmap.transport.selection import RankSelection
+from fairmap.transport.ranks import RankInGroup, RankSelection
 from fairmap.transport.trees import BoostedTrees
 
 

@@ -1,4 +1,4 @@
-"""Convert the JSON tree of a version-1 map file to version 2.
+"""Convert the JSON tree of an older map file to the current format, one version at a time.
 
 Version 1 stored the Python names of classes and fields, and omitted some constants that version 2 stores. This module
 uses only literal names and numbers, and none of the stored classes, so later changes to those cannot affect it.
@@ -78,7 +78,7 @@ _CONSTANTS: dict[str, Node] = {
 }
 
 
-def upgraded(tree: Any, arrays: Arrays) -> Node:
+def from_version_1(tree: Any, arrays: Arrays) -> Node:
     """Return the version-2 tree for a version-1 `tree`.
 
     `arrays` holds the file's arrays by name. It is modified in place: the arrays that version 1 omitted are added.
@@ -173,3 +173,27 @@ def _step(estimator: str, model: Any, settings: Node, groups: int) -> tuple[Node
     }
     chosen = dict(model["history"][model["chosen"]]["pairs"])
     return model["generator"] | step, {"history_": model["history"], "chosen_step_": chosen["step"]}
+
+
+def from_version_2(node: Any) -> Any:
+    """Return a version-3 copy of the tree, with each obsolete node replaced by one that maps rows identically."""
+    if isinstance(node, list):
+        return [from_version_2(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    node = {key: from_version_2(value) for key, value in node.items()}
+    match node:
+        case {"type": "schema"}:
+            rules = node["constraints"] + node.get("known_pairs", [])
+            return node | {"rules": {"type": "rule_list", "rules": rules}}
+        case {"op": "walk_to_privileged", "selection": dict(selection)}:
+            return node | {"op": "choose_among_walks", "selection": None, "choice": selection}
+        case {"type": "lookup"}:
+            function = node | {"type": "lookup_table", "sources": [node["source"]]}
+            return {"type": "tabulated", "target": node["target"], "function": function}
+        case {"type": "calendar_lookup"}:
+            function = node | {"type": "field_lookup", "sources": [node["source"]]}
+            return {"type": "checked_lookup", "target": node["target"], "function": function}
+        case {"type": "calendar_match", "lookup": lookup}:
+            return node | {"type": "fixed_field", "fixed": lookup["target"], "function": lookup["function"]}
+    return node
