@@ -1,14 +1,17 @@
 """Parallel work on threads. Threads suffice because NumPy and Arrow release the GIL while they compute."""
 
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from contextvars import copy_context
+from functools import lru_cache
 from itertools import chain, islice
 from threading import Event
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from fairmap.messages import abandoned, progress_listener, stop_if_abandoned
 
@@ -25,6 +28,17 @@ def usable_cores() -> int:
     from joblib import cpu_count
 
     return int(cpu_count())
+
+
+def one_thread(api: str | None = None) -> AbstractContextManager[object]:
+    """Return a context in which BLAS and OpenMP use a single thread. `api` may limit this to "blas" or "openmp"."""
+    return _thread_pools(len(sys.modules)).limit(limits=1, user_api=api)
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(module_count: int) -> ThreadpoolController:
+    """Find the loaded libraries' thread pools. That takes 5 ms, so it is repeated only after a further import."""
+    return ThreadpoolController()
 
 
 def on_all_cores(task: str, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
@@ -59,7 +73,7 @@ def on_all_cores(task: str, work: Callable[[T], R], items: Iterable[T]) -> Itera
     listener = progress_listener.get() or (lambda *_: None)
     try:
         # The matrices are small, so the cores are better spent on separate items than inside BLAS.
-        with threadpool_limits(1, "blas"):
+        with one_thread("blas"):
             while True:
                 for item in islice(items, max(total, threads + 1) - len(pending)):
                     pending.append(pool.submit(copy_context().run, as_worker, item))

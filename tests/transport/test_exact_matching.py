@@ -127,6 +127,6 @@ def test_the_warm_start_finds_the_same_optimum_as_scipy_alone(size, scale, disti
     rng = np.random.default_rng(size)
     people, slots = rng.integers(distinct, size=(2, size, 3)) ** np.array([1, 3])[:, None, None]
     costs = scale * np.abs(people[:, None] - slots).sum(axis=2).astype(float)
-    columns = cheapest_assignment(costs)
+    columns = cheapest_assignment(costs.copy())
     assert sorted(columns) == list(range(size))
     assert costs[np.arange(size), columns].sum() == pytest.approx(costs[linear_sum_assignment(costs)].sum())

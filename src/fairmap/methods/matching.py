@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from fairmap.arrays import Floats, Ints
+from fairmap.cores import one_thread
 from fairmap.messages import FairmapError, quietly, quoted
 from fairmap.models.matching_space import ParsedRows, cross_fitted_ranks
 from fairmap.randomness import Keys, RowGenerator
@@ -119,7 +119,7 @@ class Matcher:
         """
         shuffled = pile.iloc[np.argsort(self.draws(pile, seed), kind="stable")]
         # With one thread, floating-point sums do not depend on the number of cores.
-        with quietly(), threadpool_limits(1, "blas"):
+        with quietly(), one_thread("blas"):
             return self.match(shuffled, np.random.default_rng([seed, number]))
 
     def match(self, frame: pd.DataFrame, rng: np.random.Generator) -> Matched:

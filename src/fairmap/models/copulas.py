@@ -6,9 +6,9 @@ privileged group.
 
 import numpy as np
 from sklearn.cluster import KMeans
-from threadpoolctl import threadpool_limits
 
 from fairmap.arrays import Floats
+from fairmap.cores import one_thread
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.discretiser import Discretiser
 from fairmap.models.settings import CopulaSettings
@@ -73,7 +73,7 @@ def _fit_clustered(source: Floats, target: Floats, settings: CopulaSettings) -> 
     source_normals, target_normals = scores.of(source), _fit_normal_scores(target).of(target)
     most_clusters = min(min(len(source), len(target)) // settings.rows_a_cluster, settings.most_clusters)
     for size in range(max(most_clusters, 1), 0, -1):
-        with threadpool_limits(1):
+        with one_thread():
             kmeans = KMeans(size, n_init=3, random_state=0).fit(target_normals)
         directions = (
             _optimal_map(_correlations(source_normals), _correlations(target_normals))

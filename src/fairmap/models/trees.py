@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import sklearn
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from threadpoolctl import threadpool_limits
 
 from fairmap.arrays import Floats, Ints, Mask
+from fairmap.cores import one_thread
 from fairmap.encoding.discretiser import Discretiser
 from fairmap.encoding.variables import Variable
 from fairmap.messages import FairmapError
@@ -80,7 +80,7 @@ def fit_trees(
     )
     checked = slice(None, None, len(codes) // _CHECKED_ROWS + 1)
     # Use one thread, because OpenMP becomes very slow when other work shares the cores.
-    with threadpool_limits(1):
+    with one_thread():
         model.fit(table, target, weights)
         expected = (model.decision_function if classifies else model.predict)(table[checked])
     with suppress(AttributeError, LookupError, TypeError, ValueError):

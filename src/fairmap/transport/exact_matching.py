@@ -15,10 +15,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from threadpoolctl import threadpool_limits
 
 from fairmap.arrays import Floats, Ints
-from fairmap.cores import on_all_cores
+from fairmap.cores import on_all_cores, one_thread
 from fairmap.randomness import value_keys
 from fairmap.transport.assignment import cheapest_assignment
 
@@ -47,8 +46,12 @@ class Points:
     def costs(self, other: "Points") -> Floats:
         """Return the cost between each of these points and each point of `other`, with shape (n_rows, n_other_rows)."""
         costs = cdist(self.amounts, other.amounts, "cityblock")
-        if width := self.categories.shape[1]:
-            costs += width * cdist(self.categories, other.categories, "hamming")
+        # Comparing narrow integers is several times as fast as SciPy's Hamming distance on floats.
+        differences = np.zeros(costs.shape, np.min_scalar_type(self.categories.shape[1]))
+        for column in np.vstack([self.categories, other.categories]).T:
+            codes = np.unique(column, return_inverse=True)[1].astype(np.min_scalar_type(len(column)))
+            differences += (codes[: len(costs), None] != codes[len(costs) :]).view(np.uint8)
+        costs += differences
         return costs
 
 
@@ -132,7 +135,7 @@ def _assigned(
         return batch.slots[cheapest_assignment(costs)]
 
     # More BLAS threads would round differently, and could break a tie between equally cheap assignments another way.
-    with threadpool_limits(1, "blas"):
+    with one_thread("blas"):
         for batch, slots in zip(batches, on_all_cores("Matching", solved, batches), strict=True):
             donors[batch.people] = slots
     return donors
