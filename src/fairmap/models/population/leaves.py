@@ -46,11 +46,12 @@ def grow_leaves(
     """
     rows = rng.permutation(len(targets))[:_MOST_TREE_ROWS]
     model = DecisionTreeRegressor(min_samples_leaf=LEAF_PEOPLE, random_state=0)
-    tree = model.fit(real_inputs[rows], targets[rows]).tree_
+    inputs = np.asfortranarray(real_inputs[rows])  # The tree reads one column at a time.
+    tree = model.fit(inputs, targets[rows], check_input=False).tree_
     if prunes:
         noise = np.average(tree.impurity, weights=tree.n_node_samples * (tree.children_left < 0))
         model.set_params(min_impurity_decrease=_LEAST_GAIN * max(noise, 0) / len(rows))
-        tree = model.fit(real_inputs[rows], targets[rows]).tree_
+        tree = model.fit(inputs, targets[rows], check_input=False).tree_
     real, new = tree.apply(np.ascontiguousarray(real_inputs)), tree.apply(np.ascontiguousarray(new_inputs))
     if has_repeats(people):
         merged = _with_enough_people(tree.children_left, tree.children_right, real, people)

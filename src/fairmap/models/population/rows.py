@@ -136,7 +136,14 @@ def _draw(
     whitening = known.basis.whitening(real_terms)
     real_earlier, new_earlier = _with_weights(known, plan.weight)
     wanted = real_earlier.T @ real_terms @ whitening
-    balance(draw, new_earlier, lambda filled: terms_of(filled) @ whitening, wanted, rng)
+    balance(
+        draw,
+        new_earlier,
+        lambda filled: terms_of(filled) @ whitening,
+        wanted,
+        rng,
+        are_copied=not stage.computed,
+    )
     return rows[draw.donors]
 
 

@@ -88,6 +88,8 @@ def balance(
     terms_of: Callable[[Floats], Floats],
     wanted: Floats,
     rng: np.random.Generator,
+    *,
+    are_copied: bool,
 ) -> None:
     """Swap donors within leaves, without adding faults, until the new rows have the real rows' cross-products.
 
@@ -96,11 +98,15 @@ def balance(
     standardised, so an entry's standard error is sqrt(n_rows). The swaps shrink the norm of
 
         gap = earlier.T @ terms - wanted
+
+    `are_copied` says that a row's terms depend on its donor alone, so that a swap just exchanges two rows' terms.
     """
     donors, leaves, size = draw.donors, draw.leaves.new, len(draw.donors)
     rows, faults = draw.tried(np.arange(size), donors)
     terms = terms_of(rows)
     gap, allowed = earlier.T @ terms - wanted, _TOLERANCE * size**0.5
+    # Single precision is enough to choose among swaps, and takes half the time.
+    gap, earlier = gap.astype(np.float32), earlier.astype(np.float32)
     for _ in range(_BALANCING_ROUNDS):
         if np.abs(gap).max(initial=0) <= allowed:
             return
@@ -113,9 +119,15 @@ def balance(
             return
         rows, new_faults = draw.tried(pairs.ravel(), donors[pairs[::-1].ravel()])
         new_faults = new_faults.reshape(pairs.shape)
-        changes = terms_of(rows).reshape(*pairs.shape, -1) - terms[pairs]
-        is_open = new_faults.sum(axis=0) <= faults[pairs].sum(axis=0)
-        chosen = _best_swaps(gap, earlier[pairs], changes, is_open, allowed)
+        is_harmless = new_faults.sum(axis=0) <= faults[pairs].sum(axis=0)
+        if are_copied:
+            changes = terms[pairs[::-1]] - terms[pairs]
+            # The two rows' changes are opposite, so a swap adds one outer product to the gap instead of two.
+            left, right = earlier[pairs[:1]] - earlier[pairs[1:]], changes[:1]
+        else:
+            changes = terms_of(rows).reshape(*pairs.shape, -1) - terms[pairs]
+            left, right = earlier[pairs], changes
+        chosen = _best_swaps(gap, left, right.astype(np.float32), is_harmless, allowed)
         terms[pairs[:, chosen]] += changes[:, chosen]
         faults[pairs[:, chosen]] = new_faults[:, chosen]
         draw.swap(*pairs[:, chosen])
@@ -124,20 +136,19 @@ def balance(
 def _best_swaps(gap: Floats, earlier: Floats, changes: Floats, is_open: Mask, allowed: float) -> Mask:
     """Choose among the swaps `is_open` those that together shrink `gap`, and update `gap` in place.
 
-    Swap i adds D_i = sum over its two rows a of outer(earlier[a, i], changes[a, i]) to the gap. A set of swaps changes
+    Swap i adds D_i = sum over a of outer(earlier[a, i], changes[a, i]) to the gap. A set of swaps changes
     the squared norm by sum_i (2 <gap, D_i> + |D_i|^2) + 2 sum_{i<j} <D_i, D_j>.
     """
-    chosen = np.zeros_like(is_open)
-    squares = (np.einsum("aip,bip->iab", earlier, earlier) * np.einsum("aiq,biq->iab", changes, changes)).sum(
-        axis=(1, 2)
-    )
+    chosen, parts = np.zeros_like(is_open), len(earlier)
+    squares = (np.vecdot(earlier[:, None], earlier) * np.vecdot(changes[:, None], changes)).sum(axis=(0, 1))
     for _ in range(_PICKS_A_ROUND):
-        alone = np.where(is_open & ~chosen, 2 * ((earlier @ gap) * changes).sum(axis=(0, 2)) + squares, 0)
-        best = np.argsort(alone, kind="stable")[: min(_SHORTLIST, np.count_nonzero(alone < 0))]
+        alone = 2 * np.einsum("aiq,aiq->i", earlier @ gap, changes) + squares
+        helpful = np.flatnonzero(is_open & ~chosen & (alone < 0))
+        best = helpful[np.argsort(alone[helpful], kind="stable")[:_SHORTLIST]]
         if not len(best) or np.abs(gap).max() <= allowed:
             break
-        left, right = (part[:, best].reshape(2 * len(best), -1) for part in (earlier, changes))
-        overlaps = ((left @ left.T) * (right @ right.T)).reshape(2, len(best), 2, -1).sum(axis=(0, 2))
+        left, right = (part[:, best].reshape(parts * len(best), -1) for part in (earlier, changes))
+        overlaps = ((left @ left.T) * (right @ right.T)).reshape(parts, len(best), parts, -1).sum(axis=(0, 2))
         together = np.cumsum(alone[best] + 2 * np.tril(overlaps, -1).sum(axis=1))
         best = best[: together.argmin() + 1]
         gap += np.einsum("aip,aiq->pq", earlier[:, best], changes[:, best])
