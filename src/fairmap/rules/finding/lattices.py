@@ -60,17 +60,18 @@ def favoured_patterns(
     places = min(discretiser.places, 13 - int(np.floor(np.log10(np.abs(smooth).max() + 1e-300))), 22)
     scale, rng = 10.0**places, np.random.default_rng(0)
 
-    def remainders(values: Floats, period: int) -> Ints:
-        return (day_of_month(values) if period == _MONTH else np.rint(values * scale) % period).astype(
-            np.int64
-        )
+    def remainders(values: Floats, periods: list[int]) -> dict[int, Ints]:
+        # The remainder of an integer is many times faster to compute than that of a float.
+        units = np.rint(values * scale).clip(-(2**62), 2**62).astype(np.int64)
+        return {p: day_of_month(values).astype(np.int64) if p == _MONTH else units % p for p in periods}
 
     def search(samples: list[Sample], smooth: Floats, periods: list[int]) -> Iterator[Pattern]:
+        by_chance = {p: np.sort(unsorted) for p, unsorted in remainders(smooth, periods).items()}
         tried = [
-            (*_favoured(remainders(values, p), weights, remainders(smooth, p), p or 31, settings), p)
+            (*_favoured(observed, weights, by_chance[p], p or 31, settings), p)
             for values, weights in samples
-            for p in periods
             if len(values) and len(smooth)
+            for p, observed in remainders(values, periods).items()
         ]
         nats, chosen, period = max(tried, key=lambda fit: (fit[0], -fit[2]), default=(0, np.zeros(0, int), 0))
         if nats < settings.least_evidence:
@@ -100,10 +101,10 @@ def _favoured(
 ) -> tuple[float, Ints]:
     """Find the remainders modulo `period` that are most significantly more common in the data than in `smooth`.
 
-    Returns the evidence in nats, and the sorted remainders.
+    `smooth` holds the reference sample's remainders, in order. Returns the evidence in nats, and the sorted remainders.
     """
     seen, index = np.unique(remainders, return_inverse=True)
-    shares, smooth = np.bincount(index, weights) / weights.sum(), np.sort(smooth)
+    shares = np.bincount(index, weights) / weights.sum()
     chances = (np.searchsorted(smooth, seen, "right") - np.searchsorted(smooth, seen) + 1) / (len(smooth) + 1)
     if period <= 100:
         order = np.argsort(-shares / chances, kind="stable")

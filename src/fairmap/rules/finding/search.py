@@ -174,4 +174,4 @@ class RuleSearch:
 
 def _decimals(values: Floats) -> Ints:
     """The number of decimals in each value's shortest text."""
-    return np.asarray(sum(rounded(values, places) != values for places in range(22)))
+    return (rounded(values, np.arange(22)[:, None]) != values).sum(axis=0)

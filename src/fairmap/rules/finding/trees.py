@@ -72,7 +72,7 @@ def _exact_tree(search: RuleSearch, target: int, questions: list[Function]) -> T
     answers, ranks = zip(
         *(np.unique(blanks_last(ask(rows)), return_inverse=True) for ask in questions), strict=True
     )
-    table = np.column_stack(ranks)
+    table = np.column_stack(ranks).astype(np.float32)
     model = DecisionTreeClassifier(
         criterion="entropy", max_leaf_nodes=settings.trees.most_leaves, random_state=0
     )
@@ -80,9 +80,8 @@ def _exact_tree(search: RuleSearch, target: int, questions: list[Function]) -> T
     # columns quickly.
     is_held_out = np.arange(len(rows)) % 3 == 0
     for step in (len(rows) // 500 + 1, 1):
-        guesses = model.fit(table[~is_held_out][::step], classes[~is_held_out][::step]).predict(
-            table[is_held_out]
-        )
+        model.fit(table[~is_held_out][::step], classes[~is_held_out][::step], check_input=False)
+        guesses = model.predict(table[is_held_out], check_input=False)
         errors_by_chance = is_held_out.sum() - np.bincount(classes[is_held_out]).max()
         if (guesses != classes[is_held_out]).sum() >= step * settings.trees.most_errors * errors_by_chance:
             return None
