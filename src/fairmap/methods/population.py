@@ -168,7 +168,7 @@ class PopulationMatcher(Matcher):
         everyone = np.full(len(table), True)
         columns = [with_rare_texts(c, table, everyone) for c in self.columns if c.name not in companions]
         names = [column.name for column in columns]
-        readings = [column.read(table.cells(column.name), table.conventions) for column in columns]
+        readings = [table.read(column) for column in columns]
         people = pd.factorize(self.people.of(table))[0] if self.people.columns else histories
         plan = plan_rows(
             np.column_stack([reading.values for reading in readings]),

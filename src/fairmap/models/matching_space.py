@@ -39,9 +39,8 @@ class ParsedRows:
         """Parse these columns. A category becomes a hash of its text, so it has one value in all parts of a file."""
         values = np.zeros((len(table), len(columns)))
         for j, column in enumerate(columns):
-            cells = table.cells(column.name)
             values[:, j] = exact_values(
-                column, cells, column.read(cells, table.conventions).values, exact_case=exact_case
+                column, table.cells(column.name), table.values(column), exact_case=exact_case
             )
         return cls(values, np.array([isinstance(column, CategoryColumn) for column in columns], bool))
 

@@ -7,7 +7,7 @@ write new floats back in the column's own format.
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -19,7 +19,14 @@ from fairmap.table.cells import Cells, as_floats, first_row, holds_numbers, patc
 from fairmap.table.reading import Reading, plain_number
 from fairmap.table.text.clocks import ClockStyle, parse_clock
 from fairmap.table.text.conventions import Conventions, filled_texts
-from fairmap.table.text.dates import DATE_ORDERS, DateStyle, could_be_date, iso_text, parse_date
+from fairmap.table.text.dates import (
+    DATE_ORDERS,
+    DateStyle,
+    could_be_date,
+    iso_text,
+    order_dependent,
+    parse_date,
+)
 from fairmap.table.text.numbers import (
     NumberStyle,
     Numeral,
@@ -297,25 +304,30 @@ class DateColumn(RangedColumn):
         if self.has_remarks:
             cells = self._without_remarks(cells, could_be_date)
         texts = filled_texts(cells, self.blank_word)
-        order = conventions.order(cells, texts, self.style.order)
+        order = conventions.order(cells, order_dependent(texts), self.style.order)
         parse_order = order or self.style.order or DATE_ORDERS[0]
-        if order is None:
-            raise self._refuse(cells, texts, lambda text: parse_date(text, parse_order), "date")
         moments = {text: moment for text in texts if (moment := parse_date(text, parse_order))}
+        if len(moments) < len(texts):
+            raise self._refuse(cells, texts, moments.get, "date")
         ticks = [moments[t].microseconds / self.tick if t in moments else np.nan for t in cells.texts]
-        style = self.style
-        parsed_moments = list(moments.values())
-        # Dates stored as text, or as integers such as 20070321, are written in the column's own style. Real date types
-        # go through ISO 8601 text, which `Cells.typed` converts back.
-        uses_style = cells.is_text or any(text.isdecimal() for text in texts[:1])
-        if uses_style and not style.writes(texts, parsed_moments):
-            style = DateStyle.learn(parsed_moments, parse_order)
-        spell = style.spell if uses_style else iso_text
+
+        # Checking the style takes as long as parsing, and most readings are never written, so it is put off.
+        @cache
+        def speller() -> Callable[[int, int], str]:
+            # Dates stored as text, or as integers such as 20070321, are written in the column's own style. Real date
+            # types go through ISO 8601 text, which `Cells.typed` converts back.
+            if not (cells.is_text or any(text.isdecimal() for text in texts[:1])):
+                return iso_text
+            parsed = list(moments.values())
+            return (
+                self.style if self.style.writes(texts, parsed) else DateStyle.learn(parsed, parse_order)
+            ).spell
+
         return Reading(
             cells,
             np.array(ticks)[cells.index],
-            spell=lambda value: spell(round(value) * self.tick, self._nanoseconds(value)),
-            respell=lambda text: spell(moments[text].microseconds, moments[text].nanoseconds),
+            spell=lambda value: speller()(round(value) * self.tick, self._nanoseconds(value)),
+            respell=lambda text: speller()(moments[text].microseconds, moments[text].nanoseconds),
             blank=self.blank,
         )
 
@@ -351,7 +363,7 @@ class ClockColumn(RangedColumn):
             cells = self._without_remarks(cells, parse_clock)
         texts = filled_texts(cells, self.blank_word)
         clocks = {text: clock for text in texts if (clock := parse_clock(text))}
-        if not all(text in clocks for text in texts):
+        if len(clocks) < len(texts):
             raise self._refuse(cells, texts, parse_clock, "time")
         ticks = [clocks[text].nanoseconds / self.tick if text in clocks else np.nan for text in cells.texts]
         style = self.style if cells.is_text else ClockStyle()

@@ -63,11 +63,10 @@ def label_as_number(table: Table, roles: Roles) -> Floats | None:
     """
     if roles.label is None or roles.favourable is not None or table.cells(roles.label).is_nested:
         return outcome_of(table, roles)
-    cells = table.cells(roles.label)
     # The label may only be copied to the output, so failing to parse it is not an error here.
     with quietly(), suppress(FairmapError):
-        column = learn_column(roles.label, cells, table.conventions, roles.declared(roles.label))
-        values = column.read(cells, table.conventions).values
+        column = _learn_once(table, roles.label, roles.declared(roles.label), np.arange(len(table)))
+        values = table.read(column).values
         distinct = np.unique(values[~np.isnan(values)])
         if len(distinct) == 2:
             return np.where(np.isnan(values), np.nan, values == distinct[1])
@@ -114,8 +113,8 @@ def learn_columns(
                 f"Column {quoted(name)} holds lists or records, which cannot be mapped. "
                 "Flatten it, copy it unchanged with `keep`, or leave it out with `drop`."
             )
-        column = learn_column(name, table.cells(name), table.conventions, roles.declared(name), people)
-        column_values = column.read(table.cells(name), table.conventions).values
+        column = _learn_once(table, name, roles.declared(name), people)
+        column_values = table.values(column)
         asked_for = roles.declared(name) or name in roles.fixed or name == roles.label
         reason = None if asked_for else _reason_to_leave_out(table, roles, column, column_values, people)
         if reason and not (reason == COPY_OF_SENSITIVE and name in copies):
@@ -127,6 +126,14 @@ def learn_columns(
     notice_left_out(left_out)
     _notice_free_text(columns)
     return columns, np.array(values).reshape(len(values), len(table)).T, left_out
+
+
+def _learn_once(table: Table, name: str, declared: str | None, people: Ints) -> Column:
+    """Return the result of `learn_column`. Several steps of a command need it, so it is cached on the table."""
+    return table.remembered(
+        (name, declared, hash(people.tobytes())),
+        lambda: learn_column(name, table.cells(name), table.conventions, declared, people),
+    )
 
 
 def _refuse_unmappable(cells: Cells, values: Floats) -> None:
@@ -170,9 +177,8 @@ def notice_telling_carried(table: Table, roles: Roles, names: Sequence[str]) -> 
     for name in (name for name in names if not table.cells(name).is_nested):
         # The column is only copied to the output, so failing to parse it is not an error.
         with quietly(), suppress(FairmapError):
-            column = learn_column(name, table.cells(name), table.conventions, people=people)
-            values = column.read(table.cells(name), table.conventions).values
-            reason = _reason_to_leave_out(table, roles, column, values, people)
+            column = _learn_once(table, name, None, people)
+            reason = _reason_to_leave_out(table, roles, column, table.values(column), people)
             if reason in (COPY_OF_SENSITIVE, _RARE_TEXT):
                 reasons.append(f"{quoted(name)} ({reason})")
     if reasons:

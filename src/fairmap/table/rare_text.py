@@ -88,8 +88,8 @@ class RareText:
                 is_listed = isinstance(series.dtype, pd.CategoricalDtype)
                 frame[series.name] = series.cat.remove_unused_categories() if is_listed else series
         for numbers in self.with_remarks:
-            cells = table.cells(numbers.name)
-            frame[cells.series.name] = numbers.read(cells, table.conventions).cells.series
+            series = table.read(numbers).cells.series
+            frame[series.name] = series
         return frame
 
 

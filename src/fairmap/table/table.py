@@ -1,18 +1,25 @@
 """A wrapper around a data frame that finds columns by name and caches what has been parsed from them."""
 
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from fairmap.arrays import Ints
+from fairmap.arrays import Floats, Ints
 from fairmap.files.values import as_text
-from fairmap.messages import FairmapError, quoted
+from fairmap.messages import FairmapError, holding_notices, notice, quoted
 from fairmap.randomness import Keys, text_keys
 from fairmap.table.cells import Cells
+from fairmap.table.columns import Column
+from fairmap.table.reading import Reading
 from fairmap.table.roles import Header
 from fairmap.table.text.conventions import Conventions
 from fairmap.table.text.dates import DATE_ORDERS
 from fairmap.table.text.words import word_key
+
+T = TypeVar("T")
 
 
 class Table:
@@ -36,6 +43,7 @@ class Table:
         self._cells = {name: Cells(_dense(frame[label])) for name, label in self.header.labels.items()}
         # The results of `people_of`, which is slow, keyed by the repr of the roles that it was called with.
         self.people: dict[str, Ints] = {}
+        self._remembered: dict[Hashable, tuple[Any, list[str]]] = {}
         self.conventions = Conventions(list(self._cells.values()), decimal, date_order)
 
     def __len__(self) -> int:
@@ -48,6 +56,24 @@ class Table:
     def cells(self, name: str, purpose: str = "needed by the map") -> Cells:
         """Return the values of the column `name`. If there is no such column, the error quotes `purpose`."""
         return self._cells[self.header.require(name, purpose)]
+
+    def read(self, column: Column) -> Reading:
+        """Parse the values of a fitted column, with the means to write new ones back."""
+        return column.read(self.cells(column.name), self.conventions)
+
+    def values(self, column: Column) -> Floats:
+        """Return a fitted column's values as floats of shape (n_rows,). They are parsed once, so do not modify them."""
+        return self.remembered(column, lambda: self.read(column).values)
+
+    def remembered(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Return `compute()`, which is called only once for each `key`. Its notices are given every time."""
+        if key not in self._remembered:
+            with holding_notices() as notices:
+                self._remembered[key] = compute(), notices
+        result, notices = self._remembered[key]
+        for message in notices:
+            notice(message)
+        return result
 
     def index_keys(self) -> Keys:
         """Return a 64-bit key for each row, derived from its index label, to seed the row's random draws."""

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from fairmap.messages import FairmapError
 from fairmap.table.cells import Cells, holds_numbers
-from fairmap.table.text.dates import parse_date, possible_orders
+from fairmap.table.text.dates import order_dependent, parse_date, possible_orders
 from fairmap.table.text.numbers import NumberStyle, parse_number, possible_marks
 from fairmap.table.text.words import NUMBER_BLANKS
 
@@ -82,7 +82,7 @@ class Conventions:
         orders = possible_orders(texts)
         if len(orders) < 2:
             return orders[0] if orders else None
-        for text in texts:
+        for text in order_dependent(texts):
             first, second = (parse_date(text, order) for order in orders)
             if first and second and first.microseconds != second.microseconds:
                 if order := self.date_order or self._table_order or fitted:

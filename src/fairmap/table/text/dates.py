@@ -8,6 +8,7 @@ import datetime as dt
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 from fairmap.stored import stored
@@ -57,6 +58,7 @@ _PATTERNS = {
     ]
     for order, year_last in _YEAR_LAST.items()
 }
+_YEAR_LAST_START = re.compile(r"\d{1,2}[-/.]\d")
 DATE_ORDERS = tuple(_PATTERNS)
 _EPOCH = dt.datetime(1970, 1, 1)
 _MICROSECOND = dt.timedelta(microseconds=1)
@@ -74,6 +76,7 @@ class Moment(NamedTuple):
         return int((self.found["fraction"] or "").ljust(9, "0")[6:])
 
 
+@cache
 def utc_offset(zone: str) -> dt.timedelta:
     """Parse an offset such as "+05:30" or "-08". "Z", "UTC" and the empty string give zero."""
     digits = zone[1:].replace(":", "") if zone[:1] in ("+", "-") else "0"
@@ -122,7 +125,15 @@ def could_be_date(text: str) -> bool:
 
 def possible_orders(texts: Sequence[str]) -> list[str]:
     """Return the date orders under which every text is a valid date."""
-    return [order for order in DATE_ORDERS if all(parse_date(text, order) for text in texts)]
+    ambiguous = order_dependent(texts)
+    orders = [order for order in DATE_ORDERS if all(parse_date(text, order) for text in ambiguous)]
+    others = (text for text in texts if not _YEAR_LAST_START.match(narrowed(text)))
+    return orders if orders and all(parse_date(text, orders[0]) for text in others) else []
+
+
+def order_dependent(texts: Sequence[str]) -> list[str]:
+    """Return the texts that start with a day and a month in digits. Any other text is read alike in both orders."""
+    return [text for text in texts if _YEAR_LAST_START.match(narrowed(text))]
 
 
 def _layout(match: re.Match[str]) -> list[str]:
