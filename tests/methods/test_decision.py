@@ -55,9 +55,8 @@ def test_the_optimum_is_that_of_a_brute_force_search(criterion, tolerance, group
         table["repaid"].to_numpy(float),
         table["group"].str[1:].to_numpy(int),
     )
-    problem = Problem(
-        Goal(criterion, tolerance, None, None, 0.5), scores, labels, np.ones(rows), numbers, groups, 1
-    )
+    goal, is_small = Goal(criterion, tolerance, None, None, 0.5), np.full(groups, False)
+    problem = Problem(goal, scores, labels, np.ones(rows), numbers, 1, is_small)
     gains = by_group(problem.calibration(scores), labels, problem.weights, numbers) - problem.break_even
     every_choice = np.array(list(product(*([2, *scores[numbers == g]] for g in range(groups)))))
     approved = scores >= np.vstack([every_choice, best_thresholds(problem)[0]])[:, numbers]

@@ -178,23 +178,14 @@ class DecisionRepair(ScoreKeywordMixin, MapEstimator):
                 f"The table already has a column {quoted(self.decision_column)}. Give the new decisions another "
                 "name, as with `decision_column=new_decision`, or leave the old ones out with `drop`."
             )
-        problem, order, folds = rows.problem(goal, sign, is_additive=is_additive)
-        values = np.column_stack([problem.scores, rows.values[order, 1:]])
-        monotone = {j: sign * direction for j, direction in rows.directions(self.monotone or {}).items()}
-        correcting = Correcting(
-            problem,
-            values,
-            folds,
-            schema.columns,
-            is_additive,
-            self.randomise,
-            monotone,
+        correcting, order = rows.correcting(
+            goal, sign, self.monotone or {}, is_additive=is_additive, randomise=self.randomise
         )
         with threadpool_limits(1, "blas"):
             fitted = correcting.fit()
             self.held_out_ = held_out_figures(correcting, rows.people[order], rows.known_groups()[order])
         self.unmet_ = None if fitted.is_met else self._why_unmet(correcting, fitted, schema.groups.names)
-        self._give_notices(fitted, schema, problem.unmeasured)
+        self._give_notices(fitted, schema, correcting.problem.unmeasured)
         decider = self._decider(fitted, sign, schema.columns[0].name)
         keying = rows.keying() if self.randomise else None
         seed = str(seed_from(self.random_state))
@@ -269,8 +260,8 @@ class DecisionRepair(ScoreKeywordMixin, MapEstimator):
                 f"{self.approve:.0%}, because too many people have the same score, or nearly the same. Use a finer "
                 f"score{'' if correcting.is_additive else ', or `randomise=True`'}."
             )
-        rates = np.array([problem.rates(weights, approved) for weights in problem.rate_weights])
-        widest = int(np.nan_to_num(np.fmax.reduce(rates, axis=1) - np.fmin.reduce(rates, axis=1)).argmax())
+        rates, gaps = problem.criterion_rates(approved)
+        widest = int(gaps.argmax())
         low, high = np.nanargmin(rates[widest]), np.nanargmax(rates[widest])
         rate = {None: "approval", 1: "true-positive", 0: "false-positive"}[CRITERIA[self._criterion][widest]]
         remedies = ["a larger `tolerance`" if self.min_ratio is None else "a lower `min_ratio`"]

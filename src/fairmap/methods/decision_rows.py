@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from fairmap.arrays import Floats, Ints
+from fairmap.arrays import Floats, Ints, Mask
 from fairmap.auditing.deciding import checked_auc
 from fairmap.auditing.metrics.membership import Membership
 from fairmap.encoding.binning import hides_rare_numbers
 from fairmap.files.values import BLANK_TEXTS
 from fairmap.messages import FairmapError, listed, notice, quietly, quoted
 from fairmap.methods.inputs import FitInput
+from fairmap.models.decisions.correction import Correcting
 from fairmap.models.decisions.problem import CRITERIA, Goal, Problem, too_small
 from fairmap.rules.graph import RuleGraph
 from fairmap.table.columns import CategoryColumn, NumberColumn
@@ -98,14 +99,32 @@ class ScoredRows:
         weights = np.ones(len(table)) if weights is None else weights
         return cls(table, schema, values, labels, groups.assign(table), people, weights)
 
-    def problem(self, goal: Goal, sign: int, *, is_additive: bool) -> tuple[Problem, Ints, Ints]:
-        """Return the problem for the scores times `sign`, the indices of its rows, and their cross-validation folds.
+    def correcting(
+        self, goal: Goal, sign: int, monotone: Mapping[Any, Any], *, is_additive: bool, randomise: bool
+    ) -> tuple[Correcting, Ints]:
+        """Return the task of correcting the scores times `sign`, and the indices of its rows in the table.
 
         `is_additive` says that the correction is not told the group. It could then reach a tiny group only through
         points that many other people get too, so such a group is left unconstrained.
         """
-        names = self.schema.groups.names
-        is_named = np.array([g == 0 or BLANK not in key for g, key in enumerate(self.schema.groups.keys)])
+        problem, order = self._problem(goal, sign, is_additive=is_additive)
+        self._check_problem(problem, sign)
+        people = self.people[order]
+        folds = np.random.default_rng(0).integers(FOLDS, size=people.max() + 1)[people]
+        values = np.column_stack([problem.scores, self.values[order, 1:]])
+        directions = {j: sign * direction for j, direction in self._directions(monotone).items()}
+        return Correcting(
+            problem, values, folds, self.schema.columns, is_additive, randomise, directions
+        ), order
+
+    @property
+    def _is_named(self) -> Mask:
+        """For each group, False if it stands for a blank in a sensitive column."""
+        return np.array([g == 0 or BLANK not in key for g, key in enumerate(self.schema.groups.keys)])
+
+    def _problem(self, goal: Goal, sign: int, *, is_additive: bool) -> tuple[Problem, Ints]:
+        """Return the problem on the rows that have a group and a score, and those rows' indices, best score first."""
+        is_named = self._is_named
         # A few rows with a blank group may have been pooled with the small groups.
         has_group = is_named[self.groups] & ~self.schema.groups.are_blank(self.table)
         has_group |= self.groups == 0
@@ -121,13 +140,9 @@ class ScoredRows:
             scores = np.where(np.isnan(probabilities[:, 0]), np.nan, scores)
         order = np.flatnonzero(has_group & ~np.isnan(scores))
         order = order[np.argsort(-scores[order])]
-        scores, labels, groups, people = (
-            scores[order],
-            self.labels[order],
-            self.groups[order],
-            self.people[order],
-        )
-        if probabilities is not None and not Membership(probabilities[order]).tells_groups_apart:
+        scores, labels, groups = scores[order], self.labels[order], self.groups[order]
+        probabilities = None if probabilities is None else probabilities[order]
+        if probabilities is not None and not Membership(probabilities).tells_groups_apart:
             raise FairmapError(
                 f"The probabilities in {listed(self.schema.roles.group_probabilities.values())} cannot tell the groups "
                 "apart, since they hardly vary, or one follows from the others. Check the columns."
@@ -140,6 +155,22 @@ class ScoredRows:
                 "Such labels say nothing about the people who were declined, so the repair does not use them."
             )
             labels = np.full(len(labels), np.nan)
+        rows_a_person = len(order) / np.count_nonzero(np.bincount(self.people[order]))
+        rows, totals = (
+            np.bincount(self.groups[has_group], weights[has_group], len(is_named))
+            if probabilities is None
+            else weights[order] @ probabilities
+            for weights in (np.ones(len(self.weights)), self.weights)
+        )
+        is_small = too_small(rows / rows_a_person, totals)
+        unmeasured = tuple(np.flatnonzero(is_small & is_named).tolist()) if is_additive else ()
+        rows_in_order = scores, labels, self.weights[order], groups
+        return Problem(goal, *rows_in_order, rows_a_person, is_small, probabilities, unmeasured), order
+
+    def _check_problem(self, problem: Problem, sign: int) -> None:
+        """Raise `FairmapError` if the rows cannot give the goal's rates or cut-off, or if the score is reversed."""
+        goal, scores, labels, groups = problem.goal, problem.scores, problem.labels, problem.groups
+        names, is_needed = self.schema.groups.names, self._is_named & ~problem.is_small
         has_cutoff = goal.approve is not None or goal.cutoff is not None
         if np.isnan(labels).all() and (goal.criterion != "parity" or not has_cutoff):
             raise FairmapError(
@@ -148,16 +179,7 @@ class ScoredRows:
                 else f"The criterion {quoted(goal.criterion)} compares error rates, so it needs a `label` for "
                 "approved and declined people alike."
             )
-        rows_a_person = len(people) / np.count_nonzero(np.bincount(people))
-        rows, totals = (
-            np.bincount(self.groups[has_group], weights[has_group], len(names))
-            if probabilities is None
-            else weights[order] @ probabilities[order]
-            for weights in (np.ones(len(self.weights)), self.weights)
-        )
-        is_small = too_small(rows / rows_a_person, totals)
-        is_needed = is_named & ~is_small
-        for label in CRITERIA[goal.criterion] if probabilities is None else ():
+        for label in CRITERIA[goal.criterion] if problem.probabilities is None else ():
             counts = np.bincount(groups if label is None else groups[labels == label], minlength=len(names))
             if lacking := [names[g] for g in np.flatnonzero(is_needed & (counts == 0))]:
                 what = {None: "", 1: " and the favourable label", 0: " and an unfavourable label"}[label]
@@ -171,27 +193,10 @@ class ScoredRows:
                 f"`cutoff` {sign * goal.cutoff:g} gives everyone the same decision, since the scores run from {low:g} "
                 f"to {high:g}. To approve a share of the people, use `approve`."
             )
-        weights = self.weights[order]
         if len(known := np.flatnonzero(~np.isnan(labels))):
             known = known[:: len(known) // _CHECKED_ROWS + 1]
             name = self.schema.columns[0].name
-            checked_auc(labels[known], scores[known], weights[known], name, lower_is_better=sign < 0)
-        folds = np.random.default_rng(0).integers(FOLDS, size=people.max() + 1)[people]
-        return (
-            Problem(
-                goal,
-                scores,
-                labels,
-                weights,
-                groups,
-                len(names),
-                rows_a_person,
-                None if probabilities is None else probabilities[order],
-                tuple(np.flatnonzero(is_small & is_named).tolist()) if is_additive else (),
-            ),
-            order,
-            folds,
-        )
+            checked_auc(labels[known], scores[known], problem.weights[known], name, lower_is_better=sign < 0)
 
     def known_groups(self) -> Ints:
         """Each row's true group, or -1 where only probabilities are known."""
@@ -221,7 +226,7 @@ class ScoredRows:
             self.schema.columns, self.values[rows], self.groups[rows], self.people[rows], self.weights[rows]
         )
 
-    def directions(self, monotone: Mapping[Any, Any]) -> dict[int, int]:
+    def _directions(self, monotone: Mapping[Any, Any]) -> dict[int, int]:
         """Check the user's `monotone`, and return it as {a column's position in the schema: 1 or -1}."""
         numbers = {c.name: j for j, c in enumerate(self.schema.columns) if j and isinstance(c, NumberColumn)}
         directions = {}

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
+from scipy.stats import rankdata
 
 from fairmap.arrays import Floats, Ints, Mask, roundest_between
 from fairmap.models.decisions.calibration import Calibration
@@ -48,7 +49,7 @@ class Problem:
 
         least_ratios[g] * a - tolerance <= rate[g] <= a   in every group g.
 
-    The arrays have one entry for each row, in descending order of score.
+    The arrays up to `groups` have one entry for each row, in descending order of score.
     """
 
     goal: Goal
@@ -56,8 +57,8 @@ class Problem:
     labels: Floats  # 1 for the favourable label, 0 for another, and NaN for none.
     weights: Floats
     groups: Ints
-    group_count: int
     rows_a_person: float
+    is_small: Mask  # For each group, the result of `too_small` on the whole table.
     # Each row's probability of each group, if only those are known. `groups` then has the likeliest group.
     probabilities: Floats | None = None
     # The groups that are too small for their rates to be measured, and whose rates are therefore not constrained.
@@ -75,23 +76,18 @@ class Problem:
 
     def by_rank(self) -> "Problem":
         """Return the same problem with each score replaced by its rank, which no increasing function changes."""
-        ascending = self.scores[::-1]
-        ranks = (
-            1
-            + (np.searchsorted(ascending, self.scores) + np.searchsorted(ascending, self.scores, "right")) / 2
-        )
+        ranks = rankdata(self.scores) + 0.5
         cutoff = self.goal.cutoff
         cutoff = None if cutoff is None else cutoff_for(ranks, int(np.count_nonzero(self.scores >= cutoff)))
         return replace(self, scores=ranks, goal=replace(self.goal, cutoff=cutoff))
 
+    @property
+    def group_count(self) -> int:
+        return len(self.is_small)
+
     @cached_property
     def is_measured(self) -> Mask:
         return ~np.isin(np.arange(self.group_count), self.unmeasured)
-
-    @cached_property
-    def is_small(self) -> Mask:
-        rows, totals = (np.bincount(self.groups, w, self.group_count) for w in (None, self.weights))
-        return too_small(rows / self.rows_a_person, totals)
 
     @cached_property
     def calibration(self) -> Calibration:
@@ -173,6 +169,11 @@ class Problem:
         totals, hits = (np.bincount(self.groups, w, self.group_count) for w in (weights, weights * approved))
         return hits / np.where((totals > 0) & self.is_measured, totals, np.nan)
 
+    def criterion_rates(self, approved: Mask) -> tuple[Floats, Floats]:
+        """Return the criterion's `rates`, with shape (n_rates, n_groups), and the widest gap in each: (n_rates,)."""
+        rates = np.array([self.rates(weights, approved) for weights in self.rate_weights])
+        return rates, np.nan_to_num(np.fmax.reduce(rates, axis=1) - np.fmin.reduce(rates, axis=1))
+
     @cached_property
     def least_ratios(self) -> Floats:
         """The lowest ratio to the top rate that each group may have in these rows.
@@ -190,7 +191,7 @@ class Problem:
 
     def shortfall(self, approved: Mask) -> float:
         """By how much these decisions miss the constraint, as a gap in rates. It is 0 if they meet it."""
-        rates = np.array([self.rates(weights, approved) for weights in self.rate_weights])
+        rates, _ = self.criterion_rates(approved)
         tops = np.nan_to_num(rates).max(axis=1, keepdims=True)
         return float(np.nan_to_num(self.least_ratios * tops - self.goal.tolerance - rates).max().clip(0))
 
@@ -211,12 +212,9 @@ class Problem:
         """Whether `approved` leaves a wider gap than the decisions `others`, or under parity a lower impact ratio."""
 
         def unfairness(decisions: Mask) -> Floats:
-            rates = np.array([self.rates(weights, decisions) for weights in self.rate_weights])
-            highest, lowest = np.fmax.reduce(rates, axis=1), np.fmin.reduce(rates, axis=1)
-            gap = np.nan_to_num(highest - lowest).max()
-            return np.array(
-                [gap, gap / highest[0] if self.goal.criterion == "parity" and highest[0] > 0 else 0]
-            )
+            rates, gaps = self.criterion_rates(decisions)
+            gap, highest = gaps.max(), np.fmax.reduce(rates[0])
+            return np.array([gap, gap / highest if self.goal.criterion == "parity" and highest > 0 else 0])
 
         return bool((unfairness(approved) > unfairness(others) + 1e-12).any())
 
