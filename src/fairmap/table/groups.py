@@ -5,7 +5,7 @@ or the name of several merged values. A group is a combination of titles, one fr
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import pairwise
 
@@ -68,7 +68,7 @@ class SensitiveColumn:
         for title, members in roles.group.get(name, {}).items():
             for member in members:
                 require_value(member, values, name, "`group`")
-                if merges.setdefault(_normalise(member), title) != title:
+                if merges.setdefault(title_key(member), title) != title:
                     raise FairmapError(
                         f"`group` puts the value {quoted(member)} of column {quoted(name)} in two groups. "
                         "List it in only one."
@@ -94,9 +94,9 @@ class SensitiveColumn:
         if not self.merges:
             return title
         # Use "(other)" if the user has already given the name "other" to a group.
-        rest = REST if REST not in map(_normalise, self.merges.values()) else f"({REST})"
+        rest = REST if REST not in map(title_key, self.merges.values()) else f"({REST})"
         # The keys in older map files may still end in a full stop.
-        keys = (key for key in (_normalise(title), _normalise(title) + ".") if key in self.merges)
+        keys = (key for key in (title_key(title), title_key(title) + ".") if key in self.merges)
         return next((self.merges[key] for key in keys), BLANK if title == BLANK else rest)
 
     @property
@@ -131,15 +131,15 @@ def cuts_of(cells: Cells, name: str, roles: Roles, conventions: Conventions) -> 
     return sorted(cut for cut in cuts if cut < amounts[-1])
 
 
-def _normalise(title: str) -> str:
-    """Normalise a title for comparison. Beyond `word_key`, this ignores a final full stop and the space in "<= 25"."""
-    key = word_key(title).rstrip(".") or word_key(title)
+def title_key(title: str, key_of: Callable[[str], str] = word_key) -> str:
+    """Normalise a title for comparison. Beyond `key_of`, this ignores a final full stop and the space in "<= 25"."""
+    key = key_of(title).rstrip(".") or key_of(title)
     return key.replace(" ", "") if key[:1] in ("<", ">") else key
 
 
 def require_value(value: str, values: Sequence[str], column: str, option: str) -> None:
     """Raise FairmapError unless `value`, which the user gave for `option`, is among the `values` of the column."""
-    if _normalise(value) not in map(_normalise, values):
+    if title_key(value) not in map(title_key, values):
         raise FairmapError(
             f"{option} {quoted(value)} never occurs in column {quoted(column)}. "
             f"Its values are {listed(sorted(set(values)))}."
@@ -152,7 +152,7 @@ def rows_equal_to(value: str, cells: Cells, option: str) -> Mask:
     Raises a FairmapError that names `option` if the value never occurs.
     """
     require_value(value, cells.texts, str(cells.series.name), option)
-    return np.array([_normalise(text) == _normalise(value) for text in cells.texts])[cells.index]
+    return np.array([title_key(text) == title_key(value) for text in cells.texts])[cells.index]
 
 
 def combinations_of(
@@ -169,18 +169,18 @@ def combinations_of(
         titles = column.titles(column_cells, conventions)
         # The values are visited from rarest to most common, so the most common spelling overwrites the others.
         usual_spelling = {
-            _normalise(titles[k]): titles[k] for k in np.argsort(column_cells.counts, kind="stable")
+            title_key(titles[k]): titles[k] for k in np.argsort(column_cells.counts, kind="stable")
         }
         code_by_title = {key: code for code, key in enumerate(sorted(usual_spelling))}
         spelled = [usual_spelling[key] for key in code_by_title]
-        codes = np.array([code_by_title[_normalise(title)] for title in titles], np.int64)[column_cells.index]
+        codes = np.array([code_by_title[title_key(title)] for title in titles], np.int64)[column_cells.index]
         index, pairs = pd.factorize(index * len(code_by_title) + codes, sort=True)
         keys = [(*keys[pair // len(code_by_title)], spelled[pair % len(code_by_title)]) for pair in pairs]
     return index, keys
 
 
 def _normalise_key(key: Sequence[str]) -> Key:
-    return tuple(map(_normalise, key))
+    return tuple(map(title_key, key))
 
 
 @stored("groups", added={"probability_columns": {"pairs": []}})
@@ -216,7 +216,7 @@ class Groups:
             if roles.privileged
             else _default_group(keys, counts, None)
         )
-        order = sorted(range(len(names)), key=lambda k: (k != first, _normalise(names[k])))
+        order = sorted(range(len(names)), key=lambda k: (k != first, title_key(names[k])))
         return cls([], [[names[k]] for k in order], counts[order].tolist(), columns)
 
     @classmethod
@@ -315,8 +315,8 @@ class Groups:
             return np.full(len(table), -1)
         name, cells = roles.sensitive[0], table.cells(roles.sensitive[0])
         titles = SensitiveColumn.learn(name, cells, roles, table.conventions).titles(cells, table.conventions)
-        numbers = {_normalise(BLANK): -1} | {key[0]: g for key, g in self._numbers.items()}
-        strays = {_normalise(title): title for title in titles if _normalise(title) not in numbers}
+        numbers = {title_key(BLANK): -1} | {key[0]: g for key, g in self._numbers.items()}
+        strays = {title_key(title): title for title in titles if title_key(title) not in numbers}
         # With a single probability column, one unrecognised value is allowed, and means the group "not <name>".
         if len(strays) > (len(self.probability_columns) == 1):
             raise FairmapError(
@@ -324,7 +324,7 @@ class Groups:
                 "Leave a value blank where the group is not known. Rename the other values to the groups' names with "
                 "`group`, which on the command line is --group COLUMN=NAME:VALUE."
             )
-        return np.array([numbers.get(_normalise(title), self._rest) for title in titles])[cells.index]
+        return np.array([numbers.get(title_key(title), self._rest) for title in titles])[cells.index]
 
     @property
     def _rest(self) -> int:
@@ -427,7 +427,7 @@ def people_of(table: Table, roles: Roles) -> Ints:
             name, cuts_of(cells, name, roles, table.conventions), {}, blank_words(cells.texts)
         )
         titles = np.array(column.titles(cells, table.conventions), object)
-        codes = pd.factorize(np.array(list(map(_normalise, titles)), object))[0]
+        codes = pd.factorize(np.array(list(map(title_key, titles)), object))[0]
         strata = pd.factorize(strata * len(titles) + codes[cells.index])[0]
         is_blank |= (titles == BLANK)[cells.index]
     if roles.group_probabilities:
@@ -475,8 +475,8 @@ def _named_group(columns: Sequence[SensitiveColumn], keys: Sequence[Key], values
             value = column.bands[np.searchsorted(column.cuts, numeral.value)]
         title = (
             value
-            if _normalise(value) in map(_normalise, titles)
-            else column.merges.get(_normalise(value), value)
+            if title_key(value) in map(title_key, titles)
+            else column.merges.get(title_key(value), value)
         )
         require_value(title, list(titles), column.name, "`privileged`")
         wanted.append(title)

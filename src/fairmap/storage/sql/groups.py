@@ -9,7 +9,7 @@ from fairmap.storage.sql.expressions import Sql, case, is_null, number
 from fairmap.storage.sql.numbers import read_number
 from fairmap.storage.sql.stages import Stages
 from fairmap.storage.sql.texts import is_in, key_of, read_text
-from fairmap.table.groups import BLANK, POOLED, Groups, SensitiveColumn
+from fairmap.table.groups import BLANK, POOLED, Groups, SensitiveColumn, title_key
 from fairmap.table.text.numbers import NumberStyle
 
 
@@ -49,10 +49,10 @@ def _among_words(stages: Stages, column: SensitiveColumn, titles: Sequence[str])
     title_by_word = {word: column.merged(word) for word in words}
     # Among the words, the full stops make the query recognise their other forms, such as an ellipsis.
     text = read_text(stages, column.name, [*words, *column.blank_keys, "..."])
-    title_key = _title_key_in_sql(stages, text.sql)
+    key = _title_key_in_sql(stages, text.sql)
 
     def is_among(chosen: Sequence[str]) -> Sql:
-        condition = is_in(stages.database, title_key, map(_title_key, chosen))
+        condition = is_in(stages.database, key, map(_title_key, chosen))
         return exp.or_(condition, text.is_among(column.blank_keys)) if BLANK in chosen else condition
 
     conditions = []
@@ -64,12 +64,8 @@ def _among_words(stages: Stages, column: SensitiveColumn, titles: Sequence[str])
 
 
 def _title_key(title: str) -> str:
-    """Normalise a title as `Groups` does: final full stops do not count, and "<= 25" is "<=25".
-
-    Any other space becomes a tab, because some databases ignore a final space when they compare texts.
-    """
-    key = key_of(title).rstrip(".") or key_of(title)
-    return key.replace(" ", "" if key[:1] in ("<", ">") else "\t")
+    """Return `title_key` with tabs for spaces, since some databases ignore a final space when they compare texts."""
+    return title_key(title, key_of).replace(" ", "\t")
 
 
 def _title_key_in_sql(stages: Stages, text: str) -> str:

@@ -17,18 +17,23 @@ from fairmap.transport.partial import PartialRepair
 from fairmap.transport.scores import LevelScores, MatchScores, rank_intervals
 
 
+class _Obstacle(Exception):
+    """Says why a map cannot be exported, as the end of a sentence."""
+
+
 def query_for(fitted: FittedMap, method: str, table: str, dialect: str, columns: Sequence[str]) -> str:
     """Return a SELECT of the `columns` of `table`, with the score replaced, and followed by any decision.
 
     `method` names the map in the error that is raised if it cannot be exported.
     """
-    if obstacle := _obstacle(fitted):
-        raise FairmapError(f"This {method} cannot be exported to SQL, because {obstacle}")
     database = database_for(dialect)
+    stages = Stages(database)
+    try:
+        score_name, score = _score(fitted, stages)
+    except _Obstacle as obstacle:
+        raise FairmapError(f"This {method} cannot be exported to SQL, because {obstacle}") from None
     if not database.is_tested:
         _notice_untested(database)
-    stages = Stages(database)
-    score_name, score = _score(fitted, stages)
     outputs = [
         (database.sql(score) if name == score_name else stages.read("kept", stages.column(name)), name)
         for name in columns
@@ -51,16 +56,36 @@ def _notice_untested(database: Database) -> None:
 
 
 def _score(fitted: FittedMap, stages: Stages) -> tuple[str, Sql]:
-    """Return the name of the score's column, and the expression for its new value."""
-    schema, scorer = fitted.schema, fitted.decider and fitted.decider.scorer
-    match fitted.steps, scorer:
-        case [MatchScores() as step, KeepOutliers() as outliers, PartialRepair() as partial], _:
-            return schema.variables[step.variable].name, repaired_score(
-                stages, schema, step, outliers, partial
-            )
-        case _, CorrectedScore() as scorer:
+    """Return the name of the score's column and the expression for its new value, or raise `_Obstacle`."""
+    schema = fitted.schema
+    match fitted.steps, fitted.decider and fitted.decider.scorer:
+        case [], CorrectedScore() as scorer:
+            if scorer.shifts and scorer.shifts.is_random:
+                raise _Obstacle("it draws among cut-offs at random. Fit it again without `randomise=True`.")
             return schema.columns[scorer.column].name, corrected_score(stages, schema, scorer)
-    raise ValueError("The map has no score.")
+        case [LevelScores(), *_], _:
+            raise _Obstacle(
+                "a blind score repair runs boosted trees. For a blind correction in SQL, use a DecisionRepair."
+            )
+        case [MatchScores() as step, KeepOutliers() as outliers, PartialRepair() as partial], _:
+            intervals = (rank_intervals(q.values, step.largest_kept_tie) for q in step.quantiles[0])
+            moved = [interval for interval, weight in zip(intervals, step.weights, strict=True) if weight < 1]
+            column = schema.columns[schema.variables[step.variable].column]
+            if not isinstance(column, NumberColumn):
+                kind = "a date" if isinstance(column, DateColumn) else "a time"
+                raise _Obstacle(f"its score is {kind}, and not a number.")
+            if len(step.strata) > 1:
+                raise _Obstacle(
+                    "it repairs each stratum of its `fixed` columns apart. Fit it again without them."
+                )
+            if partial.kind == "random" and 0 < partial.amount < 1:
+                raise _Obstacle("it picks the rows to repair at random. Use `partial='geometric'`.")
+            if any((lowest < highest).any() for _, lowest, highest in moved):
+                raise _Obstacle("it separates equal scores at random. Fit it again with `keep_ties=True`.")
+            return column.name, repaired_score(stages, schema, step, outliers, partial)
+    raise _Obstacle(
+        "it changes several columns or runs a model. Only a DecisionRepair and a ScoreRepair can be exported."
+    )
 
 
 def _decision(decider: Decider, score: Sql) -> Sql:
@@ -68,33 +93,3 @@ def _decision(decider: Decider, score: Sql) -> Sql:
     cutoff = number(decider.cutoff)
     is_approved = score <= cutoff if decider.lower_is_better else score >= cutoff
     return case([(is_null(score), exp.Null()), (is_approved, exp.Literal.number(1))], exp.Literal.number(0))
-
-
-def _obstacle(fitted: FittedMap) -> str | None:
-    """Return why the map cannot be exported, as the end of a sentence, or None if it can."""
-    match fitted.steps, fitted.decider and fitted.decider.scorer:
-        case [], CorrectedScore(shifts=shifts):
-            is_random = shifts and shifts.is_random
-            return (
-                "it draws among cut-offs at random. Fit it again without `randomise=True`."
-                if is_random
-                else None
-            )
-        case [LevelScores(), *_], _:
-            return "a blind score repair runs boosted trees. For a blind correction in SQL, use a DecisionRepair."
-        case [MatchScores() as step, KeepOutliers(), PartialRepair() as partial], _:
-            intervals = (rank_intervals(q.values, step.largest_kept_tie) for q in step.quantiles[0])
-            moved = [interval for interval, weight in zip(intervals, step.weights, strict=True) if weight < 1]
-            column = fitted.schema.columns[fitted.schema.variables[step.variable].column]
-            if not isinstance(column, NumberColumn):
-                return f"its score is {'a date' if isinstance(column, DateColumn) else 'a time'}, and not a number."
-            if len(step.strata) > 1:
-                return "it repairs each stratum of its `fixed` columns apart. Fit it again without them."
-            if partial.kind == "random" and 0 < partial.amount < 1:
-                return "it picks the rows to repair at random. Use `partial='geometric'`."
-            if any((lowest < highest).any() for _, lowest, highest in moved):
-                return "it separates equal scores at random. Fit it again with `keep_ties=True`."
-            return None
-    return (
-        "it changes several columns or runs a model. Only a DecisionRepair and a ScoreRepair can be exported."
-    )
