@@ -1,4 +1,3 @@
-import importlib
 import json
 import re
 import subprocess
@@ -153,12 +152,7 @@ def test_a_stored_map_is_whole_when_it_is_saved_again(path, tmp_path):
 
 def test_the_manual_lists_every_part_with_its_keys():
     """A renamed field fails here. It must keep its key, through the `keys` of `stored`."""
-    for name in (
-        "rules",
-        "selection",
-        "within_bin",
-    ):  # these register their parts only once an old file is read
-        importlib.import_module(f"fairmap.storage.legacy.{name}")
+    read_map(KEPT_MAPS[0])  # Reading any map registers all the stored classes.
     text = (STORED.parents[1] / "docs/map-format.md").read_text("utf-8")
     rows = re.findall(r"^\| \*\*(\w+)\*\*(?: \((\d)\))? \|(.*)\|$", text, re.MULTILINE)
     documented = {

@@ -10,7 +10,6 @@ from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from pkgutil import iter_modules
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -67,6 +66,7 @@ def read_map(path: str | PathLike[str]) -> FittedMap:
         )
     if size > MOST_HEADER_BYTES:
         raise damaged(path, f"its header claims {size:,} bytes, but the limit is {MOST_HEADER_BYTES:,}")
+    _register_stored_classes()
     try:
         with safe_open(path, framework="numpy") as opened:
             text = (opened.metadata() or {}).get("fairmap")
@@ -84,7 +84,7 @@ def read_map(path: str | PathLike[str]) -> FittedMap:
         if header["sha256"] != _digest(header["map"], arrays):
             raise damaged(path, "its checksum does not match")
         tree = from_version_1(header["map"], arrays) if header["version"] == 1 else header["map"]
-        saved = _build_objects(from_version_2(tree) if header["version"] <= 2 else tree, arrays)
+        saved = from_tree(from_version_2(tree) if header["version"] <= 2 else tree, arrays)
     except UnknownPart as error:
         raise FairmapError(
             f"{name} holds {error}, which this fairmap ({__version__}) does not know. Upgrade fairmap. If it is a step "
@@ -107,22 +107,9 @@ def read_map(path: str | PathLike[str]) -> FittedMap:
     return saved
 
 
-def _build_objects(tree: Any, arrays: Arrays) -> Any:
-    """Rebuild the stored objects from a map file's parsed JSON, `tree`, and the arrays that it refers to.
-
-    A stored class is registered when its module is imported. The legacy classes are imported only if they are needed.
-    """
-    _import_modules_of(rules, transport)
-    try:
-        return from_tree(tree, arrays)
-    except UnknownPart:
-        _import_modules_of(legacy)
-        return from_tree(tree, arrays)
-
-
-def _import_modules_of(*packages: ModuleType) -> None:
-    """Import the modules that lie directly in each package, but not its subpackages."""
-    for package in packages:
+def _register_stored_classes() -> None:
+    """Import the modules that define stored classes, which registers them. Subpackages only fit, and are left out."""
+    for package in (rules, transport, legacy):
         for module in iter_modules(package.__path__):
             if not module.ispkg:
                 import_module(f"{package.__name__}.{module.name}")
