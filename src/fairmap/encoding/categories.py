@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from fairmap.arrays import Floats, Ints
+from fairmap.encoding.column_bins import commonest
 from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 
@@ -32,8 +33,7 @@ class CategoryEncoder:
         """Learn from a column of shape (n_rows,). `rare` is the value, if any, that stands for all rare categories."""
         known = ~np.isnan(values) & (values != rare)
         distinct, counts = np.unique(values[known], return_counts=True)
-        is_frequent = np.full(len(distinct), False)
-        is_frequent[np.argsort(-counts, kind="stable")[:_MOST_OWN_CODES]] = True
+        is_frequent = np.isin(distinct, commonest(values[known], _MOST_OWN_CODES))
         lower_quartile = np.sort(counts)[len(counts) // 4] if len(counts) else 0
         codes = np.where(is_frequent, np.cumsum(is_frequent) - 1, is_frequent.sum())
         return cls(distinct, codes, counts[~is_frequent].astype(float), distinct[counts <= lower_quartile])

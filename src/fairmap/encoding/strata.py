@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fairmap.arrays import Floats, Ints
+from fairmap.arrays import Floats, Ints, crosstab
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.discretiser import Discretiser
 from fairmap.encoding.variables import Variable
@@ -40,9 +40,9 @@ class Strata:
             # `best` is (the smallest count, the variable, the codes that move). Variable -1 means no split.
             rows, best = np.flatnonzero(strata == stratum), (FEWEST_ROWS - 1, -1, np.zeros(0, int))
             for j, column in codes.items():
-                counts = np.zeros((data.variables[j].encoder.size, len(data.shares)), int)
-                np.add.at(counts, (column[rows], data.groups[rows]), 1)
-                is_ordered = isinstance(data.variables[j].encoder, Discretiser)
+                encoder = data.variables[j].encoder
+                counts = crosstab(column[rows], data.groups[rows], (encoder.size, len(data.shares)))
+                is_ordered = isinstance(encoder, Discretiser)
                 order = (
                     np.arange(len(counts)) if is_ordered else np.argsort(-counts.sum(axis=1), kind="stable")
                 )

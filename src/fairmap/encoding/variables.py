@@ -34,9 +34,8 @@ class Variable:
     blank_share: float  # The share of the training rows in which the variable was blank.
     # If True, the variable is never changed, but other variables are mapped conditionally on it.
     fixed: bool
-    is_label: (
-        bool  # A mapped label may be absent when the map is applied, so no model uses it as a predictor.
-    )
+    # A mapped label may be absent when the map is applied, so no model uses it as a predictor.
+    is_label: bool
     # If True, the variable only records how another variable's digits end, such as in 00 or 99, so changing it costs
     # almost nothing.
     is_ending: bool = False

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass, fields
 from itertools import combinations
 from numbers import Integral
 from typing import Any, Self
@@ -99,23 +99,24 @@ class FairClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     """
 
     estimator: Any
-    sensitive: Names = field(default=None, kw_only=True)
-    privileged: Any = field(default=None, kw_only=True)
-    cut: Mapping[Name, Any] | None = field(default=None, kw_only=True)
-    group: Mapping[Name, Mapping[str, Any]] | None = field(default=None, kw_only=True)
-    favourable: Any = field(default=None, kw_only=True)
-    criterion: str = field(default="parity", kw_only=True)
-    tolerance: float = field(default=0.0, kw_only=True)
-    min_ratio: float | None = field(default=None, kw_only=True)
-    blind: bool = field(default=False, kw_only=True)
-    monotone: Mapping[Name, int] | None = field(default=None, kw_only=True)
-    randomise: bool = field(default=False, kw_only=True)
-    keep: Names = field(default=None, kw_only=True)
-    approve: float | None = field(default=None, kw_only=True)
-    cutoff: float | None = field(default=None, kw_only=True)
-    prefit: bool = field(default=False, kw_only=True)
-    cv: Any = field(default=3, kw_only=True)
-    random_state: int | None = field(default=None, kw_only=True)
+    _: KW_ONLY
+    sensitive: Names = None
+    privileged: Any = None
+    cut: Mapping[Name, Any] | None = None
+    group: Mapping[Name, Mapping[str, Any]] | None = None
+    favourable: Any = None
+    criterion: str = "parity"
+    tolerance: float = 0.0
+    min_ratio: float | None = None
+    blind: bool = False
+    monotone: Mapping[Name, int] | None = None
+    randomise: bool = False
+    keep: Names = None
+    approve: float | None = None
+    cutoff: float | None = None
+    prefit: bool = False
+    cv: Any = 3
+    random_state: int | None = None
 
     # With metadata routing enabled, a Pipeline or a search passes `sensitive_features` on without being asked to.
     __metadata_request__fit = {"sensitive_features": True, "groups": True}  # noqa: RUF012
@@ -355,9 +356,8 @@ def _routing(estimator: Any, sensitive_features: Any) -> Iterator[dict[str, Any]
 def _takes_groups(estimator: Any) -> bool:
     try:
         return bool(get_routing_for_object(estimator).consumes("fit", ["sensitive_features"]))
-    except (
-        NotImplementedError
-    ):  # Some of scikit-learn's estimators, such as AdaBoost, do not support routing.
+    except NotImplementedError:
+        # Some of scikit-learn's estimators, such as AdaBoost, do not support routing.
         return False
 
 

@@ -6,9 +6,8 @@ from fairmap.arrays import Floats, Ints
 from fairmap.stored import stored
 
 MOST_LEAVES = 16  # in one tree, so that a set of its leaves fits in a 16-bit mask
-_BLOCK_MASKS = (
-    100_000  # the masks (rows x trees) that are worked on at a time, so that they fit in the CPU cache
-)
+# The masks (rows x trees) that are worked on at a time, so that they fit in the CPU cache.
+_BLOCK_MASKS = 100_000
 
 
 @stored("boosted_trees")

@@ -46,9 +46,8 @@ class Database:
     text_prefix: str = ""  # What marks a literal as Unicode.
     highest_character: int = sys.maxunicode  # The highest code point that TRANSLATE counts as one character.
     has_booleans: bool = True  # If False, the database stores true and false as 1 and 0.
-    has_upper_case_names: bool = (
-        False  # Whether a name that was created without quotes is stored in capitals.
-    )
+    # Whether a name that was created without quotes is stored in capitals.
+    has_upper_case_names: bool = False
     # A clause that stops the planner from copying a SELECT's expressions to every place that reads them.
     fence: str = ""
     numbers: NumberTemplates | None = None
