@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import logsumexp, softmax
 
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.encoding.dataset import Dataset
@@ -18,6 +17,7 @@ from fairmap.transport.fair_levels import FairLevels, group_probabilities
 from fairmap.transport.trees import BoostedTrees
 
 _MOST_ITERATIONS = 300  # The iteration limit of each L-BFGS run.
+_CACHED_ROWS = 1024  # The rows that are evaluated at a time, so that their logits fit in the CPU cache.
 
 
 def fit_fair_levels(
@@ -87,12 +87,22 @@ def _potentials(costs: Floats, contrasts: Floats, temperature: float) -> Floats:
     mean over the rows of softmin(costs + contrasts @ potentials). The gradient is the gap between each protected group
     and the privileged group in the share of each level, so those gaps vanish at the maximum.
     """
-    shape = (contrasts.shape[1], costs.shape[1])
+    shape, costs_by_level = (contrasts.shape[1], costs.shape[1]), np.ascontiguousarray(costs.T)
 
     def negative_dual(flat: Floats, temperature: float) -> tuple[float, Floats]:
-        logits = -(costs + contrasts @ flat.reshape(shape)) / temperature
-        gaps = contrasts.T @ softmax(logits, axis=1) / len(costs)
-        return temperature * logsumexp(logits, axis=1).mean(), -gaps.ravel()
+        potentials, total, gaps = flat.reshape(shape) / temperature, 0.0, np.zeros(shape)
+        for start in range(0, len(costs), _CACHED_ROWS):
+            rows = slice(start, start + _CACHED_ROWS)
+            # The logits have shape (n_levels, n_rows), so that the sums over the levels run along whole rows.
+            logits = costs_by_level[:, rows] / -temperature - np.dot(potentials.T, contrasts[rows].T)
+            tops = logits.max(axis=0)
+            logits -= tops
+            # One exponential serves both the value and the gradient. The floor avoids slow subnormal numbers.
+            weights = np.exp(np.maximum(logits, -100, out=logits), out=logits)
+            sums = weights.sum(axis=0)
+            total += (tops + np.log(sums)).sum()
+            gaps += (weights @ (contrasts[rows] / sums[:, None])).T
+        return temperature * total / len(costs), -gaps.ravel() / len(costs)
 
     flat = np.zeros(shape).ravel()
     # A smoother problem, at a higher temperature, is solved first. Its solution is the start for the real problem.
