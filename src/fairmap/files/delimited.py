@@ -16,9 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from fairmap.files.dialect import SEPARATORS, Dialect
 from fairmap.files.heading import Heading, Record, filled, find_heading
-from fairmap.files.source import Annotations, ReadOptions, Source, batched, chunk_rows
+from fairmap.files.source import SEPARATORS, Annotations, Dialect, ReadOptions, Source, batched, chunk_rows
 from fairmap.files.streams import encoding_of, lines, reading, writing
 from fairmap.files.values import as_strings
 from fairmap.limits import MOST_CELL_CHARACTERS

@@ -16,15 +16,13 @@ import pyarrow as pa
 from fairmap.files.arff import open_arff
 from fairmap.files.atomic import replacing
 from fairmap.files.delimited import open_delimited, write_delimited
-from fairmap.files.dialect import Dialect
 from fairmap.files.json_lines import open_json_lines, write_json_lines
-from fairmap.files.missing_codes import companion_of
 from fairmap.files.parquet import PARQUET_ENDINGS, open_parquet, write_parquet
-from fairmap.files.source import Annotations, ReadOptions, Source
+from fairmap.files.source import Annotations, Dialect, ReadOptions, Source
 from fairmap.files.streams import STANDARD_STREAM
 from fairmap.files.survey_names import stored_names
 from fairmap.files.survey_writing import write_survey
-from fairmap.files.surveys import open_survey
+from fairmap.files.surveys import companion_of, open_survey
 from fairmap.files.totals import refusing_totals
 from fairmap.files.workbook import open_workbook, write_workbook
 from fairmap.messages import FairmapError, quoted

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from fairmap.files.dialect import Dialect
 from fairmap.limits import MOST_SHEET_CELLS, MOST_UNPACKED_BYTES, check_column_count
 from fairmap.messages import FairmapError
 
@@ -15,6 +14,8 @@ T = TypeVar("T")
 
 # The number of values (rows times columns) in one chunk. It bounds the memory used while a file is streamed.
 _CHUNK_CELLS = 2_000_000
+#: The separators that are detected automatically, with their names for messages.
+SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,22 @@ class ReadOptions:
     separator: str | None = None
     encoding: str | None = None
     decimal: str | None = None
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """The separator, quote character, line ending and encoding of a delimited text file."""
+
+    separator: str = ","
+    quote: str = '"'
+    padded: bool = False  # Whether a space follows each separator, as in "a, b, c".
+    line_end: str = "\n"
+    encoding: str = "utf-8"
+
+    def describe(self) -> str:
+        return (
+            f"text in {self.encoding}, with {SEPARATORS.get(self.separator, self.separator)} between values"
+        )
 
 
 @dataclass(frozen=True)

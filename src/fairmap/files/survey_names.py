@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from itertools import count
 
-from fairmap.files.missing_codes import companion_of
+from fairmap.files.surveys import companion_of
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from fairmap.files.missing_codes import code_of, companion_of, is_companion
 from fairmap.files.source import Annotations, check_size
 from fairmap.files.survey_names import stored_names
 from fairmap.files.survey_times import DURATION_FORMATS, time_scale
-from fairmap.files.surveys import label_texts
+from fairmap.files.surveys import code_of, companion_of, is_companion, label_texts
 from fairmap.files.values import as_objects, as_strings, as_text
 from fairmap.messages import FairmapError, listed, notice, quoted
 

@@ -1,6 +1,10 @@
 """Read Stata, SPSS and SAS files.
 
-Codes that have value labels are read as those labels, and declared missing values are read as blanks.
+Codes that have value labels are read as those labels.
+
+A declared missing value, such as "refused", is read as a blank, so that its code is never mistaken for an amount or an
+outcome. The code goes into a *companion column*: if `income` holds the missing code -9, then `income (missing code)`
+holds "code -9". The companion column is mapped like any other, because one group may refuse to answer more often.
 """
 
 import datetime as dt
@@ -12,25 +16,45 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairmap.files.missing_codes import as_category, companion_of
 from fairmap.files.source import Annotations, ReadOptions, Source, check_size
 from fairmap.files.survey_times import TimeScale, time_scale
 from fairmap.files.values import BLANK_TEXTS, as_objects, as_text
 from fairmap.messages import FairmapError, listed, notice, quoted
 
-_READERS = {".dta": "read_dta", ".sav": "read_sav", ".zsav": "read_sav", ".por": "read_por"}
-_READERS |= {".sas7bdat": "read_sas7bdat", ".xpt": "read_xport"}
-_PACKAGES = {
-    ".dta": "stata",
-    ".sav": "spss",
-    ".zsav": "spss",
-    ".por": "spss",
-    ".sas7bdat": "sas",
-    ".xpt": "sas",
+# For each extension, the package that it belongs to and the name of pyreadstat's reader.
+_READERS = {
+    ".dta": ("stata", "read_dta"),
+    ".sav": ("spss", "read_sav"),
+    ".zsav": ("spss", "read_sav"),
+    ".por": ("spss", "read_por"),
+    ".sas7bdat": ("sas", "read_sas7bdat"),
+    ".xpt": ("sas", "read_xport"),
 }
 # A SAS transport file consists of 80-byte records. It stores no row count, so a size that is not a multiple of 80 is
 # the only evidence that it has been truncated.
 _XPORT_RECORD_BYTES = 80
+# The ending of a companion column's name, and the start of each of its values.
+_SUFFIX = " (missing code)"
+_PREFIX = "code "
+
+
+def companion_of(name: str) -> str:
+    """Return the name of the column that holds the missing codes of the column `name`."""
+    return name + _SUFFIX
+
+
+def is_companion(name: str) -> bool:
+    return name.endswith(_SUFFIX)
+
+
+def as_category(code: str) -> str:
+    """Prefix a missing code, so that the companion column is read as categories and not as numbers."""
+    return _PREFIX + code
+
+
+def code_of(category: str) -> str:
+    """Recover the missing code from a companion column's value. This is the inverse of `as_category`."""
+    return category.removeprefix(_PREFIX)
 
 
 def open_survey(path: Path, options: ReadOptions) -> Source:
@@ -42,7 +66,8 @@ def open_survey(path: Path, options: ReadOptions) -> Source:
     import pyreadstat  # Imported here because it is slow to import.
 
     ending = path.suffix.lower()
-    read = getattr(pyreadstat, _READERS[ending])
+    package, reader_name = _READERS[ending]
+    read = getattr(pyreadstat, reader_name)
     read_options: dict[str, Any] = {"encoding": options.encoding} if options.encoding else {}
     # SAS keeps value labels in a separate catalogue file, beside the data.
     catalogue_paths = [path.with_name(f"{name}.sas7bcat") for name in (path.stem, "formats")]
@@ -76,7 +101,6 @@ def open_survey(path: Path, options: ReadOptions) -> Source:
             f"{quoted(path, 200)} cannot be read as a {ending} file: {quoted(error, 200)}. "
             "If the problem is its text encoding, name the encoding with `encoding`."
         ) from None
-    package = _PACKAGES[ending]
     formats = dict(header.original_variable_types)
     missing = {**coded_header.missing_ranges, **coded_header.missing_user_values}
     frame = _with_missing_codes_apart(frame, coded, missing)

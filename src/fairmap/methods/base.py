@@ -17,9 +17,9 @@ from fairmap.methods.inputs import FitInput
 from fairmap.methods.map_estimator import APPLYING_OPTIONS, MapEstimator
 from fairmap.methods.settings import SHARE, Constraints, one_of, seed_from
 from fairmap.models.density import fit_density
+from fairmap.models.plans import transport_cost
 from fairmap.models.schema import learn_schema
 from fairmap.models.settings import FitSettings
-from fairmap.models.transport_cost import transport_cost
 from fairmap.table.people import person_column, share_in_crowds
 from fairmap.table.roles import Roles
 from fairmap.table.table import Table

@@ -8,8 +8,8 @@ import pandas as pd
 
 from fairmap.arrays import Floats, Ints
 from fairmap.cores import on_all_cores
-from fairmap.files.missing_codes import companion_of
 from fairmap.files.source import chunk_rows
+from fairmap.files.surveys import companion_of
 from fairmap.messages import quietly
 from fairmap.methods.estimator import Names, TableEstimator
 from fairmap.methods.inputs import FitInput

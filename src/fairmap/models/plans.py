@@ -1,4 +1,4 @@
-"""Match the rows of the groups by exact optimal transport.
+"""Match the rows of the groups by exact optimal transport, and measure any map's transport cost.
 
 A plan is a list of *atoms*. Each atom consists of one row of every group and a probability mass. For two groups, the
 atoms are the pairs (i, j) with gamma_ij > 0 in the transport matrix gamma.
@@ -13,9 +13,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from fairmap.arrays import Floats, Ints
-from fairmap.encoding.embedding import squared_distances
+from fairmap.encoding.dataset import Dataset
+from fairmap.encoding.embedding import Embedding, squared_distances
 from fairmap.messages import FairmapError, tracked
 from fairmap.pot import import_pot
+from fairmap.randomness import RowGenerator
+from fairmap.transport.step import Batch, Step, apply_steps
 
 _MOST_SWEEPS = 2  # refinement passes; each one solves a transport problem for every group
 # _MOST_SWEPT_GROUPS: with more groups than this, refinement passes take too long and are skipped.
@@ -23,6 +26,7 @@ _MOST_SWEEPS = 2  # refinement passes; each one solves a transport problem for e
 _MOST_SWEPT_GROUPS, _LEAST_GAIN = 8, 0.03
 _MOST_BYTES = 4e9  # the memory limit for one transport problem: what a laptop can spare
 _BYTES_A_PAIR = 50  # memory for each pair of rows: the cost matrix, the plan and the solver's graph
+_COSTED_ROWS = 1000  # the sample size of `transport_cost`, which is enough to estimate the mean to about 5%
 
 Part = tuple[Ints, Floats]  # the indices of some rows of one group, and their masses
 Plan = tuple[Ints, Floats]  # row indices with shape (n_atoms, n_groups), and the mass of each atom
@@ -155,3 +159,20 @@ def _exact(
         )
     old, new = np.nonzero(plan > 1e-13)
     return old, new, plan[old, new]
+
+
+def transport_cost(steps: Sequence[Step], data: Dataset, seed: int) -> float:
+    """Return the mean squared distance by which `steps` move a sample of the rows, measured in an `Embedding`.
+
+    The mean is taken within each group, and the groups are then weighted by their shares of the table.
+    """
+    embedding = Embedding.learn(data.variables, data.values)
+    data = data.as_effective_sample().at_most(_COSTED_ROWS, np.random.default_rng(0))
+    # If no step needs the groups, every row is passed as group 0, just as when the map is applied.
+    groups = data.groups * any(step.needs_groups for step in steps)
+    mapped = apply_steps(
+        steps, Batch(data.variables, data.values, data.values, groups, RowGenerator.numbered(seed, len(data)))
+    )
+    before, after = (embedding.points(data.variables, values) for values in (data.values, mapped))
+    costs = np.bincount(data.groups, ((before - after) ** 2).sum(axis=1)) / np.bincount(data.groups)
+    return float(data.shares @ costs)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fairmap.arrays import Ints, Mask, Objects
-from fairmap.files.missing_codes import is_companion
+from fairmap.files.surveys import is_companion
 from fairmap.messages import listed, notice, quietly, quoted
 from fairmap.table.cells import Cells, patched
 from fairmap.table.columns import OTHER_TEXT, CategoryColumn, Column

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from fairmap.files.missing_codes import companion_of
+from fairmap.files.surveys import companion_of
 from fairmap.files.values import as_text
 from fairmap.limits import MOST_COLUMNS, check_column_count
 from fairmap.messages import FairmapError, listed, printable, quoted

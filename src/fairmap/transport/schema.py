@@ -8,7 +8,7 @@ import pandas as pd
 
 from fairmap.arrays import Floats, Mask
 from fairmap.encoding.variables import Variable
-from fairmap.files.missing_codes import is_companion
+from fairmap.files.surveys import is_companion
 from fairmap.messages import FairmapError, listed, notice, quoted
 from fairmap.randomness import Keys, RowGenerator, value_keys
 from fairmap.rules.graph import RuleGraph
