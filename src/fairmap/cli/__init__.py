@@ -6,22 +6,22 @@ import os
 import typer
 
 from fairmap import __version__
-from fairmap.cli import apply, audit, demo, explain, export, fit, fliptest, inspect, run, search
+from fairmap.cli import audit, fliptest, maps, run, search
 from fairmap.cli.console import guarded
 from fairmap.cli.options import flattened
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
-    demo.demo,
+    run.demo,
     run.run,
-    fit.fit,
-    apply.apply,
+    maps.fit,
+    maps.apply,
     audit.audit,
-    explain.explain,
-    export.export,
+    maps.explain,
+    maps.export,
     fliptest.fliptest,
     search.search,
-    inspect.inspect,
+    maps.inspect,
 ):
     app.command()(guarded(flattened(command)))
 

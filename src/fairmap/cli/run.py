@@ -1,7 +1,8 @@
-"""`fairmap run`: map a table, audit the result, and write it only if it passes."""
+"""`fairmap run`: map a table, audit the result, and write it only if it passes. `demo` is an example of it."""
 
 import shlex
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -22,6 +23,8 @@ from fairmap.messages import listed, notice
 if TYPE_CHECKING:
     from fairmap.methods.estimator import TableEstimator
     from fairmap.workflows.run import Outcome
+
+_DEMO_ROLES = "--sensitive sex --sensitive ethnicity --label approved --favourable yes"
 
 
 def run(
@@ -86,6 +89,38 @@ def run(
         ),
         _command_words(context),
     )
+
+
+def demo(output: Folder = Path("fairmap-demo"), force: Force = False) -> None:
+    """Try `run` on a generated table of loan applications. Needs no network."""
+    from fairmap import PopulationMatching, run
+    from fairmap.datasets import make_loans
+    from fairmap.files.atomic import check_output, replacing
+
+    table = output / "loans.csv"
+    for name in (table.name, "mapped.csv", "note.md", "report.html", "report.json"):
+        check_output(output / name, [], force=force)
+    with replacing(table) as temporary:
+        make_loans(15_000).to_csv(temporary, index=False)
+    command = [
+        "fairmap",
+        "run",
+        str(table),
+        *_DEMO_ROLES.split(),
+        "--examples",
+        "--seed",
+        "0",
+        "-o",
+        str(output),
+    ]
+    print_message(f"Running: {shlex.join(command)}")
+    unfitted = PopulationMatching(
+        sensitive=["sex", "ethnicity"],
+        label="approved",
+        favourable="yes",
+        random_state=0,
+    )
+    finish(run(table, unfitted, output, force=force, examples=True), command)
 
 
 def finish(outcome: "Outcome", command: Sequence[str]) -> None:
