@@ -62,27 +62,7 @@ def write_survey(path: Path, frames: Iterable[pd.DataFrame], annotations: Annota
         if name in annotations.read_as_labels and not annotations.keeps_unused_labels:
             used = set(as_objects(columns[name]))
             codes = {code: text for code, text in codes.items() if code in used}
-        # Keep only the labels that the output can hold. In a numeric column, a letter code is one of Stata's or SAS's
-        # missing values, which SPSS does not have. Stata can label only integers and its own missing values.
-        if is_stata:
-            codes = {
-                stored_code: label
-                for stored_code, label in codes.items()
-                if (
-                    stored_code in missing.get(name, [])
-                    if isinstance(stored_code, str)
-                    else stored_code == int(stored_code)
-                )
-            }
-            codes = {
-                stored_code if isinstance(stored_code, str) else int(stored_code): label
-                for stored_code, label in codes.items()
-            }
-        elif columns[name].dtype != object:
-            codes = {
-                stored_code: label for stored_code, label in codes.items() if not isinstance(stored_code, str)
-            }
-        labels[name] = codes
+        labels[name] = _storable_labels(codes, columns[name], missing.get(name, []), is_stata=is_stata)
     stored = stored_names(columns, path.suffix.lower(), annotations.value_labels)
     renamed = [
         name for name in columns if stored[name] not in (name, name.replace(companion_of(""), "_missing"))
@@ -126,6 +106,24 @@ def write_survey(path: Path, frames: Iterable[pd.DataFrame], annotations: Annota
             f"The table cannot be written as {path.suffix}: {quoted(error, 200)}. "
             "Write .csv or .parquet instead."
         ) from None
+
+
+def _storable_labels(
+    labels: dict[Any, str], column: pd.Series, missing: list[Any], *, is_stata: bool
+) -> dict[Any, str]:
+    """Return those of a column's value `labels` that the output can hold. `missing` has its declared missing values.
+
+    In a numeric column, a letter code is one of Stata's or SAS's missing values, which SPSS does not have. Stata can
+    label only integers and its own missing values.
+    """
+    letters = {code for code in labels if isinstance(code, str)}
+    if not is_stata:
+        return {code: text for code, text in labels.items() if column.dtype == object or code not in letters}
+    return {
+        code if code in letters else int(code): text
+        for code, text in labels.items()
+        if (code in missing if code in letters else code == int(code))
+    }
 
 
 def _with_missing_codes(column: pd.Series, companion: pd.Series, *, is_stata: bool) -> pd.Series:

@@ -72,7 +72,7 @@ class Matcher:
         people = people_of(table, roles)
         # Hide the notices about how values are spelled. They do not apply, because matching copies the text as it is.
         with quietly():
-            columns, _, left_out = cls._learn_columns(table, roles)
+            columns, _, left_out = learn_columns(table, cls._column_roles(roles))
         notice_left_out(left_out)
         require_a_mapped_column(columns, roles)
         written = {*roles.carried, *(column.name for column in columns)}
@@ -94,8 +94,9 @@ class Matcher:
         return learn_groups(table, roles)
 
     @staticmethod
-    def _learn_columns(table: Table, roles: Roles) -> tuple[list[Column], Floats, dict[str, str]]:
-        return learn_columns(table, roles)
+    def _column_roles(roles: Roles) -> Roles:
+        """Return the roles that decide which columns are read."""
+        return roles
 
     @property
     def mapped(self) -> list[Column]:

@@ -19,10 +19,9 @@ from fairmap.models.matching_space import ParsedRows, cross_fitted_ranks
 from fairmap.models.population.plan import plan_rows
 from fairmap.models.population.rows import make_rows
 from fairmap.randomness import value_keys
-from fairmap.table.columns import Column
 from fairmap.table.frames import to_pandas
 from fairmap.table.groups import Groups, people_of, sensitive_strata
-from fairmap.table.learning import learn_columns, learn_groups
+from fairmap.table.learning import learn_groups
 from fairmap.table.people import has_repeats
 from fairmap.table.rare_text import RareText, with_rare_texts
 from fairmap.table.roles import Roles, as_list
@@ -133,11 +132,9 @@ class PopulationMatcher(Matcher):
             return learn_groups(table, roles)
 
     @staticmethod
-    def _learn_columns(table: Table, roles: Roles) -> tuple[list[Column], Floats, dict[str, str]]:
+    def _column_roles(roles: Roles) -> Roles:
         """Read the weight as one more mapped column."""
-        return learn_columns(
-            table, replace(roles, weight=None, numeric=roles.numeric + as_list(roles.weight))
-        )
+        return replace(roles, weight=None, numeric=roles.numeric + as_list(roles.weight))
 
     def match(self, frame: pd.DataFrame, rng: np.random.Generator) -> Matched:
         """Make new rows for the people in `frame`, and assign them. The rows come out in the order they were made in.

@@ -12,7 +12,7 @@ from fairmap.arrays import Floats, Ints, Mask
 from fairmap.encoding.dataset import Dataset
 from fairmap.models.trees import Input, fit_trees
 from fairmap.randomness import RowGenerator
-from fairmap.table.folds import stratified_group_folds
+from fairmap.table.folds import rows_to_fit_on, stratified_group_folds
 from fairmap.transport.fair_levels import FairLevels, group_probabilities
 from fairmap.transport.trees import BoostedTrees
 
@@ -54,11 +54,8 @@ def fit_fair_levels(
         np.zeros((len(data), group_count)),
     )
     for fold in np.unique(folds):
-        # A group whose rows all lie in this fold stays in the training set, or its model would have no examples.
-        is_lone = ~np.isin(groups, groups[folds != fold])
-        probabilities[folds == fold] = group_probabilities(
-            fit_group_odds((folds != fold) | is_lone), codes[folds == fold]
-        )
+        held = folds == fold
+        probabilities[held] = group_probabilities(fit_group_odds(rows_to_fit_on(held, groups)), codes[held])
     by_rank = np.quantile(scores, (np.arange(size) + 0.5) / size)
     levels = np.unique((by_rank + np.linspace(by_rank[0], by_rank[-1], size)) / 2)
     variance = float(scores.var() or 1)

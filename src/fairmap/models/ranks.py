@@ -21,9 +21,8 @@ from fairmap.randomness import RowGenerator
 from fairmap.transport.ranks import FairLevel, Rank, RankInGroup
 from fairmap.transport.trees import BoostedTrees
 
-_FEWEST_LABELS = (
-    100  # With fewer, the trees' ranks are mostly noise, and keeping them would only move more values.
-)
+# With fewer labels, the trees' ranks are mostly noise, and keeping them would only move more values.
+_FEWEST_LABELS = 100
 
 
 def fit_expected_label(data: Dataset) -> BoostedTrees | None:

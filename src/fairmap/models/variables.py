@@ -46,14 +46,11 @@ def learn_variables(
     codes |= {j: encoder.code(folded[:, j]) for j, encoder in isolated.items()}
 
     labels = {j for j in columns if search.columns[search.owners.get(j, j)].name == label}
-    endings = {rule.part for rule in search.rules if isinstance(rule, Ending) and rule.part}
+    ending_rules = [rule for rule in search.rules if isinstance(rule, Ending) and rule.part]
+    endings = {rule.part for rule in ending_rules}
     # Round values also recur mostly within one group, the one that rounds most. Mapping the column's ending already
     # removes that difference, so such a column gets no mixer.
-    may_mix = (
-        set(columns)
-        - search.fixed
-        - {rule.column for rule in search.rules if isinstance(rule, Ending) and rule.part}
-    )
+    may_mix = set(columns) - search.fixed - {rule.column for rule in ending_rules}
     strengths = associations([codes[j] for j in columns])
     most_tried = max(_MOST_PAIRS // len(columns), settings.value_samplers.most_partners)
     variables = []

@@ -132,8 +132,7 @@ class Deviation(_WithResidual):
         return rounded(self._expected(after) + after[:, self.formula.target], self._places)
 
     def broken(self, after: Floats) -> Mask:
-        target = after[:, self.formula.target]
-        return differs(self.formula.discretiser.snap(target), target)
+        return self.formula.broken(after)
 
     def _expected(self, values: Floats) -> Floats:
         return rounded(self.formula.exact(values), self._places)

@@ -138,9 +138,8 @@ class Tree(Function):
     # For each node, the function of a row whose result is compared with the node's threshold. A leaf has None.
     questions: list[Function | None]
     thresholds: Floats  # For each node, its threshold. For a leaf, its result.
-    children: (
-        Ints  # Shape (n_nodes, 2): the next node for a number up to the threshold, and for one above it.
-    )
+    # Shape (n_nodes, 2): the next node for a number up to the threshold, and for one above it.
+    children: Ints
 
     def __call__(self, values: Floats) -> Floats:
         nodes = np.zeros(len(values), int)

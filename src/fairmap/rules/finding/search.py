@@ -65,9 +65,8 @@ class RuleSearch:
     # For each computed column whose rule leaves a residual to be mapped: the residual's discretiser, or None if the
     # residual is categorical.
     residuals: dict[int, Discretiser | None] = field(default_factory=dict)
-    unordered: set[int] = field(
-        default_factory=set
-    )  # The columns that are moved as categories, whatever they hold.
+    # The columns that are moved as categories, whatever they hold.
+    unordered: set[int] = field(default_factory=set)
     days: set[int] = field(default_factory=set)  # The parts that count days since 1970.
     # For each part (a column that a rule derives), the index of the table column from which it is derived.
     owners: dict[int, int] = field(default_factory=dict)
