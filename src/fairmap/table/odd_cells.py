@@ -20,8 +20,8 @@ MOST_LISTED_VALUES = 20
 MOST_STRAYS = 0.2
 # A column needs this many distinct values that parse before the texts among them can be treated as odd cells.
 _FEWEST_VALUES = 5
-# The largest ratio of people with an odd cell to people with a value. With more, the column is categorical.
-_MOST_ODD_CELLS = 0.05
+#: The largest ratio of people with an odd cell to people with a value. With more, the column is categorical.
+MOST_ODD_CELLS = 0.05
 # A column is examined only if one of this many distinct texts at its top parses. Parsing all free text would be slow.
 _FIRST_TEXTS = 50
 
@@ -70,7 +70,7 @@ def _odd_among(cells: Cells, people: Ints, parses: Callable[[str], object]) -> O
         return None
     # Among amounts, any number of people may have written a word such as "unknown".
     counted = odd if is_scale else odd - shared
-    if sum(n_people[key] for key in counted) > _MOST_ODD_CELLS * sum(n_people[key] for key in values):
+    if sum(n_people[key] for key in counted) > MOST_ODD_CELLS * sum(n_people[key] for key in values):
         return None
     blank_word = max(sorted(shared), key=n_people.__getitem__, default="")
     return OddCells(blank_word, tuple(text for text in odd_texts if text.casefold() != blank_word))

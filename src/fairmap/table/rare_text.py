@@ -9,10 +9,12 @@ import pandas as pd
 from fairmap.arrays import Ints, Mask, Objects
 from fairmap.files.surveys import is_companion
 from fairmap.messages import listed, notice, quietly, quoted
-from fairmap.table.cells import Cells, patched
-from fairmap.table.columns import OTHER_TEXT, CategoryColumn, Column
+from fairmap.table.cells import Cells, holds_numbers, patched
+from fairmap.table.columns import OTHER_TEXT, CategoryColumn, Column, NumberColumn
 from fairmap.table.groups import people_of
+from fairmap.table.kinds import Ranged
 from fairmap.table.learning import learn_columns
+from fairmap.table.odd_cells import MOST_ODD_CELLS
 from fairmap.table.people import RARE_BELOW, PersonKey
 from fairmap.table.roles import Roles
 from fairmap.table.table import Table
@@ -27,6 +29,8 @@ class RareText:
     # For each column of text, the normalised texts that may be published.
     shared: dict[CategoryColumn, set[str]]
     with_remarks: list[Column]
+    # The other columns of numbers, dates and times, if they were learned from a sample. Other rows may have remarks.
+    unchecked: list[Ranged]
     replaced: list[str] = field(default_factory=list)  # the columns in which rare text has been seen so far
 
     @classmethod
@@ -37,6 +41,7 @@ class RareText:
         """
         with quietly():
             columns = [column for column in learn_columns(table, roles)[0] if column.name not in roles.fixed]
+        ranged = [column for column in columns if not isinstance(column, CategoryColumn)]
         texts = [
             column
             for column in columns
@@ -56,7 +61,8 @@ class RareText:
         rare = {column: _rare_in(holders[column]) for column in texts}
         learnt = cls(
             {column: set(holders[column]["text"]) - rare[column] for column in texts},
-            [column for column in columns if not isinstance(column, CategoryColumn) and column.has_remarks],
+            [column for column in ranged if column.has_remarks],
+            [column for column in ranged if not column.has_remarks and chunks is not None],
         )
         learnt._announce(column.name for column in texts if rare[column])
         return learnt
@@ -90,7 +96,40 @@ class RareText:
         for numbers in self.with_remarks:
             series = table.read(numbers).cells.series
             frame[series.name] = series
+        for unchecked in self.unchecked:
+            series = _without_new_remarks(unchecked, table)
+            frame[series.name] = series
         return frame
+
+
+def _without_new_remarks(column: Ranged, table: Table) -> pd.Series:
+    """Return a chunk's column with a blank for each remark, although the sample had none.
+
+    If the remarks are too many to be odd cells, the column is returned as it is, and reading it will raise an error.
+    """
+    cells = table.cells(column.name)
+    if holds_numbers(cells.series) or _holds_plain_numbers(column, cells.series):
+        return cells.series
+    with quietly():
+        reading = table.read(replace(column, has_remarks=True))
+    if reading.cells is cells:
+        return cells.series
+    is_filled = pd.Index(cells.texts).isin(filled_texts(cells, column.blank_word))[cells.index]
+    is_remark, n_values = is_filled & np.isnan(reading.values), np.count_nonzero(~np.isnan(reading.values))
+    if is_remark.sum() > max(RARE_BELOW, MOST_ODD_CELLS * n_values):
+        return cells.series
+    if is_remark.any():
+        notice(
+            f"Column {quoted(column.name)} has remarks or typing errors among its values, which are read as blanks. "
+            "To keep them, correct them or name the column with `categorical`."
+        )
+    return reading.cells.series
+
+
+def _holds_plain_numbers(column: Ranged, series: pd.Series) -> bool:
+    """Check a numeric column of text in Arrow, which is far faster than parsing each distinct text."""
+    is_text = isinstance(column, NumberColumn) and isinstance(series.dtype, pd.StringDtype)
+    return is_text and bool(series.str.fullmatch(r"(-?(0|[1-9][0-9]*)(\.[0-9]+)?)?", na=True).all())
 
 
 def _holds_text(column: CategoryColumn, table: Table, roles: Roles) -> bool:
