@@ -1,6 +1,7 @@
-"""Any table ends in a result, or in a `FairmapError` that names the column. A raw exception is a fault."""
+"""Each odd column is mapped as a stated kind, left out for a stated reason, or refused with a stated message."""
 
 import datetime as dt
+import re
 import uuid
 from decimal import Decimal
 
@@ -13,6 +14,7 @@ import pytest
 from support import quick_map
 
 from fairmap import FairmapError, load, run
+from fairmap.messages import quoted
 
 pytestmark = pytest.mark.slow
 
@@ -104,7 +106,84 @@ PANDAS = {
     "complex": lambda numbers: np.array(numbers) % 4 * 1j,
     "mixed": lambda numbers: [[1, "a", 2.5, None, True, START][k % 6] for k in numbers],
     "sparse": lambda numbers: pd.arrays.SparseArray(np.array(numbers) // 30),
+    "few periods": lambda numbers: pd.period_range("2020-01", periods=5, freq="M")[np.array(numbers) // 9],
+    "daily periods": lambda numbers: pd.period_range("2020-01-01", periods=60, freq="D")[numbers],
 }
+# The kind that each accepted column is read as.
+KINDS = {
+    case: kind
+    for kind, cases in {
+        "integer": [
+            "int8",
+            "uint16",
+            "int32",
+            "uint64",
+            "dictionary of numbers",
+            "near 1e+30",
+            "constant",
+            "sparse",
+        ],
+        "decimal": [
+            "float16",
+            "float",
+            "double",
+            "decimal128(9, 2)",
+            "decimal256(50, 2)",
+            "near 1e-14",
+            "every magnitude",
+            "one number",
+        ],
+        "boolean": ["bool"],
+        "category": [
+            "null",
+            "string",
+            "large_string",
+            "string_view",
+            "binary",
+            "fixed_size_binary[2]",
+            "binary_view",
+            "dictionary",
+            "Enum",
+            "Categorical",
+            "UUID objects",
+            "complex",
+            "mixed",
+            "few periods",
+        ],
+        "date": [
+            "date32[day]",
+            "date64[ms]",
+            "timestamp[s]",
+            "timestamp[ns]",
+            "timestamp[us, tz=Asia/Kolkata]",
+            "far dates",
+            "two dates",
+            "daily periods",
+        ],
+        "time": ["time32[s]", "time64[ns]", "duration"],
+    }.items()
+    for case in cases
+}
+LEFT_OUT = {
+    "largest integers": "codes that seldom recur",
+    "one text": "mostly rare text",
+    "periods": "mostly rare text",  # Months are categories, and these are too many for so few rows.
+}
+# The message that follows the column's name.
+REFUSED = {
+    **dict.fromkeys(
+        ["list", "fixed list", "struct", "map"], "holds lists or records, which cannot be mapped"
+    ),
+    "interval": "has the type month_day_nano_interval.*, which cannot be mapped",
+    "uuid": "has the type extension<arrow.uuid>.*, which cannot be mapped",
+    **dict.fromkeys(["near 1e-300", "near 1e-100"], "is .*, which is too small to map"),
+    "near 1e+306": "is .*, which is too large to map",
+    "infinite": r"holds an infinite number in data row \d+",
+    "Int128": "has the type Int128, which Arrow does not support",
+    "Object": "has the type Object, which Arrow does not support",
+}
+# pandas cannot modify Arrow's view types, so they come back as the equivalent large types.
+WIDENED = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
 def odd_table(seed, make):
@@ -116,47 +195,70 @@ def odd_table(seed, make):
     return name, {"group": np.where(in_a, "A", "B"), "age": rng.integers(20, 60, ROWS), name: make(numbers)}
 
 
-def ends_well(work, name):
-    try:
-        work()
-    except FairmapError as error:
-        message = str(error)
+def refusal(case, name):
+    return pytest.raises(FairmapError, match=f"{re.escape(quoted(name))} {REFUSED[case]}")
+
+
+def type_of(table, name):
+    """An Arrow dictionary may get narrower indices and wider values, so only its being a dictionary counts."""
+    if not isinstance(table, pa.Table):
+        return table[name].dtype
+    kind = table.schema.field(name).type
+    return "dictionary" if pa.types.is_dictionary(kind) else WIDENED.get(kind, kind)
+
+
+def check_round_trip(case, table, method, name, path):
+    unfitted = quick_map(
+        method, sensitive="group", privileged="B", store_rows=method in ("certified", "barycenter")
+    )
+    if case in REFUSED:
+        with refusal(case, name):
+            unfitted.fit(table)
+        return
+    fitted = unfitted.fit(table)
+    mapped = fitted.transform(table)
+    kinds = {column.name: column.kind for column in fitted.schema_.columns}
+    if case in LEFT_OUT:
+        assert (kinds, fitted.schema_.left_out) == ({"age": "integer"}, {name: LEFT_OUT[case]})
     else:
-        return True
-    return repr(name[:40])[:-1] in message
+        assert kinds == {"age": "integer", name: KINDS[case]}
+        assert type_of(mapped, name) == type_of(table, name)
+    assert type(mapped) is type(table)
+    assert mapped.shape == (ROWS, len(kinds))
+    fitted.save(path)
+    assert repr(load(path).transform(table)) == repr(mapped)
 
 
-def check_round_trip(table, method, name, path):
-    def work():
-        fitted = quick_map(
-            method, sensitive="group", privileged="B", store_rows=method in ("certified", "barycenter")
-        )
-        mapped = fitted.fit(table).transform(table)
-        fitted.save(path)
-        assert type(mapped) is type(table)
-        assert len(mapped) == ROWS
-        assert repr(load(path).transform(table)) == repr(mapped)
-
-    assert ends_well(work, name)
+def test_every_case_has_one_expected_outcome():
+    assert sorted([*KINDS, *LEFT_OUT, *REFUSED]) == sorted([*COLUMNS, *POLARS, *PANDAS])
 
 
-@pytest.mark.parametrize(("seed", "kind"), list(enumerate(COLUMNS)), ids=COLUMNS)
-def test_every_arrow_type_and_magnitude(seed, kind, tmp_path):
-    name, columns = odd_table(seed, COLUMNS[kind])
+@pytest.mark.parametrize(("seed", "case"), list(enumerate(COLUMNS)), ids=COLUMNS)
+def test_every_arrow_type_and_magnitude(seed, case, tmp_path):
+    name, columns = odd_table(seed, COLUMNS[case])
     for method in ("sequential", METHODS[1 + seed % 4]):
-        check_round_trip(pa.table(columns), method, name, tmp_path / "map")
-    if kind not in (
-        "interval",
-        "string_view",
-        "binary_view",
-    ):  # Parquet cannot hold these in every Arrow release
-        pq.write_table(pa.table(columns), path := tmp_path / "in.parquet")
-        unfitted = quick_map(METHODS[2 * (seed % 2)], sensitive="group", privileged="B", store_rows=False)
-        assert ends_well(lambda: run(path, unfitted, tmp_path / "out", attackers="linear"), name)
+        check_round_trip(case, pa.table(columns), method, name, tmp_path / "map")
+    if case in ("interval", "string_view", "binary_view"):
+        return  # Parquet cannot hold these in every Arrow release.
+    pq.write_table(pa.table(columns), path := tmp_path / "in.parquet")
+    unfitted = quick_map(METHODS[2 * (seed % 2)], sensitive="group", privileged="B", store_rows=False)
+    if case in REFUSED:
+        with refusal(case, name):
+            run(path, unfitted, tmp_path / "out", attackers="linear")
+        return
+    if failures := run(path, unfitted, tmp_path / "out", attackers="linear").report.failures:
+        # A group of three may get similar rows by chance, which the audit takes for a collapse.
+        assert (columns["group"] == "A").sum() == 3
+        assert all("collapsed" in failure for failure in failures)
+        return
+    written = pq.read_table(tmp_path / "out" / "mapped.parquet")
+    assert written.column_names == ["age"] + [name] * (case in KINDS)
+    assert case in LEFT_OUT or type_of(written, name) == type_of(pq.read_table(path), name)
 
 
-@pytest.mark.parametrize(("seed", "kind"), list(enumerate([*POLARS, *PANDAS])), ids=[*POLARS, *PANDAS])
-def test_the_types_that_only_polars_or_pandas_has(seed, kind, tmp_path):
-    name, columns = odd_table(5 * seed, (POLARS | PANDAS)[kind])
+@pytest.mark.parametrize(("seed", "case"), list(enumerate([*POLARS, *PANDAS])), ids=[*POLARS, *PANDAS])
+def test_the_types_that_only_polars_or_pandas_has(seed, case, tmp_path):
+    name, columns = odd_table(5 * seed, (POLARS | PANDAS)[case])
+    table = (pl if case in POLARS else pd).DataFrame(columns)
     for method in METHODS[:3]:
-        check_round_trip((pl if kind in POLARS else pd).DataFrame(columns), method, name, tmp_path / "map")
+        check_round_trip(case, table, method, name, tmp_path / "map")
