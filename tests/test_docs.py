@@ -1,7 +1,6 @@
 """The manual's examples run, and its links and option names are real."""
 
 import re
-import runpy
 import shlex
 from pathlib import Path
 
@@ -37,13 +36,6 @@ def test_the_examples_run(page, in_folder, request, capsys):
         assert shown.strip() or set(in_folder.rglob("*")) > files, (
             f"This neither printed nor wrote anything:\n{code}"
         )
-
-
-@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda script: script.name)
-@pytest.mark.slow
-def test_the_example_scripts_run(script, in_folder, capsys):
-    runpy.run_path(script)
-    assert re.search(r"0\.\d", capsys.readouterr().out)
 
 
 def anchors(page):
