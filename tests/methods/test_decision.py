@@ -263,3 +263,9 @@ def test_labels_of_approved_people_alone_are_not_used(past):
     assert gap(past, decisions, "parity") < 0.01
     with pytest.raises(FairmapError, match="approved and declined"):
         DecisionRepair(**SCORED, cutoff=0.6, criterion="opportunity").fit(table)
+
+
+def test_every_fold_has_every_group():
+    """The groups of this table are `default_rng(0).integers(3)`, which folds that are drawn by lot could repeat."""
+    figures = DecisionRepair(**SCORED, approve=0.5).fit(applicants(3000, groups=3)).held_out_
+    assert figures["parity_gap"] < 0.05 < 0.3 < figures["parity_gap_before"]

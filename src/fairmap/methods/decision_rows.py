@@ -17,7 +17,7 @@ from fairmap.models.decisions.correction import Correcting
 from fairmap.models.decisions.problem import CRITERIA, Goal, Problem, too_small
 from fairmap.rules.graph import RuleGraph
 from fairmap.table.columns import CategoryColumn, NumberColumn
-from fairmap.table.folds import FOLDS
+from fairmap.table.folds import stratified_group_folds
 from fairmap.table.groups import BLANK, people_of
 from fairmap.table.kinds import with_impersonal_range
 from fairmap.table.learning import learn_columns, learn_groups, outcome_of
@@ -109,8 +109,7 @@ class ScoredRows:
         """
         problem, order = self._problem(goal, sign, is_additive=is_additive)
         self._check_problem(problem, sign)
-        people = self.people[order]
-        folds = np.random.default_rng(0).integers(FOLDS, size=people.max() + 1)[people]
+        folds = stratified_group_folds(problem.groups, np.random.default_rng(0), self.people[order])
         values = np.column_stack([problem.scores, self.values[order, 1:]])
         directions = {j: sign * direction for j, direction in self._directions(monotone).items()}
         return Correcting(
