@@ -6,6 +6,7 @@ record other values of that column, and mapping it again under the same random d
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -102,10 +103,8 @@ def explain_record(mapper: TableMapper, frame: pd.DataFrame, row: int, *, by_ind
     """
     fitted, schema = mapper.fitted, mapper.fitted.schema
     whole = mapper.parse(frame)
-    groups, row_rng = (
-        fitted.groups_of(whole.table)[[row]],
-        fitted.row_rng(whole, by_index=by_index)[np.array([row])],
-    )
+    rows = np.array([row])
+    groups, row_rng = fitted.groups_of(whole.table)[rows], fitted.row_rng(whole, by_index=by_index)[rows]
     parsed = Parsed(whole.table.like(frame.iloc[[row]]), whole.readings, whole.values[[row]])
     mapped = (
         fitted.map_rows(parsed.values, groups, row_rng)
@@ -114,50 +113,44 @@ def explain_record(mapper: TableMapper, frame: pd.DataFrame, row: int, *, by_ind
     )
     after = np.where(np.arange(len(frame))[:, None] == row, mapped.values, whole.values)
     with quietly():
-        written = schema.write(whole, after, keep_sensitive=False).iloc[[row]].assign(**mapped.added)
+        written = Table(schema.write(whole, after, keep_sensitive=False).iloc[rows].assign(**mapped.added))
     group = [*schema.groups.names, "(blank or unknown)"][groups[0]] if fitted.needs_groups else None
     names = [column.name for column in schema.columns]
     outputs = dict(zip(names, mapped.values[0], strict=True)) | {k: v[0] for k, v in mapped.added.items()}
-    moved = [
-        name
-        for name, is_moved in zip(names, differs(parsed.values, mapped.values)[0], strict=True)
-        if is_moved
-    ]
-    decider, terms, inputs = fitted.decider, dict[str, float](), dict[str, str]()
-    moved += [decider.score_name] if decider and decider.score_name not in names else []
-    moved = [name for name in moved if Table(written).header.find(name)]
-    score = (
-        None if not decider or np.isnan(outputs[decider.score_name]) else float(outputs[decider.score_name])
-    )
-    if (
-        decider
-        and isinstance(scorer := decider.scorer, CorrectedScore)
-        and not fitted.steps
-        and score is not None
-    ):
-        read = [names[function.bins.column] for function in scorer.functions]
-        inputs = {name: _text(parsed.table, name) for name in read}
-        inputs = ({" & ".join(schema.roles.sensitive): group} if group else {}) | inputs
-        amounts = scorer.terms(parsed.values, groups, row_rng)
-        terms = {
-            n: float(a[0]) for n, a in zip([decider.score_name, "(constant)", *inputs], amounts, strict=True)
-        }
-        terms = {name: amount for name, amount in terms.items() if amount or name != "(constant)"}
+    moved = list(compress(names, differs(parsed.values, mapped.values)[0]))
+    decider, score, decision = fitted.decider, None, None
+    if decider:
+        moved += [] if decider.score_name in names else [decider.score_name]
+        if not np.isnan(outputs[decider.score_name]):
+            score, decision = float(outputs[decider.score_name]), int(outputs[decider.decision_name])
+    moved = [name for name in moved if written.header.find(name)]
+    terms, inputs = ({}, {}) if score is None else _terms(fitted, parsed, group, groups, row_rng)
+    if terms:
         strongest = sorted((name for name in inputs if terms[name]), key=lambda name: -abs(terms[name]))
         influences = dict.fromkeys(moved, (strongest[:_MOST_DRIVERS], 1.0))
     else:
         influences = _influences(fitted, parsed, groups, moved) if moved else {}
     changes = [
-        Change(
-            name,
-            _text(parsed.table, name) if name in names else None,
-            _text(Table(written), name),
-            *influence,
-        )
+        Change(name, _text(parsed.table, name) if name in names else None, _text(written, name), *influence)
         for name, influence in influences.items()
     ]
-    decision = int(outputs[decider.decision_name]) if decider and score is not None else None
     return Explanation(group, changes, terms, inputs, score, decider.cutoff if decider else None, decision)
+
+
+def _terms(
+    fitted: FittedMap, parsed: Parsed, group: str | None, groups: Ints, row_rng: RowGenerator
+) -> tuple[dict[str, float], dict[str, str]]:
+    """Return `Explanation.terms` and `inputs` for one row. Both are empty unless the map only corrects a score."""
+    decider, schema = fitted.decider, fitted.schema
+    if fitted.steps or not decider or not isinstance(scorer := decider.scorer, CorrectedScore):
+        return {}, {}
+    read = [schema.columns[function.bins.column].name for function in scorer.functions]
+    inputs = {" & ".join(schema.roles.sensitive): group} if group else {}
+    inputs |= {name: _text(parsed.table, name) for name in read}
+    amounts = zip(
+        [decider.score_name, "(constant)", *inputs], scorer.terms(parsed.values, groups, row_rng), strict=True
+    )
+    return {name: float(amount) for name, (amount,) in amounts if amount or name != "(constant)"}, inputs
 
 
 def _text(table: Table, name: str) -> str:
