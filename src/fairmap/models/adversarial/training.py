@@ -72,7 +72,10 @@ def _descend(
     loss: Callable[[Any], Array], parameters: Any, moments: Any, rate: Array, decay: Array
 ) -> tuple[Any, Any, Array]:
     """Take one Adam step with decoupled weight decay. Returns the new parameters, the new moments and the loss."""
-    loss_value, gradients = jax.value_and_grad(loss)(parameters)
+    # By default a GPU may round the factors of a matrix product to three digits. The decoder's probabilities would
+    # then not sum to 1, and it would sometimes draw an invalid row.
+    with jax.default_matmul_precision("highest"):
+        loss_value, gradients = jax.value_and_grad(loss)(parameters)
     updates, moments = _ADAM.update(gradients, moments)
     return (
         jax.tree.map(lambda old, update: old - rate * (update + decay * old), parameters, updates),
