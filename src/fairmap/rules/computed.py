@@ -132,7 +132,9 @@ class Deviation(_WithResidual):
         return rounded(self._expected(after) + after[:, self.formula.target], self._places)
 
     def broken(self, after: Floats) -> Mask:
-        return self.formula.broken(after)
+        # A formula from an older map file has a different test of its own, so it is not asked.
+        target = after[:, self.formula.target]
+        return differs(self.formula.discretiser.snap(target), target)
 
     def _expected(self, values: Floats) -> Floats:
         return rounded(self.formula.exact(values), self._places)
