@@ -16,8 +16,10 @@ from benchmarks.field import held_out_third, read_index, read_text, roles_of
 from benchmarks.measuring import print_row
 from fairmap import SequentialMap
 from fairmap.auditing.attackers.models import small_models
+from fairmap.auditing.data import AuditData
 from fairmap.auditing.metrics.attacks import attack
-from fairmap.auditing.preparation import Tables, prepare
+from fairmap.auditing.pairing import PairedTables
+from fairmap.auditing.prepared import PreparedTable
 from fairmap.encoding.settings import Mechanism
 from fairmap.encoding.variables import distances
 from fairmap.messages import quietly
@@ -36,7 +38,9 @@ def map_without(mechanism: str) -> type[SequentialMap]:
 def figures(held_out: pd.DataFrame, mapped: pd.DataFrame, whole: SequentialMap) -> dict[str, float]:
     """The audit's leak, the share of a protected group that it picks out, and the mean change of a protected value."""
     schema, original, written = whole.schema_, Table(held_out), Table(mapped)
-    data = prepare(Tables(original, written, schema.roles, schema.groups, schema.columns)).data
+    data = AuditData(
+        PairedTables(PreparedTable(original, schema.roles, schema.groups, schema.columns), written)
+    )
     with small_models():
         result = attack(data, data.written, ["linear", "traces"])[0]
     moved = distances(data.original.variables, data.original.values, data.written.values)

@@ -12,7 +12,9 @@ from benchmarks.measuring import print_row, spent
 from benchmarks.peers import PEERS
 from benchmarks.tables import Task, tasks
 from fairmap.auditing.audit import Audit
-from fairmap.auditing.preparation import Tables, prepare
+from fairmap.auditing.data import AuditData
+from fairmap.auditing.pairing import PairedTables
+from fairmap.auditing.prepared import PreparedTable
 from fairmap.auditing.registry import figures_of
 from fairmap.methods.registry import make_map
 from fairmap.table.learning import learn_groups
@@ -54,9 +56,11 @@ def repair(table: str, name: str, output: str) -> None:
 def figures(test: pd.DataFrame, mapped: pd.DataFrame) -> list[str]:
     original = Table(test)
     roles = Roles.resolve(original.header, ROLES)
-    data = prepare(Tables(original, Table(mapped), roles, learn_groups(original, roles))).data
+    data = AuditData(
+        PairedTables(PreparedTable(original, roles, learn_groups(original, roles)), Table(mapped))
+    )
     audit = Audit(data, ["trees", "linear", "traces"])
-    errors, chance = audit.attacks.rc.ber_by_attacker, data.chance
+    errors, chance = audit.attack.ber_by_attacker, data.chance
     plain = chance - max(abs(chance - errors[name]) for name in ("trees", "linear"))
     found = figures_of(audit, ["ber", "auc", "moved_prot", "moved_priv"])
     return [f"{figure:.3f}" for figure in (plain, *found.values())]

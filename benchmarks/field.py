@@ -19,8 +19,10 @@ from joblib import Parallel, delayed
 from benchmarks.measuring import print_row
 from benchmarks.peers import PEERS
 from fairmap import SequentialMap, run
+from fairmap.auditing.data import AuditData
 from fairmap.auditing.metrics.attacks import attack
-from fairmap.auditing.preparation import Tables, prepare
+from fairmap.auditing.pairing import PairedTables
+from fairmap.auditing.prepared import PreparedTable
 from fairmap.encoding.variables import distances
 from fairmap.messages import quietly
 from fairmap.table.learning import learn_groups
@@ -67,7 +69,7 @@ def judged(
         for frame in (original.loc[rows, names].assign(side=sides[rows]), written.loc[rows, names])
     )
     roles = Roles.resolve(before.header, {"sensitive": "side", "privileged": "privileged"})
-    data = prepare(Tables(before, after, roles, learn_groups(before, roles))).data
+    data = AuditData(PairedTables(PreparedTable(before, roles, learn_groups(before, roles)), after))
     result = attack(data, data.after, attackers)[0]
     leak, standard_error = result.chance - result.ber.value, (result.ber.high - result.ber.low) / (2 * 1.96)
     moved = distances(data.original.variables, data.original.values, data.after.values)

@@ -15,8 +15,8 @@ from joblib import Parallel, delayed
 from benchmarks.field import read_index, roles_of
 from benchmarks.measuring import print_row
 from fairmap import PopulationMatching, SequentialMap, run
-from fairmap.auditing.metrics.lookup import works
 from fairmap.messages import quietly
+from fairmap.report.limits import works
 
 METHODS = {"population": PopulationMatching, "sequential": SequentialMap}
 FIGURES = ("lookup", "statistics_missed", "copies_unique", "impossible", "moved_prot", "moved_priv")

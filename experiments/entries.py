@@ -48,5 +48,5 @@ def trial_attackers(task: Task) -> list[str]:
 
 def figures_of(audit: Audit) -> dict[str, float]:
     """Return a search's figures and the divergences."""
-    divergences = measure_divergences(audit.data, audit.data.after.values)
+    divergences = measure_divergences(audit.data)
     return score(audit) | dict(zip(DIVERGENCES, divergences, strict=False))

@@ -7,7 +7,9 @@ from sklearn.neural_network import MLPRegressor
 from experiments.setting import Budget, Task
 from fairmap.auditing.attackers.cross_validation import balanced_error, out_of_fold_predictions
 from fairmap.auditing.attackers.scales import FeatureScales
-from fairmap.auditing.preparation import Tables, prepare
+from fairmap.auditing.data import AuditData
+from fairmap.auditing.pairing import PairedTables
+from fairmap.auditing.prepared import PreparedTable
 from fairmap.table.folds import stratified_group_folds
 from fairmap.table.learning import learn_groups
 from fairmap.table.roles import Roles
@@ -33,7 +35,7 @@ def watermark(task: Task, budget: Budget) -> list[dict]:
     """Train on a third of the privileged rows. Attack the rebuilt rows of another third, beside the real last third."""
     table = Table(task.frame[: budget.checked_rows])
     roles = Roles.resolve(table.header, task.roles)
-    data = prepare(Tables(table, None, roles, learn_groups(table, roles))).data
+    data = AuditData(PairedTables(PreparedTable(table, roles, learn_groups(table, roles))))
     scales, privileged = data.scales, data.before.values[~data.protected]
     training, source, real = np.array_split(privileged, 3)
     training, source = scales.boxed(training), scales.boxed(source)

@@ -246,11 +246,7 @@ def test_every_arrow_type_and_magnitude(seed, case, tmp_path):
         with refusal(case, name):
             run(path, unfitted, tmp_path / "out", attackers="linear")
         return
-    if failures := run(path, unfitted, tmp_path / "out", attackers="linear").report.failures:
-        # A group of three may get similar rows by chance, which the audit takes for a collapse.
-        assert (columns["group"] == "A").sum() == 3
-        assert all("collapsed" in failure for failure in failures)
-        return
+    assert not run(path, unfitted, tmp_path / "out", attackers="linear").report.failures
     written = pq.read_table(tmp_path / "out" / "mapped.parquet")
     assert written.column_names == ["age"] + [name] * (case in KINDS)
     assert case in LEFT_OUT or type_of(written, name) == type_of(pq.read_table(path), name)

@@ -6,9 +6,10 @@ import pytest
 from scipy import stats
 
 from fairmap import FairmapError, audit
-from fairmap.auditing.metrics.lookup import look_up, works
+from fairmap.auditing.metrics.lookup import look_up
 from fairmap.auditing.metrics.statistics import Usefulness, compare_statistics, count_copies
-from fairmap.auditing.side_by_side import SideBySide
+from fairmap.auditing.pairing import SideBySide
+from fairmap.report.limits import works
 from fairmap.table.columns import NumberColumn
 from fairmap.table.text.numbers import NumberStyle
 
@@ -32,8 +33,8 @@ def normal_rows(seed, rows=2000):
 
 
 def test_finding_only_one_groups_rows_reveals_the_group():
-    before, protected = normal_rows(0), np.arange(2000) % 2
-    after = np.where(protected[:, None], normal_rows(1), before)
+    before, protected = normal_rows(0, 3000), np.arange(3000) % 2
+    after = np.where(protected[:, None], normal_rows(1, 3000), before)
     result = look_up(side_by_side(before, after, link="id"), ["x0", "x1"])
     assert result.best.accuracy_of_facts == pytest.approx(0.5, abs=0.04)
     assert [result.best.gain.value, result.gain_linked.value] == pytest.approx([0.5, 0.5], abs=0.04)

@@ -36,7 +36,10 @@ def audited(loans):
         sensitive="sex", privileged="male", label="approved", favourable="yes", random_state=987654321
     )
     mapped = fitted.fit_transform(table)
-    return [audit(table, mapped, fitted_map=fitted, examples=examples) for examples in (False, True)]
+    return [
+        audit(table, mapped, fitted_map=fitted, examples=examples, trade_off=True)
+        for examples in (False, True)
+    ]
 
 
 def test_users_text_stays_text(audited):

@@ -35,7 +35,7 @@ def mapped(loan_map, new_loans, rows):
 
 def test_a_full_repair(loan_map, new_loans):
     mapped = loan_map.transform(new_loans)
-    report = audit(new_loans, mapped, fitted_map=loan_map)
+    report = audit(new_loans, mapped, fitted_map=loan_map, trade_off=True)
     figures, text = report.headline, " ".join(report.to_text().split())
     assert (
         figures["ber_before"] < attack(new_loans.drop(columns=["sex", "approved"]), new_loans["sex"]) + 0.02

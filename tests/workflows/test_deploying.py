@@ -61,7 +61,7 @@ def test_a_later_audit_applies_the_map_and_finds_what_has_shifted(blind):
     assert report.headline["impact_ratio_before"] < 0.75
     assert not report.failures
     assert audit(new, fitted.transform(new), fitted_map=fitted).headline == pytest.approx(report.headline)
-    charts = len(report.record.context.correction) - blind  # The constant has no chart.
+    charts = len(report.context.correction) - blind  # The constant has no chart.
     assert report.to_html().count("Added to the score") == charts >= 1 + blind
 
     worse = new.assign(score=new["score"] * np.where(new["group"] == "g1", 0.7, 1)).drop(columns="repaid")

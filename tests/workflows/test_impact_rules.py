@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from support import ONTO_B, quick_map, two_groups
 
 from fairmap import FairmapError, audit, fliptest
-from fairmap.auditing.metrics.ranking import auc_gain
+from fairmap.auditing.metrics.estimates import auc_gain
 
 
 def decisions(**counts):

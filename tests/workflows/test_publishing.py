@@ -254,3 +254,16 @@ def test_a_columns_name_is_text_in_the_note():
         "linear",
     )
     assert r"\<b\>\[x\](y)" in Path("out/note.md").read_text("utf-8")
+
+
+def test_an_attacker_learns_nothing_from_who_holds_a_new_row(in_folder):
+    """A new row goes to the most similar person of its group, so in a large group it is often nearest to its holder."""
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame(rng.normal(size=(600, 5)).round(2), columns=list("abcde"))
+    people = people.assign(
+        person=[f"p{k}" for k in range(600)], group=rng.choice(["A", "B"], 600, p=[0.12, 0.88])
+    )
+    table = people.loc[people.index.repeat(7)].assign(pay=rng.normal(size=4200).round(2))
+    table.to_csv("in.csv", index=False)
+    report = run("in.csv", PopulationMatching(sensitive="group", random_state=0), "out").report
+    assert report.headline["ber"] > 0.46

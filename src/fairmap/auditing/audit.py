@@ -1,25 +1,27 @@
 """An audit in progress. Each part is measured the first time that it is asked for, and is then cached."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from fairmap.arrays import Floats, Ints
-from fairmap.auditing.attackers.models import Classifier
 from fairmap.auditing.certificate import Certificate
 from fairmap.auditing.data import AuditData
-from fairmap.auditing.deciding import OwnModel
+from fairmap.auditing.deciding import DecisionOptions, OwnModel, breakdowns_of, own_models
+from fairmap.auditing.label_model import LabelModel
 from fairmap.auditing.metrics.amounts import Amounts, measure_amounts
+from fairmap.auditing.metrics.attacks import Attack, attack
 from fairmap.auditing.metrics.cost import Cost, measure_cost
 from fairmap.auditing.metrics.decisions import Rates, rates
+from fairmap.auditing.metrics.distortions import Distortion, measure_distortions
 from fairmap.auditing.metrics.exposure import Exposure, Gate
 from fairmap.auditing.metrics.impact import Breakdown, ImpactTable, impact_tables
 from fairmap.auditing.metrics.impossible import Impossible, count_impossible
+from fairmap.auditing.metrics.known_groups import FEWEST_KNOWN, ProbabilityChecks, check_groups
 from fairmap.auditing.metrics.lookup import LookUp, look_up
-from fairmap.auditing.metrics.protection import ColumnAttacks, Protection, attack_columns, measure_protection
-from fairmap.auditing.metrics.ranking import Ranking, measure_ranking
+from fairmap.auditing.metrics.protection import Protection, measure_protection
 from fairmap.auditing.metrics.regression import Regression, regress
 from fairmap.auditing.metrics.statistics import (
     RealCopies,
@@ -30,88 +32,178 @@ from fairmap.auditing.metrics.statistics import (
 )
 from fairmap.auditing.metrics.trade_off import Point, measure_trade_off
 from fairmap.auditing.metrics.transformation import Transformation, measure_transformation
-from fairmap.auditing.metrics.use_cases import DownstreamModel, Fairness, Learner, measure_fairness, rates_in
-from fairmap.auditing.side_by_side import SideBySide
-from fairmap.randomness import Keys
+from fairmap.auditing.metrics.use_cases import Fairness, Ranking, measure_fairness, measure_ranking
+from fairmap.auditing.pairing import SideBySide
+from fairmap.messages import quietly, quoted
 from fairmap.transport.drift import Shift
-
-
-@dataclass(frozen=True, kw_only=True)
-class DecisionAudit:
-    """The measurements of the user's own decisions, for which no model is trained."""
-
-    # The user's own model: as the original table shows it, and then as the mapped table does if that differs.
-    own_models: Sequence[OwnModel] = ()
-    label_impact: Sequence[ImpactTable] = ()  # the adverse-impact tables of the original label
-    shifts: list[Shift] | None = None  # if the map is known, what has shifted since it was fitted
-
-    @cached_property
-    def impact(self) -> list[list[ImpactTable]]:
-        """The adverse-impact tables: a list for the original rows, and one for the mapped rows if there are any."""
-        return [model.tables for model in self.own_models]
-
-    @property
-    def decisions_before(self) -> Rates | None:
-        """The rates of the decisions on the original table."""
-        return self.own_models[0].rates
-
-    @property
-    def decisions(self) -> Rates | None:
-        """The rates of the decisions on the written table."""
-        return self.own_models[-1].rates
+from fairmap.transport.fitted_map import FittedMap
 
 
 @dataclass(frozen=True)
-class Audit(DecisionAudit):
+class Audit:
     """The inputs of an audit, with a property for each measurement.
 
-    A property is None if the inputs do not allow it to be measured. For example, `cost` needs a mapped table.
+    A property is None if the inputs do not allow it to be measured. For example, `cost` needs a mapped table. An audit
+    without `attackers` measures the user's own decisions, and trains no model at all.
     """
 
     data: AuditData
-    attackers: Sequence[str]  # keys of `MODELS`, or "traces"
-    learner: Learner | None = None  # fits the downstream model, which predicts the label
-    # A hash of each privileged row of the original, by which copies of those rows are recognised.
-    real_privileged: Keys = field(default_factory=lambda: np.zeros(0, np.uint64))
-    repaired: Floats | None = (
-        None  # if the map is known and is a partial repair, the rows under its full repair
+    attackers: Sequence[str] = ()  # keys of `MODELS`, or "traces"
+    deciding: DecisionOptions = field(default_factory=DecisionOptions)  # where the user's own decisions are
+    subjects: Sequence[str] = ()  # what to call those decisions, if not after their column
+    given_models: Sequence[OwnModel] | None = (
+        None  # decisions that were measured already, in place of `deciding`
     )
-    redrawn: Floats | None = None  # if the map is known, the rows as it maps them with another random seed
-    file: AuditData | None = None  # the rows of the whole written file, if `data` has only held-out rows
-    gate: Gate | None = None  # the test that the file must pass for `run` to publish it
+    estimator: object = "trees"  # the model of the label: a key of `MODELS`, or a scikit-learn classifier
+    known: Sequence[str] = ()  # the columns that the look-up attacker knows; if empty, it tries several sets
+    with_og: bool = (
+        True  # whether to measure the "og" view too, in which the privileged rows are left unmapped
+    )
+    with_trade_off: bool = False
+    fitted: FittedMap | None = None  # the map that made the mapped table or the decisions, if it is known
+    shifts: list[Shift] | None = None  # what has shifted since that map was fitted
+    sample: AuditData | None = (
+        None  # some rows with all their columns, if `data` has only those of the decisions
+    )
+    # For `run`: the rows of the whole written file, which `data` may hold only part of, and that file's gate.
+    file: AuditData | None = None
+    gate: Gate | None = None
+    proof: Certificate | None = None  # the certificate, before it has been checked against the attackers
     # If the map's training rows are known, classifiers of the group that were trained on those rows.
-    group_models: Sequence[Classifier] = ()
+    group_models: Sequence[Callable[[Floats], Ints]] = ()
     # For a map that can target any group: a random group for each row, and the row as it is mapped to that group.
     edited: tuple[Ints, Floats] | None = None
-
-    approve: float | None = None  # the share of people whom the models that the audit trains should approve
-    breakdowns: Sequence[Breakdown] = ()  # the audited rows' categories, for the adverse-impact tables
-    proof: Certificate | None = None  # the certificate, before it has been checked against the attackers
-    known: Sequence[str] = ()  # the columns that the look-up attacker knows; if empty, it tries several sets
 
     @property
     def mapped(self) -> Floats | None:
         """The mapped values, or None unless there is a mapped table with the same columns as `data.before`."""
-        return self.data.after.values if self.data.after and self.data.paired else None
+        return self.data.written.values if self.data.paired else None
+
+    # The user's own decisions.
 
     @cached_property
+    def breakdowns(self) -> list[Breakdown]:
+        # An audit of the user's decisions must list every category, however small. Any other report may be published
+        # with the table, so it must not name a category that only a few people have.
+        return breakdowns_of(self.data.tables.original, names_all=bool(self.deciding.columns))
+
+    @cached_property
+    def own_models(self) -> Sequence[OwnModel]:
+        """The user's model as the original table shows it, and then as the mapped table does if that differs."""
+        return self.given_models or own_models(
+            self.data.tables, self.deciding, self.breakdowns, self.subjects
+        )
+
+    @property
+    def approve(self) -> float | None:
+        """The share of people whom the models that the audit trains should approve."""
+        return self.deciding.approve or (self.own_models[-1].approved if self.own_models else None)
+
+    @cached_property
+    def impact(self) -> list[list[ImpactTable]]:
+        """The adverse-impact tables of the user's own decisions, or else of the audit's model.
+
+        The first list is for the original rows. A second list, if there is one, is for the mapped rows.
+        """
+        if self.own_models or not (model := self._classifier):
+            return [model.tables for model in self.own_models]
+        breakdowns = [breakdown[self.data.rows] for breakdown in self.breakdowns]
+        versions = {
+            "a model trained on the original table": self.data.before.values,
+            "an unchanged model, given the mapped rows": self.mapped,
+        }
+        return [
+            impact_tables(subject, 1.0 * model.decide(values), None, breakdowns, self.data.weights)
+            for subject, values in versions.items()
+            if values is not None
+        ]
+
+    @cached_property
+    def adverse_impact(self) -> list[ImpactTable]:
+        """The tables of `impact`, and then those of the original labels as if they were decisions."""
+        original, tables = self.data.tables.original, [table for tables in self.impact for table in tables]
+        if original.outcome is None:
+            return tables
+        subject = f"the label {quoted(original.roles.label)}"
+        of_label = impact_tables(subject, original.outcome, None, self.breakdowns, original.weights)
+        return tables + [replace(table, of_label=True) for table in of_label]
+
+    @property
+    def decisions_before(self) -> Rates | None:
+        """The rates of the user's own decisions, or else of the audit's model, on the original table."""
+        if self.own_models:
+            return self.own_models[0].rates
+        return self.fairness.baseline if self.fairness else None
+
+    @property
+    def decisions(self) -> Rates | None:
+        """The rates of the user's own decisions, or else of the audit's model, on the written table."""
+        if self.own_models or self.data.after is None:
+            return self.own_models[-1].rates if self.own_models else self.decisions_before
+        cases = self.fairness.use_cases if self.fairness else []
+        return next((case.rates for case in cases if case.name == "local sanitisation"), None)
+
+    @cached_property
+    def known_model(self) -> OwnModel | None:
+        """If the groups are probabilities, the user's decisions by true group, provided that enough rows have one."""
+        if np.count_nonzero(np.bincount(self._true_groups + 1)[1:] >= FEWEST_KNOWN) < 2:
+            return None
+        columns = self.data.tables.original.roles.sensitive
+        by_known = replace(self.breakdowns[0], columns=columns, members=self._true_groups, membership=None)
+        with quietly():
+            return own_models(
+                self.data.tables, self.deciding, [by_known], ["the rows whose group is known"] * 2
+            )[-1]
+
+    @cached_property
+    def _true_groups(self) -> Ints:
+        original = self.data.tables.original
+        return original.groups.known_groups(original.table, original.roles)
+
+    @cached_property
+    def probabilities(self) -> ProbabilityChecks | None:
+        """If the groups are probabilities, how those compare with the rows whose true group is known."""
+        original, checks = self.data.tables.original, []
+        if not original.roles.group_probabilities:
+            return None
+        known, probabilities = self._true_groups, original.groups.probabilities(original.table)
+        if model := self.known_model:
+            rows = (known >= 0) & ~np.isnan(model.decisions + probabilities[:, 0])
+            figures = probabilities[rows], known[rows], model.decisions[rows], original.weights[rows]
+            checks = check_groups(original.groups.names, *figures)
+        is_fitted_on_them = bool(self.fitted and self.fitted.schema.roles.group_probabilities)
+        return ProbabilityChecks(
+            int((known >= 0).sum()), checks, model.tables if model else [], is_fitted_on_them
+        )
+
+    # How well the group is hidden.
+
+    @property
     def exposure(self) -> Exposure | None:
         return self.gate.exposure if self.gate else None
 
     @cached_property
-    def attacks(self) -> ColumnAttacks:
-        """The attacks on the mapped columns, or on the original ones if there is no mapped table."""
-        return attack_columns(self.data, self.attackers)
+    def attack(self) -> Attack:
+        """The attack on the mapped columns, or on the original ones if there is no mapped table."""
+        return attack(self.data, self.data.written, self.attackers)[0]
+
+    @cached_property
+    def attack_og(self) -> Attack | None:
+        return (
+            attack(self.data, self.data.after_og, self.attackers)[0]
+            if self.data.paired and self.with_og
+            else None
+        )
 
     @cached_property
     def certificate(self) -> Certificate | None:
         """The proof's certificate, which is withdrawn if an attacker beats its bound."""
-        return self.proof.checked_against(self.attacks.rc) if self.proof and self.data.after else self.proof
+        return self.proof.checked_against(self.attack) if self.proof and self.data.after else self.proof
 
     @cached_property
     def protection(self) -> Protection:
         return measure_protection(
-            self.data, self.attackers, self.attacks, self.file or self.data, self.exposure
+            self.data, self.attackers, self.file or self.data, self.exposure, self.attack_og
         )
 
     @cached_property
@@ -124,120 +216,115 @@ class Audit(DecisionAudit):
         return regress(self.data, self.data.before) if self.data.after else self.regressions
 
     @cached_property
+    def lookup(self) -> LookUp | None:
+        """The look-up attack. On an original table alone, it is made only if the known columns are named."""
+        file = (self.file or self.data).tables.side_by_side if self.data.after or self.known else None
+        return look_up(file, self.known) if file else None
+
+    # What mapping changed.
+
+    @property
+    def _paired_file(self) -> SideBySide | None:
+        return (self.file or self.data).tables.side_by_side if self.data.paired else None
+
+    @cached_property
     def cost(self) -> Cost | None:
-        return None if self.mapped is None else measure_cost(self.data, self.mapped, self.real_privileged)
+        return measure_cost(self.data) if self.data.paired else None
 
     @cached_property
     def impossible(self) -> Impossible | None:
         file = self.file or self.data
-        return None if self.mapped is None else count_impossible(file, file.written.reader.rules)
+        return count_impossible(file, file.written.reader.rules) if self.data.paired else None
 
     @cached_property
     def transformation(self) -> Transformation | None:
-        return None if self.mapped is None else measure_transformation(self.data, self.mapped)
-
-    @cached_property
-    def labels(self) -> Rates | None:
-        """The fairness of the original labels, as if they were decisions, in all the rows if those can be read."""
-        if (label := self.data.original.label) is None:
-            return None
-        if (file := self._whole) is None or file.outcome is None:
-            return rates_in(self.data, label == 1)
-        rows, names = ~np.isnan(file.outcome), self.data.original.group_names
-        good = file.outcome[rows] == 1
-        return rates(good, good, file.groups[rows], names, file.weights_before[rows], file.people[rows])
-
-    @property
-    def _whole(self) -> SideBySide | None:
-        return (self.file or self.data).whole
-
-    @cached_property
-    def lookup(self) -> LookUp | None:
-        """The look-up attack. On an original table alone, it is made only if the known columns are named."""
-        return look_up(self._whole, self.known) if self._whole and (self.data.after or self.known) else None
+        return measure_transformation(self.data) if self.data.paired else None
 
     @cached_property
     def compared_statistics(self) -> list[Statistic]:
-        return compare_statistics(self._whole) if self._whole and self.data.after else []
+        return compare_statistics(self._paired_file) if self._paired_file else []
 
     @cached_property
     def statistics(self) -> Usefulness | None:
-        return Usefulness.of(self.compared_statistics) if self._whole and self.data.after else None
+        return Usefulness.of(self.compared_statistics) if self._paired_file else None
 
     @cached_property
     def real_copies(self) -> RealCopies | None:
-        return count_copies(self._whole) if self._whole and self.data.after else None
+        return count_copies(self._paired_file) if self._paired_file else None
 
     @cached_property
-    def downstream(self) -> DownstreamModel | None:
-        """The model that predicts the label, trained out of fold on the original rows."""
-        if (label := self.data.original.label) is None or self.learner is None:
-            return None
-        return DownstreamModel(self.data, self.data.before.values, label, self.learner, self.approve)
-
-    @cached_property
-    def fairness(self) -> Fairness | None:
-        if (label := self.data.original.label) is None or self.learner is None or self.downstream is None:
-            return None
-        return measure_fairness(self.data, label, self.downstream, self.learner, self.redrawn)
-
-    @cached_property
-    def ranking(self) -> Ranking | None:
-        label = self.data.original.label
-        return (
-            None
-            if label is None
-            else measure_ranking(self.data, label, self.mapped, self.redrawn, self.approve)
-        )
-
-    @cached_property
-    def amounts(self) -> Amounts | None:
-        return (
-            None if self.data.amounts is None else measure_amounts(self.data, *self.data.amounts, self.mapped)
-        )
-
-    @cached_property
-    def impact(self) -> list[list[ImpactTable]]:
-        """The adverse-impact tables of the user's own decisions, or else of the downstream model's.
-
-        The first list is for the original rows. A second list, if there is one, is for the mapped rows.
-        """
-        if self.own_models or self.downstream is None or not self.breakdowns:
-            return super().impact
-        versions = {
-            "a model trained on the original table": self.data.before.values,
-            "an unchanged model, given the mapped rows": self.mapped,
-        }
-        return [
-            impact_tables(
-                subject, 1.0 * self.downstream.decide(values), None, self.breakdowns, self.data.weights
-            )
-            for subject, values in versions.items()
-            if values is not None
-        ]
-
-    @property
-    def decisions_before(self) -> Rates | None:
-        """The rates of the user's own decisions, or else of the downstream model's, on the original table."""
-        if self.own_models:
-            return super().decisions_before
-        return self.fairness.baseline if self.fairness else None
-
-    @property
-    def decisions(self) -> Rates | None:
-        """The rates of the user's own decisions, or else of the downstream model's, on the written table."""
-        if self.own_models:
-            return super().decisions
-        if self.fairness is None or self.data.after is None:
-            return self.fairness.baseline if self.fairness else None
-        return next(
-            (case.rates for case in self.fairness.use_cases if case.name == "local sanitisation"), None
-        )
+    def distortions(self) -> list[Distortion] | None:
+        return measure_distortions(self._paired_file) if self.file and self._paired_file else None
 
     @cached_property
     def trade_off(self) -> list[Point] | None:
-        if self.mapped is None:
+        if not self.with_trade_off or (repaired := self.mapped) is None:
             return None
-        return measure_trade_off(
-            self.data, self.mapped if self.repaired is None else self.repaired, self.downstream
+        if self.fitted and len(self.fitted.in_full().steps) < len(self.fitted.steps):
+            repaired = self._mapped_by(self.fitted.in_full())
+        return measure_trade_off(self.data, repaired, self._classifier)
+
+    # The model of the label.
+
+    @cached_property
+    def label_model(self) -> LabelModel | None:
+        return LabelModel.of(self.data, self.estimator, self.approve) if self.attackers else None
+
+    @property
+    def _classifier(self) -> LabelModel | None:
+        return self.label_model if self.label_model and self.data.label is not None else None
+
+    @cached_property
+    def labels(self) -> Rates | None:
+        """The fairness of the original labels, as if they were decisions, in all the rows."""
+        tables = (self.file or self.data).tables
+        original, rows = tables.original, tables.pairs[0]
+        if original.outcome is None:
+            return None
+        rows = rows[~np.isnan(original.outcome[rows])]
+        good = original.outcome[rows] == 1
+        return rates(
+            good,
+            good,
+            original.members[rows],
+            original.groups.names,
+            original.weights[rows],
+            original.people[rows],
         )
+
+    @cached_property
+    def fairness(self) -> Fairness | None:
+        return (
+            measure_fairness(self._classifier, self._redrawn, with_og=self.with_og)
+            if self._classifier
+            else None
+        )
+
+    @cached_property
+    def ranking(self) -> Ranking | None:
+        """The figures of boosted trees, whichever `estimator` decides, so that they can be compared between audits."""
+        if not (model := self._classifier):
+            return None
+        trees = (
+            model if self.estimator == "trees" else LabelModel(self.data, model.label, "trees", self.approve)
+        )
+        return measure_ranking(trees, self._redrawn)
+
+    @cached_property
+    def amounts(self) -> Amounts | None:
+        return measure_amounts(self.label_model) if self.label_model and self.data.label is None else None
+
+    @cached_property
+    def _redrawn(self) -> Floats | None:
+        """If the map is known, the audited rows as it maps them with another random seed."""
+        if self.fitted is None or not self.data.paired:
+            return None
+        return self._mapped_by(replace(self.fitted, seed=str(int(self.fitted.seed) + 1)))
+
+    def _mapped_by(self, fitted: FittedMap) -> Floats:
+        table, names = self.data.tables.original.table, [column.name for column in fitted.schema.columns]
+        with quietly():
+            mapped = fitted.map_parsed(
+                fitted.schema.parse(table.like(table.frame.iloc[self.data.rows]))
+            ).values
+        return mapped[:, [names.index(name) for name in self.data.before.names]]

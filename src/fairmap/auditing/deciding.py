@@ -11,12 +11,11 @@ from fairmap.auditing.metrics.decisions import Rates, rates
 from fairmap.auditing.metrics.estimates import Estimate, above_median, auc_estimate, top_share
 from fairmap.auditing.metrics.impact import Breakdown, ImpactTable, impact_tables
 from fairmap.auditing.metrics.membership import Membership
-from fairmap.auditing.pairing import pair_rows
-from fairmap.auditing.preparation import Tables
+from fairmap.auditing.pairing import PairedTables
+from fairmap.auditing.prepared import PreparedTable
 from fairmap.files.values import as_text
 from fairmap.messages import FairmapError, listed, notice, quoted
-from fairmap.table.groups import BLANK, Groups, combinations_of
-from fairmap.table.learning import outcome_of
+from fairmap.table.groups import BLANK, combinations_of
 from fairmap.table.people import RARE_BELOW, count_people
 from fairmap.table.table import Table
 from fairmap.table.text.words import TRUTH_PAIRS, blank_words, word_key
@@ -72,17 +71,21 @@ class OwnModel:
     decisions: Floats  # for each row of the original table: 1, 0, or NaN for none
 
 
-def breakdowns_of(
-    table: Table, groups: Groups, people: Ints, *, names_all: bool, has_reference: bool
-) -> list[Breakdown]:
+def breakdowns_of(original: PreparedTable, *, names_all: bool = True) -> list[Breakdown]:
     """Return a breakdown of the rows by each sensitive column, and one by their intersection if there are several.
 
-    Categories of under five people are pooled, unless `names_all` is set. `has_reference` says that the user chose the
-    privileged group, which each breakdown then records as the category to compare with.
+    Categories of under five people are pooled, unless `names_all` is set. If the user chose the privileged group, each
+    breakdown records it as the category to compare with.
     """
+    table, groups, people, has_reference = (
+        original.table,
+        original.groups,
+        original.people,
+        original.roles.privileged,
+    )
     if groups.probability_columns:
         probabilities = groups.probabilities(table)
-        members = np.where(np.isnan(probabilities[:, 0]), -1, groups.assign(table))
+        members = np.where(np.isnan(probabilities[:, 0]), -1, original.members)
         chosen = groups.names[0] if has_reference else None
         return [
             Breakdown(["estimated group"], groups.names, members, people, chosen, Membership(probabilities))
@@ -116,7 +119,7 @@ def scores_in(table: Table, options: DecisionOptions) -> Floats | None:
 
 
 def own_models(
-    tables: Tables,
+    tables: PairedTables,
     options: DecisionOptions,
     breakdowns: Sequence[Breakdown],
     subjects: Sequence[str] = (),
@@ -129,28 +132,27 @@ def own_models(
     """
     if not options.columns:
         return []
-    original, mapped = tables.original, tables.mapped
+    original, mapped, outcome = tables.original.table, tables.mapped, tables.original.outcome
     everyone: Ints = np.arange(len(original))
     subjects = subjects or [quoted(options.columns[-1]) + suffix for suffix in ("", ", mapped")]
     versions = [(subjects[0], original, everyone, everyone)]
     if mapped is not None and all(map(mapped.header.find, options.columns)):
-        versions.append((subjects[1], mapped, *pair_rows(original, mapped, tables.roles.id)))
-    outcome = outcome_of(original, tables.roles)
+        versions.append((subjects[1], mapped, *tables.pairs))
     models = []
     previous_output: Floats = np.zeros((0, 0))
     for subject, table, rows, partners in versions:
-        weights = tables.row_weights[rows]
+        weights = tables.original.weights[rows]
         all_scores = scores_in(table, options)
         scores = None if all_scores is None else all_scores[partners]
         truth = None if outcome is None else outcome[rows]
-        decisions = _decisions(table, options, tables, partners, scores, weights)
+        decisions = _decisions(table, options, tables.original.roles.favourable, partners, scores, weights)
         output = np.column_stack([decisions] if scores is None else [decisions, scores])
         if len(previous_output) and np.array_equal(output, previous_output[rows], equal_nan=True):
             break
         previous_output = output
         of_rows = [breakdown[rows] for breakdown in breakdowns]
         model = measure_model(
-            subject, decisions, scores, truth, tables.groups.names[0], of_rows, weights, options
+            subject, decisions, scores, truth, tables.original.groups.names[0], of_rows, weights, options
         )
         in_place = np.full(len(original), np.nan)
         in_place[rows] = decisions
@@ -211,7 +213,12 @@ def measure_model(
 
 
 def _decisions(
-    table: Table, options: DecisionOptions, tables: Tables, rows: Ints, scores: Floats | None, weights: Floats
+    table: Table,
+    options: DecisionOptions,
+    favourable: str | None,
+    rows: Ints,
+    scores: Floats | None,
+    weights: Floats,
 ) -> Floats:
     """Return the decision for each of `rows`: 1 for favourable, 0 for unfavourable, and NaN for none.
 
@@ -219,7 +226,7 @@ def _decisions(
     with a blank score has no decision. `scores` and `weights` have one entry for each of `rows`.
     """
     if options.decision is not None:
-        decisions = _stated_decisions(table, options.decision, options, tables.roles.favourable)[rows]
+        decisions = _stated_decisions(table, options.decision, options, favourable)[rows]
         if options.approve is not None:
             notice(
                 f"The decisions in {quoted(options.decision)} are audited as they stand. `approve` sets only the "
@@ -350,12 +357,3 @@ def _signed(tables: list[ImpactTable], options: DecisionOptions) -> list[ImpactT
         )
         for table in tables
     ]
-
-
-def label_tables(tables: Tables, breakdowns: Sequence[Breakdown]) -> list[ImpactTable]:
-    """Return the adverse-impact tables of the original labels, as if they were decisions."""
-    if (outcome := outcome_of(tables.original, tables.roles)) is None:
-        return []
-    subject = f"the label {quoted(tables.roles.label)}"
-    impact = impact_tables(subject, outcome, None, breakdowns, tables.row_weights)
-    return [replace(table, of_label=True) for table in impact]

@@ -1,10 +1,11 @@
 """The results of an audit as plain values, from which the report is rendered."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from itertools import groupby
 
 import numpy as np
 
-from fairmap.auditing.audit import Audit, DecisionAudit
+from fairmap.auditing.audit import Audit
 from fairmap.auditing.certificate import Certificate
 from fairmap.auditing.metrics.amounts import Amounts
 from fairmap.auditing.metrics.cost import Cost
@@ -14,7 +15,7 @@ from fairmap.auditing.metrics.estimates import Estimate
 from fairmap.auditing.metrics.exposure import Exposure
 from fairmap.auditing.metrics.impact import ImpactTable
 from fairmap.auditing.metrics.impossible import Impossible
-from fairmap.auditing.metrics.known_groups import GroupCheck
+from fairmap.auditing.metrics.known_groups import ProbabilityChecks
 from fairmap.auditing.metrics.lookup import LookUp
 from fairmap.auditing.metrics.protection import Protection
 from fairmap.auditing.metrics.regression import Regression
@@ -56,19 +57,9 @@ class OwnDecisions:
     auc: Estimate | None  # of the score; None without scores, or without labels of both kinds
 
 
-@dataclass(frozen=True)
-class ProbabilityChecks:
-    """Checks of the group probabilities against the rows whose true group is known."""
-
-    known_rows: int
-    checks: list[GroupCheck]
-    known_impact: list[ImpactTable]  # the adverse impact in those rows alone; empty if they are too few
-    is_fitted_on_them: bool  # whether the decisions come from a repair that was fitted on group probabilities
-
-
 @dataclass(frozen=True, kw_only=True)
-class DecisionFindings:
-    """What an audit measured about decisions. It needs no attackers."""
+class Findings:
+    """Everything that an audit measured. A part is None or empty if the audit's inputs do not allow it."""
 
     headline: Figures
     groups: list[str]  # the names of the groups, with the privileged group first
@@ -79,13 +70,10 @@ class DecisionFindings:
     alternatives: list[Alternative] | None = None
     shifts: list[Shift] | None = None
     probabilities: ProbabilityChecks | None = None  # only if the groups are known as probabilities
-
-
-@dataclass(frozen=True, kw_only=True)
-class Findings(DecisionFindings):
-    """Everything that a full audit measured. A part is None or empty if the given tables do not allow it."""
-
-    protection: Protection
+    # The remaining parts need attackers. `Audit` has a property of the same name for each.
+    lookup: LookUp | None = None
+    exposure: Exposure | None = None  # only if `run` put the file through its gate
+    protection: Protection | None = None
     # The attacks on each continuous attribute, from the original and from the written columns.
     regressions_before: list[Regression] = field(default_factory=list)
     regressions: list[Regression] = field(default_factory=list)
@@ -95,49 +83,35 @@ class Findings(DecisionFindings):
     fairness: Fairness | None = None
     trade_off: list[Point] | None = None
     impossible: Impossible | None = None
-    exposure: Exposure | None = None  # only if `run` put the file through its gate
     amounts: Amounts | None = None  # only for a numeric label
     certificate: Certificate | None = None
     distortions: list[Distortion] | None = None  # only if `run` wrote the file
-    lookup: LookUp | None = None
     statistics: Usefulness | None = None
     real_copies: RealCopies | None = None
+
+    @property
+    def decision_tables(self) -> list[list[ImpactTable]]:
+        """The adverse-impact tables of the decisions: a list for before mapping, and one for after if there are any."""
+        tables = (table for table in self.adverse_impact if not table.of_label)
+        return [list(subject_tables) for _, subject_tables in groupby(tables, lambda table: table.subject)]
 
 
 def findings_of(audit: Audit) -> Findings:
     """Measure every part of the audit, with progress reports, and return the results."""
-    parts = (
-        "lookup",
-        "exposure",
-        "protection",
-        "regressions_before",
-        "regressions",
-        "fairness",
-        "labels",
-        "cost",
-        "impossible",
-        "transformation",
-        "trade_off",
-        "amounts",
-        "certificate",
-        "statistics",
-        "real_copies",
-    )
-    results = {name: getattr(audit, name) for name in tracked("Auditing", parts)}
-    groups = list(audit.data.original.group_names)
-    common = decision_findings(audit, groups, np.bincount(audit.data.groups, minlength=len(groups)).tolist())
-    return Findings(**vars(common), **results)
-
-
-def decision_findings(audit: DecisionAudit, groups: list[str], rows: list[int]) -> DecisionFindings:
-    """Return the headline and the findings on decisions, given each group's name and number of rows."""
-    return DecisionFindings(
+    own = [OwnDecisions(model.subject, model.approved, model.rates, model.auc) for model in audit.own_models]
+    groups, parts = audit.data.tables.original.groups, {}
+    rows = list(groups.counts)
+    if audit.attackers:
+        rows = np.bincount(audit.data.groups, minlength=len(rows)).tolist()
+        names = [part.name for part in fields(Findings)]
+        parts = {name: getattr(audit, name) for name in tracked("Auditing", names[names.index("lookup") :])}
+    return Findings(
         headline=figures_of(audit),
-        groups=groups,
+        groups=list(groups.names),
         rows=rows,
-        own_decisions=[
-            OwnDecisions(model.subject, model.approved, model.rates, model.auc) for model in audit.own_models
-        ],
+        own_decisions=own,
+        adverse_impact=audit.adverse_impact,
         shifts=audit.shifts,
-        adverse_impact=[table for tables in (*audit.impact, audit.label_impact) for table in tables],
+        probabilities=audit.probabilities,
+        **parts,
     )

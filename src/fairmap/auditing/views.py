@@ -2,16 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from fairmap.arrays import Floats, Ints
-from fairmap.auditing.data import View
+from fairmap.arrays import Floats, Ints, Mask
 from fairmap.auditing.features.facts import Facts, column_facts, common_words
+from fairmap.auditing.features.feature import Feature
 from fairmap.auditing.features.reader import FeatureReader
 from fairmap.messages import FairmapError
 from fairmap.table.cells import Cells
@@ -35,7 +35,7 @@ class ParsedColumn:
     @classmethod
     def read(cls, table: Table, column: Column) -> "ParsedColumn":
         """Parse the table's column in the way that `column` describes."""
-        return cls(column, table, column.read(table.cells(column.name), table.conventions).values)
+        return cls(column, table, table.values(column))
 
     @classmethod
     def learn(cls, table: Table, name: str, roles: Roles | None) -> "ParsedColumn":
@@ -51,6 +51,12 @@ class ParsedColumn:
     @property
     def cells(self) -> Cells:
         return self.table.cells(self.column.name)
+
+    @property
+    def signature(self) -> Hashable:
+        """What decides the column's facts. It is the same if two methods learned the column from different rows."""
+        column = self.column
+        return column.name, column.kind, getattr(column, "places", None), getattr(column, "tick", None)
 
     @property
     def identifies_rows(self) -> bool:
@@ -87,25 +93,55 @@ class ParsedColumn:
         """A number for each row that differs wherever the category's text differs. For other kinds, the values."""
         return exact_values(self.column, self.cells, self.values)
 
-    @cached_property
-    def words(self) -> list[str]:
-        return common_words(self.column, self.cells)
-
-    def facts(self, rows: Ints, words: Sequence[str]) -> Facts:
-        """Return the column's facts at `rows`, with one for each of the `words` to look for in its text."""
-        facts = column_facts(self.column, self.cells, self.values, words)
+    def facts(self, rows: Ints, real: "ParsedColumn") -> Facts:
+        """Return the column's facts at `rows`. Its `real` version decides which words and digits are looked at."""
+        words, largest = common_words(real.column, real.cells), np.nanmax(np.abs(real.values), initial=0)
+        facts = column_facts(self.column, self.cells, self.values, words, largest)
         return {fact: values[rows] for fact, values in facts.items()}
 
 
-def values_of(table: Table, columns: Sequence[Column]) -> Floats:
-    """Return the parsed values of these columns, with shape (n_rows, n_columns)."""
-    values = [ParsedColumn.read(table, column).values for column in columns]
-    return np.reshape(values, (len(columns), len(table))).T
+Columns = dict[str, ParsedColumn]
 
 
-def view_of(
-    columns: Mapping[str, ParsedColumn], rows: Ints, reader: FeatureReader, *, carried: bool = False
-) -> View:
+@dataclass(frozen=True)
+class View:
+    """Some columns of one version of the table, at the audited rows."""
+
+    names: list[str]
+    values: Floats  # shape (n_rows, n_columns), with NaN for a blank
+    categorical: Mask  # shape (n_columns,)
+    reader: FeatureReader  # computes the attacker features of this version of the table
+
+    def columns(self, names: Sequence[str]) -> "View":
+        """Return a view of only the named columns."""
+        kept = [self.names.index(name) for name in names]
+        return View(list(names), self.values[:, kept], self.categorical[kept], self.reader)
+
+    def beside(self, other: "View") -> "View":
+        """Return a view of these columns followed by those of `other`. It keeps this view's reader."""
+        values = np.hstack([self.values, other.values])
+        categorical = np.r_[self.categorical, other.categorical]
+        return replace(self, names=self.names + other.names, values=values, categorical=categorical)
+
+    @cached_property
+    def value_features(self) -> list[Feature]:
+        """One attacker feature for each column, which holds the column's plain values."""
+        columns = zip(self.names, self.values.T, self.categorical, strict=True)
+        return [Feature("value", (name,), values, not categorical) for name, values, categorical in columns]
+
+    @cached_property
+    def derived_features(self) -> list[Feature]:
+        """All the other attacker features that can be computed from these columns."""
+        return self.reader.features(self.names)
+
+
+def values_of(columns: Iterable[ParsedColumn], n_rows: int) -> Floats:
+    """Return the columns' values as one matrix, with shape (n_rows, n_columns)."""
+    values = [parsed.values for parsed in columns]
+    return np.reshape(values, (len(values), n_rows)).T
+
+
+def view_of(columns: Columns, rows: Ints, reader: FeatureReader, *, carried: bool = False) -> View:
     """Return a view of the columns at `rows`.
 
     With `carried`, a column of free text is given as each text's rank in alphabetical order, and not as categories.

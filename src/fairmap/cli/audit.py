@@ -65,7 +65,7 @@ def audit(
     from fairmap.files.formats import open_table
     from fairmap.methods.registry import load
     from fairmap.workflows import reporting
-    from fairmap.workflows.audit import audit_chunks
+    from fairmap.workflows.audit import begin_audit
     from fairmap.workflows.run import file_digest
 
     inputs = {
@@ -92,9 +92,10 @@ def audit(
         )
         hashes = {name: file_digest(path) for name, path in inputs.items()}
         fitted = load(map_file) if map_file else None
-        report = audit_chunks(
-            original_chunks, mapped_chunks, roles.settings() | files.settings(), audit_options, hashes, fitted
+        begun, context = begin_audit(
+            original_chunks, mapped_chunks, roles.settings() | files.settings(), audit_options, fitted
         )
+        report = reporting.report_on(begun, audit_options, fitted, replace(context, sha256=hashes))
         publish(report)
         if paths := report.save_alternatives(output / "alternatives"):
             print_message(f"Wrote {len(paths)} maps to {paths[0].parent}")
@@ -104,8 +105,7 @@ def audit(
         else:
             # A file left by an earlier audit would be mistaken for part of this one.
             impact_path.unlink(missing_ok=True)
-    if any(flag.kind == "requirement" for flag in report.flags):
-        raise typer.Exit(1)
+    raise typer.Exit(report.verdict.exit_status)
 
 
 @contextmanager

@@ -304,6 +304,9 @@ class AuditOptions:
     examples: Annotated[bool, auditing(None, "Show a few real rows in the HTML report.", "--examples")] = (
         False
     )
+    trade_off: Annotated[
+        bool, auditing(None, "Also chart protection against cost at each amount of repair.", "--trade-off")
+    ] = False
     approve: Annotated[
         float | None, auditing("0..1", "The share of people to approve, starting from the best score.")
     ] = None

@@ -138,12 +138,12 @@ def finish(outcome: "Outcome", command: Sequence[str]) -> None:
                 f"The table passes the audit without {listed(outcome.passes_without)}. To write that table, run:"
             )
             print_message(shlex.join([*command, *drops, "--force"]))
-        if "--no-fallback" in command and any(flag.kind == "leak" for flag in outcome.report.flags):
+        if "--no-fallback" in command and outcome.report.verdict.has("leak"):
             print_message("To keep every column by exact matching, which changes privileged rows too, run:")
             words = [word for word in command if word != "--no-fallback"]
             method = [] if "--method" in command else ["--method", "sequential"]
             print_message(shlex.join([*words, *method, "--force"]))
-        raise typer.Exit(1)
+    raise typer.Exit(outcome.report.verdict.exit_status)
 
 
 def _command_words(context: typer.Context) -> list[str]:

@@ -1,22 +1,15 @@
-"""The three questions at the top of a report, each with a short answer and a few sentences of detail.
-
-Each question has a generator that yields the short answer first, and then the pieces of the detail.
-"""
+"""The questions at the top of a report, each with the verdict's short answer and a few sentences of detail."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from fairmap.auditing.metrics.exposure import MOST_LEAK
+from fairmap.auditing.metrics.impact import worst_category
+from fairmap.auditing.metrics.protection import Protection
 from fairmap.auditing.metrics.regression import strongest_r2
 from fairmap.messages import listed, quoted
-from fairmap.report import decisions, readers
-from fairmap.report.flags import flags, proved_gap
-from fairmap.report.numbers import amount, number, percent
-from fairmap.report.record import DecisionContent, ReportContent
-from fairmap.report.verdict import SLIGHT, gives_away, revealing_r2
-
-# The groups' predictions are called alike if no two groups are further apart than this Kolmogorov-Smirnov distance.
-_ALIKE_KS = 0.05
+from fairmap.report.numbers import amount, number, percent, points
+from fairmap.report.paragraphs import best_alternative
+from fairmap.report.record import Record
 
 
 @dataclass(frozen=True)
@@ -26,82 +19,52 @@ class Answer:
     detail: str
 
 
-def answers(record: ReportContent) -> list[Answer]:
-    """Return the answers on protection, on the fairness of decisions and on cost, in that order."""
-    questions = {
-        "Can the group be inferred?": _group,
-        "Are decisions fair?": _decisions,
-        "What did the repair cost?": _cost,
-    }
-    answered = []
-    for question, answer in questions.items():
-        short, *detail = answer(record)
-        answered.append(Answer(question, short, " ".join(filter(None, detail))))
-    return answered
+def answers(record: Record) -> list[Answer]:
+    """Return the answers on protection, on fairness and on cost. Without attackers, there is only the second."""
+    fairness = Answer("Are decisions fair?", record.verdict.fairness, " ".join(_decisions(record)))
+    if not (protection := record.findings.protection):
+        return [fairness]
+    cost, *detail = _cost(record, protection)
+    return [
+        Answer(
+            "Can the group be inferred?", str(record.verdict.inference), " ".join(_group(record, protection))
+        ),
+        fairness,
+        Answer("What did the repair cost?", cost, " ".join(detail)),
+    ]
 
 
-def decision_answer(record: DecisionContent) -> Answer:
-    """Return the one answer of a report without attackers."""
-    short, *detail = decisions.are_they_fair(record)
-    return Answer("Are decisions fair?", short, " ".join(detail))
-
-
-def _group(record: ReportContent) -> Iterator[str]:
-    """Answer whether the group can be inferred: from the proof if there is one, or else from the best attacker."""
-    protection = record.findings.protection
-    file, mapped = protection.whole_file, protection.after
-    lookup = record.findings.lookup
-    by_lookup = "Yes, by someone who knows the person" if readers.safe_only_from(record.findings) else None
-    searching = (
-        f"Looking a person up adds {readers.points(lookup.best.gain)} of accuracy, against "
-        f"{readers.points(lookup.gain_deleted)} if the column were only deleted."
-        if lookup and mapped
-        else ""
-    )
-    if (gap := proved_gap(record)) is not None:
-        yield by_lookup or "No, by proof"
+def _group(record: Record, protection: Protection) -> Iterator[str]:
+    """Say how well the group can be inferred: from the proof if there is one, or else from the best attacker."""
+    file, mapped, lookup = protection.whole_file, protection.after, record.findings.lookup
+    if (gap := record.verdict.proved_gap) is not None:
         yield (
             "Given one row, no model can be expected to choose correctly between two groups more than "
             f"{percent((1 + gap) / 2)} of the time."
         )
-        yield searching
-        return
-    if revealing_r2(record):
-        yield "Yes"
-    elif gives_away(file):
-        yield (
-            "Yes"
-            if not mapped or mapped.leak > MOST_LEAK or not protection.carried
-            else "Yes, from the whole file"
-        )
-    elif any(flag.kind == "leak" for flag in flags(record)):
-        yield "Yes, for some rows"  # held-out rows, or rows that break a rule, failed the gate
-    elif by_lookup:
-        yield by_lookup
-    elif file.leak > SLIGHT:
-        yield "Only slightly"
     else:
-        yield ("Too few rows to say" if file.is_inconclusive else "Not by these attackers")
-    yield (
-        f"From the whole file, the best attacker guesses {listed(record.context.sensitive)} correctly "
-        f"{percent(1 - file.ber.value)} of the time. Random guessing scores {percent(1 - file.chance)}."
-    )
-    if r2 := strongest_r2(record.findings.regressions):
-        yield f"A regressor explains {percent(r2)} of the continuous attribute's variance."
-    if mapped:
         yield (
-            f"The best attacker scores {percent(1 - mapped.ber.value)} on the mapped columns, and "
-            f"{percent(1 - protection.before.ber.value)} on the original columns."
+            f"From the whole file, the best attacker guesses {listed(record.context.sensitive)} correctly "
+            f"{percent(1 - file.ber.value)} of the time. Random guessing scores {percent(1 - file.chance)}."
         )
-    yield searching
+        if r2 := strongest_r2(record.findings.regressions):
+            yield f"A regressor explains {percent(r2)} of the continuous attribute's variance."
+        if mapped:
+            yield (
+                f"The best attacker scores {percent(1 - mapped.ber.value)} on the mapped columns, and "
+                f"{percent(1 - protection.before.ber.value)} on the original columns."
+            )
+    if lookup and mapped:
+        yield (
+            f"Looking a person up adds {points(lookup.best.gain)} of accuracy, against "
+            f"{points(lookup.gain_deleted)} if the column were only deleted."
+        )
 
 
-def _decisions(record: ReportContent) -> Iterator[str]:
-    """Answer whether decisions are fair: by the four-fifths rule, or for a numeric label by the groups' predictions."""
-    findings = record.findings
-    amounts = findings.amounts
-    if amounts and not findings.own_decisions:
-        yield "The groups' predictions " + ("are alike" if amounts.written.ks <= _ALIKE_KS else "differ")
+def _decisions(record: Record) -> Iterator[str]:
+    """Give the worst impact ratio, or for a numeric label the gap between the groups' predictions."""
+    findings, versions = record.findings, record.findings.decision_tables
+    if (amounts := findings.amounts) and not findings.own_decisions:
         yield (
             f"A model's mean prediction of {quoted(record.context.label)} differs between groups by up to "
             f"{amount(amounts.written.mean_gap)}. The Kolmogorov-Smirnov distance between the groups' predictions "
@@ -112,24 +75,54 @@ def _decisions(record: ReportContent) -> Iterator[str]:
                 f"Before mapping, the difference was {amount(amounts.before.mean_gap)} and the distance was "
                 f"{number(amounts.before.ks)}."
             )
+    elif findings.probabilities and not versions:
+        yield "The probabilities cannot tell the groups apart: they hardly vary, or one follows from the others."
+    elif not versions:
+        yield "Name your model's column with --score or --decision, or an outcome with --label and --favourable."
+    elif findings.probabilities and findings.probabilities.is_fitted_on_them:
+        yield "The estimates from the group probabilities show only that the fit worked."
+    elif unrated := [name for table in versions[-1] for name in table.unrated]:
+        yield f"Nobody in {listed(unrated, 4)} has a decision."
+    elif all(len(table.categories) < 2 for table in versions[-1]):
+        yield "Only one group has decisions, so there is nothing to compare."
     else:
-        yield from decisions.are_they_fair(record)
+        yield from _worst_ratio(record)
 
 
-def _cost(record: ReportContent) -> Iterator[str]:
-    """Answer what the repair cost, in changed values and in a model's quality.
+def _worst_ratio(record: Record) -> Iterator[str]:
+    """Say which category fares worst under the decisions, and at which cut-off."""
+    findings, versions = record.findings, record.findings.decision_tables
+    if not (worst := worst_category(versions[-1])) or not (ratio := worst[1].ratio):
+        yield "The model gives nobody the favourable decision. Set its cut-off with --approve."
+        return
+    if findings.probabilities:
+        yield "These are linear estimates from group probabilities."
+    worst_table, category = worst
+    approved = findings.own_decisions[-1].approved if findings.own_decisions else record.context.approved
+    cut_off = f" (with {approved:.0%} of people approved)" if approved else ""
+    # A ratio that just fails the four-fifths rule must not be rounded up to 0.80.
+    shown = number(ratio, 4 if 0.795 <= ratio.value < 0.8 else 2)
+    yield (
+        f"In the decisions by {worst_table.subject}{cut_off}, {quoted(category.category)} gets the "
+        f"favourable decision {shown} times as often as {quoted(worst_table.highest)}."
+    )
+    if len(versions) > 1:
+        yield f"Before the repair, the worst ratio was {number(findings.headline['impact_ratio_before'], 2)}."
+    if not approved:
+        yield "The ratio depends on the cut-off. Pass the share of people that you approve with --approve."
 
-    If that cost was not measured, describe the best alternative model that passes the four-fifths rule instead.
-    """
+
+def _cost(record: Record, protection: Protection) -> Iterator[str]:
+    """Yield a short answer on what the repair cost, in changed values and in a model's quality, and then its detail."""
     findings, figures = record.findings, record.findings.headline
     if not findings.cost:
-        yield "Not measured" if findings.protection.after else "Nothing was repaired"
+        yield "Not measured" if protection.after else "Nothing was repaired"
         if findings.alternatives:
-            yield from decisions.best_alternative(findings)
+            yield from best_alternative(record)
             return
         if figures["score_auc"] is not None:
             yield f"Your score's AUC is {number(figures['score_auc'])}."
-        if not findings.protection.after:
+        if not protection.after:
             yield "Pass a mapped table as well, to see what its repair gained and cost."
         return
     changed = f"{percent(findings.cost.all.cells_changed)} of the values changed"

@@ -69,9 +69,9 @@ class FlipReport(Result):
         return asdict(self)
 
     def _page(self) -> str:
-        from fairmap.report.page import rendered
+        from fairmap.report.page import Section, rendered
 
-        return rendered("plain.html", kind="FlipTest", title=_TITLE, parts=self._parts(), figures={})
+        return rendered("FlipTest", _TITLE, [Section("", self._parts())])
 
 
 def _name(group: GroupFlips) -> str:

@@ -12,6 +12,7 @@ class Grid:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     words: int = (
-        1  # How many leading columns hold text and are left-aligned. The rest hold right-aligned figures.
+        1  # how many leading columns hold text and are left-aligned; the rest hold right-aligned figures
     )
     note: str = ""
+    wraps: bool = False  # whether the rows may be too wide for paper, and wrap when the page is printed

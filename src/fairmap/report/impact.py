@@ -4,51 +4,17 @@ import csv
 import io
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple
-from itertools import groupby
 
-from fairmap.auditing.findings import DecisionFindings, OwnDecisions
+from fairmap.auditing.findings import Findings, OwnDecisions
 from fairmap.auditing.metrics.amounts import Amounts
-from fairmap.auditing.metrics.estimates import Estimate
 from fairmap.auditing.metrics.impact import SMALL_SHARE, CategoryImpact, ImpactTable
 from fairmap.messages import listed
 from fairmap.report.grid import Grid
 from fairmap.report.numbers import amount, number, percent, with_interval
 from fairmap.report.probabilities import ASSUMPTIONS
 
-# The four-fifths rule: a favourable rate under this share of the highest category's rate indicates adverse impact.
-FOUR_FIFTHS = 0.8
 NEEDS_GROUP = {True: "yes", False: "no", None: "not known"}
-# A small category's failure is mentioned only under this p-value. It is strict, because there may be many of them.
-_SMALL_CATEGORY_P = 0.01
 _MOST_SHIFTS = 20  # rows in the table of shifts; the JSON report has them all
-
-
-def decision_tables(findings: DecisionFindings) -> list[list[ImpactTable]]:
-    """Return the adverse-impact tables of the decisions, leaving out those of the label.
-
-    The first list is for the decisions before mapping. A second list follows if there are decisions after mapping.
-    """
-    tables = (table for table in findings.adverse_impact if not table.of_label)
-    return [list(subject_tables) for _, subject_tables in groupby(tables, lambda table: table.subject)]
-
-
-def against_four_fifths(ratio: Estimate, tables: Sequence[ImpactTable]) -> str:
-    """Say whether decisions pass the four-fifths rule, as the end of a sentence such as "Your decisions ...".
-
-    `ratio` is the worst impact ratio in `tables`. It normally ignores small categories, so a small category that
-    clearly fails is mentioned as an exception.
-    """
-    interval_spans_limit = ratio.low is not None and ratio.low < FOUR_FIFTHS < (ratio.high or 1)
-    caveat = ", but within the margin of error" if interval_spans_limit else ""
-    if ratio.value < FOUR_FIFTHS:
-        return "fail the four-fifths rule" + caveat
-    small = (category for table in tables for category in table.categories if category.small)
-    if any(
-        category.ratio and category.ratio.value < FOUR_FIFTHS and (category.p_value or 0) < _SMALL_CATEGORY_P
-        for category in small
-    ):
-        return "pass the four-fifths rule, except for a small category"
-    return "pass the four-fifths rule" + caveat
 
 
 def impact_grid(table: ImpactTable) -> Grid:
@@ -177,7 +143,7 @@ def _as_text(cell: str) -> str:
     return "'" + cell if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 
 
-def alternatives(findings: DecisionFindings) -> Iterator[Grid]:
+def alternatives(findings: Findings) -> Iterator[Grid]:
     """Yield the table of less discriminatory alternatives, if any were measured.
 
     Each row has a number, and the chart marks that alternative's point with the same number.
@@ -260,7 +226,7 @@ def amounts(measured: Amounts) -> Grid:
     )
 
 
-def shifts(findings: DecisionFindings) -> Iterator[Grid]:
+def shifts(findings: Findings) -> Iterator[Grid]:
     """Yield the table of the largest shifts since the map was fitted, if there are any."""
     if findings.shifts:
         yield Grid(

@@ -5,23 +5,23 @@ from collections.abc import Iterator
 
 from fairmap.messages import listed, quoted
 from fairmap.methods.registry import POPULATION
+from fairmap.report.context import MATCHING, Publication
 from fairmap.report.readers import missed_by_kind
-from fairmap.report.record import MATCHING, Publication, ReportContent
-from fairmap.report.verdict import title
+from fairmap.report.record import Record
 from fairmap.table.columns import OTHER_TEXT
 
 
-def note(record: ReportContent, publication: Publication, file_name: str) -> str:
+def note(record: Record, publication: Publication, file_name: str) -> str:
     """Return the note as Markdown. It holds no value of any person, and does not say how the groups differ."""
     lines = "".join(f"- {_as_text(line)}\n" for line in _lines(record, publication))
     return f"# Before you use {file_name}\n\n{lines}"
 
 
-def _lines(record: ReportContent, publication: Publication) -> Iterator[str]:
+def _lines(record: Record, publication: Publication) -> Iterator[str]:
     context, statistics = record.context, record.findings.statistics
     has_new_rows = publication.way == POPULATION
     how = "The rows were made anew from the whole table" if has_new_rows else "Rows were changed"
-    yield f"{how}, to hide {listed(context.sensitive)}. The audit's result: {title(record)}."
+    yield f"{how}, to hide {listed(context.sensitive)}. The audit's result: {record.verdict.title}."
     if statistics and statistics.share is not None:
         yield f"Compared with the original, {missed_by_kind(statistics)} lie outside their 95% intervals."
     if has_new_rows:

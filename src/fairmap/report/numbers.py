@@ -42,3 +42,9 @@ def amount(value: float | None, *, signed: bool = False) -> str:
 def at_most(bound: float) -> str:
     """Format an upper bound with three decimals. It is rounded up, so that the printed figure is still a bound."""
     return f"{math.ceil(bound * 1000 - 1e-6) / 1000:.3f}"
+
+
+def points(gain: Estimate) -> str:
+    """Format a gain in accuracy. A negative one is noise, and is written as none."""
+    size = max(round(100 * gain.value), 0)
+    return f"{size} point{'' if size == 1 else 's'}"

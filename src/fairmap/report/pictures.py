@@ -15,7 +15,7 @@ from fairmap.auditing.metrics.shapes import Distribution, Projection
 from fairmap.auditing.metrics.statistics import KINDS, Statistic
 from fairmap.auditing.metrics.trade_off import Point
 from fairmap.report.drawing import ACCENT, AFTER, BEFORE, INK, colour, short
-from fairmap.report.impact import FOUR_FIFTHS
+from fairmap.report.limits import FOUR_FIFTHS
 from fairmap.report.numbers import amount
 from fairmap.transport.correction_terms import CorrectionTerm
 from fairmap.tuning.fronts import Trial

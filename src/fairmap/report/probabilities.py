@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fairmap.auditing.findings import DecisionFindings
+from fairmap.auditing.findings import Findings
 from fairmap.auditing.metrics.known_groups import FEWEST_KNOWN
 from fairmap.messages import listed
 from fairmap.report.grid import Grid
@@ -15,7 +15,7 @@ ASSUMPTIONS = (
 )
 
 
-def what_is_known(findings: DecisionFindings) -> Iterator[str]:
+def what_is_known(findings: Findings) -> Iterator[str]:
     """Yield sentences on how far the probabilities can be trusted, or nothing if the groups are known."""
     if not (checked := findings.probabilities):
         return
@@ -63,7 +63,7 @@ def what_is_known(findings: DecisionFindings) -> Iterator[str]:
         yield "No covariance clearly has the wrong sign, so the true gap is likely to lie between the two estimates."
 
 
-def check_grids(findings: DecisionFindings) -> Iterator[Grid]:
+def check_grids(findings: Findings) -> Iterator[Grid]:
     """Yield the table of the checks on the rows whose group is known, if there are any."""
     if findings.probabilities and (checks := findings.probabilities.checks):
         yield Grid(

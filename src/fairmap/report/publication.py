@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from fairmap.auditing.metrics.distortions import Distortion
 from fairmap.messages import listed
 from fairmap.methods.registry import POPULATION
-from fairmap.report.flags import flags, objections
+from fairmap.report.context import MATCHING
 from fairmap.report.grid import Grid
 from fairmap.report.numbers import amount, of, percent
-from fairmap.report.record import MATCHING, ReportContent
-from fairmap.report.verdict import gives_away
+from fairmap.report.record import Record
 
 
-def way_and_cost(record: ReportContent) -> str:
+def way_and_cost(record: Record) -> str:
     """Return two sentences: how `run` made the table and why, and what that cost. For an audit, return ""."""
     if (publication := record.context.publication) is None:
         return ""
@@ -30,15 +29,13 @@ def way_and_cost(record: ReportContent) -> str:
         way = f"The sequential map {publication.fallback_reason}, so fairmap fell back to exact matching."
     elif publication.way == MATCHING:
         way = "The table was made by exact matching, since you chose the certified method."
-    elif publication.way == "sequential" and record.findings.exposure and not objections(record):
-        has_caveat = gives_away(record.findings.protection.whole_file) or any(
-            flag.kind == "unrealistic" for flag in flags(record)
-        )
+    elif record.verdict.failures:
+        way = f"The {publication.way} map made a table that did not pass the audit."
+    elif publication.way == "sequential" and record.findings.exposure:
+        has_caveat = record.verdict.level == "fail" or record.verdict.has("unrealistic")
         way = "The table was made by the sequential map" + (
             "." if has_caveat else ", which passed the audit."
         )
-    elif objections(record):
-        way = f"The {publication.way} map made a table that did not pass the audit."
     else:
         way = f"The table was made by the {publication.way} map, with the settings that you chose."
     is_sample = publication.counted_rows < record.context.table_rows
@@ -51,7 +48,7 @@ def way_and_cost(record: ReportContent) -> str:
     )
 
 
-def distortions(record: ReportContent, most: int) -> Iterator[Grid]:
+def distortions(record: Record, most: int) -> Iterator[Grid]:
     """Yield a table of the `most` means and shares that publishing changed the most, if any changed."""
     if not (changes := record.findings.distortions):
         return

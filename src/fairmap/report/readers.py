@@ -3,35 +3,11 @@
 from collections.abc import Iterator
 
 from fairmap.auditing.findings import Findings
-from fairmap.auditing.metrics.estimates import Estimate
-from fairmap.auditing.metrics.lookup import works
 from fairmap.auditing.metrics.statistics import KINDS, Usefulness
 from fairmap.messages import listed, quoted
 from fairmap.report.grid import Grid
-from fairmap.report.numbers import amount, number, of, percent, with_interval
-
-
-def points(gain: Estimate) -> str:
-    """Format a gain in accuracy. A negative one is noise, and is written as none."""
-    size = max(round(100 * gain.value), 0)
-    return f"{size} point{'' if size == 1 else 's'}"
-
-
-def safe_only_from(findings: Findings) -> str | None:
-    """Return a title that says whom the table is safe from, or None unless the look-up attacker learns the group."""
-    if (lookup := findings.lookup) is None:
-        return None
-    if works(lookup.best.gain):
-        return (
-            "Safe only from readers who know nobody in the table: looking a person up makes a guess of their group "
-            f"{points(lookup.best.gain)} more accurate"
-        )
-    if lookup.gain_linked and works(lookup.gain_linked):
-        return (
-            f"Safe only from readers who do not know a person's {quoted(lookup.link)}: with it and a few facts, a "
-            f"guess of their group is {points(lookup.gain_linked)} more accurate"
-        )
-    return None
+from fairmap.report.limits import works
+from fairmap.report.numbers import amount, number, of, percent, points, with_interval
 
 
 def neighbour(findings: Findings) -> Iterator[str]:
@@ -47,7 +23,7 @@ def neighbour(findings: Findings) -> Iterator[str]:
             f"privileged {percent(best.accuracy_of_facts)} of the time. Searching the file adds "
             f"{points(best.gain)}{', which chance could explain' if is_noise else ''}."
         )
-        if findings.protection.after:
+        if findings.cost:
             yield f"If the sensitive column were only deleted, a search would add {points(lookup.gain_deleted)}."
         if lookup.gain_linked:
             yield f"Finding the person's row by {quoted(lookup.link)} adds {points(lookup.gain_linked)}."
@@ -103,9 +79,9 @@ def lookup_grids(findings: Findings) -> Iterator[Grid]:
         )
 
 
-def missed_grids(findings: Findings, most: int) -> Iterator[Grid]:
-    """Yield a table of the `most` statistics that lie furthest outside their intervals, if any do."""
-    if findings.statistics and (worst := findings.statistics.worst[:most]):
+def missed_grids(findings: Findings) -> Iterator[Grid]:
+    """Yield a table of the statistics that lie furthest outside their intervals, if any do."""
+    if findings.statistics and (worst := findings.statistics.worst):
         yield Grid(
             "The statistics that left their intervals by the most",
             ["Statistic", "Of", "Original", "Its 95% interval", "Written"],

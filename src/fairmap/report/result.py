@@ -3,20 +3,20 @@
 import html
 import json
 from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from fairmap.auditing.findings import DecisionFindings, Findings
 from fairmap.files.atomic import replacing
 from fairmap.messages import FairmapError
-from fairmap.report import decisions, impact, publication, tables, verdict
-from fairmap.report.answers import answers, decision_answer
-from fairmap.report.flags import Flag, decision_flags, flags, objections
+from fairmap.report import impact, publication, tables
+from fairmap.report.answers import answers
+from fairmap.report.flags import Flag
 from fairmap.report.grid import Grid
+from fairmap.report.paragraphs import paragraphs
 from fairmap.report.probabilities import check_grids
-from fairmap.report.record import DecisionContent, ReportContent
+from fairmap.report.record import Record
 from fairmap.report.terminal import as_plain_text
 from fairmap.storage.mapfile import write_map
 
@@ -66,18 +66,8 @@ def _saved(text: str, path: Destination) -> str:
     return text
 
 
-@dataclass(frozen=True, repr=False)
-class Report(Result):
-    """The result of an audit. Start with `headline` for its figures, and `flags` and `failures` for its warnings.
-
-    This class covers the user's own decisions. An audit that trained attackers returns a `FullReport`.
-    """
-
-    record: DecisionContent
-
-    @property
-    def findings(self) -> DecisionFindings:
-        return self.record.findings
+class Report(Record, Result):
+    """The result of an audit. Start with `headline` for its figures, and `flags` and `failures` for its warnings."""
 
     @property
     def headline(self) -> dict[str, float | None]:
@@ -87,29 +77,25 @@ class Report(Result):
     @property
     def flags(self) -> list[Flag]:
         """Every warning that the audit raised."""
-        return decision_flags(self.record)
-
-    @property
-    def objections(self) -> list[Flag]:
-        """The warnings that count as failures."""
-        return [flag for flag in self.flags if flag.kind == "requirement"]
+        return self.verdict.flags
 
     @property
     def failures(self) -> list[str]:
         """The requirements that are not met, and any other reason not to publish. The list is empty if all is well."""
-        return [flag.text for flag in self.objections]
+        return [flag.text for flag in self.verdict.failures]
 
     def to_text(self) -> str:
         """Return the report as it is printed in a terminal."""
-        warnings = (f"! {flag.text}" for flag in self.flags)
-        parts: list[str | Grid] = [
-            decisions.summary(self.findings),
-            *warnings,
-            *self._decision_grids(),
-            *decisions.verdict(self.record),
-        ]
+        opening = publication.way_and_cost(self) if self.findings.protection else answers(self)[0].detail
         return as_plain_text(
-            [decisions.title(self.record) + ".", decision_answer(self.record).detail, *parts]
+            [
+                *filter(None, [self.verdict.title + ".", opening]),
+                tables.summary(self.findings),
+                *(f"! {flag.text}" for flag in self.flags),
+                *self._decision_grids(),
+                *publication.distortions(self, _PRINTED_DISTORTIONS),
+                *paragraphs(self),
+            ]
         )
 
     def to_csv(self, path: Destination = None) -> str:
@@ -123,7 +109,7 @@ class Report(Result):
 
     def save_alternatives(self, folder: str | PathLike[str]) -> list[Path]:
         """Write the map of each less discriminatory alternative into `folder`, and return the files' paths."""
-        paths = {Path(folder, name): fitted for name, fitted in self.record.alternative_maps.items()}
+        paths = {Path(folder, name): fitted for name, fitted in self.alternative_maps.items()}
         for path, fitted in paths.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             write_map(path, fitted)
@@ -145,66 +131,16 @@ class Report(Result):
 
     def _content(self) -> dict[str, Any]:
         return {
-            "title": decisions.title(self.record),
-            "way_and_cost": None,
-            "answers": [asdict(decision_answer(self.record))],
-            "verdict": decisions.verdict(self.record),
+            "title": self.verdict.title,
+            "way_and_cost": publication.way_and_cost(self) or None,
+            "answers": list(map(asdict, answers(self))),
+            "verdict": paragraphs(self),
             "flags": list(map(asdict, self.flags)),
-            # Every audit's JSON has the same keys.
-            **dict.fromkeys(field.name for field in fields(Findings)),
             **asdict(self.findings),
-            "context": asdict(self.record.context),
+            "context": asdict(self.context),
         }
 
     def _page(self) -> str:
-        from fairmap.report.page import decision_page  # imported late, because Matplotlib is slow to import
+        from fairmap.report.sections import audit_page  # imported late, because Matplotlib is slow to import
 
-        return decision_page(self.record)
-
-
-@dataclass(frozen=True, repr=False)
-class FullReport(Report):
-    """The result of an audit that also measured how well the group is hidden, and what a repair cost."""
-
-    record: ReportContent
-
-    @property
-    def findings(self) -> Findings:
-        return self.record.findings
-
-    @property
-    def flags(self) -> list[Flag]:
-        """Every warning that the audit raised."""
-        return flags(self.record)
-
-    @property
-    def objections(self) -> list[Flag]:
-        """The warnings that count as failures."""
-        return objections(self.record)
-
-    def to_text(self) -> str:
-        """Return the report as it is printed in a terminal."""
-        warnings = (f"! {flag.text}" for flag in self.flags)
-        findings = self.findings
-        title = verdict.title(self.record) + "."
-        summary = tables.summary(findings)
-        grids = self._decision_grids()
-        grids += publication.distortions(self.record, _PRINTED_DISTORTIONS)
-        way = filter(None, [publication.way_and_cost(self.record)])
-        return as_plain_text([title, *way, summary, *warnings, *grids, *verdict.verdict(self.record)])
-
-    def _content(self) -> dict[str, Any]:
-        return {
-            "title": verdict.title(self.record),
-            "way_and_cost": publication.way_and_cost(self.record) or None,
-            "answers": list(map(asdict, answers(self.record))),
-            "verdict": verdict.verdict(self.record),
-            "flags": list(map(asdict, self.flags)),
-            **asdict(self.findings),
-            "context": asdict(self.record.context),
-        }
-
-    def _page(self) -> str:
-        from fairmap.report.page import audit_page  # imported late, because Matplotlib is slow to import
-
-        return audit_page(self.record)
+        return audit_page(self)

@@ -1,7 +1,6 @@
 """The report of a search over a method's settings."""
 
 from dataclasses import asdict, dataclass, fields
-from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -159,23 +158,18 @@ class SearchReport(Result):
     def _page(self) -> str:
         """Return the HTML page, with a chart of each other figure against fidelity, or against the impact ratio."""
         from fairmap.report import pictures
-        from fairmap.report.drawing import drawn
-        from fairmap.report.page import rendered
+        from fairmap.report.page import Chart, Section, rendered
 
         across = next((name for name in self.objectives if name.startswith("fid")), "fid_all")
         if self._is_of_scores:
             across = "impact_ratio"
         further = () if self._is_of_scores else ("ber", "pc_prot")
-        draw = partial(
-            pictures.front, trials=self.trials, on_front=self.fronts[self.method], selected=self.selected
-        )
         y_metrics = dict.fromkeys(name for name in (*self.objectives, *further, "distance") if name != across)
-        figures = {
-            f"{up} against {across}": drawn(up, partial(draw, across=across, up=up), 3) for up in y_metrics
-        }
-        return rendered(
-            "plain.html", kind="search", title=self._title(), parts=self._parts(), figures=figures
-        )
+        trials = self.trials, self.fronts[self.method], self.selected
+        charts = [
+            Chart(f"{up} against {across}", pictures.front, [*trials, across, up], 3) for up in y_metrics
+        ]
+        return rendered("search", self._title(), [Section("", [*self._parts(), *charts])])
 
 
 def _format_settings(settings: dict[str, Any]) -> str:

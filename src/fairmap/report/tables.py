@@ -5,15 +5,19 @@ from collections.abc import Iterator
 from fairmap.auditing.findings import Findings
 from fairmap.auditing.metrics.attacks import Attack
 from fairmap.auditing.metrics.decisions import Rates
+from fairmap.auditing.metrics.impact import worst_ratio
+from fairmap.auditing.metrics.protection import Protection
+from fairmap.report.context import Context
 from fairmap.report.grid import Grid
 from fairmap.report.numbers import at_most, number, of, percent, with_interval
-from fairmap.report.record import Context
 
 _MOST_RULES = 12  # rows in the table of broken rules; the JSON report has them all
 
 
 def summary(findings: Findings) -> Grid:
     """Return the table of main figures: before and after mapping, or in one column if there is no mapped table."""
+    if not findings.protection:
+        return _own_summary(findings)
     figures = findings.headline
     mapped = findings.protection.after is not None
     # A mapped table with other columns than the original has no cost, and no model can be compared across the two.
@@ -80,9 +84,39 @@ def summary(findings: Findings) -> Grid:
     return Grid("", header, [[label, *map(formatted, keys)][: len(header)] for label, *keys in rows])
 
 
-def protection(findings: Findings) -> Iterator[Grid]:
+def _own_summary(findings: Findings) -> Grid:
+    """Return the table of the user's model's main figures, with their 95% intervals."""
+    rates = findings.own_decisions[-1].rates
+    estimates = {
+        "worst impact ratio": worst_ratio(findings.decision_tables[-1] if findings.decision_tables else []),
+        "parity gap": rates.parity_gap,
+        "true-positive rate gap": rates.true_positive_gap,
+        "false-positive rate gap": rates.false_positive_gap,
+    }
+    note = "A gap is the highest group's rate minus the lowest group's. Brackets show 95% intervals."
+    if (checked := findings.probabilities) and checked.is_fitted_on_them:
+        note = "Only the rows whose group is known can show whether the repair is fair. Brackets show 95% intervals."
+        estimates = {"worst impact ratio, in the known rows": worst_ratio(checked.known_impact)}
+    elif checked:
+        note += " The ratio and the gaps are linear estimates from the group probabilities."
+    estimates[f"accuracy (the most common label scores {number(rates.accuracy_of_commonest)})"] = (
+        rates.accuracy
+    )
+    subject = "The repaired model's" if len(findings.own_decisions) > 1 else "Your model's"
+    rows = [
+        [f"{subject} {name}", with_interval(estimate)] for name, estimate in estimates.items() if estimate
+    ]
+    *unrepaired, last = findings.own_decisions
+    aucs = [
+        (f"{subject} AUC", last.auc),
+        *(("The unrepaired score's AUC", model.auc) for model in unrepaired),
+    ]
+    rows += [[name, with_interval(auc)] for name, auc in aucs if auc]
+    return Grid("", ["", "Value"], rows, note=note)
+
+
+def protection(findings: Findings, measured: Protection) -> Iterator[Grid]:
     """Yield the tables on protection: the strongest attacks, what each unmapped column reveals, and broken rules."""
-    measured = findings.protection
     views = {
         "Original columns": measured.before,
         "Mapped columns": measured.after,
@@ -274,12 +308,12 @@ def by_group(caption: str, rates: Rates, *, errors: bool) -> Grid:
     return Grid(caption, header, rows)
 
 
-def details(findings: Findings) -> Iterator[Grid]:
+def details(findings: Findings, protection: Protection) -> Iterator[Grid]:
     """Yield the tables that are folded away at the end of the page: every figure, column, group and amount."""
     figures = [[name, number(value)] for name, value in findings.headline.items() if value is not None]
     yield Grid("Every figure, by the name that a requirement uses", ["Figure", "Value"], figures)
     changes = {change.column: change for change in findings.cost.columns} if findings.cost else {}
-    mapped = findings.protection.after is not None
+    mapped = protection.after is not None
     header = ["Column", "Revealing feature", "Balanced error before"]
     if mapped:
         header.append("Balanced error after")
@@ -287,7 +321,7 @@ def details(findings: Findings) -> Iterator[Grid]:
         header += ["Share changed, protected", "Share changed, privileged"]
         header += ["Mean change, protected", "Mean change, privileged"]
     rows = []
-    for leak in findings.protection.columns:
+    for leak in protection.columns:
         row = [leak.column, leak.through, number(leak.before)]
         if mapped:
             row.append(number(leak.after))

@@ -1,383 +1,279 @@
-"""The report's title and its paragraphs of conclusions.
+"""The verdict: the one place where an audit's figures become a conclusion.
 
-Each paragraph has a generator that yields its sentences, or nothing if the paragraph does not apply.
+The title, the short answers, the exit status and the decision of `run` to write a table all read the same `Verdict`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
 
-import numpy as np
+from fairmap.auditing.findings import Findings
+from fairmap.auditing.metrics.impact import ImpactTable, worst_ratio
+from fairmap.auditing.metrics.lookup import LookUp
+from fairmap.auditing.metrics.protection import Leak, Protection
+from fairmap.auditing.metrics.regression import strongest_r2
+from fairmap.messages import quoted
+from fairmap.report import limits
+from fairmap.report.context import Context
+from fairmap.report.flags import Flag, raised_flags
+from fairmap.report.limits import FOUR_FIFTHS, MOST_LEAK, SLIGHT_LEAK, Breach, attack_in_short, gives_away
+from fairmap.report.numbers import at_most, percent, points
+from fairmap.report.requirements import is_on_protection
 
-from fairmap.auditing.metrics.attacks import Attack
-from fairmap.auditing.metrics.estimates import Estimate
-from fairmap.auditing.metrics.exposure import MOST_IDENTIFIED, MOST_LEAK
-from fairmap.auditing.metrics.lookup import works
-from fairmap.auditing.metrics.protection import Leak
-from fairmap.auditing.metrics.regression import MOST_R2, strongest_r2
-from fairmap.auditing.preparation import FEWEST_JUDGED_ROWS
-from fairmap.messages import listed, quoted
-from fairmap.methods.registry import POPULATION
-from fairmap.report import decisions, readers
-from fairmap.report.flags import flags, proved_gap
-from fairmap.report.numbers import at_most, number, of, percent
-from fairmap.report.record import ReportContent
-
-# A balanced error that is more than this below chance is reported as a leak, even if the table passes the gate.
-SLIGHT = 0.03
-# What to do when something that is not mapped reveals the group, by its role in the file.
-_REMEDIES = {
-    "label": "map the label (`run` does by default, and other commands do with --map-label), or leave it out "
-    "with --drop",
-    "kept": "map the column, or leave it out with --drop",
-    "fixed": "the other columns are mapped conditionally on it and share its leak, so remove it from --fixed if "
-    "it may change",
-    "weight": "publish the table without the weights, or round them coarsely",
-    "id": "give the rows new random ids, or leave the id out if the number of rows per person differs by group",
-    "sensitive": "leave the column out of the file",
-    "order": "shuffle the rows",
-}
+Level = Literal["pass", "caution", "fail"]
+# `run` withholds a collapsed table unless it still has this many distinct rows.
+_USABLE_ROWS = 100
+# A small category's failure is mentioned only under this p-value. It is strict, because there may be many of them.
+_SMALL_CATEGORY_P = 0.01
+# The groups' predictions of an amount are alike if no two groups are further apart than this KS distance.
+_ALIKE_KS = 0.05
 
 
-def title(record: ReportContent) -> str:
-    """Return the report's one-line conclusion."""
-    conclusion, impossible = _conclusion(record), record.findings.impossible
-    if impossible and any(flag.kind == "unrealistic" for flag in flags(record)):
-        return f"{conclusion}. {percent(impossible.share)} of the protected rows could not be real"
-    return conclusion
+class Inference(StrEnum):
+    """The answers to the question "Can the group be inferred?"."""
+
+    YES = "Yes"
+    FROM_FILE = "Yes, from the whole file"
+    SOME_ROWS = "Yes, for some rows"
+    BY_LOOKUP = "Yes, by someone who knows the person"
+    SLIGHTLY = "Only slightly"
+    UNKNOWN = "Too few rows to say"
+    NOT_FOUND = "Not by these attackers"
+    PROVED = "No, by proof"
+
+    @property
+    def level(self) -> Level:
+        if self in (Inference.NOT_FOUND, Inference.PROVED):
+            return "pass"
+        return "fail" if self in (Inference.YES, Inference.FROM_FILE, Inference.SOME_ROWS) else "caution"
 
 
-def _conclusion(record: ReportContent) -> str:
-    """Say whether the group is hidden, and from whom. The cases are checked in order of priority."""
-    protection = record.findings.protection
-    kinds = {flag.kind for flag in flags(record)}
-    mapped, file = protection.after, protection.whole_file
-    if mapped is None and record.findings.own_decisions:
-        return decisions.title(record)
-    if r2 := revealing_r2(record):
-        source = "mapped columns still reveal" if mapped else "table reveals"
-        return f"The {source} the continuous attribute: a regressor explains {percent(r2)} of its variance"
-    carried = sorted(_revealing_carried(record), key=lambda leak: leak.after or 0)
-    if mapped is None:
-        if file.leak <= SLIGHT and file.identified <= MOST_IDENTIFIED:
-            return "No attacker found the group"
-        if carried and protection.before.leak <= SLIGHT and not gives_away(protection.before):
-            return f"{_reveals(carried[0], record)}: {attack_in_short(file)}"
-        return "The table gives the group away"
-    # Whatever a row by itself hides, the title must not call the group hidden if a look-up finds it.
-    safe_from = readers.safe_only_from(record.findings)
-    if (gap := proved_gap(record)) is not None and not kinds & {"leak", "collapse"}:
-        bound = f"no model's parity gap exceeds {at_most(gap)}" if gap else "rows were assigned at random"
-        return safe_from or f"The group is provably hidden: {bound}"
-    if "unrelated" in kinds:
-        return "The two tables' rows do not seem to correspond"
+@dataclass(frozen=True)
+class Verdict:
+    """The conclusion of an audit."""
+
+    title: str
+    level: Level  # how good the news in the title is; always "fail" if there are failures
+    flags: list[Flag]
+    failures: list[Flag]  # the flags that are reasons not to publish
+    exit_status: int  # 1 if a requirement is not met, or if `run` withholds the table
+    inference: Inference | None  # None unless attackers were trained
+    fairness: str  # the short answer to the question "Are decisions fair?"
+    proved_gap: (
+        float | None
+    )  # the certified bound on any model's parity gap, if it justifies calling the group hidden
+    revealing: list[Leak]  # the file's unmapped columns that reveal the group, starting with the worst
+
+    def has(self, kind: str) -> bool:
+        return any(flag.kind == kind for flag in self.flags)
+
+
+def judge(findings: Findings, context: Context) -> Verdict:
+    """Draw the conclusion from an audit's findings. This is a pure function."""
+    protection, exposure = findings.protection, findings.exposure
+    held_out = protection.after if protection and context.held_out else None
+    breached = limits.breaches(exposure, held_out) if exposure else []
+    gap = None if breached else _proved_gap(findings, context)
+    flags = raised_flags(findings, context, breached, is_proved=gap is not None)
+    kinds = {flag.kind for flag in flags}
+    failures = [flag for flag in flags if flag.kind in _failing_kinds(context)]
+
+    level, fairness, title = _fairness(findings)
+    inference, revealing = None, []
+    if protection:
+        revealing = _revealing_carried(protection, context)
+        inference, conclusion = _inference(findings, protection, context, kinds, breached, gap, revealing)
+        if protection.after or not findings.own_decisions:
+            level, title = inference.level, conclusion
     if "collapse" in kinds:
-        return "The mapped table has collapsed: its rows are nearly all alike"
-    if "worse" in kinds:
-        return "The mapped table leaks more than the original"
-    if mapped.above_chance:
-        return "An attacker is wrong too often to be guessing at random"
-    if (
-        record.context.graph
-        and protection.by_fixed
-        and protection.by_fixed.leak > SLIGHT
-        and "leak" not in kinds
-    ):
-        amount = "add to that" if protection.adds_to_fixed else "add nothing clear to that"
-        return f"The columns that the graph leaves unchanged reveal the group, and the mapped ones {amount}"
-    if "leak" in kinds and not gives_away(file):
-        if record.findings.exposure and record.findings.exposure.broken_rule:
-            return "Some protected rows break a rule that real rows follow"
-        return f"Held-out rows give the group away: {attack_in_short(mapped)}"
-    if gives_away(file) or (carried and file.leak):
-        # Blame an unmapped column if the mapped columns hide the group, or reveal clearly less than the whole file.
-        if (
-            "leak" not in kinds
-            and carried
-            and (not gives_away(mapped) or file.ber.value < mapped.ber.value - SLIGHT)
-        ):
-            return f"{_reveals(carried[0], record)}: {attack_in_short(file)}"
-        if record.findings.exposure and "leak" not in kinds:
-            return f"With the columns that were kept or fixed, the file gives the group away: {attack_in_short(file)}"
-        source = "The mapped columns still give" if gives_away(mapped) else "The file still gives"
-        return f"{source} the group away: {attack_in_short(file)}"
-    if safe_from:
-        return safe_from
-    if gives_away(mapped):
-        return "The group is mostly hidden in this file, but the map hides it less well in new rows"
-    if file.leak > SLIGHT:
-        return "The group is mostly hidden, but an attacker does slightly better than chance"
-    if file.is_inconclusive:
-        return "There are too few rows to say whether the group is hidden"
-    return "The group is hidden from these attackers"
+        level, title = "fail", "The mapped table has collapsed: its rows are nearly all alike"
+    elif "unrelated" in kinds and gap is None:
+        level, title = "fail", "The two tables' rows do not seem to correspond"
+    if findings.impossible and "unrealistic" in kinds:
+        title += f". {percent(findings.impossible.share)} of the protected rows could not be real"
+        level = "caution" if level == "pass" else level
+    if "requirement" in kinds and level != "fail":
+        title += ". A requirement is not met"
+    exit_status = int(bool(failures) if context.published else "requirement" in kinds)
+    return Verdict(
+        title,
+        "fail" if failures else level,
+        flags,
+        failures,
+        exit_status,
+        inference,
+        fairness,
+        gap,
+        revealing,
+    )
 
 
-def verdict(record: ReportContent) -> list[str]:
-    """Return the paragraphs of conclusions that apply to this audit."""
-    parts = (_certificate, _protection, _neighbour, _cost, _decisions, _remaining_leaks, _limits)
-    paragraphs = (" ".join(part(record)) for part in parts)
-    return [paragraph for paragraph in paragraphs if paragraph]
+def _failing_kinds(context: Context) -> set[str]:
+    """Return the kinds of flag that are reasons not to publish.
 
-
-def revealing_r2(record: ReportContent) -> Estimate | None:
-    """Return the R² for a continuous attribute, if that is over the limit by more than chance explains."""
-    r2 = strongest_r2(record.findings.regressions)
-    return r2 if r2 and r2.value > MOST_R2 and r2.low and proved_gap(record) is None else None
-
-
-def gives_away(attack: Attack) -> bool:
-    """Whether the attack does better than the limits of the gate allow."""
-    return attack.leak > MOST_LEAK or attack.identified > MOST_IDENTIFIED
-
-
-def attack_in_short(attack: Attack) -> str:
-    """Describe a successful attack in one clause, by its accuracy or else by the people that it picks out."""
-    if attack.leak <= MOST_LEAK and attack.identified > MOST_IDENTIFIED:
-        return f"an attacker picks out {percent(attack.identified)} of a protected group"
-    clause = f"an attacker is right {percent(1 - attack.ber.value)} of the time"
-    if attack.chance != 0.5:  # with two groups, readers know what chance is
-        clause += f", where chance is {percent(1 - attack.chance)}"
-    return clause
-
-
-def _is_revealing(ber: float | None, record: ReportContent) -> bool:
-    """Whether `ber`, the balanced error from one column alone, is low enough to say that the column reveals the group.
-
-    It must be below chance by more than `SLIGHT` / 2, and by more than three standard errors. For k groups with n_g
-    rows each, the standard error is at most sqrt(sum(0.25 / n_g)) / k.
+    "worse" counts only if nothing else says how much protection is enough, as the gate or a requirement would.
     """
-    rows = np.array([rows for rows in record.findings.protection.before.rows_by_group if rows])
-    noise = 3 * np.sqrt((0.25 / rows).sum()) / len(rows)
-    return ber is not None and record.findings.protection.chance - ber > max(SLIGHT / 2, noise)
+    kinds = {"requirement", "leak", "refuted", "unchecked"}
+    if context.publication and context.publication.distinct_rows < _USABLE_ROWS:
+        kinds.add("collapse")
+    if not context.published and not any(map(is_on_protection, context.requirements)):
+        kinds.add("worse")
+    return kinds
 
 
-def _revealing_carried(record: ReportContent) -> list[Leak]:
+def _proved_gap(findings: Findings, context: Context) -> float | None:
+    """Return the certified bound if it covers the whole table, and keeps an attacker within `MOST_LEAK` of chance.
+
+    A gap of g lets an attacker's balanced error be g / 2 below chance.
+    """
+    gap = findings.headline["certified_gap"]
+    covers_the_table = context.published or not (findings.protection and findings.protection.carried)
+    return gap if covers_the_table and gap is not None and gap <= 2 * MOST_LEAK else None
+
+
+def _revealing_carried(protection: Protection, context: Context) -> list[Leak]:
     """Return the file's unmapped columns that reveal the group. The order of the rows counts as such a column."""
     return [
         leak
-        for leak in record.findings.protection.carried
-        if _is_revealing(leak.after, record) or (leak.role == "order" and record.context.order_reveals)
+        for leak in sorted(protection.carried, key=lambda leak: leak.after or 0)
+        if limits.is_revealing(leak.after, protection) or (leak.role == "order" and context.order_reveals)
     ]
 
 
-def _reveals(leak: Leak, record: ReportContent) -> str:
+def _inference(
+    findings: Findings,
+    protection: Protection,
+    context: Context,
+    kinds: set[str],
+    breached: list[Breach],
+    gap: float | None,
+    revealing: list[Leak],
+) -> tuple[Inference, str]:
+    """Say whether the group can be inferred, and give the title that says by whom. The first case that applies wins."""
+    mapped, file, r2 = protection.after, protection.whole_file, strongest_r2(findings.regressions)
+    by_lookup = _safe_only_from(findings.lookup) if mapped else None
+    if gap is not None and "worse" not in kinds:
+        bound = f"no model's parity gap exceeds {at_most(gap)}" if gap else "rows were assigned at random"
+        return by_lookup or (Inference.PROVED, f"The group is provably hidden: {bound}")
+    if limits.explains_too_much(r2):
+        source = "mapped columns still reveal" if mapped else "table reveals"
+        return (
+            Inference.YES,
+            f"The {source} the continuous attribute: a regressor explains {percent(r2)} of its variance",
+        )
+    if "worse" in kinds:
+        return Inference.YES, "The mapped table leaks more than the original"
+    if mapped and mapped.above_chance:
+        inference = (
+            Inference.YES if breached or gives_away(mapped) or gives_away(file) else Inference.SLIGHTLY
+        )
+        return inference, "An attacker is wrong too often to be guessing at random"
+    if "refuted" in kinds:
+        return Inference.YES, "The written rows reveal the group in a way that the proof does not cover"
+    if breached and not gives_away(file):
+        return Inference.SOME_ROWS, breached[0].title
+    if context.graph and protection.by_fixed and protection.by_fixed.leak > SLIGHT_LEAK and not breached:
+        amount = "add to that" if limits.adds_to_fixed(protection) else "add nothing clear to that"
+        title = f"The columns that the graph leaves unchanged reveal the group, and the mapped ones {amount}"
+        return Inference.FROM_FILE, title
+    if gives_away(file) or (revealing and file.leak):
+        return _what_gives_it_away(
+            findings, protection, context, [] if breached else revealing, passed=not breached
+        )
+    if by_lookup and "unchecked" not in kinds:
+        return by_lookup
+    if "unchecked" in kinds or (file.is_inconclusive and file.leak <= SLIGHT_LEAK):
+        return Inference.UNKNOWN, "There are too few rows to say whether the group is hidden"
+    if mapped and gives_away(mapped):
+        return (
+            Inference.SLIGHTLY,
+            "The group is mostly hidden in this file, but the map hides it less well in new rows",
+        )
+    if file.leak > SLIGHT_LEAK:
+        return (
+            Inference.SLIGHTLY,
+            "The group is mostly hidden, but an attacker does slightly better than chance",
+        )
+    return (
+        Inference.NOT_FOUND,
+        "The group is hidden from these attackers" if mapped else "No attacker found the group",
+    )
+
+
+def _what_gives_it_away(
+    findings: Findings, protection: Protection, context: Context, revealing: list[Leak], *, passed: bool
+) -> tuple[Inference, str]:
+    """Name the part of the file that reveals the group. `passed` says that the file breached no limit of the gate."""
+    columns, file = protection.after or protection.before, protection.whole_file
+    # Blame an unmapped column if the other columns hide the group, or if mapped ones reveal clearly less than the file.
+    reveal_less = protection.after and file.ber.value < columns.ber.value - SLIGHT_LEAK
+    if revealing and (not gives_away(columns) or reveal_less):
+        return Inference.FROM_FILE, f"{what_reveals(revealing[0], context)}: {attack_in_short(file)}"
+    if not protection.after:
+        return Inference.YES, "The table gives the group away"
+    if findings.exposure and passed:
+        source = "With the columns that were kept or fixed, the file gives"
+    else:
+        source = "The mapped columns still give" if gives_away(columns) else "The file still gives"
+    inference = Inference.YES if gives_away(columns) or not protection.carried else Inference.FROM_FILE
+    return inference, f"{source} the group away: {attack_in_short(file)}"
+
+
+def what_reveals(leak: Leak, context: Context) -> str:
     """Say in one clause which unmapped column reveals the group."""
     if leak.role == "order":
         return "The order of the rows reveals the group"
-    if leak.role == "label" and not record.context.labels_changed:
+    if leak.role == "label" and not context.labels_changed:
         return f"The true labels in {quoted(leak.column)} reveal the group"
     return f"The {leak.role} column {quoted(leak.column)} reveals the group"
 
 
-def _certificate(record: ReportContent) -> Iterator[str]:
-    """State what is proved, and explain an attacker that seems to beat the proved bound."""
-    certificate, attack = record.findings.certificate, record.findings.protection.after
-    if certificate:
-        yield certificate.statement
-    if certificate and certificate.gap is not None and attack and attack.leak > certificate.gap / 2:
-        yield "The attacker does better on this file than the proof allows on average."
-        if attack.above_chance:
-            yield (
-                "The reason is that an error above chance counts as the same distance below it. Each leaf of the "
-                "map holds a fixed number of people from each group, so an attacker who is trained on the other "
-                "people in this file does worse than chance."
-            )
-        else:
-            yield "The difference is within sampling error."
-
-
-def _protection(record: ReportContent) -> Iterator[str]:
-    """Say how often the best attacker guesses the group, before and after mapping."""
-    protection = record.findings.protection
-    before, after = protection.before, protection.after
-    if not protection.columns:
-        return  # the table has only a label or carried columns, which the paragraph on the whole file covers
-    for original, written in zip(
-        record.findings.regressions_before, record.findings.regressions, strict=True
-    ):
-        mapped = f", and {number(written.r2)} from the mapped ones" if after else ""
-        yield (
-            f"A regressor's R² for {quoted(original.column)}, over its whole range or within either half, is at most "
-            f"{number(original.r2)} from the original columns{mapped}. The groups below are bands of it."
+def _safe_only_from(lookup: LookUp | None) -> tuple[Inference, str] | None:
+    """Say whom the table is safe from, or return None unless the look-up attacker learns the group."""
+    if lookup and limits.works(lookup.best.gain):
+        return Inference.BY_LOOKUP, (
+            "Safe only from readers who know nobody in the table: looking a person up makes a guess of their group "
+            f"{points(lookup.best.gain)} more accurate"
         )
-    yield (
-        f"From the original columns, the best attacker guesses {listed(record.context.sensitive)} correctly "
-        f"{percent(1 - before.ber.value)} of the time, with every group counted equally."
-    )
-    if after and after.above_chance:
-        right, mirrored = (
-            percent(1 - ber) for ber in (after.ber_by_attacker[after.attacker], after.ber.value)
+    if lookup and lookup.gain_linked and limits.works(lookup.gain_linked):
+        return Inference.BY_LOOKUP, (
+            f"Safe only from readers who do not know a person's {quoted(lookup.link)}: with it and a few facts, a "
+            f"guess of their group is {points(lookup.gain_linked)} more accurate"
         )
-        yield (
-            f"From the mapped columns, it is right only {right} of the time. That counts as {mirrored}, because "
-            "guesses that are reliably wrong reveal the group too."
-        )
-    elif after:
-        yield f"From the mapped columns, it is right {percent(1 - after.ber.value)} of the time."
-    yield f"Random guessing scores {percent(1 - protection.chance)}."
+    return None
 
 
-def _neighbour(record: ReportContent) -> Iterator[str]:
-    """Say what a reader who knows some of the people learns, and what to do if that is their group."""
-    yield from readers.neighbour(record.findings)
-    lookup, publication = record.findings.lookup, record.context.publication
-    if lookup and publication and publication.way != POPULATION and works(lookup.best.gain):
-        yield "The default of `run`, --method population, stops such a reader too."
-    elif lookup and publication and works(lookup.best.gain):
-        yield (
-            "The search finds a row close to the person's real one. To stop that, drop or coarsen the columns that "
-            "single people out."
-        )
-    elif lookup and publication and works(lookup.gain_linked):
-        yield f"To stop that, leave {quoted(lookup.link)} out, or name the columns that others know with --fixed."
+def _fairness(findings: Findings) -> tuple[Level, str, str]:
+    """Return the level, the short answer and the title for the fairness of the decisions."""
+    if findings.amounts and not findings.own_decisions:
+        is_alike = findings.amounts.written.ks <= _ALIKE_KS
+        answer = "The groups' predictions " + ("are alike" if is_alike else "differ")
+        return "pass" if is_alike else "fail", answer, answer
+    if (checked := findings.probabilities) and checked.is_fitted_on_them:
+        level, outcome = _against_four_fifths(checked.known_impact)
+        title = f"In the rows whose group is known, your decisions {outcome}"
+        if not outcome:
+            title = "The repair was fitted on these probabilities, so they cannot show whether its decisions are fair"
+        return level, title, title
+    level, outcome = _against_four_fifths(findings.decision_tables[-1] if findings.decision_tables else [])
+    if not outcome:
+        return level, "Not measured", "Your decisions cannot be compared between groups"
+    return level, f"They {outcome}", f"Your decisions {outcome}"
 
 
-def _cost(record: ReportContent) -> Iterator[str]:
-    """Say what share of the values mapping changed, in protected and in privileged rows."""
-    if cost := record.findings.cost:
-        yield (
-            f"The repair changed {percent(cost.protected.cells_changed)} of the values in protected rows, and "
-            f"{percent(cost.privileged.cells_changed)} of those in the privileged group, "
-            f"{quoted(record.findings.groups[0])}."
-        )
-    elif record.findings.protection.after:
-        yield "The two tables have no mapped column in common, so only protection is measured."
-    yield from readers.analyst(record.findings)
+def _against_four_fifths(tables: Sequence[ImpactTable]) -> tuple[Level, str]:
+    """Say whether decisions pass the four-fifths rule, as the end of a sentence. It is empty if there is no ratio.
 
-
-def _decisions(record: ReportContent) -> Iterator[str]:
-    """Compare the groups' rates of favourable labels, and give a model's parity gap before and after mapping."""
-    findings, context, figures = record.findings, record.context, record.findings.headline
-    if findings.labels is None:
-        if context.label and not findings.amounts:
-            yield "Name the favourable label with --favourable to measure the fairness of decisions."
-        return
-    privileged, *others = findings.labels.groups
-    others = [group for group in others if group.rows >= FEWEST_JUDGED_ROWS] or others
-    lowest = min(others, key=lambda group: 1 if group.rate is None else group.rate)
-    shares = [
-        (percent(group.rate) if context.settings.get("weight") else of(group.favoured, group.rows))
-        + f" in the group {quoted(group.group)}"
-        for group in (lowest, privileged)
-    ]
-    yield (
-        f"In the original labels, the favourable value {quoted(context.favourable)} goes to {' and '.join(shares)}. "
-        f"The first rate divided by the second is {number(lowest.disparate_impact, 2)}."
-    )
-    gap, accuracy = (percent(figures[name]) for name in ("parity_gap_before", "accuracy_before"))
-    model = "Your model" if findings.own_decisions else "A model trained on the original table"
-    yield f"{model} has a parity gap of {gap} between the groups' favourable rates, at {accuracy} accuracy."
-    yield f"Always predicting the most common label scores {percent(figures['accuracy_commonest'])}."
-    if findings.cost:
-        gap, accuracy = (percent(figures[name]) for name in ("parity_gap", "accuracy"))
-        if len(findings.own_decisions) != 1:
-            yield f"On the mapped rows, the model's parity gap is {gap}, at {accuracy} accuracy."
-        changed = context.labels_changed
-        yield f"{percent(changed)} of the labels were changed." if changed else "The labels are unchanged."
-        yield "Accuracy is measured against the original labels, so correcting unfair labels lowers it too."
-
-
-def _remaining_leaks(record: ReportContent) -> Iterator[str]:
-    """Say what still reveals the group, and what the user can do about it."""
-    protection, context, impossible = record.findings.protection, record.context, record.findings.impossible
-    revealing = (
-        leak
-        for leak in protection.columns
-        if _is_revealing(leak.after if protection.after else leak.before, record)
-    )
-    if columns := sorted(revealing, key=lambda leak: leak.after or 0)[:5]:
-        names = (
-            quoted(leak.column) + (f" (by its {leak.through})" if leak.through != "value" else "")
-            for leak in columns
-        )
-        verb = "still reveal" if protection.after else "reveal"
-        yield f"These columns {verb} the group the most: {', '.join(names)}."
-    if impossible and impossible.rules:
-        yield (
-            f"{percent(impossible.share)} of the mapped protected rows could not be real, because they break "
-            f"a rule that real rows follow. The rule broken most often is that {impossible.rules[0].rule}."
-        )
-    file = protection.whole_file
-    scope = ", including the rows that the map was fitted on" if context.held_out else ""
-    picked_out = f"{percent(file.identified)} of a protected group" if file.identified else "nobody"
-    yield (
-        f"From the whole file{scope}, the best attacker is right {percent(1 - file.ber.value)} of the time, "
-        f"and picks out {picked_out} with 95% precision."
-    )
-    if protection.by_fixed and protection.with_fixed:
-        yield (
-            "From the columns that were left as they are, an attacker is right "
-            f"{percent(1 - protection.by_fixed.ber.value)} "
-            "of the time. With the mapped columns too, it is right "
-            f"{percent(1 - protection.with_fixed.ber.value)} of the "
-            f"time, so those add {'to the leak' if protection.adds_to_fixed else 'nothing clear'}."
-        )
-    for leak in _revealing_carried(record):
-        if not (context.graph and leak.role == "fixed"):
-            yield f"{_reveals(leak, record)}: {_REMEDIES[leak.role]}."
-    if context.shuffled and not (context.publication and context.publication.way == POPULATION):
-        yield "The order of the rows could have revealed the group, so they were shuffled."
-    if any(flag.kind == "leak" for flag in flags(record)):
-        yield from _ways_to_publish(record)
-
-
-def _ways_to_publish(record: ReportContent) -> Iterator[str]:
-    """Suggest the options with which a table that failed the gate could be published."""
-    context, protection = record.context, record.findings.protection
-    if record.findings.certificate:
-        roles = [f"--{role}" for role in ("id", "keep", "fixed") if context.settings.get(role)]
-        if roles:
-            yield f"The proof would cover the mapped columns without {' and '.join(roles)}."
-        return
-    if context.graph:
-        yield (
-            "The graph may lack an arrow into a mapped column, or between columns that follow a rule. To publish the "
-            "table as it is, say how much protection is enough with --require, as in 'ber>=0.3'."
-        )
-        return
-    if context.passes_without:
-        yield f"With {listed(context.passes_without)} left out by --drop, a new map passed the audit."
-    else:
-        error = (protection.after or protection.whole_file).ber.value
-        yield (
-            "No columns were found whose removal lets the table pass. To publish it as it is, say how "
-            f"much protection is enough, as in --require 'ber>={max(error - 0.05, 0):.2f}'."
-        )
-    yield (
-        "With --method sequential and without --no-fallback, `run` uses exact matching, which keeps every column "
-        "but changes privileged rows too."
-    )
-
-
-def _limits(record: ReportContent) -> Iterator[str]:
-    """Say which rows the figures come from, and what the report does not establish."""
-    findings, context = record.findings, record.context
-    rows = sum(findings.rows)
-    publication = context.publication
-    if publication and publication.way == POPULATION:
-        yield "This is not anonymisation: the rows are new, but they are put together from real people's values."
-    elif findings.certificate and findings.cost and context.method.get("amount", 1) == 1:
-        # With a continuous attribute, the people of every band may supply rows.
-        person = "person" if context.settings.get("continuous") else "privileged person"
-        yield f"This is not anonymisation: every mapped row is a real {person}'s row."
-    elif publication:
-        unchanged = of(publication.counted_rows - publication.rows_changed, publication.counted_rows)
-        whose = "sampled" if publication.counted_rows < context.table_rows else "written"
-        yield f"This is not anonymisation: {unchanged} {whose} rows are unchanged."
-    elif findings.cost:
-        yield f"This is not anonymisation: {of(findings.cost.all.untouched, rows)} audited rows are unchanged."
-    elif findings.protection.after:
-        yield "This is not anonymisation."
-    elif findings.shifts is not None and not findings.own_decisions:
-        yield (
-            "The map was not applied, so these figures describe the original rows. To audit the mapped table, "
-            "pass it too."
-        )
-    sample = f"a sample of {of(rows, context.offered_rows)}" if rows < context.offered_rows else f"{rows:,}"
-    scope = " that the map was not fitted on" if context.held_out else ""
-    yield f"The attackers' and the models' figures come from {sample} rows{scope}."
-    if findings.protection.after and not context.held_out and not context.published:
-        yield "They may be in-sample figures, because the map may have been fitted on these rows."
-    if context.settings.get("weight"):
-        yield "The figures are weighted, and their intervals use the effective sample size."
-    if proved_gap(record) is None:
-        yield "The attackers' results are evidence, not proof: a stronger attacker might do better."
-    yield "Nothing here is a legal verdict."
+    The worst ratio normally ignores small categories, so one that clearly fails is mentioned as an exception.
+    """
+    if not (ratio := worst_ratio(tables)):
+        return "caution", ""
+    is_unsure = ratio.low is not None and ratio.low < FOUR_FIFTHS < (ratio.high or 1)
+    caveat = ", but within the margin of error" if is_unsure else ""
+    if ratio.value < FOUR_FIFTHS:
+        return "fail", "fail the four-fifths rule" + caveat
+    small = (category for table in tables for category in table.categories if category.small)
+    if any(c.ratio and c.ratio.value < FOUR_FIFTHS and (c.p_value or 0) < _SMALL_CATEGORY_P for c in small):
+        return "caution", "pass the four-fifths rule, except for a small category"
+    return "caution" if is_unsure else "pass", "pass the four-fifths rule" + caveat

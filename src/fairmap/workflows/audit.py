@@ -9,25 +9,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairmap.auditing.audit import Audit
 from fairmap.auditing.certificate import Certificate
+from fairmap.auditing.data import AuditData
 from fairmap.auditing.deciding import DecisionOptions
-from fairmap.auditing.pairing import check_lengths
-from fairmap.auditing.preparation import Tables
-from fairmap.messages import FairmapError, listed
+from fairmap.auditing.pairing import PairedTables, check_lengths
+from fairmap.auditing.prepared import PreparedTable
+from fairmap.messages import FairmapError
 from fairmap.methods.certified import CertifiedMap
 from fairmap.methods.map_estimator import MapEstimator
-from fairmap.report.record import Context
+from fairmap.report.context import Context
 from fairmap.report.result import Report
 from fairmap.table.cells import Cells, holds_numbers
 from fairmap.table.frames import to_pandas
 from fairmap.table.given import is_array, with_columns
-from fairmap.table.groups import people_of
 from fairmap.table.learning import learn_groups
 from fairmap.table.roles import Header, Roles, as_list
 from fairmap.table.sampling import draw_sample
 from fairmap.table.table import Table
 from fairmap.table.weights import GIVEN_WEIGHT, checked_weights
-from fairmap.workflows.decision_audit import DecidingMap, audit_decisions
+from fairmap.workflows.decided_rows import DecidingMap, every_decided_row, without_outputs
 from fairmap.workflows.reporting import AuditOptions, report_on
 
 # The roles that name columns. Each of them can be given as an array instead.
@@ -40,11 +41,30 @@ def audit(
     original: Any,
     mapped: Any = None,
     *,
+    sensitive: Any = None,
+    privileged: Any = None,
+    continuous: Any = None,
+    group_probabilities: Any = None,
+    cut: Any = None,
+    group: Any = None,
+    label: Any = None,
+    favourable: Any = None,
+    map_label: bool | None = None,
+    id: Any = None,
+    keep: Any = None,
+    fixed: Any = None,
+    drop: Any = None,
+    weight: Any = None,
+    categorical: Any = None,
+    numeric: Any = None,
+    decimal: str | None = None,
+    date_order: str | None = None,
     fitted_map: MapEstimator | None = None,
     attackers: str | Sequence[str] | None = None,
     alternatives: bool = False,
     estimator: Any = "trees",
     examples: bool = False,
+    trade_off: bool = False,
     require: str | Sequence[str] = (),
     known: str | Sequence[str] = (),
     score: Any = None,
@@ -54,7 +74,6 @@ def audit(
     favourable_decision: Any = None,
     sample_weight: Any = None,
     sensitive_features: Any = None,
-    **roles: Any,
 ) -> Report:
     """Measure how well the group can be inferred from a table and, given `mapped`, what a repair gained and cost.
 
@@ -70,6 +89,15 @@ def audit(
         The table before any repair. It must contain the columns that the roles name.
     mapped : table, optional
         The same table after repair by any tool. Rows are paired by ``id``, or else by position.
+    sensitive, privileged, continuous, cut, group : optional
+        Which group each row is in, as for a map. `continuous` names a sensitive column that is an amount.
+    group_probabilities : dict, optional
+        As for `DecisionRepair`. It takes the place of `sensitive` in an audit of decisions.
+    label, favourable, map_label, id, keep, fixed, drop, weight : optional
+        The other columns' roles, as for a map. In place of a column's name, `sensitive`, `label`, `id`, `keep`, `fixed`
+        and `weight` each take an array with a value for every row of `original`.
+    categorical, numeric, decimal, date_order : optional
+        How to read ambiguous columns, as for a map.
     fitted_map : map, optional
         The map that made `mapped`. It supplies the roles. The report then also gives the decisions that change
         with the random seed, the columns that have shifted since the map was fitted, and a `CertifiedMap`'s bound.
@@ -87,6 +115,8 @@ def audit(
         scaled from 0 to 1 and categories one-hot encoded.
     examples : bool, default=False
         Show a few real rows, before and after mapping, on the HTML page.
+    trade_off : bool, default=False
+        Also measure and chart protection against cost at each amount of partial repair.
     known : str or list of str, optional
         The columns that an outsider may know about a person, and look up in the table. By default the look-up
         attacker tries several sets of columns, and only if there is a mapped table.
@@ -105,11 +135,6 @@ def audit(
         A weight for each row of `original`, in place of a ``weight`` column.
     sensitive_features : array, series or table, optional
         Each row's group. This is Fairlearn's name for passing ``sensitive`` as an array.
-    **roles
-        ``sensitive``, ``privileged``, ``label``, ``favourable`` and the other roles, as for a map. In place of a
-        column's name, each takes an array with a value for every row of `original`. ``continuous`` names a sensitive
-        column that is an amount. ``group_probabilities``, as for `DecisionRepair`, takes the place of ``sensitive`` in
-        an audit of decisions.
 
     Returns
     -------
@@ -127,8 +152,12 @@ def audit(
     >>> report.failures
     ['Not met: ber is 0.1..., and must be >= 0.45.']
     """
-    if unknown := set(roles) - {*Roles.__annotations__, "decimal", "date_order"}:
-        raise TypeError(f"audit() got an unexpected keyword argument {listed(unknown)}")
+    arguments = dict(locals())
+    roles = {
+        name: arguments[name]
+        for name in (*Roles.__annotations__, "decimal", "date_order")
+        if arguments[name] is not None
+    }
     original_frame = to_pandas(original)[0].reset_index(drop=True)
     mapped_frame = None if mapped is None else to_pandas(mapped)[0].reset_index(drop=True)
     if (
@@ -145,7 +174,7 @@ def audit(
     )
     score, decision = roles.pop("score"), roles.pop("decision")
     deciding = DecisionOptions(score, decision, approve, lower_is_better, favourable_decision)
-    options = AuditOptions(attackers, estimator, examples, require, deciding, alternatives, known)
+    options = AuditOptions(attackers, estimator, examples, require, deciding, alternatives, known, trade_off)
     frames = {"original": original_frame, "mapped table": mapped_frame}
     hashes = {name: frame_digest(frame) for name, frame in frames.items() if frame is not None}
     if sample_weight is not None:
@@ -159,9 +188,9 @@ def audit(
             original_frame.assign(**{GIVEN_WEIGHT: weights}),
             roles | {"weight": GIVEN_WEIGHT},
         )
-    return audit_chunks(
-        [original_frame], None if mapped_frame is None else [mapped_frame], roles, options, hashes, fitted_map
-    )
+    mapped_chunks = None if mapped_frame is None else [mapped_frame]
+    begun, context = begin_audit([original_frame], mapped_chunks, roles, options, fitted_map)
+    return report_on(begun, options, fitted_map, replace(context, sha256=hashes))
 
 
 def _with_arrays(
@@ -213,18 +242,17 @@ def frame_digest(frame: pd.DataFrame) -> str:
     return digest.hexdigest()
 
 
-def audit_chunks(
+def begin_audit(
     original: Iterable[pd.DataFrame],
     mapped: Iterable[pd.DataFrame] | None,
     settings: Mapping[str, Any],
     options: AuditOptions,
-    hashes: dict[str, str],
-    fitted: MapEstimator | None = None,
-) -> Report:
-    """Run `audit` on tables that arrive in chunks. A table that is too long for memory is sampled as it is read.
+    fitted: MapEstimator | None,
+) -> tuple[Audit, Context]:
+    """Read tables that arrive in chunks, and return their audit. A table that is too long for memory is sampled.
 
     The index of each chunk must give its rows' positions in the whole table. `settings` has the roles, which
-    override those of `fitted`. `hashes` has the digests of the inputs, for the report.
+    override those of `fitted`.
     """
     settings = (asdict(fitted.schema_.roles) if fitted else {}) | dict(settings)
     deciding = options.deciding
@@ -239,71 +267,68 @@ def audit_chunks(
             favourable_decision if deciding.favourable_decision is None else deciding.favourable_decision
         )
         options = replace(options, deciding=replace(deciding, favourable_decision=favourable_decision))
-    if options.needs_only_decisions:
-        if mapped is None and fitted is None and deciding.columns:
-            return audit_decisions(original, settings, options, hashes)
-        if fitted and (decider := fitted.fitted_map_.decider) and deciding.decision is None:
-            return audit_decisions(original, settings, options, hashes, DecidingMap(fitted, decider, mapped))
+    decider = fitted.fitted_map_.decider if fitted and deciding.decision is None else None
+    if options.needs_only_decisions and (decider or (mapped is None and fitted is None and deciding.columns)):
+        deciding_map = DecidingMap(fitted.fitted_map_, decider, mapped) if fitted and decider else None
+        audit = every_decided_row(original, settings, options, deciding_map)
+        table_rows = len(audit.data.tables.original.table)
+    else:
+        audit, table_rows = _sampled_audit(original, mapped, settings, options, fitted)
+    prepared = (audit.sample or audit.data).tables.original
+    if fitted and all(map(prepared.table.header.find, fitted.schema_.groups.column_names)):
+        shifts = fitted.fitted_map_.drift.shifts(prepared.table, prepared.people, prepared.weights)
+        audit = replace(audit, shifts=shifts)
+    roles = prepared.roles
+    return audit, Context(roles.sensitive, roles.label, roles.favourable, table_rows, table_rows)
+
+
+def _sampled_audit(
+    original: Iterable[pd.DataFrame],
+    mapped: Iterable[pd.DataFrame] | None,
+    settings: Mapping[str, Any],
+    options: AuditOptions,
+    fitted: MapEstimator | None,
+) -> tuple[Audit, int]:
+    """Return the audit, with attackers, of a sample that fits in memory. Also return the whole table's length."""
     if settings.get("group_probabilities"):
         raise FairmapError(
             "With `group_probabilities`, only decisions can be audited, since an attacker needs each row's true group. "
             "Name your model's column with `score` or `decision`, and leave out the mapped table and `attackers`."
         )
     sample = draw_sample(original, settings)
-    original_table = Table(sample.frame, settings.get("decimal"), settings.get("date_order"))
-    roles = Roles.resolve(original_table.header, settings)
-    mapped_table = None
-    # The user's scores and decisions are a model's output, so the audit's models must not use them as features.
-    outputs = [original_table.header.require(name, "`score` or `decision`") for name in deciding.columns]
-    roles = replace(
-        roles, drop=roles.drop + [name for name in outputs if name not in [*roles.carried, *roles.drop]]
-    )
+    table, written = Table(sample.frame, settings.get("decimal"), settings.get("date_order")), None
+    roles = without_outputs(Roles.resolve(table.header, settings), table, options.deciding.columns)
     if mapped is not None:
         # Keep the mapped rows that pair with the sampled original rows, by id or else by position.
-        ids = original_table.id_keys(roles.id) if roles.id else np.zeros(0)
-        kept = []
-        rows = 0
+        wanted = table.id_keys(roles.id) if roles.id else sample.frame.index
+        kept, rows = [], 0
         for chunk in mapped:
-            is_sampled = (
-                chunk.index.isin(sample.frame.index)
-                if not roles.id
-                else np.isin(original_table.like(chunk).id_keys(roles.id), ids)
+            kept.append(
+                chunk[np.isin(table.like(chunk).id_keys(roles.id) if roles.id else chunk.index, wanted)]
             )
-            kept.append(chunk[is_sampled])
             rows += len(chunk)
         if not roles.id:
             check_lengths(sample.table_rows, rows)
-        mapped_table = original_table.like(pd.concat(kept))
-    positions = (original_table if mapped_table is None else mapped_table).frame.index.to_numpy()
-    context = Context(
-        roles.sensitive, roles.label, roles.favourable, sample.table_rows, sample.table_rows, sha256=hashes
-    )
+        written = table.like(pd.concat(kept))
     # If the roles define the groups as the map's did, reuse the map's groups. Learning them again from this table
     # could choose a different privileged group.
     same_groups = fitted and all(
         getattr(roles, name) == getattr(fitted.schema_.roles, name) for name in _GROUP_ROLES
     )
-    groups = fitted.schema_.groups if fitted and same_groups else learn_groups(original_table, roles)
-    columns = fitted.schema_.columns if fitted else None
-    tables = Tables(original_table, mapped_table, roles, groups, columns, positions, weights=sample.weights)
-    certificate = _certificate(fitted, tables) if isinstance(fitted, CertifiedMap) and same_groups else None
-    shifts = (
-        fitted.fitted_map_.drift.shifts(
-            tables.original, people_of(tables.original, tables.roles), tables.row_weights
-        )
-        if fitted and all(map(original_table.header.find, fitted.schema_.roles.sensitive))
-        else None
-    )
-    return report_on(tables, options, context, fitted, certificate=certificate, shifts=shifts)
+    groups = fitted.schema_.groups if fitted and same_groups else learn_groups(table, roles)
+    prepared = PreparedTable(table, roles, groups, fitted.schema_.columns if fitted else None, sample.weights)
+    tables = PairedTables(prepared, written, (table if written is None else written).frame.index.to_numpy())
+    proof = _certificate(fitted, tables) if isinstance(fitted, CertifiedMap) and same_groups else None
+    return options.audit_of(AuditData(tables), fitted, proof=proof), sample.table_rows
 
 
-def _certificate(fitted: CertifiedMap, tables: Tables) -> Certificate:
+def _certificate(fitted: CertifiedMap, tables: PairedTables) -> Certificate:
     """Return the map's certificate for these rows, unless the map cannot have written the mapped table."""
-    conventions = tables.original.conventions
+    conventions = tables.original.table.conventions
     fitted = fitted.adjusted(decimal=conventions.decimal, date_order=conventions.date_order)
     if tables.mapped is not None and not fitted.could_write(tables.mapped.frame):
         return Certificate(
             None,
             "No certificate is given: the mapped table has rows or columns that this map does not write.",
         )
-    return fitted.certify(tables.original.frame)
+    return fitted.certify(tables.original.table.frame)

@@ -1,4 +1,4 @@
-"""Audit an original and a mapped table, and assemble the report. Both `run` and `audit` use this module."""
+"""The options of an audit, and the assembly of its report. Both `run` and `audit` use this module."""
 
 import platform
 from collections.abc import Sequence
@@ -12,29 +12,23 @@ from fairmap import __version__
 from fairmap.arrays import differs
 from fairmap.auditing.attackers.models import MODELS, PANELS, small_models
 from fairmap.auditing.audit import Audit
-from fairmap.auditing.certificate import Certificate
 from fairmap.auditing.data import AuditData
-from fairmap.auditing.deciding import DecisionOptions, breakdowns_of, label_tables, own_models
-from fairmap.auditing.downstream import learner_for
-from fairmap.auditing.findings import Findings, findings_of
-from fairmap.auditing.metrics.distortions import Distortion
-from fairmap.auditing.metrics.exposure import Gate
+from fairmap.auditing.deciding import DecisionOptions
+from fairmap.auditing.findings import findings_of
+from fairmap.auditing.label_model import labels_changed
+from fairmap.auditing.metrics.protection import Protection
 from fairmap.auditing.metrics.shapes import Distribution, distribution, projection
-from fairmap.auditing.preparation import Prepared, Tables, prepare
-from fairmap.auditing.registry import DECISION_FIGURES
-from fairmap.messages import FairmapError, listed, quietly, quoted
+from fairmap.auditing.registry import METRICS
+from fairmap.messages import FairmapError, listed, quoted
 from fairmap.methods.map_estimator import MapEstimator
 from fairmap.methods.registry import describe
 from fairmap.methods.sequential import SequentialMap
-from fairmap.report.gates import parse_requirement
-from fairmap.report.record import Context, Example, ReportContent
-from fairmap.report.result import FullReport
-from fairmap.table.groups import people_of
-from fairmap.table.roles import Header, Roles, as_list
-from fairmap.table.table import Table
+from fairmap.report.context import Context
+from fairmap.report.record import Example
+from fairmap.report.requirements import names_in
+from fairmap.report.result import Report
+from fairmap.table.roles import Header, as_list
 from fairmap.transport.correction_terms import correction_terms
-from fairmap.transport.drift import Shift
-from fairmap.transport.fitted_map import FittedMap
 from fairmap.workflows.alternatives.comparison import measure_alternatives
 
 _PICTURED_COLUMNS = 5  # the page charts the distributions of this many of the most revealing columns
@@ -52,6 +46,7 @@ class AuditOptions:
     deciding: DecisionOptions = field(default_factory=DecisionOptions)
     alternatives: bool = False
     known: str | Sequence[str] = ()
+    trade_off: bool = False
 
     def __post_init__(self) -> None:
         known = [*PANELS, *MODELS, "traces"]
@@ -61,8 +56,7 @@ class AuditOptions:
             raise FairmapError(
                 f"`estimator` {quoted(self.estimator)} is unknown. Choose among {listed(MODELS)}."
             )
-        for requirement in as_list(self.require):
-            parse_requirement(requirement)
+        names_in(as_list(self.require))  # raises an error for a requirement that cannot be read
 
     def known_in(self, header: Header) -> list[str]:
         """Return the known columns as the table spells them, or raise an error if it lacks one."""
@@ -75,8 +69,8 @@ class AuditOptions:
     @property
     def needs_only_decisions(self) -> bool:
         """Whether the user named no attackers or known columns, and required only figures of decisions."""
-        required = {parse_requirement(requirement)[0] for requirement in as_list(self.require)}
-        return self.attackers is None and not as_list(self.known) and required <= set(DECISION_FIGURES)
+        needs_attackers = any(METRICS[name].needs_attackers for name in names_in(as_list(self.require)))
+        return self.attackers is None and not as_list(self.known) and not needs_attackers
 
     @property
     def panel(self) -> list[str]:
@@ -85,153 +79,82 @@ class AuditOptions:
             dict.fromkeys(name for given in self._attacker_names for name in PANELS.get(given, [given]))
         )
 
+    def audit_of(self, data: AuditData, fitted: MapEstimator | None, **inputs: Any) -> Audit:
+        """Return the audit of `data` under these options. `inputs` has further fields of `Audit`, or replaces some."""
+        chosen: dict[str, Any] = {
+            "attackers": self.panel,
+            "deciding": self.deciding,
+            "estimator": self.estimator,
+            "known": self.known_in(data.tables.original.table.header),
+            "with_trade_off": self.trade_off,
+        }
+        return Audit(data, fitted=fitted.fitted_map_ if fitted else None, **chosen | inputs)
 
-def report_on(
-    tables: Tables,
-    options: AuditOptions,
-    context: Context,
-    fitted: MapEstimator | None = None,
-    file: AuditData | None = None,
-    gate: Gate | None = None,
-    certificate: Certificate | None = None,
-    shifts: list[Shift] | None = None,
-    distortions: list[Distortion] | None = None,
-    prepared: Prepared | None = None,
-) -> FullReport:
-    """Run the audit on `tables`, and return its report. `context` is completed with the audit's own details.
 
-    The other arguments are optional:
+@small_models()
+def report_on(audit: Audit, options: AuditOptions, fitted: MapEstimator | None, context: Context) -> Report:
+    """Measure the audit, and return its report. `context` is completed with what is needed to repeat the audit.
 
-    - `fitted` is the map that made the mapped table. With it, the audit also maps the rows again at the full amount
-      and under another seed.
-    - `file` has the rows of the whole written file, for when `tables` marks only held-out rows to be audited.
-    - `gate` is the test that `run` applies to that file.
-    - `certificate`, `shifts` and `distortions` were computed by the caller, and are included in the findings.
-    - `prepared` is `prepare(tables)`, if the caller has it already.
+    `fitted` is the map that made the mapped table or the decisions, if it is known.
     """
-    original, deciding = tables.original, options.deciding
-    # An audit of the user's decisions must list every category, however small. Any other report may be published
-    # with the table, so it must not name a category that only a few people have.
-    breakdowns = breakdowns_of(
-        original,
-        tables.groups,
-        people_of(original, tables.roles),
-        names_all=bool(deciding.columns),
-        has_reference=bool(tables.roles.privileged),
-    )
-    models = own_models(tables, deciding, breakdowns)
-    prepared = prepared or prepare(tables)
-    data = prepared.data
-    repaired, redrawn = None, None  # the audited rows mapped at the full amount, and under another seed
-    with quietly():
-        if fitted and data.paired and tables.mapped is not None:
-            fitted_map = fitted.fitted_map_
-            parsed = fitted.schema_.parse(tables.original.like(tables.original.frame.iloc[prepared.rows]))
-            column_indices = [
-                [column.name for column in fitted_map.schema.columns].index(name) for name in prepared.before
-            ]
-            repaired = (
-                None
-                if getattr(fitted, "amount", 1) == 1
-                else fitted_map.in_full().map_parsed(parsed)[0][:, column_indices]
-            )
-            redrawn = replace(fitted_map, seed=str(fitted.seed_ + 1)).map_parsed(parsed)[0][:, column_indices]
-    with small_models():
-        approve = deciding.approve or (models[0].approved if models else None)
-        audit = Audit(
-            data,
-            options.panel,
-            learner_for(options.estimator, prepared, tables, needs_scores=approve is not None),
-            prepared.real_privileged,
-            repaired,
-            redrawn,
-            file,
-            gate,
-            approve=approve,
-            breakdowns=[breakdown[prepared.rows] for breakdown in breakdowns],
-            own_models=models,
-            label_impact=label_tables(tables, breakdowns),
-            proof=certificate,
-            shifts=shifts,
-            known=options.known_in(original.header),
-        )
-        findings = replace(findings_of(audit), distortions=distortions)
-        maps: dict[str, FittedMap] = {}
-        if options.alternatives:
-            alternatives, maps = measure_alternatives(
-                tables,
-                prepared,
-                deciding,
-                models[0].approved if models else approve,
-                as_list(options.require),
-                fitted,
-            )
-            findings = replace(findings, alternatives=alternatives)
-        projected = projection(data)
-    estimator = options.estimator if isinstance(options.estimator, str) else type(options.estimator).__name__
-    context = with_audit_details(context, tables.roles, options, approve, fitted)
-    context = replace(
-        context,
-        order_reveals=prepared.order_reveals,
-        labels_changed=prepared.labels_changed,
-        settings=context.settings | {"attackers": options.panel, "estimator": estimator},
-    )
-    examples = _examples(tables, prepared) if options.examples and data.paired else []
-    return FullReport(
-        ReportContent(
-            findings,
-            context,
-            _distributions(prepared, findings),
-            projected,
-            data.before.names,
-            examples,
-            audit.compared_statistics,
-            alternative_maps=maps,
-        )
-    )
-
-
-def with_audit_details(
-    context: Context, roles: Roles, options: AuditOptions, approved: float | None, fitted: MapEstimator | None
-) -> Context:
-    """Add to `context` what is needed to repeat the audit: its settings, its map and the versions of the software."""
-    settings = {name: value for name, value in asdict(roles).items() if value}
-    settings |= {name: str(value) for name, value in asdict(options.deciding).items() if value}
+    data, findings, requirements = audit.data, findings_of(audit), as_list(options.require)
+    settings = {
+        name: value for name, value in asdict((audit.sample or data).tables.original.roles).items() if value
+    }
+    settings |= {
+        name: str(value)
+        for name, value in asdict(options.deciding if audit.subjects else audit.deciding).items()
+        if value
+    }
     versions = {"python": platform.python_version(), "fairmap": __version__}
     versions |= {"numpy": np.__version__, "scikit-learn": sklearn.__version__}
-    requirements = as_list(options.require)
+    context = replace(
+        context, approved=audit.approve, settings=settings, versions=versions, requirements=requirements
+    )
     if isinstance(fitted, SequentialMap):
         context = replace(context, graph=fitted.causal_graph())
     if fitted:
         context = replace(context, method=describe(fitted), correction=correction_terms(fitted.fitted_map_))
+    report = Report(findings, context)
+    if options.alternatives:
+        alternatives, maps = measure_alternatives(audit, requirements, fitted)
+        report = Report(replace(findings, alternatives=alternatives), context, maps)
+    if not findings.protection:
+        return report
+    estimator = options.estimator if isinstance(options.estimator, str) else type(options.estimator).__name__
     return replace(
-        context, approved=approved, settings=settings, versions=versions, requirements=requirements
+        report,
+        context=replace(
+            context,
+            order_reveals=data.tables.order_reveals,
+            labels_changed=labels_changed(data),
+            settings=settings | {"attackers": options.panel, "estimator": estimator},
+        ),
+        distributions=_distributions(data, findings.protection),
+        projection=projection(data),
+        examples=_examples(data) if options.examples and data.paired else [],
+        statistics=audit.compared_statistics,
     )
 
 
-def _distributions(prepared: Prepared, findings: Findings) -> list[Distribution]:
+def _distributions(data: AuditData, protection: Protection) -> list[Distribution]:
     """Return the distributions to chart: those of the columns that reveal the group the most."""
-    names = [leak.column for leak in findings.protection.columns if leak.column in prepared.before]
-    histograms = (
-        distribution(prepared.data, list(prepared.before).index(name), prepared.before[name].column.label)
-        for name in names[:_PICTURED_COLUMNS]
-    )
+    columns = data.tables.before
+    names = [leak.column for leak in protection.columns if leak.column in columns][:_PICTURED_COLUMNS]
+    histograms = (distribution(data, list(columns).index(name), columns[name].column.label) for name in names)
     # A chart shows only values that at least five people share, so a column may have nothing to show.
     return [histogram for histogram in histograms if histogram.labels]
 
 
-def _examples(tables: Tables, prepared: Prepared) -> list[Example]:
+def _examples(data: AuditData) -> list[Example]:
     """Return the first few audited rows that mapping changed, as text before and after."""
-    data = prepared.data
 
-    def texts(table: Table, row: int) -> list[str]:
-        return [cells.texts[cells.index[row]] for cells in map(table.cells, data.before.names)]
+    def texts(name: str, k: int) -> tuple[str, str]:
+        before, after = data.tables.before[name].cells, data.tables.after[name].cells
+        return before.texts[before.index[data.rows[k]]], after.texts[after.index[data.partners[k]]]
 
+    changed = np.flatnonzero(differs(data.before.values, data.written.values).any(axis=1))[:_EXAMPLES]
     return [
-        Example(
-            data.original.group_names[data.groups[k]],
-            texts(tables.original, prepared.rows[k]),
-            texts(tables.mapped or tables.original, prepared.partners[k]),
-        )
-        for k in np.flatnonzero(differs(data.before.values, data.written.values).any(axis=1))[:_EXAMPLES]
+        Example(data.group_names[data.groups[k]], {name: texts(name, k) for name in data.before.names})
+        for k in changed
     ]

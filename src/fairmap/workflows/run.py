@@ -23,7 +23,7 @@ from fairmap.methods.map_estimator import MapEstimator, may_store
 from fairmap.methods.population import PopulationMatching
 from fairmap.methods.score import ScoreRepair
 from fairmap.report.note import note
-from fairmap.report.result import FullReport, Report
+from fairmap.report.result import Report
 from fairmap.table.rare_text import RareText
 from fairmap.table.roles import Roles
 from fairmap.table.sampling import draw_sample
@@ -31,7 +31,7 @@ from fairmap.table.table import Table
 from fairmap.workflows.cluster import require_dask
 from fairmap.workflows.publishing.attempt import Attempt, Job
 from fairmap.workflows.publishing.choice import best_attempt, passes_without
-from fairmap.workflows.reporting import AuditOptions
+from fairmap.workflows.reporting import AuditOptions, report_on
 
 _FEWEST_ROWS = 18  # a third of the rows are held out, and the audit needs at least six
 # Population matching needs its sample only to learn the types of the columns, so it takes a smaller one than a map.
@@ -96,7 +96,8 @@ def run(
     reading : ReadOptions, optional
         How to read the file where that cannot be detected, such as its separator or encoding.
     **audit_options
-        ``attackers``, ``estimator``, ``examples``, ``approve``, ``known`` and ``require``, as for `audit`.
+        ``attackers``, ``estimator``, ``examples``, ``trade_off``, ``approve``, ``known`` and ``require``, as for
+        `audit`.
 
     Returns
     -------
@@ -151,9 +152,15 @@ def run(
         sample = replace(sample, frame=cleaned.frame)
         job = Job(source, sample, ending, folder, options, keep_order, workers, cleanup, cleaned, rare_text)
         attempt = best_attempt(job, unfitted, fallback=fallback)
-        remedy = passes_without(job, attempt) if attempt.leaks else None
-        report, written = _write_outputs(job, attempt, outputs, file_digest(path), remedy)
-    return Outcome(report, attempt.fitted, written, remedy)
+        audit, context = attempt.audited
+        report = report_on(
+            audit, options, attempt.fitted, replace(context, sha256={"original": file_digest(path)})
+        )
+        remedy = passes_without(job, attempt) if report.verdict.has("leak") else None
+        fitted = attempt.fitted if attempt.keeps_map else None
+        report = replace(report, context=replace(report.context, passes_without=remedy))
+        report, written = _write_outputs(job, attempt, fitted, report, outputs)
+    return Outcome(report, fitted, written, remedy)
 
 
 def _rare_text(unfitted: TableEstimator, sample: Table, source: Source | None) -> RareText | None:
@@ -169,37 +176,33 @@ def _rare_text(unfitted: TableEstimator, sample: Table, source: Source | None) -
 
 
 def _write_outputs(
-    job: Job, attempt: Attempt, outputs: list[Path], table_digest: str, remedy: list[str] | None
+    job: Job, attempt: Attempt, fitted: MapEstimator | None, report: Report, outputs: list[Path]
 ) -> tuple[Report, list[Path]]:
     """Write the reports and, if the attempt passed, its table and map. Return the final report and the written paths.
 
-    `outputs` has the paths of the table, the map, the HTML report, the JSON report and the note. `remedy` lists the
-    columns whose removal would let a withheld table pass. The other files replace earlier ones only once the table is
-    written.
+    `outputs` has the paths of the table, the map, the HTML report, the JSON report and the note. The other files
+    replace earlier ones only once the table is written.
     """
     table_path, map_path, page_path, json_path, note_path = outputs
-    passes = not attempt.report.failures
-    context = attempt.report.record.context
-    digests = {"original": table_digest}
+    passes, digests = not report.failures, dict(report.context.sha256)
     with ExitStack() as staged:
-        if passes and attempt.fitted and may_store(attempt.fitted):
+        if passes and fitted and may_store(fitted):
             saved = staged.enter_context(replacing(map_path, private=True))
-            attempt.fitted.save(saved)
+            fitted.save(saved)
             digests["map"] = file_digest(saved)
-        publication = context.publication and replace(
-            context.publication,
+        publication = report.context.publication and replace(
+            report.context.publication,
             map_saved="map" in digests,
             rare_text=job.rare_text.replaced if job.rare_text else [],
         )
-        context = replace(context, sha256=digests, passes_without=remedy, publication=publication)
-        report = replace(attempt.report, record=replace(attempt.report.record, context=context))
+        report = replace(report, context=replace(report.context, sha256=digests, publication=publication))
         report.to_html(staged.enter_context(replacing(page_path)))
         report.to_json(staged.enter_context(replacing(json_path)))
-        notes = []
-        if passes and publication and isinstance(report, FullReport):
-            text = note(report.record, publication, table_path.name)
-            staged.enter_context(replacing(note_path)).write_text(text, "utf-8")
-            notes.append(note_path)
+        notes = [note_path] if passes and publication else []
+        if passes and publication:
+            staged.enter_context(replacing(note_path)).write_text(
+                note(report, publication, table_path.name), "utf-8"
+            )
         if passes:
             # Some formats store a list of categories or value labels. It must not reveal a value that mapping has
             # removed from the rows.

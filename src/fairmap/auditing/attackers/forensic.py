@@ -12,17 +12,12 @@ import pandas as pd
 from scipy.special import log_ndtr
 
 from fairmap.arrays import Floats, Ints, Mask
-from fairmap.auditing.attackers.cross_validation import splits
+from fairmap.auditing.attackers.cross_validation import for_each_fold, splits
 from fairmap.auditing.attackers.interactions import revealing_products
 from fairmap.auditing.attackers.models import MODELS
 from fairmap.auditing.attackers.scales import FeatureScales
-from fairmap.auditing.features.feature import Feature, quantile_bins
+from fairmap.auditing.features.feature import MOST_CODES, Feature
 
-# The quantiles at which an ordered feature is cut into bins. They are closer together in the tails, where a wide bin
-# would hide a few rows that reveal their group with certainty.
-_LEVELS = np.r_[0.003, 0.007, 0.015, np.linspace(0.03, 0.97, 25), 0.985, 0.993, 0.997]
-# The most codes that one feature can have.
-_MOST_CODES = 64
 # The most features that are selected for a model. The time of the trees grows with their number of inputs.
 _MOST_FEATURES = 24
 # A derived feature is given to the trees if its log p-value is under this.
@@ -45,13 +40,13 @@ class Screen:
     @cached_property
     def codes(self) -> Ints:
         """Each feature's bin or category in each row, with shape (n_features, n_rows)."""
-        return np.array([_coded(feature) for feature in self.features], np.int8)
+        return np.array([feature.codes for feature in self.features], np.int8)
 
     def counts(self, rows: Mask, groups: Ints) -> Ints:
         """Count the selected `rows` of each group that have each code, with shape (n_features, n_groups, n_codes)."""
-        size, offsets = groups.max() + 1, groups[rows] * _MOST_CODES
-        counts = [np.bincount(offsets + codes[rows], minlength=size * _MOST_CODES) for codes in self.codes]
-        return np.array(counts).reshape(-1, size, _MOST_CODES)
+        size, offsets = groups.max() + 1, groups[rows] * MOST_CODES
+        counts = [np.bincount(offsets + codes[rows], minlength=size * MOST_CODES) for codes in self.codes]
+        return np.array(counts).reshape(-1, size, MOST_CODES)
 
     def test(self, rows: Mask, groups: Ints) -> tuple[Floats, Mask]:
         """Test each feature against the group, on the selected `rows`.
@@ -69,14 +64,14 @@ class Screen:
         shares = np.bincount(members, minlength=groups.max() + 1) / len(members)
         ordered = np.array([feature.ordered for feature in self.features])[:, None]
         # Each row of `sets` selects some codes: first every single code, and then every lower tail.
-        sets = np.vstack([np.eye(_MOST_CODES), np.tri(_MOST_CODES)])
+        sets = np.vstack([np.eye(MOST_CODES), np.tri(MOST_CODES)])
         inside, hits = totals @ sets.T, counts @ sets.T
         expected = inside[:, None] * shares[:, None]
         scale = np.maximum(shares * (1 - shares), 1e-9)[:, None]
         variance = scale * (inside * (1 - inside / len(members)))[:, None]
         # The continuity correction and the 1 added to the variance keep one row of a tiny group from being significant.
         z = ((np.abs(hits - expected) - 0.5).clip(0) / np.sqrt(variance + 1)).max(axis=1)
-        z[:, _MOST_CODES:] *= ordered
+        z[:, MOST_CODES:] *= ordered
         ranks = np.cumsum(totals, axis=1) - totals / 2 - len(members) / 2
         spread = scale.T * (totals * ranks**2).sum(axis=1, keepdims=True)
         trend = (np.abs(np.einsum("fgc,fc->fg", counts, ranks)) / np.sqrt(spread + 1) * ordered).max(axis=1)
@@ -86,7 +81,12 @@ class Screen:
 
 
 def forensic_probabilities(
-    values: Sequence[Feature], screen: Screen, groups: Ints, folds: Ints, weights: Floats
+    values: Sequence[Feature],
+    screen: Screen,
+    groups: Ints,
+    folds: Ints,
+    weights: Floats,
+    plain_trees: Floats | None = None,
 ) -> list[Floats]:
     """Return two models' out-of-fold probabilities of each group, each with shape (n_rows, n_groups).
 
@@ -95,12 +95,14 @@ def forensic_probabilities(
     hundreds of useless inputs. Features are selected on the training rows of each fold alone.
 
     `screen` must have been made from the same `values`. `groups`, `folds` and `weights` have shape (n_rows,).
+    `plain_trees` has the probabilities of trees on `values` alone, which serve wherever no feature is selected.
     """
     features = screen.features
     by_model = np.zeros((2, len(groups), groups.max() + 1))
-    for fit, held in splits(folds):
+
+    def predict_fold(fit: Mask, held: Mask) -> None:
         if not fit.any():
-            continue
+            return
         log_p, sets = screen.test(fit, groups)
         ranked = np.argsort(log_p, kind="stable")
         products = revealing_products(screen.codes[: len(values)], values, groups, fit)
@@ -118,10 +120,16 @@ def forensic_probabilities(
             "linear": [*indicators, *(features[k] for k in significant), *products],
         }
         for probabilities, (model, model_inputs) in zip(by_model, inputs.items(), strict=True):
+            if model == "trees" and len(model_inputs) == len(values) and plain_trees is not None:
+                probabilities[held] = plain_trees[held]
+                continue
             matrix = np.column_stack([feature.values for feature in model_inputs])
             scales = FeatureScales.learn(matrix, np.array([not feature.ordered for feature in model_inputs]))
-            fitted = MODELS[model].fit(scales, matrix[fit], groups[fit], weights[fit], balanced=True)
-            probabilities[held] = fitted.probabilities(matrix[held], len(probabilities[0]))
+            learner = MODELS[model].classifier(scales, groups.max() + 1, balanced=True)
+            encoded = learner.encode(matrix)
+            probabilities[held] = learner.fit(encoded[fit], 1.0 * groups[fit], weights[fit])(encoded[held])
+
+    for_each_fold(predict_fold, folds)
     return list(by_model)
 
 
@@ -179,19 +187,7 @@ def _distinct(derived: Sequence[Feature], values: Sequence[Feature]) -> Iterator
         codes, distinct = pd.factorize(feature.values, use_na_sentinel=False)
         # A feature with many values never counts as a duplicate. It may have the same partition as another, and yet put
         # the rows in an order that reveals more.
-        key = hash((codes.tobytes(), k * (len(distinct) > _MOST_CODES)))
+        key = hash((codes.tobytes(), k * (len(distinct) > MOST_CODES)))
         if k >= len(values) and len(distinct) > 1 and key not in seen:
             yield feature
         seen.add(key)
-
-
-def _coded(feature: Feature) -> Ints:
-    """Return each row's code: its quantile bin, or its category's rank by frequency, with the rarest ones pooled."""
-    if feature.ordered:
-        # Zero always has a bin of its own, because a negative, zero or positive difference each means something else.
-        bins = quantile_bins(feature.values, feature.values, _LEVELS)
-        bins = bins + (feature.values >= 0) + (feature.values > 0)
-        return np.cumsum(np.bincount(bins) > 0)[bins] - 1
-    codes = pd.factorize(feature.values, use_na_sentinel=False)[0]
-    by_frequency = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
-    return np.minimum(by_frequency[codes], _MOST_CODES - 1)

@@ -77,14 +77,15 @@ def running_totals(written: Facts, real: Facts) -> Iterator[Feature]:
         (fact for fact in real if fact.ordered), key=lambda fact: -len(np.unique(real[fact][:_SEARCHED_ROWS]))
     )
     for total, amount in permutations(numbers[: _MOST_NUMBERS // 4], 2):
+        step, totals = len(real[total]) // _SEARCHED_ROWS + 1, np.sort(real[total].round(6))
         for sign in (1, -1):
             # Reversing the amounts pairs them with unrelated balances, which shows how often a match is chance.
             kept, by_chance = (
-                _is_in(real[total] - sign * amounts, real[total]).mean()
+                _is_in((real[total] - sign * amounts)[::step], totals).mean()
                 for amounts in (real[amount], real[amount][::-1])
             )
             if kept >= _CHAINED_SHARE and 1 - by_chance >= _LEAST_LIFT * (1 - kept) + _LEAST_SHARE:
-                is_kept = _is_in(written[total] - sign * written[amount], written[total])
+                is_kept = _is_in(written[total] - sign * written[amount], np.sort(written[total].round(6)))
                 yield Feature("running total", (total.column, amount.column), 1.0 * is_kept)
 
 
@@ -98,7 +99,8 @@ def _equal(first: Floats, second: Floats) -> Mask:
 
 
 def _is_in(values: Floats, known: Floats) -> Mask:
-    return np.isin(values.round(6), known.round(6))
+    """Return which values are among the `known` ones, which are sorted and rounded to six decimals."""
+    return known[np.searchsorted(known, values.round(6)).clip(max=len(known) - 1)] == values.round(6)
 
 
 def _one_of(target: Fact, terms: Sequence[Sequence[tuple[Fact, int]]], facts: Facts) -> Feature:

@@ -15,7 +15,7 @@ import pandas as pd
 from fairmap.arrays import Floats, Ints
 from fairmap.randomness import text_codes
 from fairmap.table.cells import Cells
-from fairmap.table.columns import CategoryColumn, ClockColumn, Column, DateColumn, NumberColumn
+from fairmap.table.columns import CategoryColumn, ClockColumn, Column, DateColumn
 from fairmap.table.people import RARE_BELOW
 from fairmap.table.text.dates import DATE_ORDERS, parse_date, utc_offset
 from fairmap.table.text.words import word_key
@@ -51,16 +51,16 @@ class Fact(NamedTuple):
 Facts = dict[Fact, Floats]
 
 
-def column_facts(column: Column, cells: Cells, values: Floats, words: Sequence[str]) -> Facts:
+def column_facts(column: Column, cells: Cells, values: Floats, words: Sequence[str], largest: float) -> Facts:
     """Return all the facts of one column, each with shape (n_rows,).
 
     `cells` has the column as it is written, and `values` has the numbers that `column` parses it into. Each of
-    `words` adds a fact that is 1 where the text contains that word.
+    `words` adds a fact that is 1 where the text contains that word. `largest` is the size of the largest real value.
     """
     # The facts are computed once for each distinct value, and are spread over the rows at the end.
     distinct = np.full(len(cells.objects), np.nan)
     distinct[cells.index] = values
-    parts = [*_spelling(cells), *_meaning(column, cells, distinct)]
+    parts = [*_spelling(cells), *_meaning(column, cells, distinct, largest)]
     facts = {
         Fact(column.name, part, ordered): np.asarray(by_value, float) for part, ordered, by_value in parts
     }
@@ -124,7 +124,7 @@ def _spelling(cells: Cells) -> Iterator[tuple[str, bool, Any]]:
     yield "recurrence", True, cells.counts
 
 
-def _meaning(column: Column, cells: Cells, values: Floats) -> Iterator[tuple[str, bool, Any]]:
+def _meaning(column: Column, cells: Cells, values: Floats, largest: float) -> Iterator[tuple[str, bool, Any]]:
     """Yield (part, is ordered, one number for each distinct value) for the value itself and for its parts.
 
     `values` has the parsed number of each distinct value. A date is given in days, and a time of day in seconds.
@@ -137,14 +137,14 @@ def _meaning(column: Column, cells: Cells, values: Floats) -> Iterator[tuple[str
         yield VALUE, True, seconds
         yield "minute", False, seconds // 60 % 60
         yield "second", False, seconds // 1 % 60
-    elif isinstance(column, CategoryColumn) or max(-column.low, column.high) > 2**53:
+    elif isinstance(column, CategoryColumn) or largest > 2**53:
         # Use a hash of the text. The parsed values cannot distinguish rare categories, or codes too long for a float.
         yield VALUE, False, np.where(np.isnan(values), np.nan, text_codes(list(map(word_key, cells.texts))))
     else:
         yield VALUE, True, values
         yield from _endings(values, column.places)
-        if column.high >= _LONG_NUMBER:
-            yield from _long_number(values, column)
+        if largest >= _LONG_NUMBER:
+            yield from _long_number(values, column.places, largest)
 
 
 def _endings(values: Floats, places: int) -> Iterator[tuple[str, bool, Any]]:
@@ -157,13 +157,13 @@ def _endings(values: Floats, places: int) -> Iterator[tuple[str, bool, Any]]:
     yield "roundness", True, sum(units % (step * 10**k) == 0 for k in range(8) for step in (5, 10))
 
 
-def _long_number(values: Floats, column: NumberColumn) -> Iterator[tuple[str, bool, Any]]:
+def _long_number(values: Floats, places: int, largest: float) -> Iterator[tuple[str, bool, Any]]:
     """Yield the facts that reveal a structure in long numbers, in the form that `_meaning` uses.
 
     A long number may pack several fields, be a multiple of a larger unit, end in a check digit, or be a Unix time.
     """
-    if not column.places:
-        for place in range(2, min(int(np.log10(column.high)), _MOST_PACKED_DIGITS), 2):
+    if not places:
+        for place in range(2, min(int(np.log10(largest)), _MOST_PACKED_DIGITS), 2):
             yield f"two digits before the last {place}", True, np.abs(values) // 10.0**place % 100
         yield from ((f"remainder by {modulus}", False, values % modulus) for modulus in _MODULI)
         digits = np.abs(values)[:, None] // 10.0 ** np.arange(16) % 10
@@ -175,7 +175,7 @@ def _long_number(values: Floats, column: NumberColumn) -> Iterator[tuple[str, bo
         )
         yield "EAN sum", False, (digits[:, ::2].sum(axis=1) + 3 * digits[:, 1::2].sum(axis=1)) % 10
     for per_second in (1, 1e3, 1e6):
-        if 1e8 < column.high / per_second < 5e9:  # as a Unix time, the years 1973 to 2128
+        if 1e8 < largest / per_second < 5e9:  # as a Unix time, the years 1973 to 2128
             yield "hour", True, values / per_second // 3600 % 24
             yield "weekday", False, (values / per_second // 86_400 + 3) % 7
 

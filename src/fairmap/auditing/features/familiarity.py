@@ -57,12 +57,12 @@ class Comparison:
     @cached_property
     def blocks(self) -> Ints:
         """The block of each real row."""
-        return _blocks_of(self.people)
+        return blocks_of(self.people)
 
     @cached_property
     def audited_blocks(self) -> Ints:
         """For each audited row, the block of real rows that it must not be compared with."""
-        return _blocks_of(self.owners[self.rows])
+        return blocks_of(self.owners[self.rows])
 
     def outside(self, real: Ints, size: int, *, by_person: bool = False) -> Ints:
         """Count the real rows, or people, outside each block that have each code, with shape (n_blocks, size).
@@ -76,7 +76,7 @@ class Comparison:
         return inside.sum(axis=0) - inside
 
 
-def _blocks_of(people: Ints) -> Ints:
+def blocks_of(people: Ints) -> Ints:
     return (RowGenerator.keyed(0, people.astype(np.uint64)).uniform() * _BLOCKS).astype(int)
 
 

@@ -16,8 +16,8 @@ from fairmap.randomness import value_keys
 
 # The most real rows that are searched for the nearest one. The time is their number times that of the audited rows.
 _COMPARED_ROWS = 3000
-# The number of audited rows whose distances are held in memory at once.
-_BLOCK = 2000
+# The number of audited rows whose distances are computed at once, which is few enough for the processor's cache.
+_BLOCK = 250
 # Near-duplicates are found by sorting the rows on this many columns, those with the most distinct values.
 _SORTINGS = 3
 # The rows in the window of a running median. A median of nine is robust to up to four changed values.
@@ -25,7 +25,7 @@ _WINDOW = 9
 
 
 def nearness(real: Facts, written: Facts, others: Comparison) -> Iterator[Feature]:
-    """Yield one feature: each audited row's squared distance from the nearest real row of another person.
+    """Yield one feature: each audited row's squared distance from the nearest real row of anyone but its owner.
 
     `real` and `written` hold the same columns. Numbers are compared as normal scores, and categories as one-hot
     vectors. The feature is NaN where there is no other person to compare with.
@@ -42,12 +42,9 @@ def nearness(real: Facts, written: Facts, others: Comparison) -> Iterator[Featur
     for start in range(0, len(rows), _BLOCK):
         block = slice(start, start + _BLOCK)
         # |x - y|^2 = |x|^2 - 2 x.y + |y|^2. The first term is the same for every y, so it is added after the minimum.
-        squares = points[block] @ (-2 * real_points.T) + norms
-        for people in (
-            others.owners,
-            others.people,
-        ):  # Exclude both the donor and the row's own person, whose carried values a copied row keeps.
-            squares[people[rows[block], None] == others.people[sample]] = np.inf
+        squares = points[block] @ (-2 * real_points.T)
+        squares += norms
+        squares[others.owners[rows[block], None] == others.people[sample]] = np.inf
         nearest[block] = squares.min(axis=1) + (points[block] ** 2).sum(axis=1)
     yield Feature("nearness", columns, np.nan_to_num(nearest, posinf=np.nan).round(3))
 

@@ -1,7 +1,7 @@
 """Learn once what real rows are like, and then compute the attacker features of any version of the table."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -35,9 +35,10 @@ class RealRows:
     """What an attacker learns from the real rows: familiar values, arithmetic rules and predictive trees."""
 
     read_facts: Callable[[], Facts]  # called on first use, because not every attacker needs features
-    others: Comparison
+    people: Ints  # the person of each real row
     # The columns from which the trees of `Surprise` may predict another column. Every attacker sees these.
     input_columns: Collection[str]
+    _features_by_rows: dict[bytes, list[Feature]] = field(default_factory=dict)
 
     @cached_property
     def facts(self) -> Facts:
@@ -50,7 +51,7 @@ class RealRows:
 
     @cached_property
     def _surprise(self) -> Surprise:
-        return Surprise.learn(self.facts, self.others, self.input_columns)
+        return Surprise.learn(self.facts, self.people, self.input_columns)
 
     def checked(self, facts: Facts, others: Comparison) -> list[Feature]:
         """Apply every learned check to one version of the table. The features always come in the same order."""
@@ -62,24 +63,33 @@ class RealRows:
             *self._surprise.features(facts, others),
         ]
 
-    @cached_property
-    def original_features(self) -> list[Feature]:
-        """The result of the checks on the real rows themselves, which shows how often those break each rule."""
-        return self.checked(self.facts, self.others)
+    def own_features(self, own: Comparison) -> list[Feature]:
+        """Apply the checks to the real rows themselves, which shows how often those break each rule."""
+        if (key := own.rows.tobytes()) not in self._features_by_rows:
+            self._features_by_rows[key] = self.checked(self.facts, own)
+        return self._features_by_rows[key]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FeatureReader:
     """Computes the attacker features of one version of the table, at the audited rows."""
 
     real: RealRows
-    read_facts: Callable[[], Facts] | None  # reads this version's facts; None if it is the real table
-    positions: Ints | None  # each row's position in its file; None if the attacker cannot use the order
+    rows: Ints  # the indices of the audited rows among the real rows
+    read_facts: Callable[[], Facts] | None = None  # reads this version's facts; None if it is the real table
+    positions: Ints | None = (
+        None  # each row's position in its file; None if the attacker cannot use the order
+    )
     owners: Ints | None = None  # if the rows are copies of real ones, the person whose row each one is
 
     @cached_property
+    def _own(self) -> Comparison:
+        """The comparison that leaves out each row's own person."""
+        return Comparison(self.real.people, self.rows, self.real.people)
+
+    @cached_property
     def _others(self) -> Comparison:
-        return self.real.others if self.owners is None else replace(self.real.others, owners=self.owners)
+        return self._own if self.owners is None else replace(self._own, owners=self.owners)
 
     @cached_property
     def _facts(self) -> Facts:
@@ -88,10 +98,9 @@ class FeatureReader:
     @cached_property
     def _checked(self) -> list[tuple[Feature, Feature]]:
         """For each learned check, its feature in this version of the table and its feature in the real one."""
-        written = (
-            self.real.checked(self._facts, self._others) if self.read_facts else self.real.original_features
-        )
-        pairs = zip(written, self.real.original_features, strict=True)
+        originals = self.real.own_features(self._own)
+        written = self.real.checked(self._facts, self._others) if self.read_facts else originals
+        pairs = zip(written, originals, strict=True)
         return [(real if self._are_own(real.columns) else feature, real) for feature, real in pairs]
 
     @cached_property
@@ -125,7 +134,7 @@ class FeatureReader:
     @cached_property
     def _column_features(self) -> list[Feature]:
         """The features that need only certain columns, and so stay the same whichever others are published."""
-        rows = self.real.others.rows
+        rows = self.rows
         parts = [
             Feature(fact.part, (fact.column,), values[rows], fact.ordered)
             for fact, values in self._facts.items()
@@ -145,8 +154,8 @@ class FeatureReader:
                 fact: np.where(rows, values, self.real.facts[fact]) for fact, values in self._facts.items()
             }
 
-        owners = np.where(rows, self._others.owners, self.real.others.people)
-        return FeatureReader(self.real, mixed, self.positions, owners)
+        owners = np.where(rows, self._others.owners, self.real.people)
+        return replace(self, read_facts=mixed, owners=owners)
 
     def within(self, names: Sequence[str]) -> list[Feature]:
         """Return the features that need only the named columns, without those that summarise a whole row."""
@@ -160,7 +169,7 @@ class FeatureReader:
         and how often it is repeated in the file.
         """
         features = self.within(names)
-        others = self.real.others if self._are_own(names) else self._others
+        others = self._own if self._are_own(names) else self._others
         written = {
             fact: values
             for fact, values in self._facts.items()
@@ -176,6 +185,12 @@ class FeatureReader:
         ).clip(0)
         surprises = np.array([zeros, *(feature.values for feature in features if feature.kind == SURPRISE)])
         broken = [rule.written for rule in self.rules if set(rule.columns) <= set(names)]
+        # A copied row's carried values are its holder's, and would lead to the holder's own real row. Leaving that row
+        # out would make the feature depend on the holder, so only the copied values are compared.
+        is_mixed = self.owners is not None and not self._are_own(names)
+        compared = {
+            fact: v for fact, v in written.items() if not is_mixed or fact.column in self._changed_columns
+        }
         return [
             *features,
             Feature("rules", columns, np.sum([zeros, *broken], axis=0)),
@@ -183,6 +198,10 @@ class FeatureReader:
             Feature("pairs", columns, rare_pairs.sum(axis=0)),
             Feature("surprises", columns, surprises.max(axis=0)),
             Feature("surprises", columns, (surprises > 0).sum(axis=0).astype(float)),
-            *nearness({fact: self.real.facts[fact] for fact in written}, written, others),
+            *(
+                nearness({fact: self.real.facts[fact] for fact in compared}, compared, others)
+                if compared
+                else ()
+            ),
             *repeats(written, others.rows),
         ]

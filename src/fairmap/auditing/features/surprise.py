@@ -6,6 +6,7 @@ columns, the bands of a score, or the skip pattern of a questionnaire. No list o
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from fairmap.arrays import Floats, Ints
 from fairmap.auditing.features.facts import VALUE, Fact, Facts
-from fairmap.auditing.features.familiarity import Comparison
+from fairmap.auditing.features.familiarity import Comparison, blocks_of
 from fairmap.auditing.features.feature import Feature
 from fairmap.encoding.association import associations
 from fairmap.messages import quoted
@@ -29,7 +30,9 @@ _TOLERANCE = 0.05
 _LEAST_PREDICTED = 0.8
 
 # The following limits bound the time on a long or wide table.
-_SCREENING_ROWS = 4000  # training rows of the trial tree, which tests whether a column is nearly determined
+# The trial trees that test whether a column is nearly determined: their training rows, and the share that they must
+# predict right. The first is cheap and lenient, and rejects most columns.
+_TRIALS = ((500, _LEAST_PREDICTED / 2), (4000, _LEAST_PREDICTED))
 _MOST_ROWS = 12_000  # training rows of each final tree
 _MOST_TARGETS = 80  # columns to predict; those with the strongest association to another are kept
 _MOST_INPUTS = 40  # inputs of a tree; those most associated with its target are kept
@@ -53,11 +56,11 @@ class Surprise:
     predictors: list[_Predictor]
 
     @classmethod
-    def learn(cls, facts: Facts, others: Comparison, input_columns: Collection[str]) -> "Surprise":
+    def learn(cls, facts: Facts, people: Ints, input_columns: Collection[str]) -> "Surprise":
         """Fit trees to the real rows' `facts`. Any column may be a target, but only `input_columns` may be inputs."""
         real = {fact: values for fact, values in facts.items() if fact.part == VALUE}
         coded = _coded(real, real)
-        folds = others.blocks % FOLDS
+        folds = blocks_of(people) % FOLDS
         if len(real) < 2 or len(np.unique(folds)) < FOLDS:
             return cls(real, [])
         names = list(real)
@@ -101,13 +104,18 @@ def _fit(target: Fact, inputs: list[Fact], coded: Facts, folds: Ints) -> _Predic
     spread = float(values.std())
     order = np.random.default_rng(0).permutation(len(folds))
 
-    def tree(fold: int, most_rows: int) -> DecisionTreeRegressor:
-        rows = order[folds[order] != fold][:most_rows]
+    @cache
+    def grown(fold: int, n_rows: int) -> DecisionTreeRegressor:
+        rows = order[folds[order] != fold][:n_rows]
         return DecisionTreeRegressor(random_state=0).fit(table[rows], values[rows])
 
-    errors = np.abs(tree(0, _SCREENING_ROWS).predict(table[folds == 0]) - values[folds == 0])
-    if not spread or np.mean(errors <= _TOLERANCE * spread) < _LEAST_PREDICTED:
-        return None
+    def tree(fold: int, most_rows: int) -> DecisionTreeRegressor:
+        return grown(fold, min(most_rows, int((folds != fold).sum())))
+
+    for most_rows, least_predicted in _TRIALS:
+        errors = np.abs(tree(0, most_rows).predict(table[folds == 0]) - values[folds == 0])
+        if not spread or np.mean(errors <= _TOLERANCE * spread) < least_predicted:
+            return None
     return _Predictor(target, inputs, [tree(fold, _MOST_ROWS) for fold in range(FOLDS)], spread)
 
 

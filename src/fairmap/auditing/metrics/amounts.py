@@ -4,19 +4,15 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import r2_score
 
-from fairmap.arrays import Floats, Ints
-from fairmap.auditing.attackers.cross_validation import splits
-from fairmap.auditing.attackers.scales import FeatureScales
-from fairmap.auditing.data import AuditData
+from fairmap.arrays import Floats
+from fairmap.auditing.attackers.cross_validation import CrossValidated
+from fairmap.auditing.label_model import LabelModel
 from fairmap.auditing.metrics.estimates import shares_up_to
 
 # Nothing is measured if fewer rows than this have a label.
 _FEWEST_ROWS = 30
-# With more training rows than this, the model can spare some of them for early stopping.
-_LARGE = 2000
 
 
 @dataclass(frozen=True)
@@ -53,24 +49,23 @@ class Amounts:
         return self.after or self.before
 
 
-def measure_amounts(data: AuditData, label: Floats, written: Floats, mapped: Floats | None) -> Amounts | None:
+def measure_amounts(model: LabelModel) -> Amounts | None:
     """Compare the groups' labels, and the out-of-fold predictions of them, before and after mapping.
 
-    `label` and `written` are the original and the written label, with shape (n_rows,). `mapped` has shape
-    (n_rows, n_columns). Returns None if too few rows have a label, or if those are all privileged or all protected.
+    Returns None if too few rows have a label, or if those are all privileged or all protected.
     """
+    data, label, written = model.data, model.label, model.written_label
     known = ~np.isnan(label) & ~np.isnan(written) & data.judged
     if known.sum() < _FEWEST_ROWS or not (data.groups[known] == 0).any() or not data.groups[known].any():
         return None
     groups, weights = data.groups[known], data.weights[known]
-    fixed = data.carried_as("fixed")
 
     def gaps(amounts: Floats, r2: float | None = None) -> AmountGaps:
         """Compare the groups' `amounts`, which has one entry for each row with a label."""
         members = {g: groups == g for g in np.unique(groups).tolist()}
         means = {g: float(np.average(amounts[rows], weights=weights[rows])) for g, rows in members.items()}
         cdfs = {g: shares_up_to(amounts[rows], weights[rows], amounts) for g, rows in members.items()}
-        names = data.original.group_names
+        names = data.group_names
         return AmountGaps(
             r2,
             float(np.ptp(list(means.values()))),
@@ -81,32 +76,13 @@ def measure_amounts(data: AuditData, label: Floats, written: Floats, mapped: Flo
             ],
         )
 
-    def modelled(values: Floats, target: Floats, donor_folds: Ints) -> AmountGaps:
-        """Predict `target` from `values` and the fixed columns, out of fold, and compare the groups' predictions."""
-        table = np.hstack([values, fixed.values])[known]
-        categorical = np.r_[data.before.categorical, fixed.categorical]
-        inputs = FeatureScales.learn(table, categorical).coded(table)
-        predicted = np.zeros(len(table))
-        for fit, held in splits(data.folds[known], donor_folds[known]):
-            varied = np.ptp(np.nan_to_num(inputs[fit], nan=-1), axis=0) > 0
-            is_long = bool(fit.sum() > _LARGE)
-            if not varied.any():
-                predicted[held] = np.average(target[fit], weights=weights[fit])
-                continue
-            model = HistGradientBoostingRegressor(
-                categorical_features=categorical[varied],
-                early_stopping=is_long,
-                max_depth=None if is_long else 3,
-                random_state=0,
-            )
-            predicted[held] = model.fit(
-                inputs[fit][:, varied], target[fit], weights[fit] / weights.mean()
-            ).predict(inputs[held][:, varied])
+    def modelled(trained: CrossValidated) -> AmountGaps:
+        predicted = trained.predictions[known]
         return gaps(predicted, float(r2_score(label[known], predicted, sample_weight=weights)))
 
     return Amounts(
         gaps(label[known]),
         gaps(written[known]) if (written != label)[known].any() else None,
-        modelled(data.before.values, label[known], data.folds),
-        None if mapped is None else modelled(mapped, written[known], data.donor_folds),
+        modelled(model.original),
+        modelled(model.trained(data.written.values, written, data.donor_folds)) if data.paired else None,
     )

@@ -11,8 +11,9 @@ from scipy.stats import binom
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.auditing.attackers.cross_validation import balanced_error, out_of_fold_probabilities
 from fairmap.auditing.attackers.forensic import Screen, best_rule_odds, forensic_probabilities
-from fairmap.auditing.data import AuditData, View
-from fairmap.auditing.metrics.estimates import Estimate, variance_of_share
+from fairmap.auditing.data import AuditData
+from fairmap.auditing.metrics.estimates import Estimate, clustered_variance, variance_of_share
+from fairmap.auditing.views import View
 from fairmap.table.people import once_per_person
 from fairmap.table.weights import effective_rows
 
@@ -92,20 +93,12 @@ def attack(
     allowed to reveal the group, and it affects only `identified_beyond_known`.
     """
     judged, chance = data.judged, data.chance
-    n_groups = len(data.original.group_names)
-    groups, people, weights = data.groups[judged], data.original.people[judged], data.weights[judged]
-    screen = (
-        Screen.of(view.value_features, view.derived_features)
-        if "traces" in attackers and view.names
-        else None
-    )
-    on_every_row = [
-        (name, probabilities)
-        for name in attackers
-        for probabilities in _probabilities(data, view, name, screen)
-    ]
+    n_groups = len(data.group_names)
+    groups, people, weights = data.groups[judged], data.people[judged], data.weights[judged]
+    by_attacker = {name: _probabilities(data, view, name) for name in attackers}
     # Single rules pick out a few people and make no guess about the rest, so they count only towards `identified`.
-    rule_odds = [best_rule_odds(screen, data.groups, data.folds_for(view))[judged]] if screen else []
+    rule_odds = [odds[judged] for odds in by_attacker.get("traces", [])[2:]]
+    on_every_row = [(name, probabilities) for name in attackers for probabilities in by_attacker[name][:2]]
     tried = [(name, probabilities[judged]) for name, probabilities in on_every_row]
     guesses = [probabilities.argmax(axis=1) for _, probabilities in tried]
     errors = np.array([balanced_error(guessed, groups, weights) for guessed in guesses])
@@ -201,18 +194,28 @@ def identified_share(
     return max(shares)
 
 
-def _probabilities(data: AuditData, view: View, attacker: str, screen: Screen | None) -> list[Floats]:
-    """Return the out-of-fold probabilities of each of the attacker's models, with shape (n_rows, n_groups)."""
-    if attacker == "traces" and screen:
-        return forensic_probabilities(
-            view.value_features, screen, data.groups, data.folds_for(view), data.weights
-        )
-    model = "trees" if attacker == "traces" else attacker
-    return [
-        out_of_fold_probabilities(
-            model, view.values, view.categorical, data.groups, data.folds_for(view), data.weights
-        )
-    ]
+def _probabilities(data: AuditData, view: View, attacker: str) -> list[Floats]:
+    """Return the out-of-fold probabilities of each of the attacker's models, with shape (n_rows, n_groups).
+
+    "traces" has two models, which are followed by the odds of its best single rules.
+    """
+    key, folds = (view.reader, view is data.before, *view.names), data.folds_for(view)
+    if (attacker, key) not in data.guesses:
+        if attacker == "traces" and view.names:
+            screen = Screen.of(view.value_features, view.derived_features)
+            (plain,) = data.guesses.get(("trees", key), [None])
+            models = forensic_probabilities(
+                view.value_features, screen, data.groups, folds, data.weights, plain
+            )
+            data.guesses[attacker, key] = [*models, best_rule_odds(screen, data.groups, folds)]
+        else:
+            model = "trees" if attacker == "traces" else attacker
+            data.guesses[attacker, key] = [
+                out_of_fold_probabilities(
+                    model, view.values, view.categorical, data.groups, folds, data.weights
+                )
+            ]
+    return data.guesses[attacker, key]
 
 
 def _separates_a_pair(
@@ -244,11 +247,9 @@ def _standard_error(is_right: Mask, groups: Ints, people: Ints, weights: Floats)
     """
     variances: list[float] = []
     for rows in (groups == group for group in np.unique(groups)):
-        shares = weights[rows] / weights[rows].sum()
-        size = effective_rows(weights[rows])
-        right = float(shares @ is_right[rows])
-        by_person = np.bincount(people[rows], shares * (is_right[rows] - right))
-        variances.append(max(variance_of_share(right * size, size), float(by_person @ by_person)))
+        size, right = effective_rows(weights[rows]), float(np.average(is_right[rows], weights=weights[rows]))
+        clustered = clustered_variance(is_right[rows], weights[rows], people[rows])
+        variances.append(max(variance_of_share(right * size, size), clustered))
     return float((_FOLD_DEPENDENCE * sum(variances)) ** 0.5 / len(variances))
 
 

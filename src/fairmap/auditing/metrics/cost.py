@@ -8,8 +8,9 @@ from scipy.spatial.distance import pdist
 from fairmap.arrays import Floats, Mask, differs
 from fairmap.auditing.data import AuditData
 from fairmap.auditing.metrics.estimates import Z95, Estimate, evenly_by_weight, ratio, weighted_share
+from fairmap.auditing.views import values_of
 from fairmap.encoding.variables import distances
-from fairmap.randomness import Keys, value_keys
+from fairmap.randomness import value_keys
 
 # The most rows from which diversity is computed. They make half a million pairs.
 _PAIRED_ROWS = 1000
@@ -58,15 +59,20 @@ class Cost:
     copies_after: Estimate | None  # the same share after mapping
 
 
-def measure_cost(data: AuditData, after: Floats, real_privileged: Keys) -> Cost:
-    """Compare the mapped values `after`, with shape (n_rows, n_columns), with the original ones.
-
-    `real_privileged` has a hash of each privileged row of the original, by which copies are recognised.
-    """
-    before, protected = data.before.values, data.protected
+def measure_cost(data: AuditData) -> Cost:
+    """Compare the mapped values with the original ones."""
+    tables, before, after, protected = data.tables, data.before.values, data.written.values, data.protected
+    originals = values_of(tables.before.values(), len(tables.original.table))
+    real_privileged = value_keys(originals[tables.original.members == 0])
     every_row = np.full(len(protected), True)
-    changed = differs(before, after) | data.respelled
-    moved = distances(data.original.variables, before, after)
+    # The texts show changes that the parsed values do not, as when two spellings of one category were merged.
+    changed = differs(before, after) | np.column_stack(
+        [
+            differs(column.spellings[data.rows], tables.after[name].spellings[data.partners])
+            for name, column in tables.before.items()
+        ]
+    )
+    moved = distances(data.variables, before, after)
     old, new = data.scales.boxed(before), data.scales.boxed(after)
     errors = ((old - new) ** 2).mean(axis=1)
 
@@ -100,7 +106,7 @@ def measure_cost(data: AuditData, after: Floats, real_privileged: Keys) -> Cost:
         change(every_row),
         change(~protected),
         change(protected),
-        float(distances(data.original.variables, before, np.random.default_rng(0).permutation(after)).mean()),
+        float(distances(data.variables, before, np.random.default_rng(0).permutation(after)).mean()),
         [
             ColumnChange(*figures)
             for figures in zip(data.before.names, data.before.categorical.tolist(), *means, strict=True)

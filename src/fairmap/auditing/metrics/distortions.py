@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairmap.arrays import Floats, Ints
-from fairmap.auditing.preparation import Tables
-from fairmap.auditing.views import ParsedColumn
+from fairmap.auditing.pairing import SideBySide
 from fairmap.table.columns import CategoryColumn, Column, NumberColumn
-from fairmap.table.groups import BLANK, people_of
+from fairmap.table.groups import BLANK
 from fairmap.table.people import RARE_BELOW, count_people
 
 
@@ -26,20 +25,16 @@ class Distortion:
     size: float  # the difference in pooled standard deviations, which makes all columns comparable
 
 
-def measure_distortions(tables: Tables) -> list[Distortion]:
+def measure_distortions(file: SideBySide) -> list[Distortion]:
     """Return every mean and share of the mapped columns that changed, with the largest change first.
 
     Categories of under five people are left out, because the report may be published with the table.
     """
-    people = people_of(tables.original, tables.roles)
     distortions: list[Distortion] = []
-    every_row = np.arange(len(people))
-    weights = np.array([tables.row_weights, tables.written_weights(every_row, every_row)])
-    for column in (column for column in tables.columns or [] if column.name != tables.roles.weight):
-        before, after = (
-            ParsedColumn.read(table, column).values for table in (tables.original, tables.written)
-        )
-        distortions += _shares(column, before, after, people, weights)
+    weights = np.array([file.weights_before, file.weights_after])
+    for j in np.flatnonzero(file.is_mapped):
+        column, before, after = file.columns[j], file.before[:, j], file.after[:, j]
+        distortions += _shares(column, before, after, file.people, weights)
         if not isinstance(column, CategoryColumn):
             distortions += _mean(column, before, after, weights)
     return sorted((change for change in distortions if change.size > 0), key=lambda change: -change.size)

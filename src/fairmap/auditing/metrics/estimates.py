@@ -5,6 +5,7 @@ from itertools import permutations
 
 import numpy as np
 from scipy.special import betaincinv, ndtri
+from sklearn.metrics import roc_auc_score
 
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.auditing.metrics.membership import Membership
@@ -181,6 +182,25 @@ def _design_effects(errors: Floats, groups: Ints, size: int, people: Ints) -> Fl
     return np.maximum(clustered / np.where(independent > 0, independent, 1), 1)
 
 
+def clustered_variance(values: Floats | Mask, weights: Floats, people: Ints) -> float:
+    """Return the variance of the weighted mean of `values`, allowing for correlation between one person's rows."""
+    shares = weights / weights.sum()
+    by_person = np.bincount(people, shares * (values - shares @ values))
+    return float(by_person @ by_person)
+
+
+def balanced_gain(
+    before: Mask, after: Mask, groups: Ints, people: Ints, weights: Floats
+) -> tuple[float, float]:
+    """Return the rise in balanced accuracy and its paired standard error, given which guesses were right."""
+    changes, members = 1.0 * after - before, [groups == group for group in np.unique(groups)]
+    # The second term keeps the error positive where no guess changed.
+    variance = sum(clustered_variance(changes[m], weights[m], people[m]) + 1 / m.sum() ** 2 for m in members)
+    return float(np.mean([np.average(changes[m], weights=weights[m]) for m in members])), variance**0.5 / len(
+        members
+    )
+
+
 def evenly_by_weight(weights: Floats, most: int) -> Ints:
     """Return the indices of a systematic sample of at most `most` rows, drawn in proportion to their weights."""
     size = min(len(weights), most)
@@ -225,14 +245,20 @@ def cut_offs_at(scores: Floats, weights: Floats, shares: Floats) -> Floats:
     ]
 
 
+def mid_ranks(values: Floats, weights: Floats, points: Floats) -> Floats:
+    """Return the weighted share of `values` below each of `points`, where an equal value counts as a half."""
+    order = np.argsort(values)
+    ranked, totals = values[order], np.r_[0, np.cumsum(weights[order])]
+    return (
+        (totals[np.searchsorted(ranked, points)] + totals[np.searchsorted(ranked, points, "right")])
+        / 2
+        / totals[-1]
+    )
+
+
 def auc(is_positive: Mask, scores: Floats, weights: Floats) -> float:
     """Return the weighted area under the ROC curve, in which equal scores count a half."""
-    order = np.argsort(scores)
-    starts = np.flatnonzero(np.r_[True, np.diff(scores[order]) != 0])
-    positive, negative = (
-        np.add.reduceat((weights * side)[order], starts) for side in (is_positive, ~is_positive)
-    )
-    return float(positive @ (np.cumsum(negative) - negative / 2) / (positive.sum() * negative.sum()))
+    return float(roc_auc_score(is_positive, scores, sample_weight=weights))
 
 
 def auc_estimate(is_positive: Mask, scores: Floats, weights: Floats) -> Estimate | None:
@@ -245,3 +271,22 @@ def auc_estimate(is_positive: Mask, scores: Floats, weights: Floats) -> Estimate
     a = (area * min(positive, negative) + 1) / (min(positive, negative) + 2)
     excess = (positive - 1) * (a / (2 - a) - a**2) + (negative - 1) * (2 * a**2 / (1 + a) - a**2)
     return Estimate.around(area, Z95 * ((a * (1 - a) + excess) / (positive * negative)) ** 0.5)
+
+
+def auc_gain(scores: Floats, reference: Floats, is_good: Mask, weights: Floats, people: Ints) -> Estimate:
+    """Return the AUC of `scores` minus that of `reference` on the same rows, with DeLong's paired interval.
+
+    All arrays have shape (n_rows,). An AUC is the mean, over the rows of either outcome, of the share of the other
+    outcome's rows that the row is correctly ranked against. So both passes of the loop compute the same gain, and each
+    adds its own rows' contributions to the variance, which is clustered by person.
+    """
+    gain, errors = 0.0, np.zeros(len(scores))
+    for rows, sign in ((is_good, 1), (~is_good, -1)):
+        of_scores, of_reference = (
+            mid_ranks(sign * ranking[~rows], weights[~rows], sign * ranking[rows])
+            for ranking in (scores, reference)
+        )
+        shares = weights[rows] / weights[rows].sum()
+        gain = float(shares @ (of_scores - of_reference))
+        errors[rows] = shares * (of_scores - of_reference - gain)
+    return Estimate.around(gain, Z95 * float(np.linalg.norm(np.bincount(people, errors))), least=-1)

@@ -6,6 +6,7 @@ import numpy as np
 
 from fairmap.arrays import Floats, Ints
 from fairmap.auditing.metrics.estimates import Z95, Estimate
+from fairmap.auditing.metrics.impact import ImpactTable
 
 #: A group is checked only if this many of the known rows are in it, and as many are not.
 FEWEST_KNOWN = 20
@@ -42,6 +43,16 @@ class GroupCheck:
         """Whether neither covariance significantly has the opposite sign to the gap."""
         ends = (c.high if self.gap.value > 0 else c.low for c in (self.given_probability, self.given_group))
         return all((end or 0) * self.gap.value >= -1e-12 for end in ends)
+
+
+@dataclass(frozen=True)
+class ProbabilityChecks:
+    """Checks of the group probabilities against the rows whose true group is known."""
+
+    known_rows: int
+    checks: list[GroupCheck]
+    known_impact: list[ImpactTable]  # the adverse impact in those rows alone; empty if they are too few
+    is_fitted_on_them: bool  # whether the decisions come from a repair that was fitted on group probabilities
 
 
 def check_groups(

@@ -12,11 +12,10 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from fairmap.arrays import Floats, Ints, Mask
+from fairmap.arrays import Floats, Mask
 from fairmap.auditing.attackers.cross_validation import out_of_fold_predictions
-from fairmap.auditing.metrics.estimates import Z95, Estimate
-from fairmap.auditing.metrics.exposure import MOST_LEAK
-from fairmap.auditing.side_by_side import SideBySide
+from fairmap.auditing.metrics.estimates import Z95, Estimate, balanced_gain
+from fairmap.auditing.pairing import SideBySide
 from fairmap.messages import FairmapError, listed
 from fairmap.randomness import RowGenerator, value_keys
 from fairmap.table.columns import CategoryColumn
@@ -28,8 +27,6 @@ _SETS = 3  # the sets of known columns that are tried if the user names none
 # Such a set grows until it singles out this share of the rows, or has this share of the columns or this many.
 _SINGLED_OUT, _MOST_KNOWN_SHARE, _MOST_KNOWN = 0.7, 2 / 3, 12
 _MOST_READ = 40  # the attacker reads at most this many columns of the row that it finds
-# A look-up works if it adds more than `MOST_LEAK`, and also more than this many standard errors.
-_SURE_Z = 3
 
 
 @dataclass(frozen=True)
@@ -65,13 +62,6 @@ class LookUp:
         return max(gains, key=lambda gain: gain.value, default=None)
 
 
-def works(gain: Estimate | None) -> bool:
-    """Return whether a look-up adds enough to count as revealing the group, and more than chance explains."""
-    if gain is None or gain.low is None:
-        return False
-    return gain.value > max(MOST_LEAK, _SURE_Z * (gain.value - gain.low) / Z95)
-
-
 def look_up(file: SideBySide, known: Sequence[str]) -> LookUp | None:
     """Attack the file with the `known` columns, or with several sets of columns if that is empty.
 
@@ -99,6 +89,10 @@ def look_up(file: SideBySide, known: Sequence[str]) -> LookUp | None:
             out_of_fold_predictions("trees", inputs, np.zeros(inputs.shape[1], bool), groups, folds) == groups
         )
 
+    def gain_of(before: Mask, after: Mask) -> Estimate:
+        gain, error = balanced_gain(before, after, groups, people, np.ones(len(groups)))
+        return Estimate.around(gain, Z95 * error, least=-1)
+
     searches = []
     for columns in [[file.names.index(name) for name in known]] if known else _known_sets(real):
         facts = real[rows][:, columns]
@@ -108,9 +102,9 @@ def look_up(file: SideBySide, known: Sequence[str]) -> LookUp | None:
         if file.after is not file.before:
             searched = is_right(facts, *_found(facts, written[order], columns))
             if file.link:
-                linked = _gain(alone, is_right(facts, *_read(facts, written[rows], columns)), groups, people)
+                linked = gain_of(alone, is_right(facts, *_read(facts, written[rows], columns)))
         accuracy = float(np.mean([alone[groups == g].mean() for g in np.unique(groups)]))
-        gain, gain_deleted = (_gain(alone, right, groups, people) for right in (searched, deleted))
+        gain, gain_deleted = (gain_of(alone, right) for right in (searched, deleted))
         searches.append(Search([file.names[j] for j in columns], accuracy, gain, gain_deleted, linked))
     return LookUp(searches, file.link)
 
@@ -166,13 +160,3 @@ def _read(facts: Floats, rows: Floats, columns: list[int]) -> list[Floats]:
     """Return the rows that were found, and how they differ from the facts."""
     gaps = facts - rows[:, columns]
     return [rows[:, :_MOST_READ], gaps, np.abs(gaps).clip(max=1).sum(axis=1), 1.0 * (gaps != 0).sum(axis=1)]
-
-
-def _gain(before: Mask, after: Mask, groups: Ints, people: Ints) -> Estimate:
-    """Return the rise in balanced accuracy, given which guesses were right, with an interval paired by person."""
-    changes, means, variances = after.astype(float) - before, [], []
-    for rows in (groups == group for group in np.unique(groups)):
-        means.append(changes[rows].mean())
-        by_person = np.bincount(people[rows], changes[rows] - means[-1]) / rows.sum()
-        variances.append(by_person @ by_person + 1 / rows.sum() ** 2)
-    return Estimate.around(float(np.mean(means)), Z95 * sum(variances) ** 0.5 / len(means), least=-1)

@@ -2,24 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from fairmap.arrays import Ints, differs
+from fairmap.arrays import differs
 from fairmap.auditing.attackers.cross_validation import predictions_by_count
-from fairmap.auditing.data import AuditData, View
+from fairmap.auditing.data import AuditData
 from fairmap.auditing.features.feature import Feature
 from fairmap.auditing.metrics.attacks import Attack, attack, strongest
-from fairmap.auditing.metrics.estimates import Estimate
-from fairmap.auditing.metrics.exposure import MOST_IDENTIFIED, Exposure
+from fairmap.auditing.metrics.estimates import Estimate, balanced_gain
+from fairmap.auditing.metrics.exposure import Exposure
+from fairmap.auditing.views import View
 from fairmap.randomness import value_keys
 
 # The half-width of the interval of `Protection.gain`, in standard errors. An audit fails a table whose interval lies
 # wholly below zero, so a false alarm must be very rare.
 _Z_STRICT = 3.5
-# A fall in the balanced error that is too small to count as a leak, even if it is significant.
-_SLIGHT = 0.02
 
 
 @dataclass(frozen=True)
@@ -52,52 +50,28 @@ class Protection:
     by_fixed: Attack | None = None
     with_fixed: Attack | None = None
 
-    @property
-    def adds_to_fixed(self) -> bool:
-        """Whether the mapped columns clearly reveal more than the fixed columns do by themselves."""
-        if not (self.by_fixed and self.with_fixed):
-            return False
-        highest_error = self.with_fixed.ber.value + 2 * self.with_fixed.standard_error + _SLIGHT
-        # The share that is picked out varies much between attacks, so it counts only if it doubles.
-        picks_out_more = self.with_fixed.identified > 2 * self.by_fixed.identified + 2 * MOST_IDENTIFIED
-        return highest_error < self.by_fixed.ber.value or picks_out_more
-
-
-class ColumnAttacks(NamedTuple):
-    """The attacks on the two views that the Fair Mapping paper calls "rc" and "og"."""
-
-    rc: Attack  # on the columns as they are written
-    guesses: Ints  # that attack's guess at each row's group
-    og: Attack | None  # on mapped protected rows and original privileged rows
-
-
-def attack_columns(data: AuditData, attackers: Sequence[str]) -> ColumnAttacks:
-    """Attack both views. If no privileged row changed, the views are the same, and one attack serves for both."""
-    rc, guesses = attack(data, data.written, attackers)
-    if data.after_og is None:
-        return ColumnAttacks(rc, guesses, None)
-    privileged_moved = differs(data.before.values, data.written.values)[~data.protected].any()
-    return ColumnAttacks(rc, guesses, attack(data, data.after_og, attackers)[0] if privileged_moved else rc)
-
 
 def measure_protection(
-    data: AuditData,
-    attackers: Sequence[str],
-    written: ColumnAttacks,
-    file: AuditData,
-    exposure: Exposure | None,
+    data: AuditData, attackers: Sequence[str], file: AuditData, exposure: Exposure | None, og: Attack | None
 ) -> Protection:
-    """Attack the original columns, each single column and the whole file, and collect the results.
+    """Attack the original and the mapped columns, each single column and the whole file, and collect the results.
 
-    `written` has the attacks that were already made on the written columns of `data`. `file` has the rows of the whole
-    written file, and is `data` itself unless that has only held-out rows. `exposure` has the gate's attack on the file,
-    if there was one, so that it need not be repeated.
+    `file` has the rows of the whole written file, and is `data` itself unless that has only held-out rows. `exposure`
+    has the gate's attack on the file, and `og` the attack on that view, if they were made.
     """
-    before, after, gain = written.rc, None, None
+    before, guesses = attack(data, data.before, attackers)
+    after, gain = None, None
     if data.after is not None:
-        before, guesses = attack(data, data.before, attackers)
-        after = written.rc
-        gain = _gain(data, guesses, written.guesses, after.ber.value - before.ber.value)
+        after, guesses_after = attack(data, data.after, attackers)
+        rows, groups = data.judged, data.groups[data.judged]
+        _, error = balanced_gain(
+            guesses[rows] == groups,
+            guesses_after[rows] == groups,
+            groups,
+            data.people[rows],
+            data.weights[rows],
+        )
+        gain = Estimate.around(after.ber.value - before.ber.value, _Z_STRICT * error, least=-1)
 
     leaks_before = {name: _column_leak(data, data.before, name) for name in data.before.names}
     leaks_after = (
@@ -125,9 +99,9 @@ def measure_protection(
         data.chance,
         before,
         after,
-        written.og,
+        og,
         gain,
-        _attack_file(file, attackers, written.rc if file is data else None, exposure),
+        _attack_file(file, attackers, (after or before) if file is data else None, exposure),
         columns,
         carried,
         _twins(data),
@@ -161,17 +135,6 @@ def _attack_file(
     return strongest(attacks)
 
 
-def _gain(data: AuditData, before: Ints, after: Ints, value: float) -> Estimate:
-    """Return `value`, the change in balanced error, with a paired interval from the guesses `before` and `after`."""
-    changes = (before == data.groups).astype(float) - (after == data.groups)
-    variances = []
-    for rows in (data.groups == group for group in np.unique(data.groups[data.judged])):
-        shares = data.weights[rows] / data.weights[rows].sum()
-        by_person = np.bincount(data.original.people[rows], shares * (changes[rows] - shares @ changes[rows]))
-        variances.append(by_person @ by_person + 1 / rows.sum() ** 2)
-    return Estimate.around(value, _Z_STRICT * sum(variances) ** 0.5 / len(variances), least=-1)
-
-
 def _column_leak(data: AuditData, view: View, name: str) -> tuple[float, str]:
     """Return the lowest balanced error of a guess from one column, and the kind of feature that reaches it.
 
@@ -179,9 +142,7 @@ def _column_leak(data: AuditData, view: View, name: str) -> tuple[float, str]:
     """
 
     def error(feature: Feature) -> float:
-        guessed = predictions_by_count(
-            feature.values, data.groups, data.folds_for(view), data.weights, categorical=not feature.ordered
-        )
+        guessed = predictions_by_count(feature, data.groups, data.folds_for(view), data.weights)
         return min(data.balanced_error(guessed), data.chance)
 
     by_value = error(view.value_features[view.names.index(name)])

@@ -3,17 +3,16 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.linear_model import Ridge
 
 from fairmap.arrays import Floats, Ints
-from fairmap.auditing.attackers.cross_validation import splits
+from fairmap.auditing.attackers.cross_validation import CrossValidated
+from fairmap.auditing.attackers.models import REGRESSORS
 from fairmap.auditing.attackers.scales import FeatureScales
-from fairmap.auditing.data import AuditData, View
+from fairmap.auditing.data import AuditData
 from fairmap.auditing.metrics.estimates import Z95, Estimate
+from fairmap.auditing.views import View
+from fairmap.table.weights import numbers_in
 
-#: A file fails if a regressor explains more than this share of the attribute's variance, and chance cannot explain it.
-MOST_R2 = 0.02
 _FEWEST_ROWS = 30  # A range of the attribute with fewer rows is not attacked.
 
 
@@ -37,11 +36,10 @@ def strongest_r2(regressions: list[Regression]) -> Estimate | None:
 
 def regress(data: AuditData, view: View) -> list[Regression]:
     """Attack each continuous attribute from the columns of `view`."""
-    if not data.continuous:
-        return []
-    scales, folds = FeatureScales.learn(view.values, view.categorical), data.folds_for(view)
-    regressions = []
-    for name, amounts in data.continuous.items():
+    original, regressions = data.tables.original, []
+    for name in original.roles.continuous:
+        scales, folds = FeatureScales.learn(view.values, view.categorical), data.folds_for(view)
+        amounts = numbers_in(original.table, name, "`continuous`")[data.rows]
         is_known = ~np.isnan(amounts) & (folds >= 0)
         is_upper = amounts > np.median(amounts[is_known])
         ranges = {
@@ -56,7 +54,7 @@ def regress(data: AuditData, view: View) -> list[Regression]:
                 amounts[rows],
                 folds[rows],
                 data.weights[rows],
-                data.original.people[rows],
+                data.people[rows],
             )
             for part, rows in ranges.items()
             if rows.sum() >= _FEWEST_ROWS and np.ptp(amounts[rows])
@@ -75,23 +73,12 @@ def _best_r2(
     """
     # The amounts are winsorised at 0.5% in each tail, since a few huge ones would otherwise decide the R².
     amounts, weights = amounts.clip(*np.quantile(amounts, [0.005, 0.995])), weights / weights.mean()
-    trees = HistGradientBoostingRegressor(
-        max_iter=80,
-        max_leaf_nodes=12,
-        early_stopping=len(amounts) > 200,
-        n_iter_no_change=5,
-        categorical_features=scales.categorical,
-        random_state=0,
-    )
-    models = [(trees, np.nan_to_num(scales.coded(values), nan=-1)), (Ridge(30), scales.smooth(values))]
-    predictions = np.full((len(models) + 1, len(amounts)), np.average(amounts, weights=weights))
-    for fit, held in splits(folds):
-        if fit.sum() >= _FEWEST_ROWS / 3 and values.shape[1]:
-            for k, (model, inputs) in enumerate(models):
-                predictions[k, held] = model.fit(inputs[fit], amounts[fit], weights[fit]).predict(
-                    inputs[held]
-                )
-    errors = weights * (predictions - amounts) ** 2
+    predictions = [
+        CrossValidated(recipe.regressor(scales), values, amounts, folds, weights).predictions
+        for recipe in REGRESSORS.values()
+    ]
+    mean = np.full(len(amounts), np.average(amounts, weights=weights))
+    errors = weights * (np.array([*predictions, mean]) - amounts) ** 2
     gains = (errors[-1] - errors[errors.sum(axis=1).argmin()]) / (errors[-1].sum() or 1)
     by_person = np.bincount(people, gains - gains.sum() * weights / weights.sum())
     return Estimate.around(gains.sum(), Z95 * float(np.linalg.norm(by_person)))

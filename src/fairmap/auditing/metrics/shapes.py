@@ -50,7 +50,7 @@ def distribution(data: AuditData, j: int, spell: Callable[[float], str]) -> Dist
     is left empty.
     """
     tables = [view.values[:, j] for view in (data.before, data.after if data.paired else None) if view]
-    filled, people = ~np.isnan(tables[0]), data.original.people
+    filled, people = ~np.isnan(tables[0]), data.people
     distinct, index = np.unique(tables[0][filled], return_inverse=True)
     counts = count_people(index, people[filled])
     ordered = not data.before.categorical[j] and len(distinct) > 0
@@ -72,7 +72,7 @@ def distribution(data: AuditData, j: int, spell: Callable[[float], str]) -> Dist
     codes = [
         np.where(np.isnan(table), len(labels), coded) for table, coded in zip(tables, codes, strict=True)
     ]
-    tallies = np.zeros((len(tables), len(data.original.group_names), len(labels) + 1))
+    tallies = np.zeros((len(tables), len(data.group_names), len(labels) + 1))
     for tally, coded in zip(tallies, codes, strict=True):
         np.add.at(tally, (data.groups, coded), data.weights)
     tallies[:, np.flatnonzero(~_is_drawn(data))] = 0
@@ -84,7 +84,7 @@ def distribution(data: AuditData, j: int, spell: Callable[[float], str]) -> Dist
 
 def _is_drawn(data: AuditData) -> Mask:
     """Return which groups have enough people to appear in a chart."""
-    return count_people(data.groups, data.original.people) >= RARE_BELOW
+    return count_people(data.groups, data.people) >= RARE_BELOW
 
 
 def _bin_starts(values: Floats) -> Floats:
@@ -118,7 +118,7 @@ def projection(data: AuditData) -> Projection | None:
         .fit(points[fit] - np.outer(points[fit] @ horizontal, horizontal))
         .components_[0]
     )
-    points_per_group = _POINTS // len(data.original.group_names)
+    points_per_group = _POINTS // len(data.group_names)
     rows = np.concatenate(
         [
             np.flatnonzero(~fit & (data.groups == g))[:points_per_group]

@@ -12,7 +12,7 @@ import numpy as np
 
 from fairmap.arrays import Floats, Ints
 from fairmap.auditing.metrics.estimates import Z95
-from fairmap.auditing.side_by_side import SideBySide
+from fairmap.auditing.pairing import SideBySide
 from fairmap.messages import quoted
 from fairmap.randomness import value_keys
 from fairmap.table.columns import CategoryColumn, NumberColumn

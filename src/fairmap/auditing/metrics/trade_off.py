@@ -7,7 +7,7 @@ import numpy as np
 from fairmap.arrays import Floats
 from fairmap.auditing.attackers.cross_validation import out_of_fold_predictions
 from fairmap.auditing.data import AuditData
-from fairmap.auditing.metrics.use_cases import DownstreamModel
+from fairmap.auditing.label_model import LabelModel
 from fairmap.encoding.variables import distances
 from fairmap.randomness import RowGenerator
 from fairmap.transport.partial import PARTIALS, PartialRepair
@@ -31,13 +31,13 @@ class Point:
     parity_gap: float | None
 
 
-def measure_trade_off(data: AuditData, repaired: Floats, downstream: DownstreamModel | None) -> list[Point]:
+def measure_trade_off(data: AuditData, repaired: Floats, model: LabelModel | None) -> list[Point]:
     """Return a point for each kind and amount of partial repair.
 
     `repaired` has the fully repaired rows, with shape (n_rows, n_columns). The partial repairs are made from those and
     the original rows, so the map itself is not needed.
     """
-    before, variables, chance = data.before.values, data.original.variables, data.chance
+    before, variables, chance = data.before.values, data.variables, data.chance
     rows = slice(None, None, len(before) // max(_MOST_VALUES // before.shape[1], 2000) + 1)
     groups = data.groups[rows]
     batch = Batch(variables, before, repaired, data.groups, RowGenerator.numbered(0, len(before)))
@@ -56,7 +56,7 @@ def measure_trade_off(data: AuditData, repaired: Floats, downstream: DownstreamM
                     data.folds_for(data.written)[rows],
                     data.weights[rows],
                 )
-                rates = downstream.rates(values) if downstream else None
+                rates = model.rates(model.decide(values)) if model else None
                 moved = distances(variables, before, values).mean(axis=1)
                 figures[key] = (
                     chance - abs(chance - data.balanced_error(guessed, rows)),

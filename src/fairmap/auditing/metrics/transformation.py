@@ -3,19 +3,20 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import euclidean_distances
 
 from fairmap.arrays import Floats
-from fairmap.auditing.attackers.cross_validation import splits
+from fairmap.auditing.attackers.cross_validation import CrossValidated
 from fairmap.auditing.attackers.models import MODELS
 from fairmap.auditing.data import AuditData
 from fairmap.auditing.metrics.estimates import Estimate, evenly_by_weight, weighted_share
-from fairmap.pot import import_pot
 
 # The most rows in each sample that is compared. The time of Sinkhorn's algorithm grows with the square of this.
 _CLOUD_ROWS = 300
 # The entropic regularisation, as a fraction of the mean squared distance between privileged and protected rows.
 _BLUR = 0.5
+# Sinkhorn's algorithm stops once this little mass is misplaced, and gives up after this many iterations.
+_TOLERANCE, _MOST_ITERATIONS = 1e-4, 1000
 
 
 @dataclass(frozen=True)
@@ -39,29 +40,24 @@ class Transformation:
     )  # the divergence of original protected from original privileged rows
 
 
-def measure_transformation(data: AuditData, after: Floats) -> Transformation:
-    """Compute Pc and the Sinkhorn divergences for the mapped values `after`, with shape (n_rows, n_columns)."""
-    before, protected = data.before.values, data.protected
-    passes_before, passes_after = np.zeros((2, len(before)), bool)
-    for fit, held in splits(data.folds):
-        predict = MODELS["trees"].fit(
-            data.scales, before[fit], data.groups[fit], data.weights[fit], balanced=False
-        )
-        passes_before[held], passes_after[held] = predict(before[held]) == 0, predict(after[held]) == 0
-    every_row = np.full(len(protected), True)
-    cases = (
-        (passes_before, protected),
-        (passes_after, protected),
-        (passes_after, every_row),
-        (passes_before, ~protected),
+def measure_transformation(data: AuditData) -> Transformation:
+    """Compute Pc and the Sinkhorn divergences of the mapped values."""
+    learner = MODELS["trees"].classifier(data.scales, len(data.group_names), balanced=False)
+    model = CrossValidated(learner, data.before.values, data.groups, data.folds, data.weights)
+    before, after = (model.predict(view.values).argmax(axis=1) == 0 for view in (data.before, data.written))
+    protected, weights = data.protected, data.weights
+    return Transformation(
+        weighted_share(before[protected], weights[protected]),
+        weighted_share(after[protected], weights[protected]),
+        weighted_share(after, weights),
+        weighted_share(before[~protected], weights[~protected]),
+        *measure_divergences(data),
     )
-    shares = [weighted_share(passes[rows], data.weights[rows]) for passes, rows in cases]
-    return Transformation(shares[0], shares[1], shares[2], shares[3], *measure_divergences(data, after))
 
 
-def measure_divergences(data: AuditData, after: Floats) -> list[float | None]:
+def measure_divergences(data: AuditData) -> list[float | None]:
     """Return the four Sinkhorn divergences of `Transformation`, in the order of its fields."""
-    before, protected = data.before.values, data.protected
+    before, after, protected = data.before.values, data.written.values, data.protected
     mapped_protected, *others = (
         data.scales.boxed(values[rows][evenly_by_weight(data.weights[rows], _CLOUD_ROWS)])
         for values, rows in (
@@ -72,7 +68,9 @@ def measure_divergences(data: AuditData, after: Floats) -> list[float | None]:
         )
     )
     original_privileged, _, original_protected = others
-    blur = _BLUR * cdist(original_privileged, original_protected, "sqeuclidean").mean() or 1
+    blur = (
+        _BLUR * float(euclidean_distances(original_privileged, original_protected, squared=True).mean()) or 1
+    )
     divergences = [sinkhorn_divergence(mapped_protected, other, blur) for other in others]
     return [*divergences, sinkhorn_divergence(original_protected, original_privileged, blur)]
 
@@ -85,15 +83,24 @@ def sinkhorn_divergence(first: Floats, second: Floats, blur: float) -> float | N
     OT is the entropic optimal transport cost under squared Euclidean distance, with regularisation `blur`. `first` and
     `second` have shape (n_points, n_dimensions), and may differ in their number of points.
     """
-    ot = import_pot()
-    costs = []
-    for one, other in ((first, second), (first, first), (second, second)):
-        cost = cdist(one, other, "sqeuclidean")
-        masses = ot.unif(len(one)), ot.unif(len(other))
-        # Intermediate exponentials may overflow. The log-domain solver is designed to withstand that.
-        with np.errstate(over="ignore"):
-            plan = ot.sinkhorn(*masses, cost, blur, "sinkhorn_log", 300, stopThr=3e-4, warn=False)
-        if not np.abs(plan.sum(axis=0) - masses[1]).sum() < 0.02:
-            return None
-        costs.append((plan * (cost + blur * np.log(np.maximum(plan * plan.size, 1e-300)))).sum())
-    return float(max(costs[0] - (costs[1] + costs[2]) / 2, 0))
+    costs = [
+        _entropic_cost(one, other, blur) for one, other in ((first, second), (first, first), (second, second))
+    ]
+    divergence = costs[0] - (costs[1] + costs[2]) / 2
+    return None if np.isnan(divergence) else max(divergence, 0.0)
+
+
+@np.errstate(all="ignore")  # a point that is very far from all the others leaves the result undefined
+def _entropic_cost(one: Floats, other: Floats, blur: float) -> float:
+    """Return OT(one, other), or NaN if Sinkhorn's iterations do not converge.
+
+    The plan is u_i K_ij v_j / (n m), with K = exp(-cost / blur). Its cost is blur * (mean log u + mean log v). POT
+    has this algorithm, but importing it takes longer than all the divergences do.
+    """
+    kernel, u = np.exp(-euclidean_distances(one, other, squared=True).astype(float) / blur), np.ones(len(one))
+    for _ in range(_MOST_ITERATIONS):
+        v = len(one) / (u @ kernel)
+        previous, u = u, len(other) / (kernel @ v)
+        if np.abs(previous / u - 1).mean() < _TOLERANCE:
+            return float(blur * (np.log(u).mean() + np.log(v).mean()))
+    return np.nan

@@ -5,22 +5,16 @@
 - Local sanitisation: the model is trained on original rows, and decides on mapped rows.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from fairmap.arrays import Floats, Ints, Mask, differs
-from fairmap.auditing.attackers.cross_validation import balanced_error, predictions_by_count, splits
-from fairmap.auditing.data import AuditData
-from fairmap.auditing.metrics.decisions import Rates, rates
-from fairmap.auditing.metrics.estimates import top_share
+from fairmap.arrays import Floats
+from fairmap.auditing.attackers.cross_validation import balanced_error, predictions_by_count
+from fairmap.auditing.label_model import LabelModel
+from fairmap.auditing.metrics.decisions import Rates
+from fairmap.auditing.metrics.estimates import auc, mid_ranks, top_share
 
-#: A fitted model. It takes the values of all audited rows, with shape (n_rows, n_columns), and a mask of the rows to
-#: score, and returns those rows' scores. Unless a share to approve is set, a score over 0.5 is favourable.
-Decide = Callable[[Floats, Mask], Floats]
-#: Fits a model. It takes the same values, a mask of the training rows, and a mask of the rows with a favourable label.
-Learner = Callable[[Floats, Mask, Mask], Decide]
 # A column is a near-copy of the label if it predicts the label by itself with a balanced error under this.
 _NEAR_COPY = 0.05
 
@@ -55,118 +49,91 @@ class Fairness:
     near_copies_of_label: list[str]  # the columns that nearly repeat the label, and so inflate the accuracy
 
 
-class DownstreamModel:
-    """A cross-validated model of the label. Each row is decided by a model that was not trained on its fold."""
+@dataclass(frozen=True)
+class Ranking:
+    """Figures for boosted trees that are trained on the original labels, and scored out of fold."""
 
-    def __init__(
-        self,
-        data: AuditData,
-        values: Floats,
-        label: Floats,
-        learner: Learner,
-        approve: float | None,
-        donor_folds: Ints | None = None,
-    ) -> None:
-        """Train a model for each fold on `values`, with shape (n_rows, n_columns), and `label`, of 1, 0 or NaN."""
-        self.data, self.approve = data, approve
-        self.models = [
-            (learner(values, fit & ~np.isnan(label), label == 1), held)
-            for fit, held in splits(data.folds, donor_folds)
-        ]
-
-    def decide(self, values: Floats) -> Mask:
-        """Return which rows of `values` get a favourable decision. They may be any version of the audited rows."""
-        scores = np.zeros(len(values))
-        for decide, held in self.models:
-            scores[held] = decide(values, held)
-        return scores > 0.5 if self.approve is None else top_share(scores, self.data.weights, self.approve)
-
-    def rates(self, values: Floats) -> Rates:
-        return rates_in(self.data, self.decide(values))
+    auc_before: float  # trained and scored on the original rows
+    auc: float | None  # trained and scored on the mapped rows
+    rank_kept: (
+        float | None
+    )  # Spearman's correlation of the two models' scores, averaged over protected groups
+    flips: float | None  # the share of protected people whose decision changes with the map's random seed
 
 
-def rates_in(data: AuditData, decisions: Mask) -> Rates:
-    """Measure the audited rows' `decisions` against the original labels, on the rows that have a label."""
-    label = np.asarray(data.original.label)
-    known = ~np.isnan(label)
-    names = data.original.group_names
-    return rates(
-        decisions[known],
-        label[known] == 1,
-        data.groups[known],
-        names,
-        data.weights[known],
-        data.original.people[known],
-    )
-
-
-def measure_fairness(
-    data: AuditData, outcome: Floats, original: DownstreamModel, learner: Learner, redrawn: Floats | None
-) -> Fairness:
+def measure_fairness(model: LabelModel, redrawn: Floats | None, *, with_og: bool) -> Fairness:
     """Measure the decisions before mapping and in each use case, and count the decisions that mapping changes.
 
-    `outcome` is the original label, as 1, 0 or NaN, and `original` is the model that was trained on the original rows.
     `redrawn` has the rows as mapped with another seed. There are no use cases or flips unless there is a mapped table
     with the same columns.
     """
-    before = data.before.values
+    data, before, after = model.data, model.data.before.values, model.data.written.values
+    decided = model.decide(before)
     cases, flips = [], []
-    if data.after is not None and data.paired:
-        after = data.after.values
-        views = {"rc": after, "og": np.where(data.protected[:, None], after, before)}
-        # A model of the mapped table is trained on that table's own labels, if it has any that can be read.
-        written = (
-            outcome
-            if data.written_label is None or np.isnan(data.written_label).all()
-            else data.written_label
-        )
-        retrained = DownstreamModel(data, after, written, learner, original.approve, data.donor_folds)
-        for view, values in views.items():
-            if differs(values, after).any():
-                labels = np.where(data.protected, written, outcome)
-                donor_folds = np.where(data.protected, data.donor_folds, data.folds)
-                retrained = DownstreamModel(data, values, labels, learner, original.approve, donor_folds)
+    if data.paired:
+        # A model of the mapped table is trained on that table's own labels.
+        views = {"rc": (after, model.written_label, data.donor_folds)}
+        if with_og and data.after_og is data.written:
+            views["og"] = views["rc"]
+        elif with_og:
+            label = np.where(data.protected, model.written_label, model.label)
+            views["og"] = data.after_og.values, label, np.where(data.protected, data.donor_folds, data.folds)
+        for view, (values, label, donor_folds) in views.items():
+            retrained = model.trained(values, label, donor_folds)
             cases += [
-                UseCase("data publishing", view, retrained.rates(values)),
-                UseCase("fair classification", view, retrained.rates(before)),
-                UseCase("local sanitisation", view, original.rates(values)),
+                UseCase("data publishing", view, model.rates(model.decide(values, retrained))),
+                UseCase("fair classification", view, model.rates(model.decide(before, retrained))),
+                UseCase("local sanitisation", view, model.rates(model.decide(values))),
             ]
-        decided_before, decided_after = original.decide(before), original.decide(after)
-        decided_redrawn = None if redrawn is None else original.decide(redrawn)
-        for g, name in enumerate(data.original.group_names):
+        decided_after = model.decide(after)
+        is_unstable = None if redrawn is None else model.decide(redrawn) != decided_after
+        for g, name in enumerate(data.group_names):
             members = data.groups == g
-            unstable = (
-                None if decided_redrawn is None else int((decided_redrawn != decided_after)[members].sum())
-            )
-            flips.append(
-                Flips(
-                    name,
-                    int(members.sum()),
-                    int((decided_after > decided_before)[members].sum()),
-                    int((decided_after < decided_before)[members].sum()),
-                    unstable,
-                )
-            )
-    return Fairness(
-        original.rates(before), cases, flips, _near_copies(data, ~np.isnan(outcome), outcome == 1)
-    )
+            change = decided_after[members].astype(int) - decided[members]
+            unstable = None if is_unstable is None else int(is_unstable[members].sum())
+            flips.append(Flips(name, len(change), int((change > 0).sum()), int((change < 0).sum()), unstable))
+    return Fairness(model.rates(decided), cases, flips, _near_copies(model))
 
 
-def _near_copies(data: AuditData, known: Mask, truth: Mask) -> list[str]:
-    """Return the columns that predict the label almost perfectly by themselves.
+def measure_ranking(model: LabelModel, redrawn: Floats | None) -> Ranking | None:
+    """Compare the scores of the model that is trained on the original rows with those of one on the mapped rows.
 
-    `known` marks the rows that have a label, and `truth` those whose label is favourable. Nothing is returned if either
-    outcome has under ten rows.
+    Both learn the original labels. Returns None if the label does not vary.
     """
-    labels, folds = truth[known].astype(int), data.folds[known]
-    if np.bincount(labels, minlength=2).min() < 10:
-        return []
-    view = data.before.beside(data.carried_as("kept", "fixed"))
-    return [
-        name
-        for name, column, categorical in zip(view.names, view.values[known].T, view.categorical, strict=True)
-        if balanced_error(
-            predictions_by_count(column, labels, folds, data.weights[known], categorical=categorical), labels
+    data, label, weights, known = model.data, model.label, model.data.weights, ~np.isnan(model.label)
+    if len(np.unique(label[known])) < 2:
+        return None
+    before = model.original.predictions
+    auc_before = auc(label[known] == 1, before[known], weights[known])
+    if not data.paired:
+        return Ranking(auc_before, None, None, None)
+    retrained = model.trained(data.written.values, label)
+    after, correlations, flips = retrained.predictions, [], None
+    for rows in (data.groups == g for g in np.unique(data.groups[data.protected & data.judged])):
+        if np.ptp(before[rows]) and np.ptp(after[rows]):
+            ranks = [mid_ranks(scores[rows], weights[rows], scores[rows]) for scores in (before, after)]
+            covariances = np.cov(ranks, aweights=weights[rows])
+            correlations.append(covariances[0, 1] / np.sqrt(covariances[0, 0] * covariances[1, 1] + 1e-300))
+    if redrawn is not None:
+        # Unless the user says otherwise, as many people are accepted as have the favourable label.
+        accepted = top_share(
+            after, weights, model.approve or float(np.average(label[known], weights=weights[known]))
         )
+        is_flipped = accepted != (retrained.predict(redrawn) >= after[accepted].min())
+        flips = float(np.average(is_flipped[data.protected], weights=weights[data.protected]))
+    rank_kept = float(np.mean(correlations)) if correlations else None
+    return Ranking(auc_before, auc(label[known] == 1, after[known], weights[known]), rank_kept, flips)
+
+
+def _near_copies(model: LabelModel) -> list[str]:
+    """Return the columns that predict the label almost perfectly by themselves, if each outcome has ten rows."""
+    data, known = model.data, ~np.isnan(model.label)
+    labels, weights = (model.label == 1).astype(int), data.weights * known
+    if np.bincount(labels[known], minlength=2).min() < 10:
+        return []
+    return [
+        feature.columns[0]
+        for feature in data.before.beside(data.carried_as("kept", "fixed")).value_features
+        if balanced_error(predictions_by_count(feature, labels, data.folds, weights)[known], labels[known])
         < _NEAR_COPY
     ]

@@ -9,13 +9,12 @@ import numpy as np
 
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.auditing.attackers.cross_validation import predictions_by_count
+from fairmap.auditing.data import AuditData
 from fairmap.auditing.deciding import DecisionOptions
-from fairmap.auditing.preparation import Prepared, Tables
 from fairmap.encoding.column_bins import ColumnBins, commonest
 from fairmap.messages import listed
-from fairmap.methods.base import BaseMap
 from fairmap.methods.decision import DecisionRepair
-from fairmap.methods.map_estimator import may_store
+from fairmap.methods.map_estimator import MapEstimator, may_store
 from fairmap.methods.score import ScoreRepair
 from fairmap.methods.sequential import SequentialMap
 from fairmap.models.schema import learn_schema
@@ -54,23 +53,23 @@ class Candidate:
 class Trial:
     """The audited rows, split into training and held-out rows, and what the alternatives are to achieve."""
 
-    tables: Tables
-    prepared: Prepared
+    data: AuditData
     deciding: DecisionOptions
     approve: float
     # For each decision repair to try, its aim in words and its keywords.
     goals: Sequence[tuple[str, dict[str, Any]]]
     training: Mask
     held: Mask
-    users_map: BaseMap | None
+    users_map: MapEstimator | None
 
     @cached_property
     def table(self) -> Table:
-        return self.tables.original.like(self.tables.original.frame.iloc[self.prepared.rows])
+        whole = self.data.tables.original.table
+        return whole.like(whole.frame.iloc[self.data.rows])
 
     def settings(self, *, repairs_score: bool) -> dict[str, Any]:
         """The keywords of a map of the audited table. The user's score and decision are carried, and never read."""
-        roles = self.tables.roles
+        roles = self.data.tables.original.roles
         outputs = [self.table.header.require(name, "`score` or `decision`") for name in self.deciding.columns]
         carried = [
             *roles.keep,
@@ -79,7 +78,7 @@ class Trial:
         ]
         dropped = [name for name in roles.drop if name not in outputs]
         return {name: value for name, value in asdict(roles).items() if value} | {
-            "privileged": self.tables.groups.keys[0],
+            "privileged": self.data.tables.original.groups.keys[0],
             "keep": [
                 name for name in carried if name != roles.label and not (repairs_score and name == outputs[0])
             ],
@@ -90,10 +89,8 @@ class Trial:
             "date_order": self.table.conventions.date_order,
         }
 
-    def fitted(self, unfitted: BaseMap) -> BaseMap:
-        return unfitted.fit(
-            self.table.frame[self.training], sample_weight=self.prepared.data.weights[self.training]
-        )
+    def fitted(self, unfitted: MapEstimator) -> MapEstimator:
+        return unfitted.fit(self.table.frame[self.training], sample_weight=self.data.weights[self.training])
 
     def new_name(self, name: str) -> str:
         """The name, with a prefix if the table already has such a column."""
@@ -122,7 +119,7 @@ class Trial:
 
         Returns their scores of the held-out rows, and the map followed by the trees. They read `groups` if it is given.
         """
-        label, schema = np.asarray(self.prepared.data.original.label), fitted.schema
+        label, schema = np.asarray(self.data.label), fitted.schema
         rows, inputs = self.training & ~np.isnan(label), []
         for j, column in enumerate(schema.columns):
             if column.name not in (*without, schema.roles.label, *self.deciding.columns):
@@ -135,7 +132,7 @@ class Trial:
         features += [] if groups is None else [Input(len(inputs), len(schema.groups), False)]
         groups = np.zeros(len(values), int) if groups is None else groups
         codes = np.column_stack([*(bins.codes(values) for bins in inputs), groups])
-        weights = self.prepared.data.weights[rows]
+        weights = self.data.weights[rows]
         weights = weights / weights.mean() if np.ptp(weights) else None
         scorer = TreeScore(
             inputs,
@@ -154,15 +151,12 @@ class Trial:
 
 def _trees_on_original_columns(trial: Trial) -> Iterator[Candidate]:
     """Boosted trees with the group as an input, without it, and also without its strongest proxies."""
-    fitted, data = trial.unchanged, trial.prepared.data
+    fitted, data = trial.unchanged, trial.data
     values, groups = fitted.schema.parse(trial.table).values, fitted.schema.groups.assign(trial.table)
 
     def error(j: int) -> float:
-        column, folds = data.before.values[:, j], data.folds_for(data.before)
-        guesses = predictions_by_count(
-            column, data.groups, folds, data.weights, categorical=data.before.categorical[j]
-        )
-        return data.balanced_error(guesses)
+        feature, folds = data.before.value_features[j], data.folds_for(data.before)
+        return data.balanced_error(predictions_by_count(feature, data.groups, folds, data.weights))
 
     scores, with_trees = trial.trees(fitted, values, groups=groups)
     yield Candidate(
@@ -183,17 +177,17 @@ def _trees_on_mapped_columns(trial: Trial) -> Iterator[Candidate]:
     The map is the user's, unless they gave none or it changes none of the trees' inputs. In those cases a
     `SequentialMap` is fitted. A table that another tool repaired is used as it stands, so its alternatives have no map.
     """
-    data, estimator = trial.prepared.data, trial.users_map
+    data, estimator = trial.data, trial.users_map
     is_repaired = data.paired and not np.array_equal(data.written.values, data.before.values, equal_nan=True)
     if not is_repaired:
         estimator = trial.fitted(SequentialMap(**trial.settings(repairs_score=False), random_state=0))
     fitted = estimator.fitted_map_.in_full() if estimator else trial.unchanged
     parsed = fitted.schema.parse(trial.table)
-    written = trial.tables.written
+    written = data.tables.written
     repaired = (
         fitted.map_parsed(parsed).values
         if estimator
-        else fitted.schema.parse(written.like(written.frame.iloc[trial.prepared.partners])).values
+        else fitted.schema.parse(written.like(written.frame.iloc[data.partners])).values
     )
     for amount in _AMOUNTS:
         is_chosen = fitted.row_rng(parsed).uniform("amount") < amount  # as `PartialRepair` chooses

@@ -7,21 +7,18 @@ from typing import Any
 import numpy as np
 
 from fairmap.arrays import Floats
-from fairmap.auditing.audit import DecisionAudit
+from fairmap.auditing.audit import Audit
 from fairmap.auditing.deciding import DecisionOptions, breakdowns_of, measure_model, scores_in
 from fairmap.auditing.findings import Alternative
-from fairmap.auditing.metrics.estimates import top_share
+from fairmap.auditing.metrics.estimates import auc_gain, top_share
 from fairmap.auditing.metrics.impact import ImpactTable, worst_category, worst_ratio
-from fairmap.auditing.metrics.ranking import auc_gain
-from fairmap.auditing.preparation import Prepared, Tables
-from fairmap.auditing.registry import DECISION_FIGURES, figures_of
+from fairmap.auditing.registry import METRICS, figures_of
 from fairmap.messages import FairmapError, notice, quietly, quoted, tracked
-from fairmap.methods.base import BaseMap
 from fairmap.methods.decision import notice_columns_read
+from fairmap.methods.map_estimator import MapEstimator
 from fairmap.models.decisions.problem import cutoff_for
-from fairmap.report.gates import parse_requirement, unmet
-from fairmap.report.impact import FOUR_FIFTHS
-from fairmap.table.groups import people_of
+from fairmap.report.limits import FOUR_FIFTHS
+from fairmap.report.requirements import names_in, parse_requirement, unmet
 from fairmap.transport.correction_terms import correction_terms
 from fairmap.transport.fitted_map import FittedMap
 from fairmap.workflows.alternatives.candidates import Candidate, Trial, families
@@ -32,34 +29,38 @@ _AIMED_SHARE = 0.5
 
 
 def measure_alternatives(
-    tables: Tables,
-    prepared: Prepared,
-    deciding: DecisionOptions,
-    approve: float | None,
-    requirements: Sequence[str],
-    users_map: BaseMap | None = None,
+    audit: Audit, requirements: Sequence[str], users_map: MapEstimator | None
 ) -> tuple[list[Alternative], dict[str, FittedMap]]:
     """Fit and evaluate each alternative. Also returns their maps, by file name.
 
-    `approve` is the share of people that every alternative approves. `users_map` made the mapped table, if any.
+    Every alternative approves as many people as the audited decisions do. `users_map` made the mapped table, if any.
     """
-    data, label = prepared.data, prepared.data.original.label
+    data, deciding = audit.sample or audit.data, audit.deciding
+    table, label = data.tables.original.table, data.label
+    approve = audit.own_models[-1].approved if audit.own_models else audit.approve
+    if audit.subjects:  # the decisions are a map's, and the table has at most the score that it corrects
+        has_score = table.header.find(deciding.score or "")
+        deciding = (
+            DecisionOptions(deciding.score, lower_is_better=deciding.lower_is_better)
+            if has_score
+            else DecisionOptions()
+        )
     if label is None or approve is None or not data.before.names:
         raise FairmapError(
             "`alternatives=True` needs `label` and `favourable`, some columns to learn from, and a cut-off: "
             "`approve`, `score` or `decision`."
         )
-    scores = scores_in(tables.original, deciding)
+    scores = scores_in(table, deciding)
     # Often only approved people have a label. Models are trained, and accuracy is measured, on the rows that have one.
     # The impact ratio counts the decisions on all the held-out rows.
-    usable = np.full(len(label), True) if scores is None else ~np.isnan(scores[prepared.rows])
+    usable = np.full(len(label), True) if scores is None else ~np.isnan(scores[data.rows])
     held = usable & (data.folds == 0)
     if min(np.count_nonzero(label[held] == value) for value in (0, 1)) < _FEWEST_ROWS:
         notice(f"No alternatives are compared: each label needs {_FEWEST_ROWS} rows in the held-out third.")
         return [], {}
     requirements = _on_decisions(requirements)
-    trial = Trial(tables, prepared, deciding, approve, _goals(requirements), usable & ~held, held, users_map)
-    own_scores = None if scores is None else scores[prepared.rows][held]
+    trial = Trial(data, deciding, approve, _goals(requirements), usable & ~held, held, users_map)
+    own_scores = None if scores is None else scores[data.rows][held]
     candidates = [] if own_scores is None else [Candidate("own", "Your score", own_scores)]
     for family in tracked("Trying alternatives", families(trial)):
         try:
@@ -106,7 +107,11 @@ def _why_unmet(candidate: Candidate, tables: Sequence[ImpactTable]) -> str | Non
 
 def _on_decisions(requirements: Sequence[str]) -> list[str]:
     """The requirements that an alternative's decisions can be held to, or the four-fifths rule if there are none."""
-    figures = {name for name in DECISION_FIGURES if not name.endswith("_before") and name != "shift"}
+    figures = {
+        name
+        for name, metric in METRICS.items()
+        if not metric.needs_attackers and not name.endswith("_before")
+    } - {"shift"}
     return [text for text in requirements if parse_requirement(text)[0] in figures] or [
         f"impact_ratio>={FOUR_FIFTHS}"
     ]
@@ -139,34 +144,33 @@ def _evaluated(
     trial: Trial, candidates: Sequence[Candidate], own_scores: Floats | None, requirements: list[str]
 ) -> Iterator[tuple[Alternative, FittedMap | None]]:
     """Yield each candidate's figures, and its map with the cut-off at which those were measured."""
-    tables, held = trial.tables, trial.prepared.data.original[trial.held]
-    labels, people = np.asarray(held.label), people_of(tables.original, tables.roles)
-    breakdowns = breakdowns_of(tables.original, tables.groups, people, names_all=True, has_reference=False)
-    breakdowns = [breakdown[trial.prepared.rows[trial.held]] for breakdown in breakdowns]
+    data, held = trial.data, trial.held
+    labels, weights, people = np.asarray(data.label)[held], data.weights[held], data.people[held]
+    breakdowns = [breakdown[data.rows[held]] for breakdown in breakdowns_of(data.tables.original)]
     known = ~np.isnan(labels)
     for candidate in candidates:
         scores, fitted = candidate.scores, candidate.fitted
-        approved = top_share(scores, held.weights, trial.approve)
+        approved = top_share(scores, weights, trial.approve)
         model = measure_model(
             candidate.name,
             1.0 * approved,
             scores,
             labels,
-            held.group_names[0],
+            data.group_names[0],
             breakdowns,
-            held.weights,
+            weights,
         )
         gain = None
         if own_scores is not None and candidate.kind != "own":
             gain = auc_gain(
-                scores[known], own_scores[known], labels[known] == 1, held.weights[known], held.people[known]
+                scores[known], own_scores[known], labels[known] == 1, weights[known], people[known]
             )
         if fitted and (decider := fitted.decider):
             cutoff = cutoff_for(-np.sort(-scores), int(approved.sum()))
             fitted = replace(
                 fitted, decider=replace(decider, cutoff=-cutoff if decider.lower_is_better else cutoff)
             )
-        missed = unmet(figures_of(DecisionAudit(own_models=[model]), DECISION_FIGURES), requirements)
+        missed = unmet(figures_of(Audit(data, given_models=[model]), names_in(requirements)), requirements)
         alternative = Alternative(
             kind=candidate.kind,
             name=candidate.name,
@@ -174,7 +178,7 @@ def _evaluated(
             auc=model.auc.value if model.auc else 0.0,
             impact_ratio=worst_ratio(model.tables),
             auc_gain=gain,
-            accuracy=float(np.average((approved == labels)[known], weights=held.weights[known])),
+            accuracy=float(np.average((approved == labels)[known], weights=weights[known])),
             requirements=requirements,
             unmet=missed,
             why_unmet=_why_unmet(candidate, model.tables) if missed else None,

@@ -5,17 +5,20 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from fairmap.auditing.audit import Audit
 from fairmap.auditing.data import AuditData
 from fairmap.auditing.metrics.exposure import Gate
+from fairmap.auditing.registry import figures_of
 from fairmap.files.formats import round_trip
 from fairmap.files.source import Source
 from fairmap.methods.map_estimator import MapEstimator
-from fairmap.report.gates import is_on_protection, unmet
-from fairmap.report.record import Context
-from fairmap.report.result import Report
+from fairmap.report.context import Context
+from fairmap.report.limits import MOST_LEAK, Breach, breaches
+from fairmap.report.requirements import is_on_protection, names_in, unmet
 from fairmap.table.rare_text import RareText
 from fairmap.table.roles import Roles, as_list
 from fairmap.table.sampling import Drawn
@@ -69,13 +72,12 @@ class Job:
             return frame
         return round_trip(frame, source=self.source, ending=self.ending, folder=self.folder)
 
-    def context(self, roles: Roles, *, shuffled: bool) -> Context:
+    def context(self, roles: Roles, **details: Any) -> Context:
         rows = self.sample.table_rows
-        return Context(
-            roles.sensitive, roles.label, roles.favourable, rows, rows, published=True, shuffled=shuffled
-        )
+        details = {"offered_rows": rows, "published": True} | details
+        return Context(roles.sensitive, roles.label, roles.favourable, rows, **details)
 
-    def gate(self, file: AuditData, roles: Roles, *, is_proved: bool = False) -> Gate | None:
+    def gate(self, file: AuditData, *, is_proved: bool = False) -> Gate | None:
         """Return the test that the file must pass to be published, or None if a requirement on protection replaces it.
 
         The gate attacks the mapped columns, the label if it is mapped, and the row order unless the user chose to
@@ -83,39 +85,50 @@ class Job:
         """
         if self.protection_requirements:
             return None
-        judged = []
-        if roles.map_label:
-            judged.append("label")
-        if not self.keep_order:
-            judged.append("order")
-        return Gate.over(file, judged, self.options.panel, is_proved=is_proved)
+        roles = ["label"] * file.tables.original.roles.map_label + ["order"] * (not self.keep_order)
+        return Gate(file, roles, self.options.panel, is_proved)
 
 
 @dataclass(frozen=True)
 class Attempt:
-    """One attempt to make a publishable table, with its audit. The table and the report are computed on demand."""
+    """One attempt to make a publishable table. Only as much of its audit is measured as is needed to reject it."""
 
-    fitted: (
-        MapEstimator | None
-    )  # None under exact matching, or if the map that made the table must not be kept
+    fitted: MapEstimator | None  # None under exact matching
     gate: Gate | None  # None if no gate applies to this attempt
-    # Yields the whole table in chunks, in the order to write them.
-    frames: Callable[[], Iterator[pd.DataFrame]]
-    make_report: Callable[[], Report]
+    frames: Callable[
+        [], Iterator[pd.DataFrame]
+    ]  # yields the whole table in chunks, in the order to write them
+    begin_audit: Callable[[], tuple[Audit, Context]]
+    keeps_map: bool = True  # False if the map holds values that the user did not allow it to store
 
     @cached_property
-    def report(self) -> Report:
-        return self.make_report()
+    def audited(self) -> tuple[Audit, Context]:
+        return self.begin_audit()
 
-    @property
-    def leaks(self) -> bool:
-        """Whether the table fails the gate, either on the whole file or on the held-out rows.
-
-        The whole file is checked first, so that an attempt which fails there never has to compute its report.
-        """
+    @cached_property
+    def breaches(self) -> list[Breach]:
+        """The limits of the gate that the table exceeds. The quickest attack is made first, and may settle it."""
         if self.gate is None:
-            return False
-        return self.gate.exposure.is_excessive or any(flag.kind == "leak" for flag in self.report.objections)
+            return []
+        # Trees alone have a narrower interval than the whole panel, so their failure must be clear.
+        first_look = self.gate.exposure_without([], first_look=True)
+        if first_look.leak > 2 * MOST_LEAK:
+            return breaches(first_look)
+        if in_file := breaches(self.gate.exposure):
+            return in_file
+        audit, context = self.audited
+        return breaches(self.gate.exposure, audit.attack if context.held_out else None)
 
-    def unmet(self, requirements: list[str]) -> list[str]:
-        return unmet(self.report.headline, requirements) if requirements else []
+    def objection(self, requirements: list[str]) -> str | None:
+        """Return why a map's table should not be published, to complete the sentence "The sequential map ..."."""
+        if requirements and (
+            failures := unmet(figures_of(self.audited[0], names_in(requirements)), requirements)
+        ):
+            return f"did not meet your requirement ({failures[0]})"
+        if self.breaches:
+            return self.breaches[0].reason
+        return (
+            "could not be checked on so few rows"
+            if self.gate and self.gate.exposure.attack.is_inconclusive
+            else None
+        )

@@ -1,6 +1,6 @@
 """Publish by a fitted map: fit it, and audit the file that it would write."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -9,17 +9,19 @@ import pandas as pd
 from sklearn.base import clone
 
 from fairmap.arrays import Ints, Mask, differs
-from fairmap.auditing.metrics.distortions import measure_distortions
+from fairmap.auditing.audit import Audit
+from fairmap.auditing.data import AuditData
 from fairmap.auditing.order import follows_a_sequence, order_reveals
-from fairmap.auditing.preparation import Tables, prepare
+from fairmap.auditing.pairing import PairedTables
+from fairmap.auditing.prepared import PreparedTable
 from fairmap.messages import FairmapError, notice, quietly, tracked
 from fairmap.methods.base import BaseMap
 from fairmap.methods.certified import CertifiedMap
+from fairmap.methods.map_estimator import MapEstimator
 from fairmap.methods.registry import method_name
 from fairmap.methods.sequential import SequentialMap
 from fairmap.models.matching_space import ParsedRows
-from fairmap.report.record import Context, Publication
-from fairmap.report.result import FullReport
+from fairmap.report.context import Context, Publication
 from fairmap.table.columns import CategoryColumn
 from fairmap.table.folds import FOLDS, rows_to_fit_on, stratified_group_folds
 from fairmap.table.groups import people_of
@@ -27,11 +29,11 @@ from fairmap.table.roles import Roles
 from fairmap.table.table import Table
 from fairmap.transport.schema import Schema
 from fairmap.transport.table_mapper import TableMapper
+from fairmap.workflows.audit import begin_audit
 from fairmap.workflows.cluster import in_parallel
 from fairmap.workflows.piles import shuffled
 from fairmap.workflows.publishing.attempt import SHUFFLE_NOTICE, Attempt, Job
 from fairmap.workflows.publishing.rare_values import RareValueGuard
-from fairmap.workflows.reporting import report_on
 
 # Under this many rows, one held-out third is too small to distinguish a leak of 0.05 from chance. Each third is then
 # held out in turn, so that every row is audited.
@@ -61,19 +63,19 @@ class _Writer:
         return self.guard.apply(frame, mapped) if self.guard else mapped
 
 
-def held_out_attempt(job: Job, unfitted: BaseMap) -> Attempt:
+def mapped_attempt(job: Job, unfitted: BaseMap) -> Attempt:
     """Fit the map on two thirds of the people, and return the attempt that maps the whole file with it.
 
     The gate judges all the sampled rows, as they will be written. The report's main figures come from held-out rows.
+    A certified map is fitted on everyone instead, because its certificate is about this file and not about new rows.
     """
-    frame = job.sample.frame
-    fitted = clone(unfitted)
-    original = job.table
+    original, frame, fitted = job.table, job.sample.frame, clone(unfitted)
+    is_certified = isinstance(fitted, CertifiedMap)
     people = people_of(original, Roles.resolve(original.header, fitted.get_params()))
     folds = stratified_group_folds(job.sample.strata, np.random.default_rng(0), people)
     # Each group's people are assigned to the folds in turn, from fold 0 up. Holding out the last fold therefore leaves
     # even the smallest group with rows to fit on.
-    schema = fitted.fit(frame[folds < FOLDS - 1]).schema_
+    schema = fitted.fit(frame if is_certified else frame[folds < FOLDS - 1]).schema_
     with quietly():
         writer = _Writer(fitted.mapper())
         mapped = writer.write(frame)
@@ -81,83 +83,70 @@ def held_out_attempt(job: Job, unfitted: BaseMap) -> Attempt:
             writer = replace(writer, guard=RareValueGuard.learn(schema, original, mapped))
             mapped = writer.guarded(frame, mapped)
         written = original.like(job.as_written(mapped))
-        shuffle = not job.keep_order and _order_would_reveal_group(schema, original, written)
-        tables = _tables(job, schema, original, written, shuffle=shuffle)
-        file = prepare(tables).data
+        can_certify = is_certified and not schema.roles.carried and not schema.roles.fixed
+        shuffle = not job.keep_order and (can_certify or _order_would_reveal_group(schema, original, written))
+        proof = fitted.certify_chunks(job.chunks(), is_shuffled=shuffle) if is_certified else None
     if shuffle:
         notice(SHUFFLE_NOTICE)
-    gate = job.gate(file, schema.roles) if promises_to_hide(fitted) else None
+    prepared = PreparedTable(original, schema.roles, schema.groups, schema.columns, job.sample.weights)
+    file = AuditData(
+        PairedTables(prepared, written, None if shuffle else frame.index.to_numpy(), is_certified)
+    )
+    needs_gate = proof.gap is None and fitted.amount == 1 if proof else promises_to_hide(fitted)
+    gate = job.gate(file) if needs_gate else None
 
-    def make_report() -> FullReport:
+    def begin() -> tuple[Audit, Context]:
         """Audit the map on the third of the people that it was not fitted on.
 
         A short table is cross-fitted instead: each third is mapped by a map that was fitted on the other two.
         """
-        audited = tables
-        held = folds == FOLDS - 1
-        if len(frame) < _CROSS_FITTED_ROWS:
-            with quietly():
-                unseen, held = _cross_fitted(job, fitted, mapped, folds)
-                audited = replace(tables, mapped=original.like(job.as_written(writer.guarded(frame, unseen))))
-        context = _context(job, fitted, tables, shuffle=shuffle)
-        context = replace(context, offered_rows=context.table_rows - int((~held).sum()), held_out=True)
-        audited = replace(audited, held_out_by=np.where(held, folds, -1))
-        return report_on(
-            audited, job.options, context, fitted, file, gate, distortions=measure_distortions(tables)
-        )
+        data, tables, held = file, file.tables, folds == FOLDS - 1
+        context = job.context(schema.roles, shuffled=shuffle, publication=_publication(job, fitted, tables))
+        if not is_certified:
+            if len(frame) < _CROSS_FITTED_ROWS:
+                with quietly():
+                    unseen, held = _cross_fitted(job, fitted, mapped, folds)
+                    tables = replace(
+                        tables, mapped=original.like(job.as_written(writer.guarded(frame, unseen)))
+                    )
+            data = AuditData(tables, np.where(held, folds, -1))
+            context = replace(context, offered_rows=context.table_rows - int((~held).sum()), held_out=True)
+        return job.options.audit_of(data, fitted, file=file, gate=gate, proof=proof), context
 
-    return Attempt(fitted, gate, _frames(job, writer, fitted.seed_, shuffle=shuffle), make_report)
+    def frames() -> Iterator[pd.DataFrame]:
+        if len(frame) == job.sample.table_rows and not job.workers:  # the sample is the whole file
+            chunks: Iterator[pd.DataFrame] = iter([mapped])
+        else:
+            chunks = in_parallel("Mapping", _Writer.write, writer, job.chunks(), job.workers)
+        return shuffled(chunks, fitted.seed_, job.pile_count, job.folder) if shuffle else chunks
+
+    return Attempt(fitted, gate, frames, begin)
 
 
-def tree_attempt(job: Job, unfitted: CertifiedMap) -> Attempt:
-    """Fit a certified map, and return the attempt that maps the whole file with it.
+def decided_attempt(job: Job, unfitted: MapEstimator) -> Attempt:
+    """Fit a decision repair on all the sampled rows. None are held out, because its `fit` cross-validates itself.
 
-    No rows are held out from growing its tree, because the certificate is about this file and not about new rows.
+    The table keeps its other columns, its labels and its order. It is not meant to hide the group, so no gate applies.
     """
-    frame = job.sample.frame
-    fitted = clone(unfitted)
-    original = job.table
-    # A sample of a long file over-represents small groups. That is harmless here, because it does not change the
-    # distribution within any group.
-    schema = fitted.fit(frame).schema_
-    roles = schema.roles
-    with quietly():
-        writer = _Writer(fitted.mapper())
-        written = original.like(job.as_written(writer.write(frame)))
-        can_certify = not roles.carried and not roles.fixed
-        shuffle = not job.keep_order and (can_certify or _order_would_reveal_group(schema, original, written))
-        certificate = fitted.certify_chunks(job.chunks(), is_shuffled=shuffle)
-        tables = replace(_tables(job, schema, original, written, shuffle=shuffle), are_copies=True)
-        needs_gate = certificate.gap is None and fitted.amount == 1
-        gate = job.gate(prepare(tables).data, roles) if needs_gate else None
-    if shuffle:
-        notice(SHUFFLE_NOTICE)
+    fitted = clone(unfitted).set_params(map_label=False).fit(job.sample.frame)
 
-    def make_report() -> FullReport:
-        context = _context(job, fitted, tables, shuffle=shuffle)
-        distortions = measure_distortions(tables)
-        return report_on(
-            tables, job.options, context, fitted, gate=gate, certificate=certificate, distortions=distortions
-        )
+    def begin() -> tuple[Audit, Context]:
+        reading = {"decimal": fitted.decimal, "date_order": fitted.date_order}
+        audit, context = begin_audit(job.source.chunks(), None, reading, job.options, fitted)
+        return audit, replace(context, misses_criterion=fitted.unmet_ is not None)
 
-    return Attempt(fitted, gate, _frames(job, writer, fitted.seed_, shuffle=shuffle), make_report)
+    return Attempt(fitted, None, lambda: fitted.transform_chunks(job.source.chunks()), begin)
 
 
-def _tables(job: Job, schema: Schema, original: Table, written: Table, *, shuffle: bool) -> Tables:
-    positions = None if shuffle else original.frame.index.to_numpy()
-    return Tables(
-        original, written, schema.roles, schema.groups, schema.columns, positions, weights=job.sample.weights
-    )
-
-
-def _context(job: Job, fitted: BaseMap, tables: Tables, *, shuffle: bool) -> Context:
-    """Return the report's context, with counts of the privileged rows that changed and of the distinct rows."""
-    mapped = [column for column in fitted.schema_.columns if column.name not in tables.roles.fixed]
+def _publication(job: Job, fitted: BaseMap, tables: PairedTables) -> Publication:
+    """Count the rows that the map changed, and the distinct rows."""
+    original = tables.original
+    mapped = [column for column in fitted.schema_.columns if column.name not in original.roles.fixed]
     before, after = (
-        ParsedRows.read(table, mapped, exact_case=True).keys() for table in (tables.original, tables.written)
+        ParsedRows.read(table, mapped, exact_case=True).keys() for table in (original.table, tables.written)
     )
-    is_privileged = tables.groups.assign(tables.original) == 0
-    publication = Publication(
+    is_privileged = original.members == 0
+    return Publication(
         method_name(fitted),
         counted_rows=len(before),
         rows_changed=int((before != after).sum()),
@@ -167,17 +156,6 @@ def _context(job: Job, fitted: BaseMap, tables: Tables, *, shuffle: bool) -> Con
         distinct_rows=len(np.unique(after)),
         is_estimated=len(before) < job.sample.table_rows,
     )
-    return replace(job.context(tables.roles, shuffled=shuffle), publication=publication)
-
-
-def _frames(job: Job, writer: _Writer, seed: int, *, shuffle: bool) -> Callable[[], Iterator[pd.DataFrame]]:
-    """Return a function that maps the whole file chunk by chunk, shuffling its rows if `shuffle` is set."""
-
-    def frames() -> Iterator[pd.DataFrame]:
-        mapped = in_parallel("Mapping", _Writer.write, writer, job.chunks(), job.workers)
-        return shuffled(mapped, seed, job.pile_count, job.folder) if shuffle else mapped
-
-    return frames
 
 
 def _cross_fitted(job: Job, fitted: BaseMap, mapped: pd.DataFrame, folds: Ints) -> tuple[pd.DataFrame, Mask]:

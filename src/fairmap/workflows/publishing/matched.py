@@ -10,9 +10,11 @@ import pandas as pd
 import pyarrow as pa
 
 from fairmap.arrays import Floats
+from fairmap.auditing.audit import Audit
 from fairmap.auditing.certificate import Certificate, certify_matching
-from fairmap.auditing.metrics.distortions import measure_distortions
-from fairmap.auditing.preparation import Tables, prepare
+from fairmap.auditing.data import AuditData
+from fairmap.auditing.pairing import PairedTables
+from fairmap.auditing.prepared import PreparedTable
 from fairmap.messages import notice, quietly
 from fairmap.methods.base import BaseMap
 from fairmap.methods.matching import Matched, Matcher
@@ -20,13 +22,13 @@ from fairmap.methods.population import PopulationMatcher, PopulationMatching, ba
 from fairmap.methods.registry import POPULATION
 from fairmap.methods.settings import seed_from
 from fairmap.randomness import Keys
-from fairmap.report.record import MATCHING, Publication
-from fairmap.report.result import FullReport
+from fairmap.report.context import MATCHING, Context, Publication
+from fairmap.report.requirements import names_in
+from fairmap.table.roles import as_list
 from fairmap.table.table import Table
 from fairmap.workflows.cluster import in_parallel
 from fairmap.workflows.piles import Piles, sorted_by
 from fairmap.workflows.publishing.attempt import SHUFFLE_NOTICE, Attempt, Job
-from fairmap.workflows.reporting import report_on
 
 
 @dataclass(frozen=True)
@@ -89,21 +91,14 @@ def _attempt(
     job: Job, matcher: Matcher, file: _MatchedFile, original: Table, weights: Floats | None = None
 ) -> Attempt:
     """Certify and gate a matched file. `original` has the rows to audit, and `weights` their sampling weights."""
-    roles, certificate = matcher.roles, _certificate(job, matcher, file)
-    tables = Tables(
-        original,
-        original.like(job.as_written(file.audited)),
-        roles,
-        matcher.groups,
-        matcher.columns,
+    proof, positions = (
+        _certificate(job, matcher, file),
         original.frame.index.to_numpy() if job.keep_order else None,
-        weights=weights,
-        are_copies=True,
-        is_dealt=True,
     )
-    with quietly():
-        prepared = prepare(tables)
-        gate = job.gate(prepared.data, roles, is_proved=certificate.gap is not None)
+    prepared = PreparedTable(original, matcher.roles, matcher.groups, matcher.columns, weights)
+    written = original.like(job.as_written(file.audited))
+    data = AuditData(PairedTables(prepared, written, positions, are_copies=True, is_dealt=True))
+    gate = job.gate(data, is_proved=proof.gap is not None)
 
     def frames() -> Iterator[pd.DataFrame]:
         if not job.keep_order:
@@ -115,24 +110,19 @@ def _attempt(
             job.folder,
         )
 
-    def make_report() -> FullReport:
-        method = POPULATION if file.publication.way == POPULATION else "certified"
-        context = replace(
-            job.context(roles, shuffled=not job.keep_order),
-            method={"method": method, "keep_rank": file.kept_ranks},
+    def begin() -> tuple[Audit, Context]:
+        are_new = file.publication.way == POPULATION
+        context = job.context(
+            matcher.roles,
+            shuffled=not job.keep_order,
+            method={"method": POPULATION if are_new else "certified", "keep_rank": file.kept_ranks},
             publication=replace(file.publication, is_estimated=len(original) < job.sample.table_rows),
         )
-        return report_on(
-            tables,
-            job.options,
-            context,
-            gate=gate,
-            certificate=certificate,
-            distortions=measure_distortions(tables),
-            prepared=prepared,
-        )
+        # New rows are not meant to stand beside the original privileged rows, so that view is measured only on request.
+        with_og = not are_new or any(name.endswith("_og") for name in names_in(as_list(job.options.require)))
+        return job.options.audit_of(data, None, file=data, gate=gate, proof=proof, with_og=with_og), context
 
-    return Attempt(None, gate, frames, make_report)
+    return Attempt(None, gate, frames, begin)
 
 
 def _dealt(job: Job, matcher: Matcher, seed: int, count: int) -> Piles:

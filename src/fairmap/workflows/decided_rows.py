@@ -1,4 +1,4 @@
-"""Audit the user's own scores or decisions on every row of a table, with no attackers.
+"""Read every row of a table for an audit of the user's own scores or decisions, which trains no attackers.
 
 Only the few columns that this needs are kept in memory, so the table need not be sampled.
 """
@@ -13,16 +13,12 @@ import numpy as np
 import pandas as pd
 
 from fairmap.arrays import Ints
-from fairmap.auditing.attackers.models import small_models
-from fairmap.auditing.audit import DecisionAudit
-from fairmap.auditing.deciding import DecisionOptions, breakdowns_of, label_tables, own_models
-from fairmap.auditing.findings import decision_findings
-from fairmap.auditing.pairing import pair_rows
-from fairmap.auditing.preparation import Tables, prepare
+from fairmap.auditing.audit import Audit
+from fairmap.auditing.data import AuditData
+from fairmap.auditing.deciding import DecisionOptions
+from fairmap.auditing.pairing import PairedTables, pair_rows
+from fairmap.auditing.prepared import PreparedTable
 from fairmap.messages import FairmapError, notice, quietly, quoted
-from fairmap.methods.map_estimator import MapEstimator
-from fairmap.report.record import Context, DecisionContent
-from fairmap.report.result import Report
 from fairmap.table.groups import people_of
 from fairmap.table.learning import learn_groups
 from fairmap.table.people import has_repeats, person_column
@@ -32,9 +28,7 @@ from fairmap.table.table import Table
 from fairmap.table.weights import numbers_in
 from fairmap.transport.decisions import Decider
 from fairmap.transport.fitted_map import FittedMap
-from fairmap.workflows.alternatives.comparison import measure_alternatives
-from fairmap.workflows.probability_audit import with_probability_checks
-from fairmap.workflows.reporting import AuditOptions, with_audit_details
+from fairmap.workflows.reporting import AuditOptions
 
 # How many rows are sampled to look for a column that identifies people. If a million rows have two for each person, the
 # sample holds about fifty such pairs, which is enough to tell that column from chance.
@@ -45,7 +39,7 @@ _SEARCHED_ROWS = 10_000
 class DecidingMap:
     """A fitted map that makes decisions. `written` has the chunks of its output table, if the user supplied one."""
 
-    fitted: MapEstimator
+    fitted: FittedMap
     decider: Decider
     written: Iterable[pd.DataFrame] | None
 
@@ -56,7 +50,7 @@ class DecidingMap:
 
     def outputs(self, table: Table) -> pd.DataFrame:
         """Return the map's score and decision for each row. Drift raises no error, because the audit reports it."""
-        fitted = self.fitted.fitted_map_
+        fitted = self.fitted
         with quietly():
             mapped = fitted.map_parsed(fitted.schema.parse(table))
         columns = {
@@ -74,7 +68,7 @@ class DecidingMap:
             written = table.like(written.frame.assign(**{roles.id: table.cells(roles.id).series}))
         for name in self.deciding.columns:
             written.header.require(name, "which this map writes")
-        if self.decider.score_name in self.fitted.fitted_map_.added_names:
+        if self.decider.score_name in self.fitted.added_names:
             rows, partners = pair_rows(table, written, roles.id)
             columns = {
                 name: written.cells(name).series.to_numpy()[partners] for name in self.deciding.columns
@@ -84,14 +78,21 @@ class DecidingMap:
         return table.like(table.frame.assign(**{self.decider.decision_name: before})), written
 
 
-def audit_decisions(
+def without_outputs(roles: Roles, table: Table, outputs: Iterable[str]) -> Roles:
+    """Drop the user's scores and decisions, which are a model's output, so that the audit's models cannot use them."""
+    names = (table.header.require(name, "`score` or `decision`") for name in outputs)
+    return replace(
+        roles, drop=roles.drop + [name for name in names if name not in [*roles.carried, *roles.drop]]
+    )
+
+
+def every_decided_row(
     chunks: Iterable[pd.DataFrame],
     settings: Mapping[str, Any],
     options: AuditOptions,
-    hashes: dict[str, str],
-    deciding_map: DecidingMap | None = None,
-) -> Report:
-    """The adverse-impact tables, and the fairness and accuracy of the user's model or of a map's decisions."""
+    deciding_map: DecidingMap | None,
+) -> Audit:
+    """Return the audit of the user's model, or of a map's decisions, on all the rows of the chunks."""
     first = next(chunks := iter(chunks))
     head = Table(first, settings.get("decimal"), settings.get("date_order"))
     fitted, deciding = None, options.deciding
@@ -107,7 +108,7 @@ def audit_decisions(
             "Alternatives cannot be compared on `group_probabilities`, since each would be judged by the probabilities "
             "that it was fitted on. Leave out `alternatives=True`."
         )
-    added = fitted.fitted_map_.added_names if fitted else []
+    added = fitted.added_names if fitted else []
     outputs = [
         head.header.require(name, "`score` or `decision`") for name in deciding.columns if name not in added
     ]
@@ -138,48 +139,20 @@ def audit_decisions(
     table, written = head.like(pd.concat(pieces)), None
     if deciding_map:
         table, written = deciding_map.versions(table, decided, roles)
-    all_roles = replace(
-        roles, drop=roles.drop + [name for name in outputs if name not in [*roles.carried, *roles.drop]]
-    )
     # Clear the roles whose columns `narrowed` has left out of `table`.
-    roles = replace(roles, keep=[], fixed=[], drop=[], categorical=[], numeric=[])
-    people = table.people[repr(roles)] = _people(table, person_names)
-
-    tables = Tables(table, written, roles, learn_groups(table, roles))
-    breakdowns = breakdowns_of(
-        table, tables.groups, people, names_all=True, has_reference=bool(roles.privileged)
+    narrow_roles = replace(roles, keep=[], fixed=[], drop=[], categorical=[], numeric=[])
+    groups, people = learn_groups(table, narrow_roles), _people(table, person_names)
+    data = AuditData(PairedTables(PreparedTable(table, narrow_roles, groups, known_people=people), written))
+    wide = PreparedTable(
+        head.like(sample.frame) if sample else head,
+        without_outputs(roles, head, outputs),
+        groups,
+        sampling_weights=sample.weights if sample else None,
     )
     subjects = (["the unrepaired score"] if written is not None else []) + ["the map"] if fitted else []
-    models, shifts, sampled = own_models(tables, deciding, breakdowns, subjects), None, tables
-    if sample:
-        sampled = Tables(head.like(sample.frame), None, all_roles, tables.groups, weights=sample.weights)
-    if fitted and all(map(head.header.find, fitted.schema_.groups.column_names)):
-        shifts = fitted.fitted_map_.drift.shifts(
-            sampled.original, people_of(sampled.original, sampled.roles), sampled.row_weights
-        )
-    audit = DecisionAudit(own_models=models, label_impact=label_tables(tables, breakdowns), shifts=shifts)
-    rows = list(tables.groups.counts)
-    context = Context(roles.sensitive, roles.label, roles.favourable, len(table), len(table), sha256=hashes)
-    context = with_audit_details(context, all_roles, options, deciding.approve or models[-1].approved, fitted)
-    findings, maps = decision_findings(audit, tables.groups.names, rows), dict[str, FittedMap]()
-    if roles.group_probabilities:
-        is_fitted_on_them = bool(fitted and fitted.schema_.roles.group_probabilities)
-        findings = with_probability_checks(
-            findings, tables, deciding, breakdowns[0], is_fitted_on_them=is_fitted_on_them
-        )
-    if options.alternatives:
-        if fitted:
-            deciding = (
-                DecisionOptions(deciding.score, None, None, deciding.lower_is_better)
-                if outputs
-                else DecisionOptions()
-            )
-        with small_models():
-            alternatives, maps = measure_alternatives(
-                sampled, prepare(sampled), deciding, models[-1].approved, context.requirements
-            )
-        findings = replace(findings, alternatives=alternatives)
-    return Report(DecisionContent(findings, context, alternative_maps=maps))
+    return Audit(
+        data, deciding=deciding, subjects=subjects, fitted=fitted, sample=AuditData(PairedTables(wide))
+    )
 
 
 def _present_roles(head: Table, settings: Mapping[str, Any]) -> dict[str, Any]:

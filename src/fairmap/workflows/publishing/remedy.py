@@ -6,6 +6,7 @@ import numpy as np
 
 from fairmap.auditing.attackers.forensic import log_p_values
 from fairmap.auditing.metrics.exposure import Gate
+from fairmap.report.limits import breaches
 
 # The most dropped columns that the search tries to put back. Each try costs one attack.
 _MOST_RETRIED = 12
@@ -19,7 +20,7 @@ def columns_to_drop(gate: Gate) -> list[str] | None:
     """
     candidates = gate.file.written.names
     dropped: list[str] = []
-    while not dropped or gate.exposure_without(dropped).is_excessive:
+    while not dropped or breaches(gate.exposure_without(dropped)):
         left = [name for name in _by_blame(gate, dropped) if name in candidates]
         if len(left) < 2:
             return None
@@ -27,7 +28,7 @@ def columns_to_drop(gate: Gate) -> list[str] | None:
         dropped += left[: min(max(len(dropped) // 3, 1), len(left) - 1)]
     for name in dropped[:-1][-_MOST_RETRIED:][::-1]:
         rest = [other for other in dropped if other != name]
-        if not gate.exposure_without(rest).is_excessive:
+        if not breaches(gate.exposure_without(rest)):
             dropped = rest
     return [name for name in candidates if name in dropped]
 
@@ -37,7 +38,7 @@ def _by_blame(gate: Gate, dropped: list[str]) -> list[str]:
 
     Each attacker feature's evidence, which grows with -log p, is divided equally among the columns that it needs.
     """
-    view = gate.without(dropped)
+    view = gate.view_without(dropped)
     tested = log_p_values(view.value_features, view.derived_features, gate.file.groups * gate.file.judged)
     blame = Counter[str]()
     for feature, log_p in tested:

@@ -28,6 +28,11 @@ def parse_requirement(text: str) -> tuple[str, str, float]:
     return match[1], match[2], float(match[3].replace(",", "."))
 
 
+def names_in(requirements: Sequence[str]) -> list[str]:
+    """Return the names of the figures that the requirements are about."""
+    return [parse_requirement(requirement)[0] for requirement in requirements]
+
+
 def is_on_protection(requirement: str) -> bool:
     """Return whether the requirement is about how well the group is hidden, as "ber>=0.45" is.
 
