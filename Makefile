@@ -9,7 +9,7 @@ demo: .venv/has-fairmap
 	$(BIN)/fairmap demo --output build/demo --force
 
 test: .venv/has-dev
-	$(PYTEST) -m 'not slow and not server'
+	$(PYTEST) -m 'not slow and not server' $(ARGS)
 
 test-slow: .venv/has-dev
 	$(PYTEST) -m slow
