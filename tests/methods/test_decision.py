@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from support import SCORED, applicants, fairmap, read_text
 
 from fairmap import DecisionRepair, FairmapError, load
+from fairmap.methods.registry import describe
 from fairmap.models.decisions.calibration import by_group
 from fairmap.models.decisions.problem import Goal, Problem
 from fairmap.models.decisions.thresholds import best_thresholds
@@ -269,3 +270,14 @@ def test_every_fold_has_every_group():
     """The groups of this table are `default_rng(0).integers(3)`, which folds that are drawn by lot could repeat."""
     figures = DecisionRepair(**SCORED, approve=0.5).fit(applicants(3000, groups=3)).held_out_
     assert figures["parity_gap"] < 0.05 < 0.3 < figures["parity_gap_before"]
+
+
+def test_the_stated_changes_on_refitting_are_like_those_of_real_refits(in_folder):
+    table, settings = applicants(2000), SCORED | {"approve": 0.8, "blind": True}
+    fitted = DecisionRepair(**settings).fit(table)
+    fitted.save("d.fairmap")
+    stated, approved = describe(load("d.fairmap")), fitted.predict(table)
+    refits = [DecisionRepair(**settings).fit(table[table.index % 10 != k]) for k in range(3)]
+    changes = np.mean([refit.predict(table) != approved for refit in refits], axis=0)
+    assert stated["changed_on_refit"] == pytest.approx(changes.mean(), rel=0.5)
+    assert stated["declines_changed_on_refit"] == pytest.approx(changes[approved == 0].mean(), rel=0.5)

@@ -9,7 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from fairmap.messages import FairmapError, listed, notice, quoted
-from fairmap.methods.decision_cost import cost_in_words, held_out_figures
+from fairmap.methods.decision_cost import REFIT_FIGURES, cost_in_words, held_out_figures, refit_figures
 from fairmap.methods.decision_rows import ScoredRows
 from fairmap.methods.estimator import Name
 from fairmap.methods.inputs import FitInput
@@ -89,7 +89,8 @@ class DecisionRepair(ScoreKeywordMixin, MapEstimator):
         What the repair achieves on rows that it was not fitted on, by cross-validation. It has ``approved``,
         ``accuracy``, ``impact_ratio``, ``parity_gap``, ``tpr_gap`` and ``fpr_gap``, each also with the suffix
         ``_before``. The suffixes ``_low`` and ``_high`` give the ends of a 95% interval. With a label, ``auc`` is the
-        AUC of the unrepaired score.
+        AUC of the unrepaired score. ``changed_on_refit`` and ``declines_changed_on_refit`` are the shares of the
+        decisions, and of the declines, that change if the repair is fitted again on nine tenths of the rows.
     unmet_ : str or None
         If the criterion could not be met, a sentence that names the group and the reason. The repair then leaves the
         least gap that it could reach. A loaded map does not have this attribute.
@@ -184,6 +185,7 @@ class DecisionRepair(ScoreKeywordMixin, MapEstimator):
         with threadpool_limits(1, "blas"):
             fitted = correcting.fit()
             self.held_out_ = held_out_figures(correcting, rows.people[order], rows.known_groups()[order])
+            self.held_out_ |= refit_figures(correcting, fitted, rows.people[order])
         self.unmet_ = None if fitted.is_met else self._why_unmet(correcting, fitted, schema.groups.names)
         self._give_notices(fitted, schema, correcting.problem.unmeasured)
         decider = self._decider(fitted, sign, schema.columns[0].name)
@@ -222,9 +224,8 @@ class DecisionRepair(ScoreKeywordMixin, MapEstimator):
         return float(np.average(decisions == labels, weights=weights))
 
     def facts(self) -> dict[str, Any]:
-        return {"cutoff": self.cutoff_, "held_out": cost_in_words(self.held_out_, self._criterion)} | (
-            {"auc": self.held_out_["auc"]} if "auc" in self.held_out_ else {}
-        )
+        figures = {name: self.held_out_[name] for name in ("auc", *REFIT_FIGURES) if name in self.held_out_}
+        return {"cutoff": self.cutoff_, "held_out": cost_in_words(self.held_out_, self._criterion)} | figures
 
     def _set_fitted_map(self, fitted: FittedMap) -> Self:
         if fitted.decider is None:

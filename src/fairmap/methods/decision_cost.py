@@ -1,10 +1,11 @@
 """Measure a decision repair's fairness and accuracy on held-out rows, and describe them in a sentence."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from math import ceil
 
 import numpy as np
 
-from fairmap.arrays import Ints
+from fairmap.arrays import Floats, Ints, Mask
 from fairmap.auditing.metrics.estimates import (
     Estimate,
     auc_estimate,
@@ -15,7 +16,8 @@ from fairmap.auditing.metrics.estimates import (
     weighted_share,
 )
 from fairmap.auditing.metrics.known_groups import FEWEST_KNOWN
-from fairmap.models.decisions.correction import Correcting
+from fairmap.models.decisions.correction import Correcting, Fitted
+from fairmap.table.folds import stratified_group_folds
 
 # For each criterion, the figures that say whether it is met, with their names in a sentence.
 _FIGURES = {
@@ -25,6 +27,10 @@ _FIGURES = {
 }
 # A score whose AUC is surely above this has probably seen the labels, so its figures are not called held out.
 _SUSPICIOUS_AUC = 0.99
+#: The shares of all decisions, and of the declines, that change when a repair is fitted on nine tenths of its rows.
+REFIT_FIGURES = ("changed_on_refit", "declines_changed_on_refit")
+# Refitting stops after this many fits, or once they have seen this many rows, since a fit on many rows varies little.
+_MOST_REFITS, _ENOUGH_REFIT_ROWS = 3, 30_000
 
 
 def held_out_figures(correcting: Correcting, people: Ints, groups: Ints) -> dict[str, float]:
@@ -75,6 +81,28 @@ def held_out_figures(correcting: Correcting, people: Ints, groups: Ints) -> dict
                 )
         figures |= _flattened(estimates, suffix)
     return figures
+
+
+def refit_figures(correcting: Correcting, fitted: Fitted, people: Ints) -> dict[str, float]:
+    """Return the shares of the decisions, and of the declines, that change if a tenth of the people are left out.
+
+    `fitted` is the fit on all the rows. The shares are means over a few refits, which each leave out another tenth.
+    """
+    problem = correcting.problem
+    tenths = stratified_group_folds(problem.groups, np.random.default_rng(1), people, 10)
+    count = min(_MOST_REFITS, ceil(_ENOUGH_REFIT_ROWS / len(tenths)))
+    refits = [correcting[tenths != k].fit() for k in range(count) if (tenths != k).any()]
+    first, *others = (correcting.approved(fit.correction, fit.cutoff) for fit in (fitted, *refits))
+    return changes_on_refit(first, others, problem.weights)
+
+
+def changes_on_refit(approved: Mask, refitted: Sequence[Mask], weights: Floats) -> dict[str, float]:
+    """Return the `REFIT_FIGURES`, from the decisions of one fit and those of its refits on the same rows."""
+    if not refitted or approved.all():
+        return {}
+    changes = np.mean(np.not_equal(approved, refitted), axis=0)
+    shares = (float(np.average(changes, weights=among)) for among in (weights, weights * ~approved))
+    return dict(zip(REFIT_FIGURES, shares, strict=True))
 
 
 def _flattened(estimates: Mapping[str, Estimate | None], suffix: str) -> dict[str, float]:
