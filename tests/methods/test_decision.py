@@ -1,5 +1,6 @@
 """`DecisionRepair` meets its criterion on new people, and is the most accurate rule that does."""
 
+import re
 from itertools import product
 
 import numpy as np
@@ -281,3 +282,45 @@ def test_the_stated_changes_on_refitting_are_like_those_of_real_refits(in_folder
     changes = np.mean([refit.predict(table) != approved for refit in refits], axis=0)
     assert stated["changed_on_refit"] == pytest.approx(changes.mean(), rel=0.5)
     assert stated["declines_changed_on_refit"] == pytest.approx(changes[approved == 0].mean(), rel=0.5)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("how", [{}, {"blind": True}, {"randomise": True}])
+def test_no_rank_moves_further_than_the_limit(how, sign, past, new):
+    past, new = (table.assign(score=sign * table["score"]) for table in (past[:6000], new))
+    settings = SCORED | how | {"approve": 0.6, "lower_is_better": sign < 0}
+
+    def moves(fitted):
+        versions = new["score"], fitted.transform(new)["score"]
+        return np.ptp([np.searchsorted(np.sort(past["score"]), scores) for scores in versions], axis=0) / 6000
+
+    assert moves(DecisionRepair(**settings).fit(past)).max() > 0.11
+    limited = DecisionRepair(**settings, max_adjustment=0.08).fit(past)
+    assert 0.07 < moves(limited).max() <= 0.08 + 1e-3
+    assert limited.predict(new).mean() == pytest.approx(0.6, abs=0.02)
+
+
+@pytest.mark.parametrize("how", [{}, {"blind": True}, {"randomise": True}])
+@pytest.mark.parametrize(("name", "value"), [("tolerance", 0.0), ("min_ratio", 0.9)])
+def test_a_limit_that_is_too_tight_names_what_can_be_met(name, value, how, past):
+    settings = SCORED | how | {"approve": 0.6, "max_adjustment": 0.03}
+    unmet = DecisionRepair(**settings, **{name: value}).fit(past[:4000]).unmet_
+    assert "no rank may move by more than 0.03" in unmet
+    reachable = float(re.search(r"\(([\d.]+) can be met", unmet)[1])
+    assert DecisionRepair(**settings, **{name: reachable}).fit(past[:4000]).unmet_ is None
+
+
+def test_the_least_gap_within_a_limit_gives_all_the_open_places_to_one_group(past):
+    ranks, is_behind = past["score"].rank(pct=True), past["group"] == "g1"
+    decisions = DecisionRepair(**SCORED, approve=0.6, max_adjustment=0.03).fit(past).predict(past)
+    best = (ranks > 0.43) | ((ranks > 0.37) & is_behind)
+    assert gap(past, decisions, "parity") == pytest.approx(gap(past, best, "parity"), abs=0.01)
+
+
+@pytest.mark.parametrize("how", [{}, {"blind": True}, {"randomise": True}])
+@pytest.mark.parametrize("limit", [0, 1e-4, 1])
+def test_the_extreme_limits_change_no_decision_or_forbid_none(limit, how, past):
+    table, settings = past[:1500], SCORED | how | {"approve": 0.6, "random_state": 0}
+    fitted = DecisionRepair(**settings, max_adjustment=limit).fit(table)
+    free = DecisionRepair(**settings).fit(table).predict(table)
+    assert (fitted.predict(table) == (free if limit == 1 else table["score"] >= fitted.cutoff_)).all()

@@ -38,6 +38,12 @@ CASES = {
     "merged": (DecisionRepair, {"approve": 0.6, "group": {"group": {"first": ["g0"]}}}, None),
     "boolean": (DecisionRepair, {"approve": 0.6, "sensitive": "owner", "privileged": True}, None),
     "blind": (DecisionRepair, {"approve": 0.6, "blind": True, "categorical": "branch"}, None),
+    "limited": (DecisionRepair, {"approve": 0.6, "max_adjustment": 0.25}, lambda score: score.round(2)),
+    "limited blind risk": (
+        DecisionRepair,
+        {"approve": 0.6, "blind": True, "max_adjustment": 0.25, "lower_is_better": True},
+        lambda score: (100 - 100 * score).round(),
+    ),
     "scores": (ScoreRepair, {}, None),
     "rounded scores": (
         ScoreRepair,

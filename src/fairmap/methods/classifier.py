@@ -62,7 +62,7 @@ class FairClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         The class that is the good outcome. The default is 1 or True. With other classes it must be named, unless the
         result does not depend on it: that is so for parity or odds, without `min_ratio`, `approve`, `cutoff` or
         `monotone`. The score is then that of ``classes_[1]``.
-    criterion, tolerance, min_ratio, blind, monotone, randomise, keep : optional
+    criterion, tolerance, min_ratio, max_adjustment, blind, monotone, randomise, keep : optional
         The fairness to reach, and how, as for `DecisionRepair`.
     approve, cutoff : float, optional
         The share of people to approve, or a cut-off on the estimator's score. With neither, the cut-off is a
@@ -108,6 +108,7 @@ class FairClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     criterion: str = "parity"
     tolerance: float = 0.0
     min_ratio: float | None = None
+    max_adjustment: float | None = None
     blind: bool = False
     monotone: Mapping[Name, int] | None = None
     randomise: bool = False

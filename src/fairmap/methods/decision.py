@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from fairmap.arrays import Floats
 from fairmap.messages import FairmapError, listed, notice, quoted
 from fairmap.methods.decision_cost import REFIT_FIGURES, cost_in_words, held_out_figures, refit_figures
 from fairmap.methods.decision_rows import ScoredRows
@@ -24,8 +25,8 @@ from fairmap.methods.settings import (
     seed_from,
 )
 from fairmap.models.decisions.correction import Correcting, Fitted
-from fairmap.models.decisions.problem import CRITERIA, CRITERION_NAMES, Goal
-from fairmap.transport.decisions import CorrectedScore, Decider
+from fairmap.models.decisions.problem import CRITERIA, CRITERION_NAMES, Goal, Problem
+from fairmap.transport.decisions import Decider
 from fairmap.transport.fitted_map import FittedMap
 from fairmap.transport.schema import Schema
 
@@ -64,6 +65,10 @@ class DecisionRepair(ScoreKeywordMixin, MapEstimator):
     min_ratio : float, optional
         The lowest impact ratio that is allowed, such as 0.8, in place of a `tolerance` for parity. The fit aims above
         it by a margin for sampling error, so that it holds for new people too.
+    max_adjustment : float, optional
+        The most that anyone's rank by score may move, from 0 to 1. With 0.1 and ``approve=0.8``, the lowest-scoring 10%
+        of people are always declined and the highest-scoring 70% always approved, and all of those keep their scores.
+        Ranks are measured among the scores that the repair was fitted on. By default there is no limit.
     group_probabilities : dict, optional
         The column with each group's probability, such as ``{"Black": "p_black", "White": "p_white"}``, in place of
         `sensitive`. The criterion is then met by the linear estimate of the groups' rates, and the correction is a sum
@@ -118,6 +123,7 @@ class DecisionRepair(ScoreKeywordMixin, MapEstimator):
     criterion: str = "parity"
     tolerance: float = 0.0
     min_ratio: float | None = None
+    max_adjustment: float | None = None
     group_probabilities: Mapping[str, Name] | None = None
     blind: bool = False
     monotone: Mapping[Name, int] | None = None
@@ -135,6 +141,9 @@ class DecisionRepair(ScoreKeywordMixin, MapEstimator):
         "criterion": one_of(*CRITERION_NAMES),
         "tolerance": number("a gap between two rates from 0 to 1, such as 0.02", lambda gap: 0 <= gap <= 1),
         "min_ratio": number("over 0 and at most 1, such as 0.8", lambda ratio: 0 < ratio <= 1).or_none(),
+        "max_adjustment": number(
+            "a share of the ranks from 0 to 1, such as 0.1", lambda share: 0 <= share <= 1
+        ).or_none(),
         "blind": BOOLEAN,
         "monotone": Constraint(
             "a dict with each column's direction, as in {'income': 1}",
@@ -170,7 +179,9 @@ class DecisionRepair(ScoreKeywordMixin, MapEstimator):
         table, weights = given.weighted_table(sample_weight)
         sign = -1 if self.lower_is_better else 1
         cutoff = None if self.cutoff is None else sign * float(self.cutoff)
-        goal = Goal(self._criterion, self.tolerance, self.min_ratio, self.approve, cutoff)
+        goal = Goal(
+            self._criterion, self.tolerance, self.min_ratio, self.approve, cutoff, self.max_adjustment
+        )
         is_additive = self.blind or bool(self.group_probabilities)
         rows = ScoredRows.read(table, weights, given, reads_columns=self.blind)
         schema = rows.schema
@@ -188,7 +199,10 @@ class DecisionRepair(ScoreKeywordMixin, MapEstimator):
             self.held_out_ |= refit_figures(correcting, fitted, rows.people[order])
         self.unmet_ = None if fitted.is_met else self._why_unmet(correcting, fitted, schema.groups.names)
         self._give_notices(fitted, schema, correcting.problem.unmeasured)
-        decider = self._decider(fitted, sign, schema.columns[0].name)
+        scorer = fitted.correction.negated() if self.lower_is_better else fitted.correction
+        decider = Decider(
+            scorer, sign * fitted.cutoff, self.lower_is_better, schema.columns[0].name, self.decision_column
+        )
         keying = rows.keying() if self.randomise else None
         seed = str(seed_from(self.random_state))
         return self._set_fitted_map(
@@ -225,7 +239,10 @@ class DecisionRepair(ScoreKeywordMixin, MapEstimator):
 
     def facts(self) -> dict[str, Any]:
         figures = {name: self.held_out_[name] for name in ("auc", *REFIT_FIGURES) if name in self.held_out_}
-        return {"cutoff": self.cutoff_, "held_out": cost_in_words(self.held_out_, self._criterion)} | figures
+        facts = {"cutoff": self.cutoff_, "held_out": cost_in_words(self.held_out_, self._criterion)} | figures
+        if limit := getattr(self._fitted.decider and self._fitted.decider.scorer, "limit", None):
+            facts["scores_corrected"] = f"from {limit.edges[0]:.10g} to {limit.edges[-1]:.10g}"
+        return facts
 
     def _set_fitted_map(self, fitted: FittedMap) -> Self:
         if fitted.decider is None:
@@ -265,25 +282,40 @@ class DecisionRepair(ScoreKeywordMixin, MapEstimator):
         widest = int(gaps.argmax())
         low, high = np.nanargmin(rates[widest]), np.nanargmax(rates[widest])
         rate = {None: "approval", 1: "true-positive", 0: "false-positive"}[CRITERIA[self._criterion][widest]]
-        remedies = ["a larger `tolerance`" if self.min_ratio is None else "a lower `min_ratio`"]
-        if correcting.is_additive:
+        remedies = [self._reachable_setting(problem, rates)]
+        if self.max_adjustment is not None:
+            reason = f"no rank may move by more than {self.max_adjustment:g}"
+            remedies.append("a larger `max_adjustment`")
+        elif correcting.is_additive:
             reason = (
                 "the columns that the correction may read say too little about the group, or the scores near the "
                 "cut-off are too close together for added points"
             )
-            remedies += [] if self.group_probabilities else ["`blind=False`"]
+        elif self._criterion == "odds":
+            reason = "one cut-off for each group cannot equalise two rates at once"
         else:
-            reason = (
-                "one cut-off for each group cannot equalise two rates at once"
-                if self._criterion == "odds"
-                else "too many people share a score, and those get the same decision"
-            )
+            reason = "too many people share a score, and those get the same decision"
+        if self.blind and not self.group_probabilities:
+            remedies.append("`blind=False`")
+        elif not (correcting.is_additive or self.randomise):
             remedies.append("`randomise=True`")
         return (
             f"No {'blind correction' if self.blind else 'cut-offs'} can meet the criterion: the {rate} rate of "
             f"{quoted(names[int(low)])} stays at {rates[widest, low]:.3f}, against {rates[widest, high]:.3f} for "
             f"{quoted(names[int(high)])}, because {reason}. To meet it, use {' or '.join(remedies)}."
         )
+
+    def _reachable_setting(self, problem: Problem, rates: Floats) -> str:
+        """Name the `tolerance` or the `min_ratio` that these rates, of shape (n_rates, n_groups), meet."""
+        ratios = rates / np.fmax.reduce(rates, axis=1, keepdims=True).clip(1e-12)
+        if self.min_ratio is None:
+            gap = np.nanmax(np.fmax.reduce(rates, axis=1, keepdims=True) - rates)
+            return f"a larger `tolerance` ({math.ceil(100 * gap) / 100:g} can be met)"
+        # The fit aims above `min_ratio`, so the setting must be lower than the ratio that was reached.
+        for ratio in np.arange(math.ceil(100 * self.min_ratio) - 1, 0, -1) / 100:
+            if not (ratios < problem.ratios_to_aim_at(ratio)).any():
+                return f"a lower `min_ratio` ({ratio:g} can be met)"
+        return "a lower `min_ratio`"
 
     def _give_notices(self, fitted: Fitted, schema: Schema, unmeasured: Sequence[int]) -> None:
         correction = fitted.correction
@@ -311,19 +343,6 @@ class DecisionRepair(ScoreKeywordMixin, MapEstimator):
                 "That happens where many people share a score, or where there are few rows."
             )
         notice(cost_in_words(self.held_out_, self._criterion))
-
-    def _decider(self, fitted: Fitted, sign: int, score_name: str) -> Decider:
-        """Return the decider for the user's own scores, given a fit to those scores times `sign`."""
-        correction, cutoff = fitted.correction, sign * fitted.cutoff
-        shifts = correction.shifts and replace(
-            correction.shifts, amounts=sign * correction.shifts.amounts + 0.0
-        )
-        functions = [replace(f, heights=sign * f.heights + 0.0) for f in correction.functions]
-        exact = (None if part is None else sign * part for part in (correction.thresholds, correction.sides))
-        scorer = CorrectedScore(
-            0, sign * correction.constant + 0.0, shifts, functions, correction.places, *exact
-        )
-        return Decider(scorer, cutoff, self.lower_is_better, score_name, self.decision_column)
 
 
 DecisionRepair.expose_score(DecisionRepair._accuracy)

@@ -4,6 +4,7 @@
 """
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit
@@ -39,6 +40,9 @@ class StepFunction:
     def __call__(self, values: Floats) -> Floats:
         return self.heights[self.bins.codes(values)]
 
+    def negated(self) -> "StepFunction":
+        return replace(self, heights=0.0 - self.heights)
+
 
 @stored("group_shifts")
 class GroupShifts:
@@ -58,7 +62,27 @@ class GroupShifts:
         return np.where(groups == NO_GROUP, 0.0, self.amounts[groups, self.choices(groups, row_rng)])
 
 
-@stored("corrected_score", added={"thresholds": None, "sides": None})
+@stored("rank_limit")
+class RankLimit:
+    """The least and the greatest corrected score, for each bin of the user's score. Other scores are not corrected."""
+
+    edges: Floats  # Ascending. Bin k lies between edges[k] and edges[k + 1].
+    includes_right: bool  # Whether a bin includes its right edge, and not its left one.
+    least: Floats  # One for each bin.
+    greatest: Floats
+
+    def __call__(self, scores: Floats, corrected: Floats) -> Floats:
+        bins = np.searchsorted(self.edges, scores, "left" if self.includes_right else "right") - 1
+        least, greatest = (ends.take(bins, mode="clip") for ends in (self.least, self.greatest))
+        return np.where((bins >= 0) & (bins < len(self.least)), corrected.clip(least, greatest), scores)
+
+    def negated(self) -> "RankLimit":
+        """Return the same limit for the scores times -1."""
+        edges, least, greatest = (0.0 - array[::-1] for array in (self.edges, self.greatest, self.least))
+        return RankLimit(edges, not self.includes_right, least, greatest)
+
+
+@stored("corrected_score", added={"thresholds": None, "sides": None, "limit": None})
 class CorrectedScore(Scorer):
     """The user's score, plus a constant, a shift for the row's group, and a step function of each of some columns."""
 
@@ -73,6 +97,7 @@ class CorrectedScore(Scorer):
     # with the shape of the shifts. The sum is then moved to the right side of the cut-off.
     thresholds: Floats | None = None
     sides: Floats | None = None  # With `thresholds`: the cut-off, and the nearest number that is declined.
+    limit: RankLimit | None = None  # Applied last.
 
     @property
     def needs_groups(self) -> bool:
@@ -85,6 +110,23 @@ class CorrectedScore(Scorer):
         return [values[:, self.column], np.full(len(values), self.constant), *shift, *steps]
 
     def scores(self, values: Floats, groups: Ints, row_rng: RowGenerator) -> Floats:
+        sums = self.unlimited_scores(values, groups, row_rng)
+        return self.limit(values[:, self.column], sums) if self.limit else sums
+
+    def negated(self) -> "CorrectedScore":
+        """Return the same correction for the scores times -1."""
+        return replace(
+            self,
+            constant=0.0 - self.constant,
+            shifts=self.shifts and replace(self.shifts, amounts=0.0 - self.shifts.amounts),
+            functions=[function.negated() for function in self.functions],
+            thresholds=None if self.thresholds is None else -self.thresholds,
+            sides=None if self.sides is None else -self.sides,
+            limit=self.limit and self.limit.negated(),
+        )
+
+    def unlimited_scores(self, values: Floats, groups: Ints, row_rng: RowGenerator) -> Floats:
+        """Return the corrected scores before `limit` is applied."""
         sums = rounded(np.asarray(sum(self.terms(values, groups, row_rng))), self.places)
         if self.shifts is None or self.thresholds is None or self.sides is None:
             return sums

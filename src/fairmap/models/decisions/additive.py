@@ -3,12 +3,16 @@
 The best blind decision is a threshold on the expected label plus a multiple of P(group | row) for each constrained rate
 (Xian, Yin and Zhao, 2023). Here each of those probabilities is a ridge regression on the columns' steps, so their sum
 is additive too. Only rows near the cut-off can change their decision, so the regressions weight those rows most.
+
+Which steps a regression keeps depends much on the sample. So the regressions are averaged over half-samples, and the
+mean of sums of step functions is again such a sum.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import hadamard
 from scipy.special import expit
 
 from fairmap.arrays import Floats, Ints, Mask, rounded
@@ -17,10 +21,16 @@ from fairmap.models.decisions.multipliers import best_multipliers, width_holding
 from fairmap.models.decisions.problem import Problem
 from fairmap.transport.decisions import StepFunction
 
-# In each round, the regressions weight about this share of the rows, those nearest to the cut-off.
-_WEIGHTED_SHARES = (0.9, 0.6)
-# A step is kept only if its height is this many standard errors. Fewer steps are easier to read, and are less noisy.
-_LEAST_Z = 1.5
+# In both rounds, the regressions weight about this share of the rows, those nearest to the cut-off.
+_WEIGHTED_SHARE = 0.9
+# A half-sample keeps a step only if its height is this many standard errors.
+_LEAST_Z = 1.0
+# A step is left out unless this share of the half-samples keep it. Fewer steps are easier to read.
+_LEAST_KEPT_SHARE = 0.3
+# The rows are dealt into blocks, and each row of `_HALVES` marks the blocks of one half-sample. Every two blocks meet
+# equally often (balanced repeated replication), so these few half-samples average as well as many random ones.
+_BLOCKS = 16
+_HALVES = np.vstack([hadamard(_BLOCKS)[1:], -hadamard(_BLOCKS)[1:]]) > 0
 # The ridge penalty on each step's height, in rows.
 _PENALTY_ROWS = 20.0
 # The fewest rows on each side of a step.
@@ -90,51 +100,70 @@ def best_heights(problem: Problem, features: Floats, signs: Floats) -> tuple[Flo
     """
     spread = float(problem.scores.std() or 1)
     margins = corrected = (problem.scores - problem.cutoff) / spread
+    # The features are centred, so that the predictions of different half-samples have the same mean.
+    means = features.mean(axis=0)
+    features = features - means
     inputs = np.column_stack([np.ones(len(margins)), margins, features]).astype(np.float32)
     targets = (
         np.hstack(list(map(problem.rate_terms, problem.rate_weights)))
         / (problem.weights / problem.weights.sum())[:, None]
     )
-    is_used, heights, constant = np.full(features.shape[1], True), np.zeros(features.shape[1]), 0.0
-    for round_number, share in enumerate(_WEIGHTED_SHARES, 1):
-        nearness = expit(corrected / width_holding(corrected, share))
-        regression = _Regression.of(inputs, targets, problem.weights * nearness * (1 - nearness))
-        is_last = round_number == len(_WEIGHTED_SHARES)
-        while True:
-            slopes = regression.slopes(is_used)
-            predictions = features @ slopes.astype(np.float32) - regression.own_influence(is_used)
-            multipliers, constant = best_multipliers(problem, margins, predictions, corrected)
-            heights, corrected = slopes @ multipliers, margins + predictions @ multipliers + constant
-            # The last round drops only steps of the wrong sign, and is repeated until there are none.
-            kept = regression.pruned(is_used, multipliers, signs, 0 if is_last else _LEAST_Z)
-            is_final, is_used = (kept == is_used).all(), kept
-            if is_final or not is_last:
-                break
-    return spread * heights, spread * constant
+
+    def solved(slopes: Floats) -> tuple[Floats, Floats, float]:
+        """Return the multipliers, the corrected margins and the constant, given each half-sample's slopes."""
+        # A row is predicted by the half-samples that lack it, as a new person would be. A constraint that these
+        # predictions meet therefore holds for new people too.
+        predictions = np.empty(targets.shape)
+        for block, has_block in enumerate(_HALVES.T):
+            rows = slice(block, None, _BLOCKS)
+            predictions[rows] = features[rows] @ slopes[~has_block].mean(axis=0).astype(np.float32)
+        multipliers, constant = best_multipliers(problem, margins, predictions, corrected)
+        return multipliers, margins + predictions @ multipliers + constant, constant
+
+    def regressions() -> list[_Regression]:
+        is_open = problem.may_change(problem.scores)
+        nearness = expit(corrected / width_holding(corrected[is_open], _WEIGHTED_SHARE))
+        return _Regression.of_halves(inputs, targets, problem.weights * is_open * nearness * (1 - nearness))
+
+    # The first round uses every step. It finds the rows that end near the cut-off, and the mix of the targets by which
+    # the steps are then judged.
+    is_used = np.full(features.shape[1], True)
+    multipliers, corrected, _ = solved(np.array([half.slopes(is_used) for half in regressions()]))
+    halves = regressions()
+    while True:
+        kept = np.array([half.pruned(is_used, multipliers, signs) for half in halves])
+        is_used = kept.mean(axis=0) >= _LEAST_KEPT_SHARE
+        slopes = np.array([half.slopes(own & is_used) for half, own in zip(halves, kept, strict=True)])
+        multipliers, corrected, constant = solved(slopes)
+        heights = slopes.mean(axis=0) @ multipliers
+        # New multipliers can give a step the wrong sign. The round is then repeated without that step.
+        if not (is_wrong := signs * heights < 0).any():
+            return spread * heights, spread * float(constant - means @ heights)
+        is_used &= ~is_wrong
 
 
 @dataclass(frozen=True)
 class _Regression:
     """A weighted ridge regression of several targets on a constant, the score and the features."""
 
-    inputs: Floats  # Shape (n_rows, n_inputs).
-    targets: Floats  # Shape (n_rows, n_targets).
-    weights: Floats
     gram: Floats  # Shape (n_inputs, n_inputs), with the penalty added.
     products: Floats  # Shape (n_inputs, n_targets).
     target_covariance: Floats
 
     @classmethod
-    def of(cls, inputs: Floats, targets: Floats, weights: Floats) -> "_Regression":
+    def of_halves(cls, inputs: Floats, targets: Floats, weights: Floats) -> list["_Regression"]:
+        """Return the regression of each half-sample. Its rows count twice, as in a bootstrap sample of full size."""
         # The weights are scaled to add up to the effective number of rows, which makes the standard errors right.
         weights = weights * weights.sum() / (weights @ weights)
         table = np.hstack([inputs, targets], dtype=np.float32) * np.sqrt(weights, dtype=np.float32)[:, None]
-        sums, width = (table.T @ table).astype(float), inputs.shape[1]
+        blocks = (np.ascontiguousarray(table[k::_BLOCKS]) for k in range(_BLOCKS))
+        by_block, width = np.array([block.T @ block for block in blocks], float), inputs.shape[1]
         penalties = np.diag(np.r_[1e-6, 1e-6, np.full(width - 2, _PENALTY_ROWS)])
         covariance = np.atleast_2d(np.cov(targets.T, aweights=weights, ddof=0))
-        return cls(
-            inputs, targets, weights, sums[:width, :width] + penalties, sums[:width, width:], covariance
-        )
+        return [
+            cls(sums[:width, :width] + penalties, sums[:width, width:], covariance)
+            for sums in np.tensordot(2.0 * _HALVES, by_block, 1)
+        ]
 
     def _system(self, is_used: Mask) -> tuple[Floats, Floats]:
         """The normal equations for the constant, the score and the used features."""
@@ -147,34 +176,24 @@ class _Regression:
         slopes[is_used] = np.linalg.solve(*self._system(is_used))[2:]
         return slopes
 
-    def own_influence(self, is_used: Mask) -> Floats:
-        """Return how much each row's predictions owe to its own targets, with shape (n_rows, n_targets).
-
-        Without that part they are leave-one-out predictions. Those behave like the predictions for new people, so a
-        constraint that they meet holds for new people too.
-        """
+    def pruned(self, is_used: Mask, multipliers: Floats, signs: Floats) -> Mask:
+        """Drop one feature at a time, while some height has the wrong sign or a z-score under `_LEAST_Z`."""
         gram, products = self._system(is_used)
-        inputs, inverse = self.inputs[:, np.r_[True, True, is_used]], np.linalg.inv(gram)
-        leverages = self.weights * np.einsum("ri,ri->r", inputs @ inverse.astype(np.float32), inputs)
-        residuals = self.targets - inputs @ (inverse @ products).astype(np.float32)
-        return (leverages / (1 - leverages).clip(0.1))[:, None] * residuals
-
-    def pruned(self, is_used: Mask, multipliers: Floats, signs: Floats, least_z: float) -> Mask:
-        """Drop one feature at a time, while some height has the wrong sign or a z-score under `least_z`."""
-        gram, products = self._system(is_used)
-        inverse, places, is_kept = np.linalg.inv(gram), np.flatnonzero(is_used), is_used.copy()
-        heights, variance = (
-            inverse @ products @ multipliers,
-            max(multipliers @ self.target_covariance @ multipliers, 1e-300),
-        )
-        while is_kept.any():
-            z = heights[2:] / np.sqrt(variance * np.diag(inverse)[2:].clip(1e-300))
-            merits = np.where(is_kept[places], np.where(signs[places], signs[places] * z, np.abs(z)), np.inf)
-            if merits.min() >= least_z:
+        inverse, signs = np.linalg.inv(gram), np.r_[0, 0, signs[is_used]]
+        heights, diagonal = inverse @ products @ multipliers, np.diag(inverse).copy()
+        variance = max(multipliers @ self.target_covariance @ multipliers, 1e-100)
+        may_drop, updates = np.arange(len(gram)) >= 2, np.zeros_like(gram)
+        for count in range(len(gram)):
+            z = heights / np.sqrt(variance * np.maximum(diagonal, 1e-100))
+            merits = np.where(may_drop, np.where(signs, signs * z, np.abs(z)), np.inf)
+            if merits[k := merits.argmin()] >= _LEAST_Z:
                 break
-            k = merits.argmin() + 2
-            is_kept[places[k - 2]] = False
-            # Removing an input changes the inverse and the solution by a term of rank one.
-            heights = heights - inverse[k] * heights[k] / inverse[k, k]
-            inverse = inverse - np.outer(inverse[k], inverse[k]) / inverse[k, k]
+            # Removing an input changes the inverse by a term of rank one. The current inverse is therefore
+            # inverse - updates.T @ updates, and only its row k and its diagonal are needed.
+            row = inverse[k] - updates[:count, k] @ updates[:count]
+            heights -= row * heights[k] / row[k]
+            updates[count], may_drop[k] = row / np.sqrt(abs(row[k])), False
+            diagonal -= updates[count] ** 2
+        is_kept = is_used.copy()
+        is_kept[is_used] = may_drop[2:]
         return is_kept

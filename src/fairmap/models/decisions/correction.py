@@ -95,7 +95,7 @@ class Correcting:
         # Under parity only the order of the scores matters, so their scale must not.
         solved = problem.by_rank() if problem.goal.criterion == "parity" else problem
         if self.randomise:
-            (found, shares), is_met = best_mixtures(solved), True
+            found, shares, is_met = best_mixtures(solved)
         else:
             cutoffs, is_met = best_thresholds(solved)
             found, shares = cutoffs[:, None], np.ones((problem.group_count, 1))
@@ -109,7 +109,7 @@ class Correcting:
                 ):
                     thresholds[group, k] = cutoff_for(scores, int(count))
         shifts = GroupShifts(rounded(problem.cutoff - thresholds, unchanged.places), shares)
-        correction = replace(unchanged, shifts=shifts)
+        correction = replace(unchanged, shifts=shifts, limit=problem.limit)
         # A shift can be so much larger than the gaps between scores that adding it makes them equal.
         exact = replace(correction, thresholds=thresholds, sides=sides_of(problem.cutoff))
         is_enough = np.array_equal(
@@ -141,12 +141,13 @@ class Correcting:
         codes = np.array([column_bins.codes(self.values) for column_bins in bins], int)
         codes = codes.reshape(len(bins), len(self.values)).T
         steps = Steps.of(bins, codes, self.monotone)
-        if not steps.loadings:
+        if not steps.loadings or not self.problem.may_change(self.problem.scores).any():
             return plain
         heights, constant = best_heights(self.problem, steps.features(codes), steps.signs)
         places = 3 - floor(log10(self.problem.scores.std() or 1))
         functions, means = steps.functions(heights, codes, places)
-        return replace(plain, constant=round(float(constant + means), places), functions=functions)
+        constant = round(float(constant + means), places)
+        return replace(plain, constant=constant, functions=functions, limit=self.problem.limit)
 
     def _telling_bins(self) -> list[ColumnBins]:
         """Return the bins of the columns that say most about the group, by chi-squared, in the table's order."""

@@ -10,25 +10,29 @@ from fairmap.models.decisions.thresholds import curves_of
 
 # About the most cut-offs that are offered in each group. A mixture of two neighbours stands for any between them.
 _MOST_CUTOFFS = 200
+# The penalty for each unit by which a gap exceeds the tolerance. No gain is above 1, so it outweighs them all.
+_MISS_COST = 1e3
 
 
-def best_mixtures(problem: Problem) -> tuple[Floats, Floats]:
+def best_mixtures(problem: Problem) -> tuple[Floats, Floats, bool]:
     """Return each group's cut-offs and their probabilities, both with shape (n_groups, n_choices).
 
-    The programme's variables are the probability of each cut-off in each group, and then each rate's top value.
+    The third result says whether they meet the constraint. If none can, they miss it by as little as possible. The
+    programme's variables are the probability of each cut-off in each group, each rate's top value, and that miss.
     """
     curves, rate_count = curves_of(problem), len(problem.rate_weights)
     offered = {
-        group: np.unique(np.linspace(0, len(curve.scores), _MOST_CUTOFFS).round().astype(int))
+        group: np.unique(np.linspace(curve.fewest, curve.most, _MOST_CUTOFFS).round().astype(int))
         for group, curve in curves.items()
     }
 
     def by_group(rows: list[Floats], tops: Floats) -> object:
-        """One row of coefficients for each group: `rows` on its own probabilities, and `tops` on the top rates."""
+        """One row of coefficients for each group: `rows` on its own probabilities, and `tops` on the others."""
         return hstack([block_diag([csr_array(row[None]) for row in rows]), tops])
 
     limits, bounds = [], []
-    for m, top in enumerate(np.eye(rate_count)):
+    *tops, miss = np.eye(rate_count + 1)
+    for m, top in enumerate(tops):
         rates = {group: curve.rates[m] for group, curve in curves.items()}
         rows = [
             0.0 * offered[group] if rate is None else rate[offered[group]] for group, rate in rates.items()
@@ -36,18 +40,19 @@ def best_mixtures(problem: Problem) -> tuple[Floats, Floats]:
         ratios = problem.least_ratios[list(curves)] * [rate is not None for rate in rates.values()]
         limits += [
             by_group(rows, np.tile(-top, (len(rows), 1))),
-            by_group([-r for r in rows], np.outer(ratios, top)),
+            by_group([-r for r in rows], np.outer(ratios, top) - miss),
         ]
         bounds += [0.0] * len(rows) + [problem.goal.tolerance] * len(rows)
     gains, approved = (
-        np.concatenate([*(getattr(curves[g], name)[offered[g]] for g in curves), np.zeros(rate_count)])
+        np.concatenate([*(getattr(curves[g], name)[offered[g]] for g in curves), 0 * miss])
         for name in ("gains", "approved")
     )
-    least, most = problem.share_bounds if problem.goal.approve is None else (problem.goal.approve,) * 2
-    sums = by_group(
-        [np.ones(len(counts)) for counts in offered.values()], np.zeros((len(curves), rate_count))
+    gains[-1] = -_MISS_COST
+    least, most = np.clip(
+        problem.share_bounds if problem.goal.approve is None else (problem.goal.approve,) * 2,
+        *np.sum([curve.approved[[curve.fewest, curve.most]] for curve in curves.values()], axis=0),
     )
-    # Approving at random is always feasible, so there is a solution.
+    sums = by_group([np.ones(len(counts)) for counts in offered.values()], np.zeros((len(curves), len(miss))))
     solution = linprog(
         -gains, vstack([*limits, [approved, -approved]]), [*bounds, most, -least], sums, np.ones(len(curves))
     ).x
@@ -61,4 +66,4 @@ def best_mixtures(problem: Problem) -> tuple[Floats, Floats]:
         thresholds[group, : len(places)] = [
             cutoff_for(curves[group].scores, k) for k in offered[group][places]
         ]
-    return thresholds, shares
+    return thresholds, shares, bool(solution[-1] < 1e-7)

@@ -5,12 +5,13 @@ smooth problem is solved by sequential quadratic programming.
 """
 
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from fairmap.arrays import Floats
+from fairmap.arrays import Floats, Ints
 from fairmap.models.decisions.problem import Problem
 
 # The share of the rows that the logistic curve spans at each stage. A wide curve finds the region of the optimum, and a
@@ -28,6 +29,14 @@ _LARGEST_MULTIPLIER = 10.0
 _LEAST_TOLERANCE = 5e-4
 
 
+class _Totals(NamedTuple):
+    """The gain, the share approved and each rate in each group, as `settled + decisions @ terms`."""
+
+    terms: Floats  # Shape (n_rows, n_totals), for the rows whose decision may change.
+    settled: Floats  # What the other rows add.
+    rated: Ints  # The indices of the rates that are constrained.
+
+
 def width_holding(margins: Floats, share: float) -> float:
     """Return the scale of a logistic curve whose steep part covers the `share` of `margins` that are nearest to 0."""
     return max(float(np.quantile(np.abs(margins[:: len(margins) // 5000 + 1]), share)) / 2, 1e-3)
@@ -40,23 +49,28 @@ def best_multipliers(
 
     `corrections` has shape (n_rows, n_corrections). The search begins near the corrected margins `start`.
     """
+    shares = problem.weights / problem.weights.sum()
+    gains = shares * (problem.calibration(problem.scores) - problem.break_even)
+    # The decisions times these columns give the gain, the share approved, and each rate in each group.
+    terms = np.column_stack(
+        [gains / (np.abs(gains).sum() or 1), shares, *map(problem.rate_terms, problem.rate_weights)]
+    )
+    # The rows whose decision may not change add only a constant to each total, so they are left out from here on.
+    is_open = problem.may_change(problem.scores)
+    settled, is_rated = np.dot(~is_open & (problem.scores >= problem.cutoff), terms), terms[:, 2:].any(axis=0)
+    totals = _Totals(terms[is_open], settled, 2 + np.flatnonzero(is_rated))
+    margins, corrections, start = margins[is_open], corrections[is_open], start[is_open]
     # The corrections are whitened, since those of different groups are strongly correlated.
     means = corrections.mean(axis=0)
     variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(corrections.T, ddof=0)))
     is_real = variances > 1e-6 * variances.max()
     whitening = axes[:, is_real] / np.sqrt(variances[is_real])
     directions = np.column_stack([(corrections - means) @ whitening, np.ones(len(margins))])
-    shares = problem.weights / problem.weights.sum()
-    gains = shares * (problem.calibration(problem.scores) - problem.break_even)
-    # The decisions times these columns give the gain, the share approved, and each rate in each group.
-    totals = np.column_stack(
-        [gains / (np.abs(gains).sum() or 1), shares, *map(problem.rate_terms, problem.rate_weights)]
-    )
     point: Floats = (start - margins) @ directions / len(margins)
     # Where few are approved, or few declined, a curve as wide as usual would blur all of those people.
     narrowing = np.clip(5 * min(problem.approved_share, 1 - problem.approved_share), 0.05, 1)
     for share in _SMOOTHED_SHARES:
-        point[-1] += _constant_for_share(problem, margins + directions @ point)
+        point[-1] += _constant_for_share(problem, totals, margins + directions @ point)
         width = width_holding(margins + directions @ point, share * narrowing)
         for _ in range(_MOST_SOLVES):
             step = _solved(
@@ -65,23 +79,24 @@ def best_multipliers(
             point = np.clip(point + step, -_LARGEST_MULTIPLIER, _LARGEST_MULTIPLIER)
             if np.abs(step).max() < 0.99 * _REACH * width:
                 break
-    point[-1] += _constant_for_share(problem, margins + directions @ point)
+    point[-1] += _constant_for_share(problem, totals, margins + directions @ point)
     multipliers = whitening @ point[:-1]
     return multipliers, float(point[-1] - means @ multipliers)
 
 
-def _constant_for_share(problem: Problem, margins: Floats) -> float:
+def _constant_for_share(problem: Problem, totals: _Totals, margins: Floats) -> float:
     """Return what must be added to these margins from the cut-off, so that the share approved is within its bounds."""
-    approved = np.average(margins >= 0, weights=problem.weights)
+    settled, shares = totals.settled[1], totals.terms[:, 1]
+    approved = settled + shares @ (margins >= 0)
     wanted = problem.goal.approve or np.clip(approved, *problem.share_bounds)
     if wanted == approved:
         return 0.0
     order = np.argsort(-margins)
-    count = np.abs(np.cumsum(problem.weights[order]) / problem.weights.sum() - wanted).argmin() + 1
+    count = np.abs(settled + np.cumsum(shares[order]) - wanted).argmin() + 1
     return -float(margins[order[count - 1 : count + 1]].mean())
 
 
-def _solved(problem: Problem, margins: Floats, directions: Floats, totals: Floats, reach: float) -> Floats:
+def _solved(problem: Problem, margins: Floats, directions: Floats, totals: _Totals, reach: float) -> Floats:
     """Maximise the smooth gain over x, where each row is approved with probability expit(margins + directions @ x).
 
     Each entry of x stays within `reach` of 0.
@@ -91,12 +106,12 @@ def _solved(problem: Problem, margins: Floats, directions: Floats, totals: Float
     start, size = np.zeros(directions.shape[1]), directions.shape[1]
     rate_count, goal = len(problem.rate_weights), problem.goal
     # The constraints are on_totals @ totals + on_others @ (tops, miss) + offsets >= 0.
-    rated = 2 + np.flatnonzero(totals[:, 2:].any(axis=0))
+    terms, settled, rated = totals
     on_rates, on_tops = (
-        np.eye(totals.shape[1])[rated],
+        np.eye(len(settled))[rated],
         np.eye(rate_count + 1)[(rated - 2) // problem.group_count],
     )
-    ratios, on_share = problem.least_ratios[(rated - 2) % problem.group_count], np.eye(totals.shape[1])[1]
+    ratios, on_share = problem.least_ratios[(rated - 2) % problem.group_count], np.eye(len(settled))[1]
     least, most = problem.share_bounds if goal.approve is None else (goal.approve - 1e-4, goal.approve + 1e-4)
     on_totals = np.vstack([-on_rates, on_rates, on_share, -on_share])
     on_miss = np.eye(rate_count + 1)[-1]
@@ -112,10 +127,10 @@ def _solved(problem: Problem, margins: Floats, directions: Floats, totals: Float
     def slopes(x: bytes) -> Floats:
         steepness = approved(x) * (1 - approved(x))
         near = steepness > 1e-4
-        return totals[near].T * steepness[near] @ directions[near]
+        return terms[near].T * steepness[near] @ directions[near]
 
     def values(v: Floats) -> Floats:
-        return approved(v[:size].tobytes()) @ totals
+        return settled + approved(v[:size].tobytes()) @ terms
 
     first_rates = values(start)[2:].reshape(rate_count, -1)
     result = minimize(

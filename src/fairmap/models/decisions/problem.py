@@ -9,6 +9,7 @@ from scipy.stats import rankdata
 
 from fairmap.arrays import Floats, Ints, Mask, roundest_between
 from fairmap.models.decisions.calibration import Calibration
+from fairmap.transport.decisions import RankLimit, sides_of
 
 #: For each criterion, the labels of the rows among which the groups' approval rates must agree. None means all rows.
 CRITERIA: dict[str, tuple[int | None, ...]] = {"parity": (None,), "opportunity": (1,), "odds": (1, 0)}
@@ -28,6 +29,8 @@ _HIGHEST_SURE_RATIO = 0.9
 # A group is too small to measure if it has under this share of the people, as in an audit, and under this many. With
 # 100 people, a rate has a margin of error of 0.1.
 _SMALL_SHARE, _MEASURABLE_PEOPLE = 0.02, 100
+# A limit on the change of rank divides the scores on each side of the cut-off into this many bins.
+_LIMIT_BINS = 16
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Goal:
     min_ratio: float | None
     approve: float | None
     cutoff: float | None  # On the scale of `Problem.scores`.
+    max_adjustment: float | None = None
 
 
 @dataclass(frozen=True)
@@ -119,6 +123,33 @@ class Problem:
         return float(self.weights @ (self.scores >= self.cutoff) / self.weights.sum())
 
     @cached_property
+    def limit(self) -> RankLimit | None:
+        """The bounds on corrected scores that keep each person's rank within `max_adjustment` of their own.
+
+        A rank is the share of the people with a lower score, with half of those with an equal one. Only people within
+        `max_adjustment` of the cut-off's rank could cross it, so the others keep their scores.
+        """
+        if self.goal.max_adjustment is None:
+            return None
+        starts = np.r_[0, np.flatnonzero(np.diff(self.scores)) + 1]
+        shares = np.add.reduceat(self.weights, starts) / self.weights.sum()
+        # The bins' edges lie at equal steps of rank. Each is found from the share of the people above it.
+        steps = np.linspace(1, -1, 2 * _LIMIT_BINS + 1) * self.goal.max_adjustment
+        distinct_above = np.searchsorted(np.cumsum(shares) - shares / 2, self.approved_share + steps - 1e-12)
+        counts = np.r_[starts, len(self.scores)][distinct_above].tolist()
+        edges = np.array([cutoff_for(self.scores, count) for count in counts])
+        edges[np.equal(counts, counts[_LIMIT_BINS])] = self.cutoff
+        under_edges = np.array([_just_under(self.scores, edge) for edge in edges])
+        bins = np.arange(2 * _LIMIT_BINS)
+        least = under_edges.take(bins + 1 - _LIMIT_BINS, mode="clip")
+        return RankLimit(edges, False, least, edges.take(bins + _LIMIT_BINS, mode="clip"))
+
+    def may_change(self, scores: Floats) -> Mask:
+        """Whether the `limit`, if there is one, lets a correction change the decision at each of these scores."""
+        low, high = self.limit.edges[[0, -1]] if self.limit else (-np.inf, np.inf)
+        return np.asarray((scores >= low) & (scores < high))
+
+    @cached_property
     def break_even(self) -> float:
         """The expected label at which approving and declining a person are equally good."""
         if self.goal.cutoff is None and self.goal.approve is None:
@@ -176,18 +207,28 @@ class Problem:
 
     @cached_property
     def least_ratios(self) -> Floats:
-        """The lowest ratio to the top rate that each group may have in these rows.
+        """The lowest ratio to the top rate that each group may have in these rows."""
+        ratio = self.goal.min_ratio
+        return np.ones(self.group_count) if ratio is None else self.ratios_to_aim_at(ratio)
+
+    def ratios_to_aim_at(self, min_ratio: float) -> Floats:
+        """Return the ratio that each group needs in these rows, so that `min_ratio` holds for new people.
 
         A ratio that is just met in one sample is missed in half of the next ones. So each group aims above `min_ratio`
         by a multiple of its ratio's standard error.
         """
-        if self.goal.min_ratio is None:
-            return np.ones(self.group_count)
-        sizes, rate = self.effective_sizes(self.weights).clip(1), np.clip(self.approved_share, 0.01, 0.99)
-        top = np.nan_to_num(self.rates(self.weights, self.scores >= self.cutoff), nan=-1).argmax()
-        errors = np.sqrt((1 - rate) / rate * (1 / (self.goal.min_ratio * sizes) + 1 / sizes[top]))
+        rate = np.clip(self.approved_share, 0.01, 0.99)
+        sizes, top_size = self._sizes_of_groups_and_top
+        errors = np.sqrt((1 - rate) / rate * (1 / (min_ratio * sizes) + 1 / top_size))
         z = -ndtri(_RISK / max(self.is_measured.sum() - 1, 1))
-        return np.minimum(self.goal.min_ratio * (1 + z * errors), 1)
+        return np.minimum(min_ratio * (1 + z * errors), 1)
+
+    @cached_property
+    def _sizes_of_groups_and_top(self) -> tuple[Floats, float]:
+        """Each group's effective size, and that of the group which one cut-off approves most often."""
+        sizes = self.effective_sizes(self.weights).clip(1)
+        top = np.nan_to_num(self.rates(self.weights, self.scores >= self.cutoff), nan=-1).argmax()
+        return sizes, float(sizes[top])
 
     def shortfall(self, approved: Mask) -> float:
         """By how much these decisions miss the constraint, as a gap in rates. It is 0 if they meet it."""
@@ -237,3 +278,11 @@ def cutoff_for(scores: Floats, count: int) -> float:
     return roundest_between(
         max(declined + (highest - declined) / 100, np.nextafter(declined, np.inf)), highest
     )
+
+
+def _just_under(scores: Floats, edge: float) -> float:
+    """Return the roundest number that is under `edge`, and not under any of the `scores` that are."""
+    highest = sides_of(edge)[1]
+    under = scores[scores < edge]
+    low = float(under[0]) if len(under) else highest
+    return roundest_between(low, max(low, min(edge - (edge - low) / 100, highest)))

@@ -20,8 +20,8 @@ _MOST_WINDOWS = 2000
 _SECOND_WINDOWS = 7
 # How much further from `approve` the share approved may be than it is under one cut-off for all.
 _SHARE_SLACK = 0.005
-# The additions to the tolerance that are tried in turn, if no cut-offs meet it.
-_WIDENINGS = np.geomspace(0.001, 1, 64)
+# The additions to the tolerance that are searched, if no cut-offs meet it.
+_WIDENINGS = np.geomspace(0.001, 1, 511)
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,9 @@ class Curve:
     # least the step that spans it, but no further than this: the rate's standard error. A very small group is allowed
     # its whole step, so that its ties cannot hold up the others.
     widest: list[float]
+    # The fewest and the most distinct scores that the limit on the change of rank lets the group approve.
+    fewest: int
+    most: int
 
 
 def curves_of(problem: Problem) -> dict[int, Curve]:
@@ -56,8 +59,12 @@ def curves_of(problem: Problem) -> dict[int, Curve]:
         )
         rates = [counts / counts[-1] if counts[-1] else None for counts in hits]
         widest = [error[group] if is_large[group] else 1.0 for error in errors]
-        last_rows = rows[ends]
-        curves[group] = Curve(problem.scores[last_rows], expected[last_rows], approved, gains, rates, widest)
+        scores = problem.scores[rows[ends]]
+        is_open = problem.may_change(scores)
+        fewest = int(np.count_nonzero(~is_open & (scores >= problem.cutoff)))
+        curves[group] = Curve(
+            scores, expected[rows[ends]], approved, gains, rates, widest, fewest, fewest + int(is_open.sum())
+        )
     return curves
 
 
@@ -132,8 +139,8 @@ def _best_counts(
 
 def _windows(problem: Problem, curves: dict[int, Curve], tolerance: float) -> tuple[Ints, Ints]:
     """Return the fewest and the most distinct scores that each group may approve, with shape (n_groups, n_windows)."""
-    highest = np.array([[len(curve.scores)] for curve in curves.values()])
-    lowest = np.zeros_like(highest)
+    highest = np.array([[curve.most] for curve in curves.values()])
+    lowest = np.array([[curve.fewest] for curve in curves.values()])
     for m in range(len(problem.rate_weights)):
         rated = [(k, g, rate) for k, (g, c) in enumerate(curves.items()) if (rate := c.rates[m]) is not None]
         if not rated or not lowest.size:

@@ -40,8 +40,30 @@ _SMALLEST_FACTOR = 1e-300
 
 
 def corrected_score(stages: Stages, schema: Schema, scorer: CorrectedScore) -> Sql:
-    """Return the score plus its constant, its group's shift and its step functions."""
+    """Return the score plus its constant, its group's shift and its step functions, within its limit."""
     score = _read(stages, schema.columns[scorer.column])
+    corrected = _unlimited_score(stages, schema, scorer, score)
+    if not (limit := scorer.limit):
+        return corrected
+    # Outside the bins, the score itself is both the least and the greatest result.
+    least, greatest = (
+        stages.double(
+            "limit",
+            by_edges(
+                score,
+                limit.edges.tolist(),
+                [score.copy(), *map(number, ends), score.copy()],
+                right=limit.includes_right,
+            ),
+        )
+        for ends in (limit.least, limit.greatest)
+    )
+    return stages.double(
+        "score", case([(corrected < least, least), (corrected > greatest, greatest)], corrected)
+    )
+
+
+def _unlimited_score(stages: Stages, schema: Schema, scorer: CorrectedScore, score: Sql) -> Sql:
     terms = [score, *([number(scorer.constant)] if scorer.constant else [])]
     if scorer.shifts:
         terms.append(
