@@ -30,9 +30,9 @@ def commonest(values: Floats, most: int) -> Floats:
 class ColumnBins:
     """The bins of one of a schema's columns. `bins_of` defines them."""
 
-    column: int
-    ordered: bool
-    points: Floats
+    column: int  # The index of one of the schema's columns.
+    ordered: bool  # Whether the column holds numbers.
+    points: Floats  # The bins' inclusive upper edges if it does, and otherwise their categories.
 
     @classmethod
     def of_numbers(cls, column: int, values: Floats, levels: Floats) -> "ColumnBins":

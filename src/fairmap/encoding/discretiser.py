@@ -38,7 +38,7 @@ class Discretiser:
     roundness: Floats
     places: int  # The number of decimals.
     grain: int  # Every value is a multiple of this many units of the last decimal place.
-    tier_count: int
+    tier_count: int  # The number of frequency tiers.
 
     @property
     def bins(self) -> int:

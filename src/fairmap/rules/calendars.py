@@ -33,8 +33,8 @@ def calendar_field(days: Floats, field: str) -> Floats:
 class FieldLookup(Function):
     """A column that repeats a date's weekday, month, day or hour, in any spelling."""
 
-    sources: list[int]
-    field: str
+    sources: list[int]  # One date column.
+    field: str  # "weekday", "month", "day of the month" or "hour".
     ticks_a_day: float
     offset: float  # The UTC offset of the column's time zone, in ticks (the column's unit of time).
     # The target column's value for each value of the date field, followed by its value for a blank date.
@@ -55,7 +55,7 @@ class FieldLookup(Function):
 class ElapsedTime(Function):
     """The number of whole units of time from the first source to the second, as for an age."""
 
-    sources: list[int]
+    sources: list[int]  # Two date columns.
     ticks_a_day: Floats  # For each source.
     # The UTC offset of each source column's time zone, in ticks (that column's unit of time).
     offsets: Floats
@@ -79,9 +79,9 @@ class ElapsedTime(Function):
 class DayAndTime(Rule):
     """Map a timestamp's day and its time of day separately, so that mapped timestamps fall at realistic hours."""
 
-    column: int
-    day: int
-    time: int
+    column: int  # The timestamp.
+    day: int  # The derived column that holds the day.
+    time: int  # The derived column that holds the time of day.
     ticks_a_day: int
     offset: int  # The UTC offset of the column's time zone, in ticks (the column's unit of time).
     bounds: Floats  # The column's lowest and highest values.
@@ -124,8 +124,8 @@ class FixedField(Rule):
     A mapped date that disagrees with the fixed column is shifted to the nearest date that agrees.
     """
 
-    fixed: int
-    function: FieldLookup
+    fixed: int  # The fixed column.
+    function: FieldLookup  # Computes the fixed column's value from the date.
     bounds: Floats  # The date's lowest and highest values.
 
     @property

@@ -23,7 +23,7 @@ class Combination(Rule):
     combination is too rare to be stored keeps its values, unless a method moves it to a known combination.
     """
 
-    members: list[int]
+    members: list[int]  # The columns that move together.
     combinations: Floats  # Shape (n_combinations, n_members).
 
     @property

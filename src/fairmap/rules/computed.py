@@ -18,7 +18,7 @@ from fairmap.stored import stored
 class Tabulated(Rule):
     """A rule whose function returns one of the target column's existing values exactly, as a look-up table does."""
 
-    target: int
+    target: int  # The column that the function gives.
     function: Function
 
     @property

@@ -27,7 +27,7 @@ class Ending(Rule):
     # The index of the derived column that holds each value's ending, or None if all values follow the first pattern.
     part: int | None
     patterns: list[Pattern]
-    discretiser: Discretiser
+    discretiser: Discretiser  # The discretiser of the column.
     of_days: bool  # The column counts days.
     # The number of attempts to find a nearby value with the wanted ending. With 0, the rule is only checked.
     tries: int = 8

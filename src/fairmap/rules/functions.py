@@ -37,8 +37,8 @@ class Formula(Function):
     - log1p: c + sum(w * log(1 + x)).
     """
 
-    kind: str
-    sources: list[int]
+    kind: str  # "sum", "product", "log" or "log1p".
+    sources: list[int]  # The columns x.
     weights: Floats
     constant: float
     in_single_precision: bool = False  # The sources were 32-bit floats when the column was computed.
@@ -75,9 +75,9 @@ def on_linear_scale(sources: Floats, kind: str) -> Floats:
 class Curve(Function):
     """A piecewise linear function of one column, such as a tax scale."""
 
-    sources: list[int]
-    knots: Floats
-    heights: Floats
+    sources: list[int]  # One column.
+    knots: Floats  # The inputs at the function's corners.
+    heights: Floats  # The results at those corners.
 
     def __call__(self, values: Floats) -> Floats:
         return np.interp(values[:, self.sources[0]], self.knots, self.heights)
@@ -87,9 +87,9 @@ class Curve(Function):
 class Lookup(Function):
     """A step function of one column: the name of a code, the region of a town, the band of an age."""
 
-    sources: list[int]
+    sources: list[int]  # One column.
     starts: Floats  # The sorted source values at which each step begins. Step k gives `results[k]`.
-    results: Floats
+    results: Floats  # The target's value on each step.
 
     def __call__(self, values: Floats) -> Floats:
         return self.results[
@@ -134,7 +134,7 @@ def row_quantiles(ordered: Floats, level: float) -> Floats:
 class Tree(Function):
     """A small decision tree, for a column such as "has any of these conditions". Node 0 is the root."""
 
-    sources: list[int]
+    sources: list[int]  # All the columns that the tree reads.
     # For each node, the function of a row whose result is compared with the node's threshold. A leaf has None.
     questions: list[Function | None]
     thresholds: Floats  # For each node, its threshold. For a leaf, its result.

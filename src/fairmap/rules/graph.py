@@ -17,7 +17,7 @@ from fairmap.stored import stored
 class RuleGraph:
     """The rules in topological order: each comes after every rule that writes one of its columns."""
 
-    rules: list[Rule]
+    rules: list[Rule]  # In the order in which they are restored.
 
     @classmethod
     def sorted(cls, rules: Sequence[Rule]) -> "RuleGraph":

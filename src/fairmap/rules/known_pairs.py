@@ -18,7 +18,7 @@ class PairLevels:
 
     column: int
     points: Floats  # The values, or the bounds of the intervals. Infinity stands for a blank.
-    is_grid: bool
+    is_grid: bool  # Whether the levels are intervals.
 
     def of(self, values: Floats) -> Ints:
         """Each row's level, or -1 for a value that has none."""

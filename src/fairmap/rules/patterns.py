@@ -11,9 +11,9 @@ from fairmap.stored import stored
 class Lattice:
     """The values that lie a whole number of steps from one of the origins."""
 
-    step: float
+    step: float  # The spacing of the points.
     origins: Floats
-    tolerance: float
+    tolerance: float  # How far from a point a value may lie and still match.
     places: int  # The number of decimal places to which the lattice's points are rounded.
 
     def holds(self, values: Floats) -> Mask:

@@ -54,7 +54,7 @@ class BinaryNoise(Rule):
     """
 
     column: int
-    part: int
+    part: int  # The derived column that holds the clean number.
     bits: int  # The number of bits in the mantissa of the stored floats.
     truncates: bool  # Whether extra mantissa bits were cut off, as SAS does, instead of rounded.
     # The power of ten by which the original numbers were divided, such as 100 for a percentage, or 1.

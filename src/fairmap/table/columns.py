@@ -49,8 +49,8 @@ class CategoryColumn:
     as that level instead.
     """
 
-    name: str
-    levels: list[str]
+    name: str  # The column's name.
+    levels: list[str]  # The known categories.
     blank_keys: list[str]  # The normalised texts (see `word_key`) that mean a blank.
     blank: str | None  # The text to write for a blank, or None to write a null.
     exact_case: bool  # Whether texts that differ only by case are different categories.
@@ -115,8 +115,8 @@ class RangedColumn:
     """The base class of ordered columns (numbers, dates and times), whose fitted range is `low` to `high`."""
 
     name: str
-    low: float
-    high: float
+    low: float  # The lowest fitted value.
+    high: float  # The highest fitted value.
     # The largest number of decimal places in any fitted value.
     places: int
     # The text to write for a blank, or None to write a null.

@@ -29,8 +29,8 @@ class Anchors:
 
     rows: Ints  # shape (n_anchors,): the index of each anchor among the training rows
     buckets: Ints  # shape (n_anchors,)
-    weights: Floats  # shape (n_anchors,): w in the formula above
-    sharpness: float  # c in the formula above
+    weights: Floats  # shape (n_anchors,): each anchor's weight in the draw
+    sharpness: float  # how fast an anchor's probability falls with its distance from the row
 
     def draw(self, anchor_points: Floats, points: Floats, row_rng: RowGenerator) -> tuple[Ints, Floats]:
         """Draw an anchor for each point.

@@ -59,7 +59,7 @@ class ColumnProfile:
     """The histogram of one column in each group."""
 
     points: Floats  # the most common categories, or the boundaries between a numeric column's bins
-    ordered: bool
+    ordered: bool  # Whether the column holds numbers.
     # Shape (n_groups, len(points) + 2). The second-last bin holds all other categories, or the numbers above the last
     # boundary. The last bin holds the blanks.
     shares: Floats

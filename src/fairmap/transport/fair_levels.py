@@ -22,10 +22,12 @@ from fairmap.transport.trees import BoostedTrees
 
 @stored("fair_levels")
 class FairLevels:
+    """Rounds a score to levels that all groups take equally often."""
+
     levels: Floats  # shape (n_levels,): the values to which a score can be rounded
     group_odds: list[BoostedTrees]  # for each protected group, a model of its log odds against the rest
     priors: Floats  # shape (n_strata, n_groups): P(s) in each stratum
-    potentials: Floats  # shape (n_strata, n_groups - 1, n_levels): psi
+    potentials: Floats  # shape (n_strata, n_groups - 1, n_levels): the dual potentials psi
     # At 0, a row takes its cheapest level. Above 0, the level is drawn from softmax(-cost / temperature), so that a
     # block of equal rows can be divided between levels.
     temperature: float

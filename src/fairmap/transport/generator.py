@@ -202,11 +202,11 @@ class Generate(Step):
     """Map the rows with a trained generator."""
 
     decoder: Decoder
-    layers: Layers
+    layers: Layers  # a (matrix, bias) pair for each layer
     gated: bool  # whether the generator's gate may leave a row exactly as it is
     conditions: int  # the width of the generator's one-hot group input, or 0 if it has no such input
     told_group: int | None  # the group that is fed to that input, or None to feed each row's actual group
-    spares_privileged: bool
+    spares_privileged: bool  # whether privileged rows stay unchanged
 
     @property
     def needs_groups(self) -> bool:

@@ -105,7 +105,7 @@ class PersonKeys:
     Where that column is blank or absent, a row is keyed by its values.
     """
 
-    column: str
+    column: str  # The column's name.
 
     def keys(self, schema: Schema, parsed: Parsed, positions: Keys | None) -> Keys:
         by_values = schema.row_keys(parsed.table, parsed.values)

@@ -32,7 +32,7 @@ class AverageMatches(Step):
     atoms: Ints  # shape (n_atoms, n_groups): the index of the atom's training row in each group
     owners: Ints  # like `atoms`, but with each row replaced by the anchor that represents its duplicates
     masses: Floats  # shape (n_atoms,)
-    onto_privileged: bool
+    onto_privileged: bool  # whether privileged rows stay unchanged
     # True for repair A, which averages over all of an anchor's atoms. False for repair B, which uses the drawn atom.
     averages_atoms: bool
     # Whether values are redrawn within the bins of the matched row, so that no person's exact values are published.

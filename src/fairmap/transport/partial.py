@@ -22,7 +22,7 @@ class PartialRepair(Step):
     """
 
     amount: float
-    kind: str  # one of PARTIALS
+    kind: str  # "random" or "geometric"
 
     @property
     def needs_groups(self) -> bool:

@@ -31,7 +31,7 @@ class Rank(ABC):
 class RankInGroup(Rank):
     """The rank of the expected label within the row's own group (Chzhen et al., 2020)."""
 
-    variable: Variable
+    variable: Variable  # The extra variable, on which the chain conditions.
     score: BoostedTrees  # Predicts the label from the codes, followed by the group.
     quantiles: list[Quantiles]  # The distribution of the score in each group.
     blur: float  # The standard deviation of the noise in the rank's normal score.
@@ -68,9 +68,9 @@ class RankInGroup(Rank):
 class FairLevel(Rank):
     """A level of the expected label that is independent of the group, and is found without knowing the group."""
 
-    variable: Variable
+    variable: Variable  # The extra variable, on which the chain conditions.
     score: BoostedTrees  # Predicts the label's mean from the codes, or the log odds of that mean.
-    in_log_odds: bool
+    in_log_odds: bool  # Whether to take the sigmoid of the score.
     levels: FairLevels
 
     def values(self, codes: Ints, groups: Ints, row_rng: RowGenerator) -> Floats:

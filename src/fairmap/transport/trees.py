@@ -20,7 +20,7 @@ class BoostedTrees:
 
     allowed: dict[int, Ints]  # column -> the masks, with shape (n_codes, n_trees); only the columns in use
     leaves: Floats  # shape (n_trees, MOST_LEAVES): the value of each leaf
-    intercept: float
+    intercept: float  # added to every prediction
     by_code: dict[int, Floats]  # column -> the additive term of each code; a column may be absent
 
     def predict(self, codes: Ints) -> Floats:

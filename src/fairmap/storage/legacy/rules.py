@@ -57,7 +57,7 @@ class LinearFormula(Rule):
     """
 
     target: int
-    sources: list[int]
+    sources: list[int]  # The columns x.
     weights: Floats
     constant: float
     in_logs: bool
@@ -108,9 +108,9 @@ class Dummies(Rule):
     During mapping, the first of the columns holds the position in `members` of the column that is on, or -1 if none is.
     """
 
-    members: list[int]
-    off: Floats
-    on: Floats
+    members: list[int]  # The one-hot columns.
+    off: Floats  # Each column's value when it is off.
+    on: Floats  # Each column's value when it is on.
 
     @property
     def columns(self) -> list[int]:

@@ -19,14 +19,18 @@ from fairmap.transport.trees import BoostedTrees
 
 @stored("selection")
 class Selection:
+    """The settings with which older map files choose among a row's candidates."""
+
     walks: int  # The number of candidate mapped rows that are generated for each row.
     temperature: float
-    potentials: list[list[BoostedTrees]]
+    potentials: list[list[BoostedTrees]]  # As in `RankSelection`.
 
 
 @stored("choose_among_walks", version=1, keys={"rank": "standing"})
 class ChooseAmongCandidates(ChainToPrivileged):
-    choice: Selection
+    """A step of older map files, which makes several passes along the chain and keeps one."""
+
+    choice: Selection  # Chooses among the candidates.
 
     def mapped_codes(
         self, variables: Sequence[Variable], codes: Ints, groups: Ints, row_rng: RowGenerator
