@@ -12,8 +12,9 @@ import safetensors.numpy
 from support import fairmap, quick_map, read_text
 
 from fairmap import FairmapError, SequentialMap, load
-from fairmap.storage.mapfile import read_map, write_map
+from fairmap.storage.mapfile import read_map, register_stored_classes, write_map
 from fairmap.stored import LAYOUTS
+from manual import map_parts
 
 STORED = Path(__file__).parents[1] / "stored"
 KEPT_MAPS = sorted(STORED.rglob("v*.fairmap"))
@@ -151,13 +152,15 @@ def test_a_stored_map_is_whole_when_it_is_saved_again(path, tmp_path):
 
 
 def test_the_manual_lists_every_part_with_its_keys():
-    """A renamed field fails here. It must keep its key, through the `keys` of `stored`."""
-    read_map(KEPT_MAPS[0])  # Reading any map registers all the stored classes.
-    text = (STORED.parents[1] / "docs/map-format.md").read_text("utf-8")
-    rows = re.findall(r"^\| \*\*(\w+)\*\*(?: \((\d)\))? \|(.*)\|$", text, re.MULTILINE)
-    documented = {
-        (name, int(version) if version else None): set(re.findall(r"`(\w+)`[:,]", keys))
-        for name, version, keys in rows
+    """A renamed field fails here too. It must keep its key, through the `keys` of `stored`."""
+    assert map_parts.PAGE.read_text("utf-8") == map_parts.page(), (
+        "Run `python -m manual.map_parts`, and check in its diff that no key has changed its name."
+    )
+
+
+def test_the_format_names_only_real_parts():
+    register_stored_classes()
+    text = map_parts.PAGE.with_name("map-format.md").read_text("utf-8")
+    assert set(re.findall(r"\*\*([a-z_]+)\*\*", text)) - {"bold"} <= {
+        layout.name for layout in LAYOUTS.values()
     }
-    layouts = [layout for cls, layout in LAYOUTS.items() if cls.__module__.startswith("fairmap")]
-    assert documented == {(layout.name, layout.version): set(layout.keys.values()) for layout in layouts}

@@ -66,7 +66,7 @@ def read_map(path: str | PathLike[str]) -> FittedMap:
         )
     if size > MOST_HEADER_BYTES:
         raise damaged(path, f"its header claims {size:,} bytes, but the limit is {MOST_HEADER_BYTES:,}")
-    _register_stored_classes()
+    register_stored_classes()
     try:
         with safe_open(path, framework="numpy") as opened:
             text = (opened.metadata() or {}).get("fairmap")
@@ -107,7 +107,7 @@ def read_map(path: str | PathLike[str]) -> FittedMap:
     return saved
 
 
-def _register_stored_classes() -> None:
+def register_stored_classes() -> None:
     """Import the modules that define stored classes, which registers them. Subpackages only fit, and are left out."""
     for package in (rules, transport, legacy):
         for module in iter_modules(package.__path__):
