@@ -30,9 +30,6 @@ def test_whole_weights_count_as_repeated_rows(rng):
     assert estimates.mid_ranks(scores, weights, repeated) == pytest.approx(
         (stats.rankdata(repeated) - 0.5) / len(repeated)
     )
-    assert estimates.shares_up_to(scores, weights, scores) == pytest.approx(
-        stats.ecdf(repeated).cdf.evaluate(scores)
-    )
     assert np.array_equal(
         estimates.cut_offs_at(scores, weights, shares),
         estimates.cut_offs_at(repeated, np.ones(len(repeated)), shares),

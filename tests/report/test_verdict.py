@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from fairmap.auditing.certificate import Certificate
 from fairmap.auditing.findings import Findings, OwnDecisions
+from fairmap.auditing.metrics.amounts import AmountGaps, Amounts
 from fairmap.auditing.metrics.attacks import Attack
 from fairmap.auditing.metrics.decisions import rates
 from fairmap.auditing.metrics.estimates import Estimate
@@ -18,6 +19,7 @@ from fairmap.auditing.metrics.impossible import Impossible, RuleCount
 from fairmap.auditing.metrics.lookup import LookUp, Search
 from fairmap.auditing.metrics.protection import Leak, Protection
 from fairmap.auditing.metrics.regression import Regression
+from fairmap.auditing.metrics.swaps import GroupSwaps, Swapped, SwapSet
 from fairmap.auditing.registry import METRICS
 from fairmap.report.context import Context, Publication
 from fairmap.report.result import Report
@@ -223,6 +225,65 @@ def test_each_side_of_four_fifths(favoured, level, ending):
 def test_a_stricter_requirement_reaches_the_title():
     verdict = judge(*decided(4200, 10_000, ["impact_ratio>=0.9"]))
     assert verdict.title == "Your decisions pass the four-fifths rule. A requirement is not met"
+
+
+DISTANCES = [
+    (0.04, 0.009, "pass", "are alike"),
+    (0.05, 0.01, "caution", "are alike, as far as these rows can show"),
+    (0.051, 0.01, "fail", "differ, but within the margin of error"),
+    (0.061, 0.01, "fail", "differ"),
+]
+
+
+def predicted(ks, r2=0.5, *, by_median=True):
+    """The findings on predictions of an amount, whose split at the median passes the four-fifths rule."""
+    findings, context = decided(4200, 10_000)
+    gaps = AmountGaps(r2, 1.0, ks.value, ks, [])
+    own = [replace(findings.own_decisions[0], by_median=by_median)]
+    return replace(findings, own_decisions=own, amounts=Amounts(gaps, None, gaps, None, "score")), context
+
+
+@pytest.mark.parametrize(("distance", "margin", "level", "ending"), DISTANCES)
+def test_each_side_of_the_limit_for_amounts_and_classes(distance, margin, level, ending):
+    estimate = Estimate.around(distance, margin)
+    verdict = judge(*predicted(estimate))
+    assert (verdict.level, verdict.title) == (level, f"The groups' predictions {ending}")
+
+    findings, context = decided(4200, 10_000)
+    widest = replace(findings.own_decisions[0].rates, parity_gap=estimate)
+    own = [OwnDecisions("'grade'", None, widest, None, dict.fromkeys("ABC", widest))]
+    verdict = judge(replace(findings, own_decisions=own, adverse_impact=[]), context)
+    assert (verdict.level, verdict.title) == (level, f"The groups' shares of the classes {ending}")
+
+
+def test_predictions_with_a_cut_off_are_judged_as_decisions():
+    verdict = judge(*predicted(Estimate.around(0.3, 0.01), by_median=False))
+    assert verdict.title == "Your decisions pass the four-fifths rule"
+
+
+@pytest.mark.parametrize(("r2", "is_flagged"), [(0.001, False), (-0.001, True)])
+def test_predictions_that_are_worse_than_the_mean_are_flagged(r2, is_flagged):
+    assert judge(*predicted(Estimate.around(0.3, 0.01), r2)).has("weak score") == is_flagged
+
+
+@pytest.mark.parametrize(
+    ("bad_rate", "margin", "turned", "kinds"),
+    [
+        (0.0499, 0.01, 0.15, []),
+        (0.0501, 0.01, None, ["costly repair"]),
+        (0.0501, 0.11, None, []),
+        (0.04, 0.01, 0.151, ["unstable repair"]),
+        (None, 0.01, None, ["unknown outcomes"]),
+    ],
+)
+def test_each_side_of_the_limits_for_a_repair(bad_rate, margin, turned, kinds):
+    findings, context = decided(4200, 10_000)
+    gained, lost = (Swapped(500, bad_rate=Estimate.around(rate, margin)) for rate in (0.25, 0.05))
+    before, after = (rate and Estimate.around(rate, 0.005) for rate in (0.04, bad_rate))
+    swaps = SwapSet(GroupSwaps("Everyone", 9000, gained, lost), [], not bad_rate, before, after, 0.1, 0.1, [])
+    method = {"declines_changed_on_refit": turned}
+    verdict = judge(replace(findings, swaps=swaps), replace(context, method=method))
+    assert ([flag.kind for flag in verdict.flags], verdict.exit_status) == (kinds, 0)
 
 
 errors = st.floats(0.3, 0.6)

@@ -9,9 +9,16 @@ import numpy as np
 from fairmap.arrays import Floats, Ints
 from fairmap.auditing.certificate import Certificate
 from fairmap.auditing.data import AuditData
-from fairmap.auditing.deciding import DecisionOptions, OwnModel, breakdowns_of, own_models
+from fairmap.auditing.deciding import (
+    DecisionOptions,
+    OwnModel,
+    breakdowns_of,
+    by_known_group,
+    knows_enough,
+    own_models,
+)
 from fairmap.auditing.label_model import LabelModel
-from fairmap.auditing.metrics.amounts import Amounts, measure_amounts
+from fairmap.auditing.metrics.amounts import Amounts, measure_amounts, measure_own_amounts
 from fairmap.auditing.metrics.attacks import Attack, attack
 from fairmap.auditing.metrics.cost import Cost, measure_cost
 from fairmap.auditing.metrics.decisions import Rates, rates
@@ -19,7 +26,7 @@ from fairmap.auditing.metrics.distortions import Distortion, measure_distortions
 from fairmap.auditing.metrics.exposure import Exposure, Gate
 from fairmap.auditing.metrics.impact import Breakdown, ImpactTable, impact_tables
 from fairmap.auditing.metrics.impossible import Impossible, count_impossible
-from fairmap.auditing.metrics.known_groups import FEWEST_KNOWN, ProbabilityChecks, check_groups
+from fairmap.auditing.metrics.known_groups import ProbabilityChecks, check_groups
 from fairmap.auditing.metrics.lookup import LookUp, look_up
 from fairmap.auditing.metrics.protection import Protection, measure_protection
 from fairmap.auditing.metrics.regression import Regression, regress
@@ -30,6 +37,7 @@ from fairmap.auditing.metrics.statistics import (
     compare_statistics,
     count_copies,
 )
+from fairmap.auditing.metrics.swaps import SwapSet, measure_swaps
 from fairmap.auditing.metrics.trade_off import Point, measure_trade_off
 from fairmap.auditing.metrics.transformation import Transformation, measure_transformation
 from fairmap.auditing.metrics.use_cases import Fairness, Ranking, measure_fairness, measure_ranking
@@ -146,19 +154,16 @@ class Audit:
     @cached_property
     def known_model(self) -> OwnModel | None:
         """If the groups are probabilities, the user's decisions by true group, provided that enough rows have one."""
-        if np.count_nonzero(np.bincount(self._true_groups + 1)[1:] >= FEWEST_KNOWN) < 2:
+        if not knows_enough(self._by_known_group):
             return None
-        columns = self.data.tables.original.roles.sensitive
-        by_known = replace(self.breakdowns[0], columns=columns, members=self._true_groups, membership=None)
         with quietly():
             return own_models(
-                self.data.tables, self.deciding, [by_known], ["the rows whose group is known"] * 2
+                self.data.tables, self.deciding, [self._by_known_group], ["the rows whose group is known"] * 2
             )[-1]
 
     @cached_property
-    def _true_groups(self) -> Ints:
-        original = self.data.tables.original
-        return original.groups.known_groups(original.table, original.roles)
+    def _by_known_group(self) -> Breakdown:
+        return by_known_group(self.data.tables.original, self.breakdowns[0])
 
     @cached_property
     def probabilities(self) -> ProbabilityChecks | None:
@@ -166,7 +171,7 @@ class Audit:
         original, checks = self.data.tables.original, []
         if not original.roles.group_probabilities:
             return None
-        known, probabilities = self._true_groups, original.groups.probabilities(original.table)
+        known, probabilities = self._by_known_group.members, original.groups.probabilities(original.table)
         if model := self.known_model:
             rows = (known >= 0) & ~np.isnan(model.decisions + probabilities[:, 0])
             figures = probabilities[rows], known[rows], model.decisions[rows], original.weights[rows]
@@ -174,6 +179,25 @@ class Audit:
         is_fitted_on_them = bool(self.fitted and self.fitted.schema.roles.group_probabilities)
         return ProbabilityChecks(
             int((known >= 0).sum()), checks, model.tables if model else [], is_fitted_on_them
+        )
+
+    @cached_property
+    def swaps(self) -> SwapSet | None:
+        """Whose decision a repair changed. None unless the user's decisions have a version before it and one after."""
+        if len(self.own_models) < 2 or self.own_models[0].classes:
+            return None
+        original, judged_by = self.data.tables.original, self.breakdowns
+        if self.probabilities and self.probabilities.is_fitted_on_them:
+            judged_by = [self._by_known_group] if self.known_model else []
+        before, after = self.own_models
+        return measure_swaps(
+            before,
+            after,
+            original.outcome,
+            self.breakdowns[-1],
+            judged_by,
+            original.weights,
+            self.deciding.sign,
         )
 
     # How well the group is hidden.
@@ -312,6 +336,20 @@ class Audit:
 
     @cached_property
     def amounts(self) -> Amounts | None:
+        """For a numeric label, the figures of the user's own predictions, or else of the audit's model."""
+        original, name = self.data.tables.original, self.deciding.score
+        if name is not None and original.amounts is not None:
+            scores = [
+                self.deciding.sign * model.scores for model in self.own_models if model.scores is not None
+            ]
+            return measure_own_amounts(
+                name,
+                scores,
+                original.amounts,
+                self.breakdowns[-1],
+                original.groups.names[0],
+                original.weights,
+            )
         return measure_amounts(self.label_model) if self.label_model and self.data.label is None else None
 
     @cached_property

@@ -1,15 +1,16 @@
 """Read the user's own scores or decisions, and the categories of people between which they are compared."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from fairmap.arrays import Floats, Ints, Mask
-from fairmap.auditing.metrics.decisions import Rates, rates
-from fairmap.auditing.metrics.estimates import Estimate, above_median, auc_estimate, top_share
-from fairmap.auditing.metrics.impact import Breakdown, ImpactTable, impact_tables
+from fairmap.auditing.metrics.decisions import Rates, bad_rate, rates, widest
+from fairmap.auditing.metrics.estimates import Estimate, above_median, auc_estimate, top_share, weighted_share
+from fairmap.auditing.metrics.impact import SMALL_SHARE, Breakdown, ImpactTable, impact_tables
+from fairmap.auditing.metrics.known_groups import FEWEST_KNOWN
 from fairmap.auditing.metrics.membership import Membership
 from fairmap.auditing.pairing import PairedTables
 from fairmap.auditing.prepared import PreparedTable
@@ -27,6 +28,8 @@ FEW_PEOPLE = f"(categories of under {RARE_BELOW} people)"
 _REVERSED_BELOW = 0.4
 # The user gets a notice if the share that is approved differs from `approve` by more than this.
 _NEAR_SHARE = 0.02
+# A column of decisions with more values than this is more likely a score or an identifier than a set of classes.
+_MOST_CLASSES = 20
 
 
 @dataclass(frozen=True)
@@ -58,17 +61,27 @@ class DecisionOptions:
     def columns(self) -> list[str]:
         return [name for name in (self.score, self.decision) if name is not None]
 
+    @property
+    def sign(self) -> int:
+        """The factor that makes a higher score better."""
+        return -1 if self.lower_is_better else 1
+
 
 @dataclass(frozen=True)
 class OwnModel:
     """The fairness and accuracy of the user's own model, as measured from one version of the table."""
 
     subject: str  # names the decisions in the report
-    approved: float  # the share of the decisions that are favourable
+    approved: float | None  # the share of the decisions that are favourable; None if they are classes
     rates: Rates
     auc: Estimate | None  # None without scores, or without labels of both kinds
     tables: list[ImpactTable]
     decisions: Floats  # for each row of the original table: 1, 0, or NaN for none
+    scores: Floats | None = None  # likewise, and negated if need be so that higher is better
+    bad_rate: Estimate | None = None  # the share of unfavourable labels among the people who are approved
+    # If the model chooses among classes, the rates at which it gives each. `rates` then has the widest of their gaps,
+    # and `decisions` marks the class with the widest parity gap.
+    classes: dict[str, Rates] = field(default_factory=dict)
 
 
 def breakdowns_of(original: PreparedTable, *, names_all: bool = True) -> list[Breakdown]:
@@ -111,11 +124,22 @@ def breakdowns_of(original: PreparedTable, *, names_all: bool = True) -> list[Br
     return breakdowns
 
 
+def by_known_group(original: PreparedTable, estimated: Breakdown) -> Breakdown:
+    """Given the breakdown by group probabilities, return the one by true group, which most rows may lack."""
+    members = original.groups.known_groups(original.table, original.roles)
+    return replace(estimated, columns=original.roles.sensitive, members=members, membership=None)
+
+
+def knows_enough(known: Breakdown) -> bool:
+    """Whether at least two groups have enough rows whose true group is known to be compared."""
+    return bool(np.count_nonzero(np.bincount(known.members + 1)[1:] >= FEWEST_KNOWN) > 1)
+
+
 def scores_in(table: Table, options: DecisionOptions) -> Floats | None:
     """Return the table's scores, negated if need be so that higher is better, or None if it has no score column."""
     if options.score is None or not table.header.find(options.score):
         return None
-    return numbers_in(table, options.score, "the `score`") * (-1 if options.lower_is_better else 1)
+    return numbers_in(table, options.score, "the `score`") * options.sign
 
 
 def own_models(
@@ -138,25 +162,42 @@ def own_models(
     versions = [(subjects[0], original, everyone, everyone)]
     if mapped is not None and all(map(mapped.header.find, options.columns)):
         versions.append((subjects[1], mapped, *tables.pairs))
-    models = []
+    classes = _classes_in([table for _, table, *_ in versions], options, tables.original.roles.favourable)
+    if classes:
+        outcome = _class_labels(tables.original, classes)
+    if options.decision is None and options.approve is None and tables.original.amounts is None:
+        notice(
+            "Scores that are better than the median are counted as favourable decisions. To use another cut-off, set "
+            "`approve` to the share of people who are approved."
+        )
+    models, privileged = [], tables.original.groups.names[0]
     previous_output: Floats = np.zeros((0, 0))
     for subject, table, rows, partners in versions:
         weights = tables.original.weights[rows]
         all_scores = scores_in(table, options)
         scores = None if all_scores is None else all_scores[partners]
         truth = None if outcome is None else outcome[rows]
-        decisions = _decisions(table, options, tables.original.roles.favourable, partners, scores, weights)
+        if classes:
+            decisions = _class_numbers(table, options.columns[0], classes)[partners]
+        else:
+            decisions = _decisions(
+                table, options, tables.original.roles.favourable, partners, scores, weights
+            )
         output = np.column_stack([decisions] if scores is None else [decisions, scores])
         if len(previous_output) and np.array_equal(output, previous_output[rows], equal_nan=True):
             break
         previous_output = output
-        of_rows = [breakdown[rows] for breakdown in breakdowns]
-        model = measure_model(
-            subject, decisions, scores, truth, tables.original.groups.names[0], of_rows, weights, options
+        of_rows = breakdowns if rows is everyone else [breakdown[rows] for breakdown in breakdowns]
+        if classes:
+            model = _measure_classes(subject, classes, decisions, truth, privileged, of_rows[-1], weights)
+        else:
+            model = measure_model(subject, decisions, scores, truth, privileged, of_rows, weights, options)
+        in_place = np.full((2, len(original)), np.nan)
+        in_place[0, rows], in_place[1, rows] = model.decisions, np.nan if scores is None else scores
+        scores = None if scores is None else in_place[1]
+        models.append(
+            replace(model, tables=_signed(model.tables, options), decisions=in_place[0], scores=scores)
         )
-        in_place = np.full(len(original), np.nan)
-        in_place[rows] = decisions
-        models.append(replace(model, tables=_signed(model.tables, options), decisions=in_place))
     return models
 
 
@@ -174,24 +215,7 @@ def measure_model(
 
     If `options` is given, the scores are the user's, and are refused if they are clearly reversed.
     """
-    known, people = ~np.isnan(decisions), breakdowns[-1].people
-    # The gaps compare the categories of the last adverse-impact table, with the privileged one first.
-    names = sorted(breakdowns[-1].names, key=lambda name: name != privileged)
-    members = (
-        breakdowns[-1].membership
-        or np.array([*map(names.index, breakdowns[-1].names), 0])[breakdowns[-1].members]
-    )
-    # As in the adverse-impact tables, rows with a blank group are not a group to compare with.
-    rated = known & (breakdowns[-1].members >= 0)
-    decided, auc = (
-        rates(decisions[rated] == 1, None, members[rated], names, weights[rated], people[rated]),
-        None,
-    )
-    if truth is not None and (both := rated & ~np.isnan(truth)).any():
-        labelled = rates(
-            decisions[both] == 1, truth[both] == 1, members[both], names, weights[both], people[both]
-        )
-        decided = _with_errors(decided, labelled)
+    known, auc = ~np.isnan(decisions), None
     if truth is not None and scores is not None and (both := known & ~np.isnan(truth + scores)).any():
         auc = (
             checked_auc(
@@ -206,10 +230,147 @@ def measure_model(
         )
     approved = float(np.average(decisions[known], weights=weights[known]))
     tables = impact_tables(subject, decisions, scores, breakdowns, weights)
-    if any(table.unrated for table in tables):
-        # A sizeable group has no decisions, and might be the one that fares worst.
-        decided = replace(decided, parity_gap=None, true_positive_gap=None, false_positive_gap=None)
-    return OwnModel(subject, approved, decided, auc, tables, decisions)
+    return OwnModel(
+        subject,
+        approved,
+        _rates(
+            decisions, truth, privileged, breakdowns[-1], weights, is_unrated=any(t.unrated for t in tables)
+        ),
+        auc,
+        tables,
+        decisions,
+        bad_rate=None if truth is None else bad_rate(truth[decisions == 1], weights[decisions == 1]),
+    )
+
+
+def _rates(
+    decisions: Floats,
+    truth: Floats | None,
+    privileged: str,
+    breakdown: Breakdown,
+    weights: Floats,
+    *,
+    is_unrated: bool,
+) -> Rates:
+    """Compare the breakdown's categories, with the privileged one first. The arrays are as for `measure_model`.
+
+    `is_unrated` says that a sizeable category has no decisions. It might fare worst, so the gaps are then undefined.
+    """
+    names, people = sorted(breakdown.names, key=lambda name: name != privileged), breakdown.people
+    members = breakdown.membership or np.array([*map(names.index, breakdown.names), 0])[breakdown.members]
+    # As in the adverse-impact tables, rows with a blank group are not a group to compare with.
+    rated = ~np.isnan(decisions) & (breakdown.members >= 0)
+    decided = rates(decisions[rated] == 1, None, members[rated], names, weights[rated], people[rated])
+    if truth is not None and (both := rated & ~np.isnan(truth)).any():
+        labelled = rates(
+            decisions[both] == 1, truth[both] == 1, members[both], names, weights[both], people[both]
+        )
+        decided = _with_errors(decided, labelled)
+    if is_unrated:
+        return replace(decided, parity_gap=None, true_positive_gap=None, false_positive_gap=None)
+    return decided
+
+
+def _classes_in(tables: Sequence[Table], options: DecisionOptions, favourable: str | None) -> list[str]:
+    """Return the classes among which the decisions choose, in order, or none if one decision is the favourable one."""
+    if options.decision is None or options.score is not None or options.favourable_decision is not None:
+        return []
+    spellings: dict[str, str] = {}
+    for cells in (table.cells(options.decision, "the `decision`") for table in tables):
+        blanks = blank_words(cells.texts)
+        spellings = {
+            _class_key(text): text for text in cells.texts if word_key(text) not in blanks
+        } | spellings
+    if not 2 < len(spellings) <= _MOST_CLASSES or (favourable and _class_key(favourable) in spellings):
+        return []
+    notice(
+        f"Column {quoted(options.decision)} is audited as {len(spellings)} classes. If one of them is the favourable "
+        "decision, name it with `favourable_decision` to get the adverse-impact tables."
+    )
+    # Numbers come first, in their own order, so that 10 follows 9.
+    keys = sorted(spellings, key=lambda key: (float(key) if key.isdecimal() else np.inf, key))
+    return [spellings[key] for key in keys]
+
+
+def _class_key(text: str) -> str:
+    """Normalise a class's name. A file has 2.0 for the class 2 in a column that was written with blanks."""
+    key = word_key(text)
+    return key.removesuffix(".0") if key.removesuffix(".0").lstrip("-").isdecimal() else key
+
+
+def _class_numbers(table: Table, name: str, classes: Sequence[str]) -> Floats:
+    """Return each row's index in `classes`, with NaN for a blank. Any other value gets a higher number of its own."""
+    cells, numbers = table.cells(name), {_class_key(text): k for k, text in enumerate(classes)}
+    blanks = blank_words(cells.texts)
+    return np.array(
+        [
+            np.nan if word_key(text) in blanks else numbers.setdefault(_class_key(text), len(numbers))
+            for text in cells.texts
+        ],
+        float,
+    )[cells.index]
+
+
+def _class_labels(original: PreparedTable, classes: Sequence[str]) -> Floats | None:
+    """Return the true classes, numbered as by `_class_numbers`, or None unless the label holds such classes."""
+    if (label := original.roles.label) is None:
+        return None
+    numbers = _class_numbers(original.table, label, classes)
+    if original.outcome is None and (numbers < len(classes)).any():
+        return numbers
+    notice(
+        f"The label {quoted(label)} does not hold the classes that the decisions do, so accuracy and error rates are "
+        "not measured."
+    )
+    return None
+
+
+def _measure_classes(
+    subject: str,
+    classes: Sequence[str],
+    decisions: Floats,
+    truth: Floats | None,
+    privileged: str,
+    breakdown: Breakdown,
+    weights: Floats,
+) -> OwnModel:
+    """Measure each class against all the others. `decisions` and `truth` are numbered as by `_class_numbers`."""
+
+    def indicator(numbers: Floats, k: int) -> Floats:
+        return np.where(np.isnan(numbers), np.nan, numbers == k)
+
+    rated = ~np.isnan(decisions) & (breakdown.members >= 0)
+    has_none = np.bincount(breakdown.members[rated], minlength=len(breakdown.names)) == 0
+    is_unrated = (
+        not breakdown.membership and (breakdown.shares_of_people(weights)[has_none] >= SMALL_SHARE).any()
+    )
+    by_class = [
+        _rates(
+            indicator(decisions, k),
+            None if truth is None else indicator(truth, k),
+            privileged,
+            breakdown,
+            weights,
+            is_unrated=bool(is_unrated),
+        )
+        for k in range(len(classes))
+    ]
+    gaps = [of_class.parity_gap for of_class in by_class]
+    overall = Rates(None, None, widest(gaps), None, None, None, all_alike=False, groups=[])
+    if truth is not None and (both := rated & ~np.isnan(truth) & (weights > 0)).any():
+        totals = np.bincount(truth[both].astype(int), weights[both], len(classes))
+        overall = replace(
+            overall,
+            accuracy=weighted_share((decisions == truth)[both], weights[both]),
+            accuracy_of_commonest=float(totals.max() / totals.sum()),
+            # A class that is nobody's label, such as "refer to a person", has no true-positive rate.
+            true_positive_gap=widest([r.true_positive_gap for k, r in enumerate(by_class) if totals[k]]),
+            false_positive_gap=widest([r.false_positive_gap for r in by_class]),
+        )
+    most_unequal = indicator(decisions, int(np.argmax([gap.value if gap else 0 for gap in gaps])))
+    return OwnModel(
+        subject, None, overall, None, [], most_unequal, classes=dict(zip(classes, by_class, strict=True))
+    )
 
 
 def _decisions(
@@ -248,10 +409,6 @@ def _decisions(
 def _by_cut_off(scores: Floats, weights: Floats, approve: float | None) -> Mask:
     """Return which rows are approved: the best-scoring share `approve`, or by default those above the median."""
     if approve is None:
-        notice(
-            "Scores that are better than the median are counted as favourable decisions. To use another cut-off, set "
-            "`approve` to the share of people who are approved."
-        )
         return above_median(scores, weights)
     approved = top_share(scores, weights, approve)
     if abs((reached := np.average(approved, weights=weights)) - approve) > _NEAR_SHARE:

@@ -20,6 +20,7 @@ from fairmap.auditing.metrics.lookup import LookUp
 from fairmap.auditing.metrics.protection import Protection
 from fairmap.auditing.metrics.regression import Regression
 from fairmap.auditing.metrics.statistics import RealCopies, Usefulness
+from fairmap.auditing.metrics.swaps import SwapSet
 from fairmap.auditing.metrics.trade_off import Point
 from fairmap.auditing.metrics.transformation import Transformation
 from fairmap.auditing.metrics.use_cases import Fairness
@@ -45,6 +46,9 @@ class Alternative:
     unmet: list[str]  # how they miss those requirements; empty if they meet them
     why_unmet: str | None  # if they do, the category that fares worst and the likely reason
     file: str | None  # the name under which its map is saved; None if it has no map that may be saved
+    # If the groups are probabilities, what shows its fairness: "estimate" for the linear estimate, or, if it was fitted
+    # on the probabilities, "known rows" for the rows whose group is known, or "nothing" if those are too few.
+    judged_by: str | None = None
 
 
 @dataclass(frozen=True)
@@ -52,9 +56,14 @@ class OwnDecisions:
     """The decisions of the user's own model, in one version of the table."""
 
     subject: str  # names the decisions in the report
-    approved: float  # the share of the decisions that are favourable
+    approved: float | None  # the share of the decisions that are favourable; None if they are classes
     rates: Rates
     auc: Estimate | None  # of the score; None without scores, or without labels of both kinds
+    # If the model chooses among classes, the rates at which it gives each. `rates` then has the widest of their gaps.
+    classes: dict[str, Rates] = field(default_factory=dict)
+    by_median: bool = (
+        False  # whether the user named no cut-off, so that the scores were split at their median
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +77,8 @@ class Findings:
     # The tables of the decisions come first, and then those of the label.
     adverse_impact: list[ImpactTable] = field(default_factory=list)
     alternatives: list[Alternative] | None = None
+    swaps: SwapSet | None = None  # only for a repair of the user's scores or decisions
+    amounts: Amounts | None = None  # only for a numeric label
     shifts: list[Shift] | None = None
     probabilities: ProbabilityChecks | None = None  # only if the groups are known as probabilities
     # The remaining parts need attackers. `Audit` has a property of the same name for each.
@@ -83,11 +94,20 @@ class Findings:
     fairness: Fairness | None = None
     trade_off: list[Point] | None = None
     impossible: Impossible | None = None
-    amounts: Amounts | None = None  # only for a numeric label
     certificate: Certificate | None = None
     distortions: list[Distortion] | None = None  # only if `run` wrote the file
     statistics: Usefulness | None = None
     real_copies: RealCopies | None = None
+
+    @property
+    def regression(self) -> Amounts | None:
+        """The figures of a numeric label, if fairness is judged by those because there are no decisions to judge."""
+        return self.amounts if all(model.by_median for model in self.own_decisions) else None
+
+    @property
+    def classes(self) -> dict[str, Rates]:
+        """If the user's model chooses among classes, the rates of each in its last version."""
+        return self.own_decisions[-1].classes if self.own_decisions else {}
 
     @property
     def decision_tables(self) -> list[list[ImpactTable]]:
@@ -98,7 +118,11 @@ class Findings:
 
 def findings_of(audit: Audit) -> Findings:
     """Measure every part of the audit, with progress reports, and return the results."""
-    own = [OwnDecisions(model.subject, model.approved, model.rates, model.auc) for model in audit.own_models]
+    by_median = audit.deciding.approve is None and audit.deciding.decision is None
+    own = [
+        OwnDecisions(model.subject, model.approved, model.rates, model.auc, model.classes, by_median)
+        for model in audit.own_models
+    ]
     groups, parts = audit.data.tables.original.groups, {}
     rows = list(groups.counts)
     if audit.attackers:
@@ -111,6 +135,8 @@ def findings_of(audit: Audit) -> Findings:
         rows=rows,
         own_decisions=own,
         adverse_impact=audit.adverse_impact,
+        swaps=audit.swaps,
+        amounts=audit.amounts,
         shifts=audit.shifts,
         probabilities=audit.probabilities,
         **parts,

@@ -36,10 +36,8 @@ class LabelModel:
         """Return the model of the table's label, or None unless that has a favourable value or is an amount."""
         if data.label is not None:
             return cls(data, data.label, estimator, approve)
-        amounts = label_as_number(data.tables.original.table, data.tables.original.roles)
-        if amounts is None or len(np.unique(amounts[~np.isnan(amounts)])) <= 2:
-            return None
-        return cls(data, amounts[data.rows], estimator, approve)
+        amounts = data.tables.original.amounts
+        return None if amounts is None else cls(data, amounts[data.rows], estimator, approve)
 
     @cached_property
     def written_label(self) -> Floats:

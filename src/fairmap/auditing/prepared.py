@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from fairmap.arrays import Floats, Ints
+from fairmap.table.cells import holds_numbers
 from fairmap.table.columns import Column
 from fairmap.table.groups import Groups, people_of
-from fairmap.table.learning import outcome_of
+from fairmap.table.learning import label_as_number, outcome_of
 from fairmap.table.roles import Roles
 from fairmap.table.table import Table
-from fairmap.table.weights import weights_of
+from fairmap.table.weights import numbers_in, weights_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,3 +53,19 @@ class PreparedTable:
     def outcome(self) -> Floats | None:
         """1 for the favourable label, 0 for another, and NaN for a blank. None unless a favourable label is named."""
         return outcome_of(self.table, self.roles)
+
+    @cached_property
+    def amounts(self) -> Floats | None:
+        """The label, with NaN for a blank, if it is a number with over two values and none of them is favourable."""
+        if (name := self.roles.label) is None or self.roles.favourable is not None:
+            return None
+        # Learning a column's type is slow on a million rows, and is not needed if the frame already holds numbers.
+        is_plain = holds_numbers(self.table.cells(name).series) and not self.roles.declared(name)
+        values = (
+            numbers_in(self.table, name, "the `label`")
+            if is_plain
+            else label_as_number(self.table, self.roles)
+        )
+        if values is None or np.isnan(values).all():
+            return None
+        return values if ((values > np.nanmin(values)) & (values < np.nanmax(values))).any() else None

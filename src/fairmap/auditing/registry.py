@@ -62,6 +62,20 @@ def _pc_shuffled(audit: Audit) -> Figure:
     return min(float(np.mean(classify(rows) == wanted)) for classify in audit.group_models)
 
 
+def _bad_rate(audit: Audit, *, before: bool) -> Figure:
+    """Return the bad rate among the people whom the user's model approves, before or after its repair."""
+    if audit.swaps:
+        return audit.swaps.bad_rate_before if before else audit.swaps.bad_rate
+    return audit.own_models[0].bad_rate if audit.own_models else None
+
+
+def _largest_adjustment(audit: Audit) -> Figure:
+    """Return the furthest that a repair moved anyone's rank by score. It is 0 if a map changed no score."""
+    if audit.swaps:
+        return audit.swaps.largest_rank_change
+    return 0 if audit.subjects and audit.data.tables.mapped is not None else None
+
+
 def _at(path: str) -> Callable[[Audit], Any]:
     """Return the function that follows a dotted path of attributes from an audit. It gives None if any part is None."""
     return lambda audit: reduce(
@@ -87,12 +101,23 @@ _OF_FAIRNESS = [
         "impact_ratio_weighted", HIGHER, lambda a: worst_weighted_ratio(a.impact[-1]) if a.impact else None
     ),
 ]
-_OF_DECISIONS = [
+#: The figures that describe one set of decisions, so that an alternative to those can be held to them too.
+OF_DECISIONS = [
     *_OF_FAIRNESS,
     *_with_before("accuracy", HIGHER, "decisions_before.accuracy", "decisions.accuracy"),
     Metric("accuracy_commonest", NEITHER, _at("decisions_before.accuracy_of_commonest")),
     Metric("score_auc_before", NEITHER, lambda a: a.own_models[0].auc if a.own_models else None),
     Metric("score_auc", HIGHER, lambda a: a.own_models[-1].auc if a.own_models else None),
+    Metric("bad_rate_before", NEITHER, lambda a: _bad_rate(a, before=True)),
+    Metric("bad_rate", LOWER, lambda a: _bad_rate(a, before=False)),
+]
+_WITHOUT_ATTACKERS = [
+    *OF_DECISIONS,
+    Metric("largest_adjustment", LOWER, _largest_adjustment),
+    # The fairness and the accuracy of a model of a numeric label.
+    *_with_before("r2", HIGHER, "amounts.before.r2", "amounts.written.r2"),
+    *_with_before("mean_gap", LOWER, "amounts.before.mean_gap", "amounts.written.mean_gap"),
+    *_with_before("ks", LOWER, "amounts.before.ks", "amounts.written.ks"),
     Metric(
         "shift", LOWER, lambda a: None if a.shifts is None else max((s.distance for s in a.shifts), default=0)
     ),
@@ -132,15 +157,11 @@ _REGISTERED = [
     Metric("pc_prot", HIGHER, lambda a: _pc(a, protected_only=True)),
     Metric("pc_all", HIGHER, lambda a: _pc(a, protected_only=False)),
     Metric("pc_shuffled", HIGHER, _pc_shuffled),
-    *(replace(metric, needs_attackers=False) for metric in _OF_DECISIONS),
+    *(replace(metric, needs_attackers=False) for metric in _WITHOUT_ATTACKERS),
     # A model that the audit trains, before and after mapping.
     *_with_before("auc", HIGHER, "ranking.auc_before", "ranking.auc"),
     Metric("rank_kept", HIGHER, _at("ranking.rank_kept")),
     Metric("flips", LOWER, _at("ranking.flips")),
-    # The fairness and the accuracy of a model of a numeric label.
-    *_with_before("r2", HIGHER, "amounts.before.r2", "amounts.written.r2"),
-    *_with_before("mean_gap", LOWER, "amounts.before.mean_gap", "amounts.written.mean_gap"),
-    *_with_before("ks", LOWER, "amounts.before.ks", "amounts.written.ks"),
     Metric(
         "certified_gap",
         LOWER,

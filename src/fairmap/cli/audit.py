@@ -42,7 +42,7 @@ def audit(
         auditing(
             "MAP",
             "A fitted map. It supplies the column roles, and the report lists the columns whose distribution "
-            "has shifted since it was fitted. A decision repair is applied, and its decisions are audited.",
+            "has shifted since it was fitted. A repair of scores or decisions is applied, and its result is audited.",
             "--map",
         ),
     ] = None,

@@ -7,6 +7,7 @@ from fairmap.auditing.metrics.impact import worst_category
 from fairmap.auditing.metrics.protection import Protection
 from fairmap.auditing.metrics.regression import strongest_r2
 from fairmap.messages import listed, quoted
+from fairmap.report.classes import widest_gaps
 from fairmap.report.numbers import amount, number, percent, points
 from fairmap.report.paragraphs import best_alternative
 from fairmap.report.record import Record
@@ -62,19 +63,24 @@ def _group(record: Record, protection: Protection) -> Iterator[str]:
 
 
 def _decisions(record: Record) -> Iterator[str]:
-    """Give the worst impact ratio, or for a numeric label the gap between the groups' predictions."""
+    """Give the worst impact ratio, or the widest gap between the groups' predictions or classes."""
     findings, versions = record.findings, record.findings.decision_tables
-    if (amounts := findings.amounts) and not findings.own_decisions:
+    if amounts := findings.regression:
+        whose, repair = ("Your", "the repair") if amounts.score else ("A", "mapping")
         yield (
-            f"A model's mean prediction of {quoted(record.context.label)} differs between groups by up to "
+            f"{whose} model's mean prediction of {quoted(record.context.label)} differs between groups by up to "
             f"{amount(amounts.written.mean_gap)}. The Kolmogorov-Smirnov distance between the groups' predictions "
             f"is up to {number(amounts.written.ks)}, where 0 means identical and 1 means no overlap."
         )
         if amounts.after:
             yield (
-                f"Before mapping, the difference was {amount(amounts.before.mean_gap)} and the distance was "
+                f"Before {repair}, the difference was {amount(amounts.before.mean_gap)} and the distance was "
                 f"{number(amounts.before.ks)}."
             )
+        if amounts.score:
+            yield f"The groups' mean labels differ by up to {amount(amounts.label.mean_gap)}."
+    elif findings.classes:
+        yield from widest_gaps(findings)
     elif findings.probabilities and not versions:
         yield "The probabilities cannot tell the groups apart: they hardly vary, or one follows from the others."
     elif not versions:
@@ -129,7 +135,7 @@ def _cost(record: Record, protection: Protection) -> Iterator[str]:
     measures = {
         "score_auc": "Your score's AUC",
         "auc": "A retrained model's AUC",
-        "r2": "A retrained model's R²",
+        "r2": "Your score's R²" if findings.amounts and findings.amounts.score else "A retrained model's R²",
     }
     if (
         len(findings.own_decisions) < 2

@@ -20,6 +20,10 @@ _UNRELATED = 0.9
 _UNREALISTIC = 0.1
 # A score is flagged if its AUC is surely under the first number, or has surely fallen by the second since the fit.
 _WEAKEST_AUC, _AUC_FALL = 0.56, 0.05
+# A repair is flagged if it surely raises the bad rate among approvals, and by more than this share of that rate.
+_COSTLY_RISE = 0.25
+# A repair is flagged if more than this share of its declines become approvals when it is fitted again on similar rows.
+_UNSTABLE_DECLINES = 0.15
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ def raised_flags(
 
     `breached` has the limits of the gate that the table exceeds, and `is_proved` says that a proof covers it.
     """
-    raised = list(_of_decisions(findings, context))
+    raised = [*_of_decisions(findings, context), *_of_repair(findings, context)]
     if protection := findings.protection:
         raised += _of_protection(findings, protection, breached, is_proved=is_proved)
         raised += _of_usefulness(findings, protection, context)
@@ -61,6 +65,36 @@ def _of_decisions(findings: Findings, context: Context) -> Iterator[tuple[str, s
         then = "0.5 is chance" if fitted is None else f"it was {number(fitted)} when the repair was fitted"
         text = f"The score predicts these outcomes poorly: its AUC is {with_interval(auc)}, and {then}."
         yield "weak score", f"{text} Check the label, and whether the model needs training again."
+    if (amounts := findings.amounts) and amounts.score and (amounts.before.r2 or 0) < 0:
+        text = f"The score predicts {quoted(context.label)} worse than the label's mean does"
+        yield (
+            "weak score",
+            f"{text}: its R² is {number(amounts.before.r2)}. Check that both are in the same units.",
+        )
+
+
+def _of_repair(findings: Findings, context: Context) -> Iterator[tuple[str, str]]:
+    """Yield the kind and the text of each flag about what a repair of the user's decisions costs."""
+    if not (swaps := findings.swaps):
+        return
+    gained, lost = swaps.everyone.newly_approved.bad_rate, swaps.everyone.newly_declined.bad_rate
+    before, after = swaps.bad_rate_before, swaps.bad_rate
+    if swaps.lacks_outcomes:
+        text = "Few of the people whom the repair newly approves have a known outcome"
+        yield "unknown outcomes", f"{text}, so the bad rate after the repair cannot be measured."
+    elif gained and before and after:
+        # The people who are approved either way are in both rates, so only the swapped ones show that a rise is real.
+        is_sure = (gained.low or 0) > ((lost or before).high or 0)
+        if is_sure and after.value > (1 + _COSTLY_RISE) * before.value:
+            text = (
+                f"The repair raises the bad rate among approvals from {percent(before)} to {percent(after)}."
+            )
+            yield "costly repair", f"{text} Of the newly approved, {percent(gained)} have a bad outcome."
+    if (turned := context.method.get("declines_changed_on_refit") or 0) > _UNSTABLE_DECLINES:
+        yield (
+            "unstable repair",
+            f"{percent(turned)} of the repair's declines change when it is fitted again on similar rows.",
+        )
 
 
 def _of_protection(

@@ -4,13 +4,14 @@ import csv
 import io
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple
+from functools import partial
 
 from fairmap.auditing.findings import Findings, OwnDecisions
 from fairmap.auditing.metrics.amounts import Amounts
 from fairmap.auditing.metrics.impact import SMALL_SHARE, CategoryImpact, ImpactTable
-from fairmap.messages import listed
+from fairmap.messages import listed, quoted
 from fairmap.report.grid import Grid
-from fairmap.report.numbers import amount, number, percent, with_interval
+from fairmap.report.numbers import amount, in_brackets, number, percent, with_interval
 from fairmap.report.probabilities import ASSUMPTIONS
 
 NEEDS_GROUP = {True: "yes", False: "no", None: "not known"}
@@ -156,10 +157,15 @@ def alternatives(findings: Findings) -> Iterator[Grid]:
                 [
                     f"{k}. {alternative.name}",
                     NEEDS_GROUP[alternative.needs_group],
-                    "no" if alternative.unmet else "yes",
+                    "not known"
+                    if alternative.judged_by == "nothing"
+                    else "no"
+                    if alternative.unmet
+                    else "yes",
                     number(alternative.accuracy),
                     number(alternative.auc),
-                    with_interval(alternative.impact_ratio),
+                    with_interval(alternative.impact_ratio)
+                    + (", in known rows" if alternative.judged_by == "known rows" else ""),
                 ]
                 for k, alternative in enumerate(findings.alternatives, 1)
             ],
@@ -180,7 +186,7 @@ def alternatives(findings: Findings) -> Iterator[Grid]:
 
 def error_rates(model: OwnDecisions) -> Iterator[Grid]:
     """Yield the table of each group's error rates, and their gaps from the privileged group's, if there is a label."""
-    if model.rates.accuracy:
+    if model.rates.accuracy and not model.classes:
         yield Grid(
             f"Error rates of {model.subject}",
             ["Group", "True-positive rate", "Gap", "False-positive rate", "Gap"],
@@ -224,6 +230,43 @@ def amounts(measured: Amounts) -> Grid:
         rows,
         words=3,
     )
+
+
+def own_amounts(findings: Findings) -> Iterator[Grid]:
+    """Yield a table of each group's predictions and errors for the user's regression, and one more after a repair."""
+    if not (measured := findings.amounts) or not measured.score:
+        return
+    labels = {group.group: group.mean for group in measured.label.groups}
+    signed = partial(amount, signed=True)
+    for when, gaps in (("", measured.before), (", after the repair", measured.after)):
+        if gaps:
+            yield Grid(
+                f"The predictions in {quoted(measured.score)}{when}",
+                [
+                    "Group",
+                    "Rows",
+                    "Mean label",
+                    "Mean prediction",
+                    "Mean error",
+                    "Mean absolute error",
+                    "KS distance",
+                ],
+                [
+                    [
+                        group.group,
+                        f"{group.rows:,}",
+                        amount(labels.get(group.group)),
+                        in_brackets(group.mean_with_interval, amount),
+                        in_brackets(group.mean_error, signed),
+                        in_brackets(group.mean_absolute_error, amount),
+                        number(group.ks) if k else "the reference",
+                    ]
+                    for k, group in enumerate(gaps.groups)
+                ],
+                note="The figures are linear estimates from the group probabilities."
+                if findings.probabilities
+                else "",
+            )
 
 
 def shifts(findings: Findings) -> Iterator[Grid]:

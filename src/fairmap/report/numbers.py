@@ -1,6 +1,7 @@
 """Format figures as text. A figure that is None, because it could not be computed, is written "undefined"."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -37,6 +38,13 @@ def amount(value: float | None, *, signed: bool = False) -> str:
     if abs(value) >= 999.95:  # the smallest value that rounds to 1,000 at four digits
         return format(value, "+,.0f" if signed else ",.0f")
     return np.format_float_positional(value, 4, fractional=False, trim="-", sign=signed)
+
+
+def in_brackets(figure: Estimate | None, written: Callable[[float | None], str]) -> str:
+    """Format an estimate and the ends of its interval, each with the function `written`."""
+    if figure is None or figure.low is None:
+        return written(figure.value if figure else None)
+    return f"{written(figure.value)} ({written(figure.low)} to {written(figure.high)})"
 
 
 def at_most(bound: float) -> str:

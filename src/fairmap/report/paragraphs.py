@@ -8,9 +8,10 @@ from fairmap.messages import listed, quoted
 from fairmap.methods.registry import POPULATION
 from fairmap.report import readers
 from fairmap.report.limits import adds_to_fixed, is_revealing, works
-from fairmap.report.numbers import number, of, percent, with_interval
-from fairmap.report.probabilities import what_is_known
+from fairmap.report.numbers import amount, number, of, percent, with_interval
+from fairmap.report.probabilities import what_alternatives_leave_open, what_is_known
 from fairmap.report.record import Record
+from fairmap.report.swaps import swap_sentences
 from fairmap.report.verdict import what_reveals
 
 # What to do when something that is not mapped reveals the group, by its role in the file.
@@ -30,6 +31,8 @@ _REMEDIES = {
 def paragraphs(record: Record) -> list[str]:
     """Return the paragraphs that apply to this audit."""
     parts = [
+        swap_sentences(record),
+        _on_a_regression(record),
         best_alternative(record),
         what_is_known(record.findings),
         _further_audits(record),
@@ -119,8 +122,8 @@ def _cost(record: Record, protection: Protection) -> Iterator[str]:
 def _decisions(record: Record, protection: Protection) -> Iterator[str]:
     """Compare the groups' rates of favourable labels, and give a model's parity gap before and after mapping."""
     findings, context, figures = record.findings, record.context, record.findings.headline
-    if findings.labels is None:
-        if context.label and not findings.amounts:
+    if findings.labels is None or findings.classes:
+        if context.label and not findings.amounts and not findings.classes:
             yield "Name the favourable label with --favourable to measure the fairness of decisions."
         return
     privileged, *others = findings.labels.groups
@@ -261,7 +264,8 @@ def best_alternative(record: Record) -> Iterator[str]:
         (model for model in alternatives if not model.unmet), key=lambda model: model.accuracy, default=None
     )
     if best is None:
-        yield f"None of the alternatives that were tried meets {required} on a held-out third of the rows."
+        meets = "is shown to meet" if alternatives[0].judged_by else "meets"
+        yield f"None of the alternatives that were tried {meets} {required} on a held-out third of the rows."
     elif best is own:
         yield f"Keep your score: on a held-out third of the rows, it is the most accurate model that meets {required}."
     else:
@@ -270,7 +274,7 @@ def best_alternative(record: Record) -> Iterator[str]:
         yield (
             f"The most accurate alternative that meets {required} is number {alternatives.index(best) + 1}, "
             f"{best.name}: its held-out accuracy is {number(best.accuracy)}{against}{needs[best.needs_group]} "
-            "each person's group in order to decide."
+            f"each person's group{' probabilities' if best.judged_by else ''} in order to decide."
         )
         if own:
             yield (
@@ -279,13 +283,35 @@ def best_alternative(record: Record) -> Iterator[str]:
             )
         if best.file:
             yield f"Its map is alternatives/{best.file}."
+    yield from what_alternatives_leave_open(alternatives)
+
+
+def _on_a_regression(record: Record) -> Iterator[str]:
+    """Say whose amounts the user's model gets wrong on average, and how to equalise the groups' predictions."""
+    if not (amounts := record.findings.regression) or not amounts.score:
+        return
+    errors = [(group, group.mean_error) for group in amounts.written.groups if group.mean_error]
+    for word, sign in (("high", 1), ("low", -1)):
+        sure = [(g, e) for g, e in errors if min(sign * (e.low or 0), sign * (e.high or 0)) > 0]
+        if sure:
+            names = (f"{quoted(group.group)} (by {amount(abs(error.value))})" for group, error in sure[:4])
+            yield f"On average, the predictions are too {word} for {', '.join(names)}."
+    if record.verdict.level == "fail" and not amounts.after and not record.findings.probabilities:
+        yield (
+            "ScoreRepair gives every group the same distribution of predictions, with the least change. Where the "
+            "groups' labels differ, it makes their mean errors differ instead."
+        )
 
 
 def _further_audits(record: Record) -> Iterator[str]:
     """Say how to get what an audit of the user's decisions left out."""
     if record.findings.protection or record.findings.probabilities:
         return
-    if record.findings.alternatives is None:
+    if (
+        record.findings.alternatives is None
+        and not record.findings.regression
+        and not record.findings.classes
+    ):
         needs = (
             "" if record.context.favourable is not None else "name the label and its favourable value, and "
         )

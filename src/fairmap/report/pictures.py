@@ -8,11 +8,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from fairmap.auditing.findings import Alternative
+from fairmap.auditing.metrics.amounts import QUANTILE_LEVELS, AmountGaps
 from fairmap.auditing.metrics.decisions import Rates
 from fairmap.auditing.metrics.impact import APPROVED_SHARES, ImpactTable
 from fairmap.auditing.metrics.protection import Protection
 from fairmap.auditing.metrics.shapes import Distribution, Projection
 from fairmap.auditing.metrics.statistics import KINDS, Statistic
+from fairmap.auditing.metrics.swaps import ScaledRepair
 from fairmap.auditing.metrics.trade_off import Point
 from fairmap.report.drawing import ACCENT, AFTER, BEFORE, INK, colour, short
 from fairmap.report.limits import FOUR_FIFTHS
@@ -21,7 +23,7 @@ from fairmap.transport.correction_terms import CorrectionTerm
 from fairmap.tuning.fronts import Trial
 
 MOST_LEAKS = 12  # columns in the chart of what each column reveals
-_MOST_CURVES = 8  # categories in the chart of impact ratios by cut-off
+MOST_GROUPS = 8  # a chart of the user's model shows this many of the largest groups
 _MOST_POINTS = 400  # in each panel of the chart of statistics
 _TIMES = ("Before", "After")
 
@@ -160,7 +162,7 @@ def cut_offs(figure: Figure, table: ImpactTable, approved: float | None) -> None
     axes = figure.subplots()
     largest = sorted(table.categories, key=lambda category: -category.count)
     shown = [category for category in largest if not category.small] or largest
-    for k, category in enumerate(shown[:_MOST_CURVES]):
+    for k, category in enumerate(shown[:MOST_GROUPS]):
         ratios = np.array(category.ratio_by_share, float)
         axes.plot(APPROVED_SHARES, ratios, color=colour(k), linewidth=1.4, label=short(category.category, 26))
     axes.axhline(FOUR_FIFTHS, color=INK, linewidth=0.8, linestyle=":", label="four fifths")
@@ -170,6 +172,79 @@ def cut_offs(figure: Figure, table: ImpactTable, approved: float | None) -> None
     axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
     # The labels are passed explicitly, because Matplotlib would skip a category that starts with an underscore.
     figure.legend(list(axes.lines), [str(line.get_label()) for line in axes.lines], loc="outside right upper")
+
+
+def scaled_repairs(figure: Figure, curve: Sequence[ScaledRepair]) -> None:
+    """Draw the bad rate against the impact ratio as the correction grows, and mark the repair that the user chose."""
+    axes = figure.subplots()
+    points = {point.scale: (point.impact_ratio, point.bad_rate) for point in curve}
+    axes.plot(*zip(*points.values(), strict=True), "o-", color=AFTER, markersize=3.5, linewidth=1.3)
+    for scale, name, shade in ((0.0, "no repair", INK), (1.0, "your repair", ACCENT)):
+        if scale in points:
+            axes.plot(*points[scale], "D", color=shade, markersize=7, label=name)
+    for scale in (0.5, 1.5):
+        if scale in points:
+            axes.annotate(
+                f"{scale:g} times",
+                points[scale],
+                (-5, 5),
+                textcoords="offset points",
+                ha="right",
+                color=AFTER,
+            )
+    axes.axvline(FOUR_FIFTHS, color=INK, linewidth=0.8, linestyle=":", label="four fifths")
+    axes.margins(0.12)
+    axes.set(xlabel="Impact ratio of the group that fares worst", ylabel="Bad rate among approvals")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(loc="outside upper center", ncols=3)
+
+
+def predictions(figure: Figure, measured: AmountGaps) -> None:
+    """Draw the largest groups' distributions of predictions, and beside those their errors with intervals."""
+    curves, *panels = figure.subplots(1, 3, width_ratios=[3, 2, 2])
+    largest = sorted(measured.groups, key=lambda group: -group.rows)
+    # A tiny group's interval is so wide that it would flatten all the others.
+    shown = ([group for group in largest if group.quantiles] or largest)[:MOST_GROUPS]
+    for k, group in enumerate(shown):
+        if group.quantiles:
+            curves.plot(group.quantiles, QUANTILE_LEVELS, color=colour(k), linewidth=1.4)
+        for axes, error in zip(panels, (group.mean_error, group.mean_absolute_error), strict=True):
+            if error:
+                axes.plot(error.value, k, "o", color=colour(k))
+                axes.plot([error.low, error.high], [k, k], color=colour(k))
+    if curves.lines:
+        names = [short(group.group, 26) for group in shown]
+        curves.legend(list(curves.lines), names, loc="lower right", handlelength=1.2)
+    curves.set(xlabel="Prediction", ylabel="Share of the group up to that prediction", ylim=(0, 1))
+    curves.yaxis.set_major_formatter(PercentFormatter(1, 0))
+    panels[0].axvline(0, color=BEFORE, linewidth=0.8, zorder=0)
+    for axes, name in zip(panels, ("Mean error", "Mean absolute error"), strict=True):
+        axes.set(xlabel=name, ylim=(len(shown) - 0.5, -0.5), yticks=[])
+    panels[0].set_yticks(range(len(shown)), [short(group.group, 26) for group in shown])
+    for axes in figure.axes:
+        axes.locator_params("x", nbins=4)
+        axes.xaxis.set_major_formatter(lambda value, _: amount(value))
+
+
+def classes(figure: Figure, by_class: dict[str, Rates]) -> None:
+    """Draw a bar for each of the largest groups, divided into its shares of the classes."""
+    axes, groups = figure.subplots(), next(iter(by_class.values())).groups
+    shown = sorted((g for g, group in enumerate(groups) if group.rows), key=lambda g: -groups[g].rows)[
+        :MOST_GROUPS
+    ]
+    starts = np.zeros(len(shown))
+    bars: list[Any] = []
+    for k, rates in enumerate(by_class.values()):
+        shares = np.array([rates.groups[g].rate or 0 for g in shown])
+        bars.append(axes.barh(range(len(shown)), shares, 0.7, starts, color=colour(k), edgecolor="white"))
+        axes.bar_label(
+            bars[-1], [f"{s:.0%}" if s >= 0.04 else "" for s in shares], label_type="center", color="white"
+        )
+        starts = starts + shares
+    axes.set_yticks(range(len(shown)), [short(groups[g].group, 26) for g in shown])
+    axes.set(xlim=(0, 1), ylim=(len(shown) - 0.5, -0.5))
+    axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
+    figure.legend(bars, [short(name, 24) for name in by_class], loc="outside upper center", ncols=5)
 
 
 def alternatives(figure: Figure, models: Sequence[Alternative]) -> None:

@@ -1,8 +1,8 @@
 """What a report adds when the groups are known only as probabilities."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from fairmap.auditing.findings import Findings
+from fairmap.auditing.findings import Alternative, Findings
 from fairmap.auditing.metrics.known_groups import FEWEST_KNOWN
 from fairmap.messages import listed
 from fairmap.report.grid import Grid
@@ -61,6 +61,26 @@ def what_is_known(findings: Findings) -> Iterator[str]:
         )
     else:
         yield "No covariance clearly has the wrong sign, so the true gap is likely to lie between the two estimates."
+
+
+def what_alternatives_leave_open(alternatives: Sequence[Alternative]) -> Iterator[str]:
+    """Yield sentences on what a comparison of alternatives cannot show, or nothing if the groups are known."""
+    if not (judges := {alternative.judged_by for alternative in alternatives} - {None}):
+        return
+    yield (
+        "The groups are known only as probabilities, so the alternatives that need each person's true group were not "
+        "tried. The ratios of the models that were not fitted on the probabilities are linear estimates."
+    )
+    if "known rows" in judges:
+        yield (
+            "A repair looks fair by the probabilities that it was fitted on, so the repairs are judged by the held-out "
+            "rows whose group is known."
+        )
+    if "nothing" in judges:
+        yield (
+            "A repair looks fair by the probabilities that it was fitted on, and too few rows have a known group to "
+            "check it. So the repairs' accuracy is known but their fairness is not, and none of them is recommended."
+        )
 
 
 def check_grids(findings: Findings) -> Iterator[Grid]:

@@ -12,11 +12,13 @@ from fairmap.files.atomic import replacing
 from fairmap.messages import FairmapError
 from fairmap.report import impact, publication, tables
 from fairmap.report.answers import answers
+from fairmap.report.classes import class_grids
 from fairmap.report.flags import Flag
 from fairmap.report.grid import Grid
 from fairmap.report.paragraphs import paragraphs
 from fairmap.report.probabilities import check_grids
 from fairmap.report.record import Record
+from fairmap.report.swaps import swap_grids
 from fairmap.report.terminal import as_plain_text
 from fairmap.storage.mapfile import write_map
 
@@ -117,6 +119,8 @@ class Report(Record, Result):
 
     def _decision_grids(self) -> list[Grid]:
         """The terminal shows adverse impact only for the user's model. The page shows it for the label too."""
+        if self.findings.regression:
+            return [*impact.own_amounts(self.findings), *impact.shifts(self.findings)]
         subjects = {model.subject for model in self.findings.own_decisions}
         grids = [
             impact.impact_grid(table) for table in self.findings.adverse_impact if table.subject in subjects
@@ -127,6 +131,7 @@ class Report(Record, Result):
             *check_grids(self.findings),
         ]
         grids += [grid for model in self.findings.own_decisions[-1:] for grid in impact.error_rates(model)]
+        grids += [*class_grids(self.findings), *impact.own_amounts(self.findings), *swap_grids(self.findings)]
         return [*grids, *impact.alternatives(self.findings), *impact.shifts(self.findings)]
 
     def _content(self) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from fairmap.auditing.metrics.protection import Protection
 from fairmap.messages import printable
 from fairmap.report import impact, pictures, publication, readers, tables
 from fairmap.report.answers import answers
+from fairmap.report.classes import class_grids
 from fairmap.report.corrections import correction_grids
 from fairmap.report.drawing import colour
 from fairmap.report.graph_picture import causal_graph, layers_of
@@ -16,6 +17,7 @@ from fairmap.report.page import Chart, Section, rendered
 from fairmap.report.paragraphs import paragraphs
 from fairmap.report.probabilities import check_grids
 from fairmap.report.record import Record
+from fairmap.report.swaps import swap_grids
 
 _SHOWN_DISTORTIONS = 12  # rows in the page's table of changed statistics; the JSON report has them all
 
@@ -27,6 +29,7 @@ def audit_page(record: Record) -> str:
         Section("", list(impact.shifts(findings))),
         *_for_an_analyst(record),
         Section("Findings in detail", [tables.summary(findings), *paragraphs(record)]),
+        *_on_own_outputs(record),
         *_on_decisions(record),
         *(_on_protection(record, protection) if protection else ()),
         *_on_cost(record),
@@ -62,6 +65,50 @@ def _for_an_analyst(record: Record) -> Iterator[Section]:
         )
 
 
+def _on_own_outputs(record: Record) -> Iterator[Section]:
+    """Yield the sections on the user's predictions of an amount, on their classes, and on whom a repair swaps."""
+    findings, context = record.findings, record.context
+    if (amounts := findings.amounts) and amounts.score:
+        charts = [
+            Chart(f"Each group's predictions and errors{when}", pictures.predictions, [gaps], 3, 10)
+            for when, gaps in (("", amounts.before), (", after the repair", amounts.after))
+            if gaps
+        ]
+        yield Section(
+            f"Your predictions of “{context.label}”",
+            [*charts, *impact.own_amounts(findings)],
+            "An error is the prediction minus the label, so a positive mean error says that a group is predicted too "
+            "high. The Kolmogorov-Smirnov (KS) distance is the widest vertical gap between two groups' curves: 0 means "
+            "identical, and 1 means no overlap. Brackets and bars show 95% intervals.",
+        )
+    if classes := findings.classes:
+        height = 1.2 + 0.3 * min(len(next(iter(classes.values())).groups), pictures.MOST_GROUPS)
+        yield Section(
+            "The classes, by group",
+            [
+                Chart("Each group's share of each class", pictures.classes, [classes], height, 10),
+                *class_grids(findings),
+            ],
+            "Under parity, every group gets each class at the same rate. Under equal opportunity, the people who truly "
+            "belong to a class are given it equally often in every group. Brackets show 95% intervals.",
+        )
+    if (swaps := findings.swaps) and not findings.regression:
+        chart = Chart("The bad rate against the impact ratio", pictures.scaled_repairs, [swaps.curve], 3.2)
+        scaled = (
+            " The chart applies from none to one and a half times the correction, and approves the same share of "
+            "people each time."
+        )
+        if findings.probabilities and findings.probabilities.is_fitted_on_them:
+            scaled += " Its impact ratios come from the rows whose group is known."
+        yield Section(
+            "Whose decision the repair changes",
+            [*([chart] if swaps.curve else []), *swap_grids(findings)],
+            "The swap set is the people who are newly approved or newly declined. A bad rate is the share of people "
+            "with an unfavourable outcome, and brackets show its 95% interval."
+            + (scaled if swaps.curve else ""),
+        )
+
+
 def _on_decisions(record: Record) -> Iterator[Section]:
     """Yield the sections on adverse impact, on a repair's correction, on alternatives and on a numeric label."""
     findings, context = record.findings, record.context
@@ -76,7 +123,7 @@ def _on_decisions(record: Record) -> Iterator[Section]:
         if table.categories[0].ratio_by_share
     ]
     yield Section(
-        "Adverse impact",
+        "Adverse impact" + (" of a prediction better than the median" if findings.regression else ""),
         [
             *map(impact.impact_grid, [*findings.adverse_impact, *known_impact]),
             *check_grids(findings),
@@ -92,6 +139,7 @@ def _on_decisions(record: Record) -> Iterator[Section]:
         [
             grid
             for model in findings.own_decisions
+            if not model.classes and not findings.regression
             for grid in (
                 tables.by_group(f"Decisions by {model.subject}", model.rates, errors=False),
                 *impact.error_rates(model),
@@ -121,7 +169,7 @@ def _on_decisions(record: Record) -> Iterator[Section]:
             f"{context.approved:.0%} of people approved. In the chart, a higher point is more accurate, and a point "
             "further to the right is fairer. The law may forbid using a person's group in a decision.",
         )
-    if findings.amounts:
+    if findings.amounts and not findings.amounts.score:
         yield Section(
             f"Predicting “{context.label}”",
             [impact.amounts(findings.amounts)],

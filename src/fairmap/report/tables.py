@@ -9,9 +9,10 @@ from fairmap.auditing.metrics.impact import worst_ratio
 from fairmap.auditing.metrics.protection import Protection
 from fairmap.report.context import Context
 from fairmap.report.grid import Grid
-from fairmap.report.numbers import at_most, number, of, percent, with_interval
+from fairmap.report.numbers import amount, at_most, number, of, percent, with_interval
 
 _MOST_RULES = 12  # rows in the table of broken rules; the JSON report has them all
+_OF_AMOUNTS = {"r2": "R²", "mean_gap": "gap between group means", "ks": "KS distance between groups"}
 
 
 def summary(findings: Findings) -> Grid:
@@ -44,7 +45,8 @@ def summary(findings: Findings) -> Grid:
     if findings.cost:
         rows.append(["Share of protected rows that break a rule of real rows", "", "impossible"])
         rows.append(["Share of values changed", "", "cells_changed"])
-    if figures["parity_gap_before"] is not None and (can_compare_models or findings.own_decisions):
+    has_decisions = figures["parity_gap_before"] is not None and not findings.regression
+    if has_decisions and (can_compare_models or findings.own_decisions):
         whose = "Your model's" if findings.own_decisions else "A model's"
         # A single version of the user's decisions means that the mapped table has no new ones.
         has_after = len(findings.own_decisions) != 1
@@ -55,14 +57,17 @@ def summary(findings: Findings) -> Grid:
             "score_auc": "AUC",
             "accuracy": f"accuracy (the most common label scores {number(figures['accuracy_commonest'])})",
         }
-        shown = (key for key in labels if key == "impact_ratio" or figures[f"{key}_before"] is not None)
+        always = None if findings.classes else "impact_ratio"
+        shown = (key for key in labels if key == always or figures[f"{key}_before"] is not None)
         rows += [[f"{whose} {labels[key]}", f"{key}_before", key if has_after else ""] for key in shown]
     if figures["auc_before"] is not None and can_compare_models:
         rows.append(["A retrained model's AUC" if mapped else "Boosted trees' AUC", "auc_before", "auc"])
-    if findings.amounts and can_compare_models:
-        whose = "A retrained model's" if mapped else "A model's"
-        labels = {"r2": "R²", "mean_gap": "gap between group means", "ks": "KS distance between groups"}
-        rows += [[f"{whose} {label}", f"{key}_before", key] for key, label in labels.items()]
+    if (amounts := findings.amounts) and (can_compare_models or amounts.score):
+        whose = "Your model's" if amounts.score else "A retrained model's" if mapped else "A model's"
+        rows += [
+            [f"{whose} {label}", f"{key}_before", key if amounts.after else ""]
+            for key, label in _OF_AMOUNTS.items()
+        ]
     if figures["certified_gap"] is not None:
         rows.append(file_row("Certified bound on any model's expected parity gap", "certified_gap"))
     if figures["rank_kept"] is not None:
@@ -86,6 +91,18 @@ def summary(findings: Findings) -> Grid:
 
 def _own_summary(findings: Findings) -> Grid:
     """Return the table of the user's model's main figures, with their 95% intervals."""
+    if amounts := findings.regression:
+        versions = [gaps for gaps in (amounts.before, amounts.after) if gaps]
+        figures = [[number(v.r2), amount(v.mean_gap), with_interval(v.ks_with_interval)] for v in versions]
+        return Grid(
+            "",
+            ["", "Before", "After"] if amounts.after else ["", "Value"],
+            [
+                [f"Your model's {label}", *row]
+                for label, *row in zip(_OF_AMOUNTS.values(), *figures, strict=True)
+            ],
+            note="The Kolmogorov-Smirnov (KS) distance is the widest between two groups, with its 95% interval.",
+        )
     rates = findings.own_decisions[-1].rates
     estimates = {
         "worst impact ratio": worst_ratio(findings.decision_tables[-1] if findings.decision_tables else []),
@@ -94,6 +111,8 @@ def _own_summary(findings: Findings) -> Grid:
         "false-positive rate gap": rates.false_positive_gap,
     }
     note = "A gap is the highest group's rate minus the lowest group's. Brackets show 95% intervals."
+    if findings.classes:
+        note += " Each gap is that of the class for which it is widest."
     if (checked := findings.probabilities) and checked.is_fitted_on_them:
         note = "Only the rows whose group is known can show whether the repair is fair. Brackets show 95% intervals."
         estimates = {"worst impact ratio, in the known rows": worst_ratio(checked.known_impact)}

@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import Literal
 
 from fairmap.auditing.findings import Findings
+from fairmap.auditing.metrics.estimates import Estimate, without_rounding_error
 from fairmap.auditing.metrics.impact import ImpactTable, worst_ratio
 from fairmap.auditing.metrics.lookup import LookUp
 from fairmap.auditing.metrics.protection import Leak, Protection
@@ -28,6 +29,9 @@ _USABLE_ROWS = 100
 _SMALL_CATEGORY_P = 0.01
 # The groups' predictions of an amount are alike if no two groups are further apart than this KS distance.
 _ALIKE_KS = 0.05
+# The groups' classes are alike if no class's rate differs by more than this between two groups. It is the same limit,
+# since a KS distance is the widest gap in the rate of predictions up to some amount.
+_ALIKE_GAP = _ALIKE_KS
 
 
 class Inference(StrEnum):
@@ -246,10 +250,12 @@ def _safe_only_from(lookup: LookUp | None) -> tuple[Inference, str] | None:
 
 def _fairness(findings: Findings) -> tuple[Level, str, str]:
     """Return the level, the short answer and the title for the fairness of the decisions."""
-    if findings.amounts and not findings.own_decisions:
-        is_alike = findings.amounts.written.ks <= _ALIKE_KS
-        answer = "The groups' predictions " + ("are alike" if is_alike else "differ")
-        return "pass" if is_alike else "fail", answer, answer
+    if amounts := findings.regression:
+        # The audit's own model only illustrates the table, so its answer needs no word on the margin of error.
+        ks = amounts.written.ks_with_interval if amounts.score else Estimate(amounts.written.ks, None, None)
+        return _alike("The groups' predictions", ks, _ALIKE_KS)
+    if findings.classes and (gap := findings.own_decisions[-1].rates.parity_gap):
+        return _alike("The groups' shares of the classes", gap, _ALIKE_GAP)
     if (checked := findings.probabilities) and checked.is_fitted_on_them:
         level, outcome = _against_four_fifths(checked.known_impact)
         title = f"In the rows whose group is known, your decisions {outcome}"
@@ -260,6 +266,16 @@ def _fairness(findings: Findings) -> tuple[Level, str, str]:
     if not outcome:
         return level, "Not measured", "Your decisions cannot be compared between groups"
     return level, f"They {outcome}", f"Your decisions {outcome}"
+
+
+def _alike(subject: str, distance: Estimate, limit: float) -> tuple[Level, str, str]:
+    """Return the level, the short answer and the title for groups that are alike if `distance` is within `limit`."""
+    is_unsure = distance.low is not None and distance.low <= limit < (distance.high or 0)
+    caveat = ", but within the margin of error" if is_unsure else ""
+    if without_rounding_error(distance.value) > limit:
+        return "fail", f"{subject} differ{caveat}", f"{subject} differ{caveat}"
+    answer = f"{subject} are alike" + (", as far as these rows can show" if is_unsure else "")
+    return "caution" if is_unsure else "pass", answer, answer
 
 
 def _against_four_fifths(tables: Sequence[ImpactTable]) -> tuple[Level, str]:

@@ -24,9 +24,10 @@ from fairmap.table.cells import Cells, holds_numbers
 from fairmap.table.frames import to_pandas
 from fairmap.table.given import is_array, with_columns
 from fairmap.table.learning import learn_groups
-from fairmap.table.roles import Header, Roles, as_list
+from fairmap.table.roles import EXCLUSIVE_ROLES, Header, Roles, as_list
 from fairmap.table.sampling import draw_sample
 from fairmap.table.table import Table
+from fairmap.table.text.words import word_key
 from fairmap.table.weights import GIVEN_WEIGHT, checked_weights
 from fairmap.workflows.decided_rows import DecidingMap, every_decided_row, without_outputs
 from fairmap.workflows.reporting import AuditOptions, report_on
@@ -101,7 +102,7 @@ def audit(
     fitted_map : map, optional
         The map that made `mapped`. It supplies the roles. The report then also gives the decisions that change
         with the random seed, the columns that have shifted since the map was fitted, and a `CertifiedMap`'s bound.
-        A `DecisionRepair` is applied if `mapped` is not given, and its decisions are audited as your own model's.
+        A `DecisionRepair` or a `ScoreRepair` is applied if `mapped` is not given, and is audited as your own model.
     attackers : str or list of str, optional
         The models that try to guess the group. Name single models, such as "linear", or panels of models: "fast",
         or the Fair Mapping paper's "comparison" and "fairness". The default is "fast", or none for an audit of
@@ -123,14 +124,16 @@ def audit(
     require : str or list of str, optional
         Requirements such as ``"ber>=0.45"``. `Report.failures` lists those that are not met.
     score, decision : str or array, optional
-        A column with your own model's scores, or its decisions. They are audited with or without a label.
+        A column with your own model's scores, or its decisions. They are audited with or without a label. If the label
+        is a number, the scores are also audited as predictions of it. Decisions with over two values are audited as
+        classes, unless one of the values is named as favourable.
     approve : float, optional
         The share of people to approve, starting from the best score. It sets the cut-off for `score` and for the
         models that the audit trains.
     lower_is_better : bool, default=False
         Whether a lower `score` is better, as with a risk score.
     favourable_decision : value, optional
-        The favourable value of `decision`. It is needed unless that value is `favourable`, or yes, true or 1.
+        The favourable value of `decision`. Of two values, it is by default `favourable`, or yes, true or 1.
     sample_weight : array, optional
         A weight for each row of `original`, in place of a ``weight`` column.
     sensitive_features : array, series or table, optional
@@ -254,7 +257,12 @@ def begin_audit(
     The index of each chunk must give its rows' positions in the whole table. `settings` has the roles, which
     override those of `fitted`.
     """
-    settings = (asdict(fitted.schema_.roles) if fitted else {}) | dict(settings)
+    inherited = asdict(fitted.schema_.roles) if fitted else {}
+    if fitted and "keep" not in settings:
+        # A repair of scores keeps every column that has no role, and the audit may now give such a column one.
+        named = {word_key(str(name)) for role in EXCLUSIVE_ROLES for name in as_list(settings.get(role))}
+        inherited["keep"] = [name for name in inherited["keep"] if word_key(name) not in named]
+    settings = inherited | dict(settings)
     deciding = options.deciding
     if (
         deciding.decision is not None
@@ -267,9 +275,10 @@ def begin_audit(
             favourable_decision if deciding.favourable_decision is None else deciding.favourable_decision
         )
         options = replace(options, deciding=replace(deciding, favourable_decision=favourable_decision))
-    decider = fitted.fitted_map_.decider if fitted and deciding.decision is None else None
-    if options.needs_only_decisions and (decider or (mapped is None and fitted is None and deciding.columns)):
-        deciding_map = DecidingMap(fitted.fitted_map_, decider, mapped) if fitted and decider else None
+    deciding_map = DecidingMap.of(fitted, deciding, mapped) if fitted else None
+    if options.needs_only_decisions and (
+        deciding_map or (mapped is None and fitted is None and deciding.columns)
+    ):
         audit = every_decided_row(original, settings, options, deciding_map)
         table_rows = len(audit.data.tables.original.table)
     else:

@@ -18,15 +18,17 @@ from fairmap.auditing.data import AuditData
 from fairmap.auditing.deciding import DecisionOptions
 from fairmap.auditing.pairing import PairedTables, pair_rows
 from fairmap.auditing.prepared import PreparedTable
-from fairmap.messages import FairmapError, notice, quietly, quoted
+from fairmap.messages import notice, quietly, quoted
+from fairmap.methods.map_estimator import MapEstimator
+from fairmap.methods.score import ScoreRepair
 from fairmap.table.groups import people_of
 from fairmap.table.learning import learn_groups
 from fairmap.table.people import has_repeats, person_column
 from fairmap.table.roles import Roles, as_list
 from fairmap.table.sampling import draw_sample
 from fairmap.table.table import Table
+from fairmap.table.text.words import word_key
 from fairmap.table.weights import numbers_in
-from fairmap.transport.decisions import Decider
 from fairmap.transport.fitted_map import FittedMap
 from fairmap.workflows.reporting import AuditOptions
 
@@ -37,16 +39,37 @@ _SEARCHED_ROWS = 10_000
 
 @dataclass(frozen=True)
 class DecidingMap:
-    """A fitted map that makes decisions. `written` has the chunks of its output table, if the user supplied one."""
+    """A fitted map that makes decisions or repairs a score, and where its outputs are.
+
+    `written` has the chunks of its output table, if the user supplied one.
+    """
 
     fitted: FittedMap
-    decider: Decider
+    deciding: DecisionOptions
     written: Iterable[pd.DataFrame] | None
 
-    @property
-    def deciding(self) -> DecisionOptions:
-        decider = self.decider
-        return DecisionOptions(decider.score_name, decider.decision_name, None, decider.lower_is_better, 1)
+    @classmethod
+    def of(
+        cls, estimator: MapEstimator, given: DecisionOptions, written: Iterable[pd.DataFrame] | None
+    ) -> "DecidingMap | None":
+        """Return the map with the options that read its outputs, or None if the user asks about something else."""
+        fitted = estimator.fitted_map_
+        if given.decision is not None:
+            return None
+        if decider := fitted.decider:
+            deciding = DecisionOptions(
+                decider.score_name, decider.decision_name, None, decider.lower_is_better, 1
+            )
+            return cls(fitted, deciding, written)
+        if isinstance(estimator, ScoreRepair) and written is None:
+            name = next(
+                column.name
+                for column in fitted.schema.columns
+                if column.name not in fitted.schema.roles.fixed
+            )
+            if given.score is None or word_key(str(given.score)) == word_key(name):
+                return cls(fitted, replace(given, score=name), None)
+        return None
 
     def outputs(self, table: Table) -> pd.DataFrame:
         """Return the map's score and decision for each row. Drift raises no error, because the audit reports it."""
@@ -68,14 +91,16 @@ class DecidingMap:
             written = table.like(written.frame.assign(**{roles.id: table.cells(roles.id).series}))
         for name in self.deciding.columns:
             written.header.require(name, "which this map writes")
-        if self.decider.score_name in self.fitted.added_names:
+        if (decider := self.fitted.decider) is None:
+            return table, written
+        if decider.score_name in self.fitted.added_names:
             rows, partners = pair_rows(table, written, roles.id)
             columns = {
                 name: written.cells(name).series.to_numpy()[partners] for name in self.deciding.columns
             }
             return table.like(table.frame.iloc[rows].assign(**columns)), None
-        before = self.decider.decisions(numbers_in(table, self.decider.score_name, "the `score`"))
-        return table.like(table.frame.assign(**{self.decider.decision_name: before})), written
+        before = decider.decisions(numbers_in(table, decider.score_name, "the `score`"))
+        return table.like(table.frame.assign(**{decider.decision_name: before})), written
 
 
 def without_outputs(roles: Roles, table: Table, outputs: Iterable[str]) -> Roles:
@@ -103,11 +128,6 @@ def every_decided_row(
             _present_roles(head, settings),
         )
     roles = Roles.resolve(head.header, settings)
-    if roles.group_probabilities and options.alternatives:
-        raise FairmapError(
-            "Alternatives cannot be compared on `group_probabilities`, since each would be judged by the probabilities "
-            "that it was fitted on. Leave out `alternatives=True`."
-        )
     added = fitted.added_names if fitted else []
     outputs = [
         head.header.require(name, "`score` or `decision`") for name in deciding.columns if name not in added

@@ -1,7 +1,7 @@
 """Group fairness of a set of yes-or-no decisions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
@@ -49,6 +49,18 @@ class Rates:
     disparate_impact: Estimate | None  # the lowest of any protected group
     all_alike: bool  # whether everyone gets the same decision, which is fair but useless
     groups: list[GroupRates]
+
+
+def bad_rate(outcome: Floats, weights: Floats) -> Estimate | None:
+    """Return the share of unfavourable outcomes (0) among those that are known (not NaN), or None if none is."""
+    known = ~np.isnan(outcome)
+    return weighted_share(outcome[known] == 0, weights[known])
+
+
+def widest(gaps: Sequence[Estimate | None]) -> Estimate | None:
+    """Return the widest of several gaps, or None if one is undefined. Any may truly be the widest, as in `gap`."""
+    defined = [astuple(gap) for gap in gaps if gap]
+    return Estimate(*np.max(defined, axis=0).tolist()) if defined and all(gaps) else None
 
 
 def rates(

@@ -207,14 +207,6 @@ def evenly_by_weight(weights: Floats, most: int) -> Ints:
     return np.searchsorted(np.cumsum(weights), (np.arange(size) + 0.5) * weights.sum() / size)
 
 
-def shares_up_to(values: Floats, weights: Floats, points: Floats) -> Floats:
-    """Return the weighted empirical distribution function of `values` at each of `points`."""
-    order = np.argsort(values)
-    return (
-        np.r_[0, np.cumsum(weights[order])][np.searchsorted(values[order], points, "right")] / weights.sum()
-    )
-
-
 def above_median(scores: Floats, weights: Floats) -> Mask:
     """Return the rows that score above the median, as in the scoring rate of New York City's Local Law 144.
 
