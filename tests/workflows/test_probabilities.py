@@ -167,6 +167,34 @@ def test_a_repair_is_not_declared_fair_by_its_own_probabilities(blind, in_folder
     assert report.headline["impact_ratio"] == pytest.approx(rates.min() / rates.max())
 
 
+@pytest.mark.parametrize("has_known", [False, True])
+def test_alternatives_are_not_judged_by_the_probabilities_that_they_were_fitted_on(has_known, tmp_path):
+    table = people(6000).drop(columns="approved")
+    roles = {"score": "score", "approve": 0.6, "label": "repaid", "favourable": True, "alternatives": True}
+    report = (
+        audit(table, **ROLES, **roles, sensitive="race")
+        if has_known
+        else audit(table.drop(columns="race"), **ROLES, **roles)
+    )
+    own, trees, told, blind = report.findings.alternatives
+    assert (own.judged_by, trees.judged_by, told.needs_group, blind.needs_group) == (
+        *["estimate"] * 2,
+        True,
+        False,
+    )
+    for repair in (told, blind):
+        assert repair.judged_by == ("known rows" if has_known else "nothing")
+        assert bool(repair.impact_ratio) == has_known
+        assert has_known or repair.unmet
+    assert ("their fairness is not" in " ".join(report.to_text().split())) != has_known
+
+    report.save_alternatives(tmp_path)
+    assert "decision" in load(tmp_path / trees.file).transform(table[["income", "score", "repaid"]])
+    if has_known:
+        rates = pd.Series(load(tmp_path / told.file).predict(table)).groupby(table["race"]).mean()
+        assert told.impact_ratio.low < rates.min() / rates.max() < told.impact_ratio.high
+
+
 def test_a_fit_measures_itself_on_the_rows_whose_group_is_known():
     table = people(12_000).drop(columns="approved")
     fitted = DecisionRepair(**ROLES, sensitive="race", score="score", approve=0.6).fit(table)

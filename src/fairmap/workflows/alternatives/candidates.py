@@ -62,6 +62,10 @@ class Trial:
     held: Mask
     users_map: MapEstimator | None
 
+    @property
+    def probability_columns(self) -> list[str]:
+        return list(self.data.tables.original.roles.group_probabilities.values())
+
     @cached_property
     def table(self) -> Table:
         whole = self.data.tables.original.table
@@ -106,6 +110,7 @@ class Trial:
         """A map that reads the table's columns, and changes none."""
         table = self.table.like(self.table.frame[self.training])
         roles = Roles.resolve(table.header, self.settings(repairs_score=False))
+        roles = replace(roles, keep=[*roles.keep, *self.probability_columns])  # no model may read them
         schema, data = learn_schema(table, roles, ScoreRepair.fit_settings, with_rules=False)
         profile = Profile.of(schema.columns, data.values, data.groups, data.people, data.weights)
         return FittedMap(
@@ -158,13 +163,15 @@ def _trees_on_original_columns(trial: Trial) -> Iterator[Candidate]:
         feature, folds = data.before.value_features[j], data.folds_for(data.before)
         return data.balanced_error(predictions_by_count(feature, data.groups, folds, data.weights))
 
-    scores, with_trees = trial.trees(fitted, values, groups=groups)
-    yield Candidate(
-        "raw", "Trees on every column, including the group", scores, "trees-with-group", with_trees
-    )
+    if not trial.probability_columns:
+        scores, with_trees = trial.trees(fitted, values, groups=groups)
+        yield Candidate(
+            "raw", "Trees on every column, including the group", scores, "trees-with-group", with_trees
+        )
     scores, with_trees = trial.trees(fitted, values)
     yield Candidate("dropped", "Trees without the group", scores, "trees", with_trees)
     proxies = [data.before.names[j] for j in sorted(range(len(data.before.names)), key=error)]
+    proxies = [name for name in proxies if name not in trial.probability_columns]
     for count in (count for count in _PROXIES if count < len(proxies)):
         scores, with_trees = trial.trees(fitted, values, without=proxies[:count])
         name = f"Trees without the group and {listed(proxies[:count])}"
@@ -235,10 +242,13 @@ def _decision_repairs(trial: Trial, how: str, *, blind: bool) -> Iterator[Candid
 
 def families(trial: Trial) -> list[Callable[[], Iterator[Candidate]]]:
     """Return a function for each family of alternatives. A family that fails does not stop the others."""
+    # A map of the rows or of the whole score needs each training row's true group.
+    knows_groups = not trial.probability_columns
+    told = "given the group" if knows_groups else "given the group probabilities"
     of_score = [
         partial(repair, trial, how, blind=blind)
-        for repair in (_score_repair, _decision_repairs)
-        for blind, how in ((False, "given the group"), (True, "blind to the group"))
+        for repair in ([_score_repair, _decision_repairs] if knows_groups else [_decision_repairs])
+        for blind, how in ((False, told), (True, "blind to the group"))
     ]
-    of_columns = [partial(_trees_on_original_columns, trial), partial(_trees_on_mapped_columns, trial)]
-    return [*of_columns, *(of_score if trial.deciding.score else [])]
+    of_columns = [_trees_on_original_columns, *([_trees_on_mapped_columns] if knows_groups else [])]
+    return [*(partial(family, trial) for family in of_columns), *(of_score if trial.deciding.score else [])]

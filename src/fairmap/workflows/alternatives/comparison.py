@@ -8,11 +8,18 @@ import numpy as np
 
 from fairmap.arrays import Floats
 from fairmap.auditing.audit import Audit
-from fairmap.auditing.deciding import DecisionOptions, breakdowns_of, measure_model, scores_in
+from fairmap.auditing.deciding import (
+    DecisionOptions,
+    breakdowns_of,
+    by_known_group,
+    knows_enough,
+    measure_model,
+    scores_in,
+)
 from fairmap.auditing.findings import Alternative
 from fairmap.auditing.metrics.estimates import auc_gain, top_share
 from fairmap.auditing.metrics.impact import ImpactTable, worst_category, worst_ratio
-from fairmap.auditing.registry import METRICS, figures_of
+from fairmap.auditing.registry import OF_DECISIONS, figures_of
 from fairmap.messages import FairmapError, notice, quietly, quoted, tracked
 from fairmap.methods.decision import notice_columns_read
 from fairmap.methods.map_estimator import MapEstimator
@@ -71,7 +78,7 @@ def measure_alternatives(
     blind = [
         c.fitted
         for c in candidates
-        if c.kind in ("score", "decision") and c.fitted and not c.fitted.needs_groups
+        if c.kind in ("score", "decision") and c.fitted and not _needs_group(c.fitted)
     ]
     if read := list(dict.fromkeys(name for fitted in blind for name in _columns_read(fitted))):
         notice_columns_read("The blind repairs read", read)
@@ -79,6 +86,12 @@ def measure_alternatives(
     return [result for result, _ in results], {
         result.file: fitted for result, fitted in results if result.file and fitted
     }
+
+
+def _needs_group(fitted: FittedMap) -> bool:
+    """Whether a decision needs the person's group, or their probabilities of the groups."""
+    read = {column.name for column in fitted.schema.columns}
+    return fitted.needs_groups or bool(read & {*fitted.schema.roles.group_probabilities.values()})
 
 
 def _columns_read(fitted: FittedMap) -> list[str]:
@@ -100,6 +113,8 @@ def _why_unmet(candidate: Candidate, tables: Sequence[ImpactTable]) -> str | Non
     )
     if candidate.kind != "decision":
         return fact
+    if candidate.fitted and candidate.fitted.schema.roles.group_probabilities:
+        return f"{fact} A repair that is fitted on probabilities may leave much of the true disparity."
     if candidate.unmet:
         return f"{fact} {candidate.unmet.partition(' To meet it')[0]}"
     return f"{fact} The repair met its aim on its training rows, so chance in so few rows may explain this."
@@ -107,11 +122,7 @@ def _why_unmet(candidate: Candidate, tables: Sequence[ImpactTable]) -> str | Non
 
 def _on_decisions(requirements: Sequence[str]) -> list[str]:
     """The requirements that an alternative's decisions can be held to, or the four-fifths rule if there are none."""
-    figures = {
-        name
-        for name, metric in METRICS.items()
-        if not metric.needs_attackers and not name.endswith("_before")
-    } - {"shift"}
+    figures = {metric.name for metric in OF_DECISIONS if not metric.name.endswith("_before")}
     return [text for text in requirements if parse_requirement(text)[0] in figures] or [
         f"impact_ratio>={FOUR_FIFTHS}"
     ]
@@ -146,11 +157,19 @@ def _evaluated(
     """Yield each candidate's figures, and its map with the cut-off at which those were measured."""
     data, held = trial.data, trial.held
     labels, weights, people = np.asarray(data.label)[held], data.weights[held], data.people[held]
-    breakdowns = [breakdown[data.rows[held]] for breakdown in breakdowns_of(data.tables.original)]
+    whole = breakdowns_of(data.tables.original)
+    estimated = [breakdown[data.rows[held]] for breakdown in whole]
     known = ~np.isnan(labels)
     for candidate in candidates:
         scores, fitted = candidate.scores, candidate.fitted
         approved = top_share(scores, weights, trial.approve)
+        breakdowns, judged_by = estimated, "estimate" if trial.probability_columns else None
+        if judged_by and candidate.kind == "decision":
+            # A repair always looks fair by the probabilities that it was fitted on.
+            breakdowns = [by_known_group(data.tables.original, whole[0])[data.rows[held]]]
+            judged_by = "known rows" if knows_enough(breakdowns[0]) else "nothing"
+            if judged_by == "nothing":
+                breakdowns = [replace(breakdowns[0], members=np.full(len(labels), -1))]
         model = measure_model(
             candidate.name,
             1.0 * approved,
@@ -174,7 +193,7 @@ def _evaluated(
         alternative = Alternative(
             kind=candidate.kind,
             name=candidate.name,
-            needs_group=fitted.needs_groups if fitted else None,
+            needs_group=_needs_group(fitted) if fitted else None,
             auc=model.auc.value if model.auc else 0.0,
             impact_ratio=worst_ratio(model.tables),
             auc_gain=gain,
@@ -183,5 +202,6 @@ def _evaluated(
             unmet=missed,
             why_unmet=_why_unmet(candidate, model.tables) if missed else None,
             file=f"{candidate.file_name}.fairmap" if fitted and candidate.may_save else None,
+            judged_by=judged_by,
         )
         yield alternative, fitted
