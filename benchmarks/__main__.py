@@ -12,6 +12,7 @@ PARTS = {
     "fitting": scaling.fitting,
     "applying": scaling.applying,
     "auditing": waiting.scores,
+    "regression": waiting.regression,
     "matching": waiting.matching,
     "searching": searching.main,
     "survey": survey.main,

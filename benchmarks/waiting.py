@@ -37,6 +37,37 @@ def metric_frame(table: pd.DataFrame) -> None:
     ).ratio()
 
 
+def regression_frame(table: pd.DataFrame) -> None:
+    """The figures of a regression audit that Fairlearn has, without intervals or the KS distance."""
+    from fairlearn.metrics import MetricFrame, mean_prediction
+    from sklearn.metrics import mean_absolute_error
+
+    MetricFrame(
+        metrics={
+            "mean": mean_prediction,
+            "error": lambda label, predicted: np.mean(predicted - label),
+            "absolute_error": mean_absolute_error,
+        },
+        y_true=table["amount"],
+        y_pred=table["score"],
+        sensitive_features=table["sex"],
+    ).difference()
+
+
+def regression() -> None:
+    """Audit a million predictions of an amount. No two labels or predictions are equal, which is the slowest case."""
+    logging.disable(logging.WARNING)
+    table, rng = like_adult(load_adult(), 10**6, 0), np.random.default_rng(0)
+    score = 900 * table["age"] + 8000 * (table["sex"] == "Male") + rng.normal(0, 5000, len(table))
+    table = table.assign(score=score, amount=score + rng.normal(0, 9000, len(table)))
+    works = partial(audit, sensitive="sex", score="score", label="amount"), regression_frame
+    for work in works:
+        work(table[:1000])  # So that imports are not timed.
+    ours, theirs = (seconds(partial(work, table)) for work in works)
+    print_row(*_HEADER, header=True)
+    compare("A regression audit of a million rows", ours, "Fairlearn `MetricFrame`", theirs)
+
+
 def equipy_repair(table: pd.DataFrame) -> None:
     from equipy.fairness import FairWasserstein
 
