@@ -90,6 +90,19 @@ def test_a_regression_is_required_of_without_training_and_repaired(table, in_fol
     assert (report.failures, report.headline["ks_before"] > 0.2) == ([], True)
 
 
+def test_predictions_need_no_label_in_every_group_but_every_group_needs_predictions(table):
+    one_labelled = audit(table.assign(price=table["price"].where(table["group"] == "a")), **PRICED)
+    assert one_labelled.headline["ks"] == audit(table, **PRICED).headline["ks"]
+    assert "undefined" in one_labelled.to_html()
+    unscored = table.assign(predicted=table["predicted"].mask(table["group"] == "c"))
+    assert "undefined" in audit(unscored, **PRICED, require="ks<=1").failures[0]
+
+
+def test_a_label_that_is_no_amount_gets_a_notice(table, caplog):
+    assert audit(table, **PRICED | {"label": "grade"}).headline["ks"] is None
+    assert "'grade' is not used" in caplog.text
+
+
 def test_a_lower_amount_that_is_better_keeps_its_sign(table):
     assert (
         audit(table, **PRICED, lower_is_better=True).findings.amounts

@@ -42,7 +42,7 @@ from fairmap.auditing.metrics.trade_off import Point, measure_trade_off
 from fairmap.auditing.metrics.transformation import Transformation, measure_transformation
 from fairmap.auditing.metrics.use_cases import Fairness, Ranking, measure_fairness, measure_ranking
 from fairmap.auditing.pairing import SideBySide
-from fairmap.messages import quietly, quoted
+from fairmap.messages import notice, quietly, quoted
 from fairmap.transport.drift import Shift
 from fairmap.transport.fitted_map import FittedMap
 
@@ -338,7 +338,19 @@ class Audit:
     def amounts(self) -> Amounts | None:
         """For a numeric label, the figures of the user's own predictions, or else of the audit's model."""
         original, name = self.data.tables.original, self.deciding.score
+        if (
+            name is not None
+            and original.roles.label
+            and original.outcome is None
+            and original.amounts is None
+        ):
+            notice(
+                f"The label {quoted(original.roles.label)} is not used. If it is an outcome, name its good value with "
+                "`favourable`. If it is an amount, check that it holds only numbers, and set `decimal`."
+            )
         if name is not None and original.amounts is not None:
+            if any(table.unrated for tables in self.impact for table in tables):
+                return None  # a sizeable group has no predictions, and might differ the most
             scores = [
                 self.deciding.sign * model.scores for model in self.own_models if model.scores is not None
             ]

@@ -77,7 +77,7 @@ def _decisions(record: Record) -> Iterator[str]:
                 f"Before {repair}, the difference was {amount(amounts.before.mean_gap)} and the distance was "
                 f"{number(amounts.before.ks)}."
             )
-        if amounts.score:
+        if amounts.score and amounts.label.groups[1:]:
             yield f"The groups' mean labels differ by up to {amount(amounts.label.mean_gap)}."
     elif findings.classes:
         yield from widest_gaps(findings)

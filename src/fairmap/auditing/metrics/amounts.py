@@ -105,9 +105,9 @@ def measure_own_amounts(
 ) -> Amounts | None:
     """Measure the user's `predictions`: the original ones, and then the repaired ones if there are any.
 
-    Returns None unless at least two groups have labels, and at least two have predictions.
+    Returns None unless some group has labels, and at least two have predictions.
     """
-    of_label = amount_gaps(label, None, breakdown, privileged, weights)
+    of_label = amount_gaps(label, None, breakdown, privileged, weights, fewest_groups=1)
     before, *after = (amount_gaps(version, label, breakdown, privileged, weights) for version in predictions)
     return (
         Amounts(of_label, None, before, after[0] if after else None, score) if of_label and before else None
@@ -115,9 +115,16 @@ def measure_own_amounts(
 
 
 def amount_gaps(
-    amounts: Floats, label: Floats | None, breakdown: Breakdown, privileged: str, weights: Floats
+    amounts: Floats,
+    label: Floats | None,
+    breakdown: Breakdown,
+    privileged: str,
+    weights: Floats,
+    fewest_groups: int = 2,
 ) -> AmountGaps | None:
-    """Compare the categories' `amounts`, which are predictions if their `label` is given. None if under two have any.
+    """Compare the categories' `amounts`, which are predictions if their `label` is given.
+
+    Returns None if under `fewest_groups` categories have an amount.
 
     The arrays have shape (n_rows,), with NaN for a blank. Errors are measured on the rows that have a label, and all
     other figures on every row with an amount. Categories that are probabilities get the linear estimate.
@@ -130,7 +137,7 @@ def amount_gaps(
     membership = breakdown.membership and breakdown.membership[order]
     sizes = membership.probabilities.sum(axis=0) if membership else np.bincount(members)
     present = sorted(np.flatnonzero(sizes).tolist(), key=lambda k: breakdown.names[k] != privileged)
-    if len(present) < 2 or (membership and not membership.tells_groups_apart):
+    if len(present) < fewest_groups or (membership and not membership.tells_groups_apart):
         return None
     loadings = membership.loadings(weights) if membership else None
     is_last_of_equals = np.r_[amounts[1:] != amounts[:-1], True]
