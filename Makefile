@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL = $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 PYTEST = $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test test-slow test-databases lint wheel lowest benchmarks experiments
+.PHONY: demo test test-slow test-databases lint docs wheel lowest benchmarks experiments
 
 demo: .venv/has-fairmap
 	$(BIN)/fairmap demo --output build/demo --force
@@ -26,6 +26,10 @@ lint: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Builds the manual into build/site, where index.html opens without a server. A broken link is an error.
+docs: .venv/has-docs
+	$(BIN)/mkdocs build --strict
 
 # Builds the wheel, and runs the demo from it in a fresh environment outside the checkout.
 wheel: .venv/has-fairmap
