@@ -1,8 +1,12 @@
-"""Our maps beside other libraries' repairs: fit on two thirds of a table, map the rest, and audit the result."""
+"""Our maps beside other libraries' repairs: fit on two thirds of a table, map the rest, and audit the result.
 
-import sys
+python -m benchmarks.comparison [--tables NAME ...] [--repairs NAME ...]
+"""
+
+import argparse
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +43,7 @@ def split(task: Task) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 def repair(table: str, name: str, output: str) -> None:
     train, test = split(next(task for task in tasks() if task.name == table))
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), time.process_time()
     if name in PEERS:
         sides = (
             (own.drop(columns=["group", "good"]), (own["group"] == "protected").to_numpy())
@@ -49,7 +53,7 @@ def repair(table: str, name: str, output: str) -> None:
     else:
         method, settings = (OURS | ON_ADULT)[name]
         mapped = make_map(method, **ROLES, **settings, random_state=0).fit(train).transform(test)
-    mapped.attrs["seconds"] = time.perf_counter() - start
+    mapped.attrs["seconds"] = [time.perf_counter() - start, time.process_time() - cpu_start]
     mapped.to_parquet(output)
 
 
@@ -62,32 +66,30 @@ def figures(test: pd.DataFrame, mapped: pd.DataFrame) -> list[str]:
     audit = Audit(data, ["trees", "linear", "traces"])
     errors, chance = audit.attack.ber_by_attacker, data.chance
     plain = chance - max(abs(chance - errors[name]) for name in ("trees", "linear"))
-    found = figures_of(audit, ["ber", "auc", "moved_prot", "moved_priv"])
+    found = figures_of(audit, ["ber", "auc", "moved_prot", "moved_priv", "fid_priv"])
     return [f"{figure:.3f}" for figure in (plain, *found.values())]
 
 
-def main() -> None:
-    measures = (
-        "BER",
-        "BER, seeing traces",
-        "AUC",
-        "Moved, protected",
-        "Moved, privileged",
-        "Seconds",
-        "Peak MB",
-    )
-    print_row("Table", "Repair", *measures, header=True)
+def main(tables: Sequence[str] = (), repairs: Sequence[str] = ()) -> None:
+    """Print a row for each table and repair. Either list selects those that it names, or all of them if it is empty."""
+    measures = ("BER", "BER, seeing traces", "AUC", "Moved, protected", "Moved, privileged", "`fid_priv`")
+    print_row("Table", "Repair", *measures, "Seconds", "CPU seconds", "Peak MB", header=True)
     with tempfile.TemporaryDirectory() as folder:
         for task in tasks():
+            if tables and task.name not in tables:
+                continue
             test, output = split(task)[1], Path(folder, "mapped.parquet")
-            print_row(task.name, "none", *figures(test, test.drop(columns="group")), "", "")
-            for name in [*PEERS, *OURS, *(ON_ADULT if task.name == "Adult" else [])]:
-                peak = spent("-m", "benchmarks.comparison", task.name, name, output)[1]
+            print_row(task.name, "none", *figures(test, test.drop(columns="group")), "", "", "")
+            for name in repairs or [*PEERS, *OURS, *(ON_ADULT if task.name == "Adult" else [])]:
+                code = f"from benchmarks.comparison import repair; repair{task.name, name, str(output)}"
+                peak = spent("-c", code)[1]
                 mapped = pd.read_parquet(output)
-                print_row(
-                    task.name, name, *figures(test, mapped), f"{mapped.attrs['seconds']:.1f}", f"{peak:,.0f}"
-                )
+                times = (f"{seconds:.1f}" for seconds in mapped.attrs["seconds"])
+                print_row(task.name, name, *figures(test, mapped), *times, f"{peak:,.0f}")
 
 
 if __name__ == "__main__":
-    repair(*sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--tables", nargs="+", default=())
+    parser.add_argument("--repairs", nargs="+", default=(), choices=[*PEERS, *OURS, *ON_ADULT])
+    main(**vars(parser.parse_args()))

@@ -20,7 +20,7 @@ from benchmarks.measuring import print_row
 from benchmarks.peers import PEERS
 from fairmap import SequentialMap, run
 from fairmap.auditing.data import AuditData
-from fairmap.auditing.metrics.attacks import attack
+from fairmap.auditing.metrics.attacks import Attack, attack
 from fairmap.auditing.pairing import PairedTables
 from fairmap.auditing.prepared import PreparedTable
 from fairmap.encoding.variables import distances
@@ -29,7 +29,7 @@ from fairmap.table.learning import learn_groups
 from fairmap.table.roles import Roles
 from fairmap.table.table import Table
 
-_ATTACKERS = ("trees", "linear", "traces")
+ATTACKERS = ("trees", "linear", "traces")
 # A table hides the group if the attacker's balanced error is within _LEAK of chance, or within _STANDARD_ERRORS of it,
 # and at most the share _PICKED_OUT of the protected people are identified with 95% precision.
 _LEAK, _STANDARD_ERRORS, _PICKED_OUT = 0.05, 4, 0.03
@@ -56,8 +56,14 @@ def held_out_third(table: pd.DataFrame, entry: pd.Series) -> np.ndarray:
     return (np.random.default_rng(0).random(people.max() + 1) < 1 / 3)[people]
 
 
+def hides(result: Attack) -> bool:
+    """Whether an attack on single rows failed, so that the table counts as hiding the group."""
+    leak, standard_error = result.chance - result.ber.value, (result.ber.high - result.ber.low) / (2 * 1.96)
+    return leak <= max(_LEAK, _STANDARD_ERRORS * standard_error) and result.identified <= _PICKED_OUT
+
+
 def judged(
-    original: pd.DataFrame, written: pd.DataFrame, sides: pd.Series, attackers: Sequence[str] = _ATTACKERS
+    original: pd.DataFrame, written: pd.DataFrame, sides: pd.Series, attackers: Sequence[str] = ATTACKERS
 ) -> dict[str, float]:
     """Attack the rows that are in both `written` and `sides`, and measure their change.
 
@@ -71,10 +77,9 @@ def judged(
     roles = Roles.resolve(before.header, {"sensitive": "side", "privileged": "privileged"})
     data = AuditData(PairedTables(PreparedTable(before, roles, learn_groups(before, roles)), after))
     result = attack(data, data.after, attackers)[0]
-    leak, standard_error = result.chance - result.ber.value, (result.ber.high - result.ber.low) / (2 * 1.96)
     moved = distances(data.original.variables, data.original.values, data.after.values)
     return {
-        "hidden": leak <= max(_LEAK, _STANDARD_ERRORS * standard_error) and result.identified <= _PICKED_OUT,
+        "hidden": hides(result),
         "untouched": moved[~data.protected].mean() < 0.001,
         "ber": result.ber.value,
         "moved, protected": moved[data.protected].mean(),
@@ -117,7 +122,7 @@ def compare(folder: Path, entry: pd.Series) -> list[dict]:
         features = [name for name in columns if name != entry.label]
         mapped = fitted.transform(new)
         results["a saved map, on new rows"] = judged(new[features], mapped, sides)
-        results["the same, without `traces`"] = judged(new[features], mapped, sides, _ATTACKERS[:2])
+        results["the same, without `traces`"] = judged(new[features], mapped, sides, ATTACKERS[:2])
     return [{"table": entry.table, "tool": tool} | figures for tool, figures in results.items()]
 
 

@@ -1,4 +1,8 @@
-"""Other libraries' repairs, each given the same rows, and decoded to valid rows as generously as we can."""
+"""Other libraries' repairs and synthesisers.
+
+Each repair is given the same rows, and decoded to valid rows as generously as we can. Each synthesiser keeps its
+default settings, and gets the help that its function describes.
+"""
 
 import numpy as np
 import pandas as pd
@@ -68,3 +72,41 @@ PEERS = {
     "AIF360 DisparateImpactRemover": disparate_impact_remover,
     "POT EMDTransport": emd_transport,
 }
+
+
+def synthpop(table: pd.DataFrame) -> pd.DataFrame:
+    """It returns real values in single precision, such as 8.1999998. We restore them, or they would break rules."""
+    from synthpop import Synthesiser
+
+    synthesiser = Synthesiser(random_seed=0)
+    try:
+        synthesiser.fit(table)
+    except KeyError:  # It can fail on text columns that are mostly blank, unless a blank is a category.
+        synthesiser.fit(table.fillna(dict.fromkeys(table.select_dtypes(exclude="number"), "")))
+    new = synthesiser.generate()
+    for name in table.select_dtypes("number"):
+        real = table[name].dropna().unique()
+        exact = dict(zip(real.astype(np.float32).tolist(), real.tolist(), strict=True))
+        new[name] = new[name].astype(np.float32).astype(float).map(exact)
+    return new
+
+
+def gaussian_copula(table: pd.DataFrame) -> pd.DataFrame:
+    """Where SDV guesses from a column's name that it should make up cities or ids, we correct it, as its guide asks."""
+    from sdv.metadata import Metadata
+    from sdv.single_table import GaussianCopulaSynthesizer
+
+    tables = {"people": table}
+    metadata = Metadata.detect_from_dataframes(tables, infer_keys=None)
+    for name, column in list(metadata.tables["people"].columns.items()):
+        if column["sdtype"] not in ("numerical", "categorical", "ordinal", "boolean", "datetime"):
+            is_amount = pd.api.types.is_numeric_dtype(table[name]) and table[name].nunique() > 10
+            sdtype = "numerical" if is_amount else "categorical"
+            metadata.update_column(column_name=name, table_name="people", sdtype=sdtype)
+    synthesiser = GaussianCopulaSynthesizer(metadata)
+    synthesiser.fit(tables)
+    return synthesiser.sample(len(table))["people"]
+
+
+# Each name is that of the library's module. Each function returns as many new rows as it is given.
+SYNTHESISERS = {"synthpop": synthpop, "sdv": gaussian_copula}
