@@ -16,7 +16,10 @@ from support import (
 from fairmap import DecisionRepair, FairmapError, SequentialMap
 
 
-@pytest.mark.parametrize("how", [{}, {"blind": True}, {"criterion": "odds", "randomise": True}])
+@pytest.mark.parametrize(
+    "how",
+    [{}, {"blind": True}, {"criterion": "odds", "randomise": True}, {"blind": True, "max_adjustment": 0.2}],
+)
 def test_the_terms_add_up_to_the_corrected_score(how):
     table = applicants()
     fitted = DecisionRepair(**SCORED, approve=0.6, **how).fit(table)
@@ -27,6 +30,41 @@ def test_the_terms_add_up_to_the_corrected_score(how):
         assert explanation.terms["score"] == table["score"][row]
         assert (explanation.score, explanation.decision) == (mapped["score"][row], mapped["decision"][row])
         assert ("Approved" if explanation.decision else "Declined") in explanation.to_text()
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_decline_names_who_decided_and_ranks_the_points_lost(sign):
+    table = applicants().assign(score=lambda rows: sign * rows["score"])
+    fitted = DecisionRepair(**SCORED, approve=0.6, blind=True, lower_is_better=sign < 0).fit(table)
+    alone, decisions = sign * table["score"] >= sign * fitted.cutoff_, fitted.predict(table) == 1
+    for (by_model, approved), rows in table.groupby([alone, decisions]):
+        explanation = fitted.explain(rows.iloc[0])
+        assert explanation.decided_by == ("model" if by_model == approved else "correction")
+        assert f"alone would be {'approved' if by_model else 'declined'}" in explanation.to_text()
+        assert bool(explanation.reasons) != approved
+
+    # The correction takes points for a high income, although people with one repay more often.
+    record = table[~decisions].nlargest(1, "income")
+    reasons = {reason.column: reason for reason in fitted.explain(record).reasons}
+    own = fitted.transform(record)["score"].item()
+    for name, reason in reasons.items():
+        varied = pd.concat([record] * len(table), ignore_index=True).assign(**{name: table[name]})
+        assert reason.points_lost == pytest.approx((sign * (fitted.transform(varied)["score"] - own)).max())
+    lost = [reason.points_lost for reason in reasons.values()]
+    assert lost == sorted(lost, reverse=True)
+    assert reasons["income"].against_outcome
+
+
+def test_a_reason_that_agrees_with_the_outcome_is_not_marked():
+    table, rng = applicants(), np.random.default_rng(1)
+    # Savers repay more often, and are commoner in the group that is approved less often.
+    table["saver"] = rng.random(len(table)) < 0.05 + 0.4 * (table["group"] == "g1") + 0.5 * table["repaid"]
+    fitted = DecisionRepair(**SCORED, approve=0.6, blind=True).fit(table)
+    record = table[~table["saver"]].nsmallest(1, "score")
+    (reason,) = (reason for reason in fitted.explain(record).reasons if reason.column == "saver")
+    assert not reason.against_outcome
+    limited = DecisionRepair(**SCORED, approve=0.6, blind=True, max_adjustment=0.1).fit(table).explain(record)
+    assert (limited.decided_by, limited.reasons, limited.score) == ("model", [], record["score"].item())
 
 
 @pytest.mark.parametrize("method", [*CLASSICAL, "score", ADVERSARIAL[1]])

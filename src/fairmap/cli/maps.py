@@ -126,6 +126,8 @@ def explain(
 ) -> None:
     """Show what `apply` changes in one row, and which columns drive each change.
 
+    For a decision repair, also show whether the model or the correction decided, and rank the reasons for a decline.
+
     Example: fairmap explain decision.fairmap applicants.csv --row 12
     """
     from fairmap.files.formats import open_table

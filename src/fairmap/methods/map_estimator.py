@@ -161,7 +161,8 @@ class MapEstimator(TransformerMixin, TableEstimator, auto_wrap_output_keys=None)
         -------
         Explanation
             ``changes`` lists each changed column with its value ``before`` and ``after``, and its ``drivers``. For a
-            decision, the values of ``terms`` add up to the corrected ``score``. Printing it gives the same in words.
+            decision, the values of ``terms`` add up to the corrected ``score``, ``decided_by`` is "model" or
+            "correction", and a decline has ranked ``reasons``. Printing it gives the same in words.
         """
         mapper = self.mapper()
         frame = (

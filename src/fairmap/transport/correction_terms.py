@@ -18,6 +18,9 @@ class CorrectionTerm:
     cases: list[str]  # Such as "over 30, up to 45", a category, or "blank".
     amounts: list[float]
     edges: list[float] | None = None  # For a number, the edges between its ranges.
+    outcomes: list[float] | None = (
+        None  # For each case, the rate of the favourable outcome, if the map has it.
+    )
 
 
 def correction_terms(fitted: FittedMap) -> list[CorrectionTerm]:
@@ -42,8 +45,9 @@ def _of_shifts(shifts: GroupShifts, column: str, names: list[str]) -> Correction
 
 def _of_function(function: StepFunction, column: Column) -> CorrectionTerm:
     labels, amounts = list(map(column.label, function.bins.points)), function.heights.tolist()
+    outcomes = None if function.outcomes is None else function.outcomes.tolist()
     if not function.bins.ordered:
-        return CorrectionTerm(column.name, [*labels, "any other value", "blank"], amounts)
+        return CorrectionTerm(column.name, [*labels, "any other value", "blank"], amounts, None, outcomes)
     middle = [f"over {low}, up to {high}" for low, high in pairwise(labels)]
     cases = [f"up to {labels[0]}", *middle, f"over {labels[-1]}"] if labels else ["any number"]
-    return CorrectionTerm(column.name, [*cases, "blank"], amounts, function.bins.points.tolist())
+    return CorrectionTerm(column.name, [*cases, "blank"], amounts, function.bins.points.tolist(), outcomes)

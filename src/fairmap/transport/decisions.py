@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
-from fairmap.arrays import Floats, Ints, rounded
+from fairmap.arrays import Floats, Ints, Mask, rounded
 from fairmap.encoding.column_bins import ColumnBins
 from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
@@ -30,12 +30,14 @@ class Scorer(ABC):
         """Return each row's score, or NaN if it has none."""
 
 
-@stored("step_function")
+@stored("step_function", added={"outcomes": None})
 class StepFunction:
     """A function of one column that is constant within each of its bins."""
 
     bins: ColumnBins
     heights: Floats  # One for each bin.
+    # Each bin's rate of the favourable outcome in the training rows. It is used only to explain a decision.
+    outcomes: Floats | None = None
 
     def __call__(self, values: Floats) -> Floats:
         return self.heights[self.bins.codes(values)]
@@ -72,9 +74,16 @@ class RankLimit:
     greatest: Floats
 
     def __call__(self, scores: Floats, corrected: Floats) -> Floats:
-        bins = np.searchsorted(self.edges, scores, "left" if self.includes_right else "right") - 1
-        least, greatest = (ends.take(bins, mode="clip") for ends in (self.least, self.greatest))
-        return np.where((bins >= 0) & (bins < len(self.least)), corrected.clip(least, greatest), scores)
+        least, greatest = (ends.take(self._bins(scores), mode="clip") for ends in (self.least, self.greatest))
+        return np.where(self.covers(scores), corrected.clip(least, greatest), scores)
+
+    def covers(self, scores: Floats) -> Mask:
+        """Whether each score lies in one of the bins, and so may be corrected."""
+        bins = self._bins(scores)
+        return (bins >= 0) & (bins < len(self.least))
+
+    def _bins(self, scores: Floats) -> Ints:
+        return np.searchsorted(self.edges, scores, "left" if self.includes_right else "right") - 1
 
     def negated(self) -> "RankLimit":
         """Return the same limit for the scores times -1."""

@@ -5,7 +5,7 @@ record other values of that column, and mapping it again under the same random d
 """
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from itertools import compress
 from typing import Any
 
@@ -17,7 +17,8 @@ from fairmap.encoding.discretiser import Discretiser
 from fairmap.messages import printable, quietly
 from fairmap.randomness import RowGenerator
 from fairmap.table.table import Table
-from fairmap.transport.decisions import CorrectedScore
+from fairmap.transport.correction_terms import correction_terms
+from fairmap.transport.decisions import CorrectedScore, Decider
 from fairmap.transport.fitted_map import FittedMap, Mapped
 from fairmap.transport.schema import Parsed
 from fairmap.transport.table_mapper import TableMapper
@@ -27,6 +28,9 @@ _DRAWS, _FEWEST_DRAWS, _MOST_VALUES = 400, 20, 2_000_000
 # A column is named as a driver if its effect is this many standard errors, and this share of the largest effect.
 _LEAST_Z, _LEAST_SHARE = 3.0, 0.2
 _MOST_DRIVERS = 4
+# A reason runs against the outcome if the person's value has a favourable rate this much higher than the best value's.
+_LEAST_CONTRARY_GAP = 0.01
+_CONSTANT, _LIMIT = "(constant)", "(limit)"
 
 
 @dataclass(frozen=True)
@@ -40,13 +44,32 @@ class Change:
     chance: float  # The share of random draws under which this value changes.
 
 
+@dataclass(frozen=True)
+class Reason:
+    """A column on which the correction gave a declined person fewer points than it gives for its best value."""
+
+    column: str
+    value: str  # The person's own. A blank is "".
+    best: str  # The value, or the range of values, that gets the most points.
+    points_lost: float
+    # Whether people with the person's value had the favourable outcome more often than people with the best value did.
+    against_outcome: bool
+
+    def __str__(self) -> str:
+        mark = "; people with this value have better outcomes, not worse" if self.against_outcome else ""
+        return (
+            f"{self.points_lost:>14.10g}  {self.column}: {self.value or '(blank)'}  (best: {self.best}{mark})"
+        )
+
+
 @dataclass(frozen=True, repr=False)
 class Explanation:
     """What a map did to one record.
 
     `changes` lists the changed values. For a map that decides, `decision` is 1 or 0, from comparing `score` with
     `cutoff`. If that is a corrected score, the values of `terms` add up to it, and `inputs` has the record's value for
-    each term.
+    each term. `decided_by` is then "correction" if the uncorrected score would have got the other decision, and
+    otherwise "model". For a decline, `reasons` ranks the correction's columns by the points lost.
     """
 
     group: str | None  # None if the map does not read the group.
@@ -56,6 +79,8 @@ class Explanation:
     score: float | None = None
     cutoff: float | None = None
     decision: int | None = None
+    decided_by: str | None = None
+    reasons: list[Reason] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the explanation as plain Python values."""
@@ -76,12 +101,18 @@ class Explanation:
         elif self.cutoff is not None:
             verdict = "Approved" if self.decision else "Declined"
             yield f"{verdict}: the score is {self.score:.10g}, and the cut-off is {self.cutoff:.10g}."
+        if self.decided_by:
+            alone = "approved" if bool(self.decision) == (self.decided_by == "model") else "declined"
+            yield f"The {self.decided_by} decided this case: the model's score alone would be {alone}."
         if self.terms:
             yield "The score is the sum of:"
             for name, amount in self.terms.items():
                 yield f"  {amount:>+14.10g}  {name}" + (
                     f": {self.inputs[name] or '(blank)'}" if name in self.inputs else ""
                 )
+            if self.reasons:
+                yield "Points lost in the correction, against each column's best value:"
+                yield from (f"  {reason}" for reason in self.reasons)
             return
         if not self.changes:
             yield "The map leaves this record as it is."
@@ -134,7 +165,36 @@ def explain_record(mapper: TableMapper, frame: pd.DataFrame, row: int, *, by_ind
         Change(name, _text(parsed.table, name) if name in names else None, _text(written, name), *influence)
         for name, influence in influences.items()
     ]
-    return Explanation(group, changes, terms, inputs, score, decider.cutoff if decider else None, decision)
+    cutoff = decider.cutoff if decider else None
+    explanation = Explanation(group, changes, terms, inputs, score, cutoff, decision)
+    if not (terms and decider):
+        return explanation
+    is_changed = decider.decisions(np.array(terms[decider.score_name])) != decision
+    reasons = [] if decision else _reasons(fitted, decider, parsed.values, explanation)
+    return replace(explanation, decided_by="correction" if is_changed else "model", reasons=reasons)
+
+
+def _reasons(fitted: FittedMap, decider: Decider, values: Floats, explanation: Explanation) -> list[Reason]:
+    """Return the reasons for one declined row, with the most points lost first."""
+    scorer, sign, reasons = decider.scorer, -1 if decider.lower_is_better else 1, []
+    # No value of any column could have helped a score that the limit leaves uncorrected.
+    if not isinstance(scorer, CorrectedScore) or (
+        scorer.limit and not scorer.limit.covers(values[0, scorer.column])
+    ):
+        return []
+    own_bins = {fitted.schema.columns[f.bins.column].name: f.bins.codes(values)[0] for f in scorer.functions}
+    for term in correction_terms(fitted):
+        if term.column not in explanation.inputs:
+            continue
+        best = int(np.argmax(sign * np.array(term.amounts)))
+        lost = float(f"{sign * (term.amounts[best] - explanation.terms[term.column]):.10g}")
+        rates = term.outcomes
+        is_against = bool(rates and rates[own_bins[term.column]] >= rates[best] + _LEAST_CONTRARY_GAP)
+        if lost > 0:
+            reasons.append(
+                Reason(term.column, explanation.inputs[term.column], term.cases[best], lost, is_against)
+            )
+    return sorted(reasons, key=lambda reason: -reason.points_lost)
 
 
 def _terms(
@@ -147,10 +207,12 @@ def _terms(
     read = [schema.columns[function.bins.column].name for function in scorer.functions]
     inputs = {" & ".join(schema.roles.sensitive): group} if group else {}
     inputs |= {name: _text(parsed.table, name) for name in read}
+    row = parsed.values, groups, row_rng
+    names = [decider.score_name, _CONSTANT, *inputs, _LIMIT]
     amounts = zip(
-        [decider.score_name, "(constant)", *inputs], scorer.terms(parsed.values, groups, row_rng), strict=True
+        names, [*scorer.terms(*row), scorer.scores(*row) - scorer.unlimited_scores(*row)], strict=True
     )
-    return {name: float(amount) for name, (amount,) in amounts if amount or name != "(constant)"}, inputs
+    return {name: float(a) for name, (a,) in amounts if a or name not in (_CONSTANT, _LIMIT)}, inputs
 
 
 def _text(table: Table, name: str) -> str:

@@ -27,6 +27,9 @@ _MOST_COLUMNS = 30
 _BLIND_SLACK, _BLIND_RELATIVE_SLACK = 0.03, 0.2
 # Cross-validation stops once this many rows have been held out, since they estimate a gap in rates to about 0.01.
 _ENOUGH_HELD_OUT = 20_000
+# A bin's rate of the favourable label is drawn towards the overall rate by this many rows, so that a small bin's rate
+# is neither a fluke nor a few people's own outcome.
+_PRIOR_ROWS = 20
 # This number of decimal places means no rounding, because `rounded` returns its input for any number over 22.
 _ALL_PLACES = 99
 
@@ -146,8 +149,17 @@ class Correcting:
         heights, constant = best_heights(self.problem, steps.features(codes), steps.signs)
         places = 3 - floor(log10(self.problem.scores.std() or 1))
         functions, means = steps.functions(heights, codes, places)
+        functions = [replace(function, outcomes=self._outcomes(function.bins)) for function in functions]
         constant = round(float(constant + means), places)
         return replace(plain, constant=constant, functions=functions, limit=self.problem.limit)
+
+    def _outcomes(self, bins: ColumnBins) -> Floats:
+        """Return each bin's rate of the favourable label. A row without a label counts by its calibrated score."""
+        problem, codes = self.problem, bins.codes(self.values)
+        labels = np.where(np.isnan(problem.labels), problem.calibration(problem.scores), problem.labels)
+        weights, mean = problem.weights / problem.weights.mean(), np.average(labels, weights=problem.weights)
+        excesses, rows = (np.bincount(codes, weights * part, bins.size) for part in (labels - mean, 1))
+        return rounded(mean + excesses / (rows + _PRIOR_ROWS), 3)
 
     def _telling_bins(self) -> list[ColumnBins]:
         """Return the bins of the columns that say most about the group, by chi-squared, in the table's order."""

@@ -146,8 +146,7 @@ class Problem:
 
     def may_change(self, scores: Floats) -> Mask:
         """Whether the `limit`, if there is one, lets a correction change the decision at each of these scores."""
-        low, high = self.limit.edges[[0, -1]] if self.limit else (-np.inf, np.inf)
-        return np.asarray((scores >= low) & (scores < high))
+        return self.limit.covers(scores) if self.limit else np.full(len(scores), True)
 
     @cached_property
     def break_even(self) -> float:
