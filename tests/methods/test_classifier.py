@@ -1,7 +1,12 @@
+from itertools import permutations
+
 import numpy as np
 import pandas as pd
 import pytest
 from fairlearn.postprocessing import ThresholdOptimizer
+from scipy.optimize import linprog
+from scipy.sparse import eye, kron
+from scipy.special import softmax
 from sklearn import config_context
 from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
@@ -86,3 +91,87 @@ def test_a_small_tree_in_a_weighted_pipeline_is_made_fair():
         X, table["repaid"], np.ones(len(X)), sensitive_features=groups
     )
     assert np.ptp(pd.Series(fair.predict(X, sensitive_features=groups)).groupby(groups).mean()) < 0.025
+
+
+def graded(rows, seed, classes=3):
+    """Three groups that differ in the features, and so in how often they have each grade."""
+    rng = np.random.default_rng(seed)
+    groups = rng.choice(3, rows, p=[0.5, 0.3, 0.2])
+    X = rng.normal(np.array([[0, 0, 0, 0], [-0.8, 0, 1.5, 0], [0, 0.8, 0, 1.5]])[groups])
+    chances = softmax(X[:, :2] @ np.array([[0, 1.5, -1, 0.5], [0, 0.5, 1, -1.5]])[:, :classes], axis=1)
+    grades = (rng.random((rows, 1)) > chances.cumsum(axis=1)).sum(axis=1)
+    return X, np.array(list("ABCD"))[grades], groups
+
+
+def class_gap(predictions, y, groups, criterion, weights=1.0):
+    def rate(grade, group):
+        among = (groups == group) & ((y == grade) | (criterion == "parity"))
+        return np.average(predictions == grade, weights=among * weights)
+
+    return max(np.ptp([rate(grade, group) for group in range(3)]) for grade in set(y))
+
+
+@pytest.mark.parametrize("blind", [False, True])
+@pytest.mark.parametrize("criterion", ["parity", "opportunity"])
+def test_each_of_several_classes_is_fair_for_new_people(criterion, blind):
+    (X, y, groups), (new_X, new_y, new_groups) = graded(12_000, 0), graded(30_000, 1)
+    fair = FairClassifier(LogisticRegression(), criterion=criterion, tolerance=0.01, blind=blind)
+    fair.fit(X, y, sensitive_features=groups)
+    predictions = fair.predict(new_X, sensitive_features=None if blind else new_groups)
+    assert class_gap(fair.estimator_.predict(new_X), new_y, new_groups, criterion) > 0.2
+    assert class_gap(predictions, new_y, new_groups, criterion) < (0.035 if criterion == "parity" else 0.06)
+    assert np.mean(predictions == new_y) == pytest.approx(fair.repair_.held_out_["accuracy"], abs=0.015)
+    assert fair.repair_.unmet_ is None
+
+
+@pytest.mark.parametrize("classes", [2, 3, 4])
+@pytest.mark.parametrize("criterion", ["parity", "opportunity"])
+def test_the_optimum_is_that_of_a_linear_programme_over_all_the_rows(criterion, classes):
+    rows, tolerance = 1500, 0.03
+    X, _, groups = graded(rows, 0, classes)
+    model = LogisticRegression().fit(*graded(20_000, 1, classes)[:2])
+    chances, favourable = model.predict_proba(X), "B" if classes == 2 else None
+    fair = FairClassifier(model, prefit=True, criterion=criterion, tolerance=tolerance, favourable=favourable)
+    # Each row is given once with each label, weighted by its probability, so that the labels add no noise.
+    copies = np.repeat(np.arange(rows), classes)
+    fair.fit(X[copies], np.tile(model.classes_, rows), chances.ravel(), sensitive_features=groups[copies])
+    chosen = (fair.predict(X, sensitive_features=groups)[:, None] == model.classes_).ravel()
+
+    # The variables are each row's probability of getting each class.
+    differences = []
+    for k in [1] if classes == 2 else range(classes):
+        members = np.eye(3)[groups].T * (1 if criterion == "parity" else chances[:, k])
+        rates = np.kron(members / members.sum(axis=1, keepdims=True), np.eye(classes)[k])
+        differences += [rates[a] - rates[b] for a, b in permutations(range(3), 2)]
+    sums = kron(eye(rows), np.ones((1, classes)))
+    best = linprog(-chances.ravel() / rows, differences, [tolerance] * len(differences), sums, np.ones(rows))
+    assert -best.fun < chances.max(axis=1).mean() - 0.005
+    assert chosen @ chances.ravel() / rows == pytest.approx(-best.fun, abs=0.0005)
+    assert (differences @ chosen).max() < tolerance + 0.005
+
+
+def test_several_classes_take_weights_and_scores_that_are_not_probabilities():
+    X, y, groups = graded(4000, 0)
+    weights = np.where(X[:, 0] > 0, 3.0, 1.0) * (np.arange(4000) % 7 > 0)
+    fair = FairClassifier(RidgeClassifier()).fit(X, y, weights, sensitive_features=groups)
+    predictions = fair.predict(X, sensitive_features=groups)
+    assert class_gap(predictions, y, groups, "parity", weights) < 0.02
+    assert (
+        fair.classes_[fair.decision_function(X, sensitive_features=groups).argmax(1)] == predictions
+    ).all()
+    with pytest.raises(FairmapError, match="needs each row's group"):
+        fair.predict(X)
+
+
+def test_several_classes_say_when_equal_probabilities_keep_the_groups_apart():
+    X, y, groups = graded(3000, 0)
+    fair = FairClassifier(DecisionTreeClassifier(max_depth=1)).fit(X, y, sensitive_features=groups)
+    gap = class_gap(fair.predict(X, sensitive_features=groups), y, groups, "parity")
+    assert (fair.repair_.unmet_ is None) == (gap < 0.05)
+
+
+@pytest.mark.parametrize("setting", [{"approve": 0.5}, {"max_adjustment": 0.1}, {"criterion": "odds"}])
+def test_a_setting_for_two_classes_is_refused_with_more(setting):
+    X, y, groups = graded(300, 0)
+    with pytest.raises(FairmapError, match="two classes"):
+        FairClassifier(LogisticRegression(), **setting).fit(X, y, sensitive_features=groups)

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
+from scipy.special import softmax
 from scipy.stats import ks_2samp
 from sklearn import config_context, get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
@@ -19,7 +20,7 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, assert_all_finite, get_tags, indexable
 from sklearn.utils.metadata_routing import get_routing_for_object
-from sklearn.utils.multiclass import check_classification_targets, type_of_target
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from fairmap.arrays import Floats, Ints
@@ -27,6 +28,7 @@ from fairmap.auditing.deciding import is_reversed
 from fairmap.auditing.metrics.estimates import auc_estimate
 from fairmap.messages import FairmapError, listed, quoted
 from fairmap.methods.decision import DecisionRepair
+from fairmap.methods.decision_classes import ClassRepair
 from fairmap.methods.estimator import Name, Names
 from fairmap.models.decisions.problem import CRITERION_NAMES
 from fairmap.table.frames import to_pandas
@@ -42,12 +44,16 @@ _FEWEST_DISTINCT, _MOST_MIXED = 100, 0.02
 
 @dataclass(eq=False, repr=False)
 class FairClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
-    """A binary classifier that makes the most accurate fair decisions from another classifier's scores.
+    """A classifier that makes the most accurate fair decisions from another classifier's scores.
 
     It takes the place of Fairlearn's ``ThresholdOptimizer``. The estimator is fitted on all the rows, and the
     correction on its cross-validated scores, which behave like the scores of new people. Some estimators, such as a
     small tree or a perceptron, score on another scale in every fold. Those are fitted on one half of the rows, and the
     correction on the other. Copies of a row stay in one fold. The same record always gets the same prediction.
+
+    With more than two classes, each class's rate is made equal in all groups, to within `tolerance`. Under "parity"
+    that is the share of a group that gets the class, and under "opportunity" the share of the people with that label
+    who get it. No class is then favourable, so the keywords that refer to approvals, and `explain`, cannot be used.
 
     Parameters
     ----------
@@ -81,9 +87,10 @@ class FairClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         The fitted estimator.
     repair_ : DecisionRepair
         The fitted correction. Its ``held_out_`` has the accuracy and the gaps, and its score column is "(score)".
-    classes_ : ndarray of shape (2,)
-    cutoff_ : float
-        The cut-off on the corrected score.
+        With more than two classes it is a ``ClassRepair``, which has ``held_out_`` and ``unmet_`` too.
+    classes_ : ndarray of shape (n_classes,)
+    cutoff_ : float or None
+        The cut-off on the corrected score, if there are two classes.
 
     Examples
     --------
@@ -133,7 +140,7 @@ class FairClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         ----------
         X : table or array of shape (n_rows, n_columns)
         y : array of shape (n_rows,)
-            The labels, of two classes.
+            The labels, of two or more classes.
         sample_weight : array, optional
             A weight for each row. The estimator must take it too.
         sensitive_features : array, series or table, optional
@@ -151,22 +158,7 @@ class FairClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         assert_all_finite(y, input_name="y")
         check_classification_targets(y)
         self.classes_ = np.unique(y)
-        if type_of_target(y) != "binary" or len(self.classes_) < 2:
-            raise FairmapError(
-                f"Only binary classification is supported, and y has {len(self.classes_)} class(es)."
-            )
-        if self.favourable is not None and self.favourable not in self.classes_.tolist():
-            raise FairmapError(
-                f"`favourable` {quoted(self.favourable)} is not one of {listed(self.classes_)}."
-            )
-        one_sided = (self.min_ratio, self.approve, self.cutoff, self.monotone)
-        depends_on_it = CRITERION_NAMES.get(self.criterion) == "opportunity" or any(
-            setting is not None for setting in one_sided
-        )
-        if self.favourable is None and depends_on_it and self.classes_.tolist() != [0, 1]:
-            raise FairmapError(
-                f"Say which of the classes {listed(self.classes_)} is the good outcome, with `favourable`."
-            )
+        self._check_classes()
         if self.sensitive is None and sensitive_features is None:
             raise FairmapError(
                 "Pass each row's group as `sensitive_features`, or name its column with `sensitive`."
@@ -174,16 +166,19 @@ class FairClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         rows, outputs = self._fit_estimator(self._features(X), y, sample_weight, groups, sensitive_features)
         validate_data(self, X, skip_check_array=True)
         shared = {f.name: getattr(self, f.name) for f in fields(self) if hasattr(DecisionRepair, f.name)}
-        roles: dict[str, Any] = {
-            "score": _SCORE,
-            "label": _LABEL,
-            "favourable": True,
-            "decision_column": _DECISION,
-        }
+        # The estimator has already accepted the rows, and a classifier is not expected to refuse unusual ones.
+        repair = DecisionRepair(**shared, score=_SCORE, decision_column=_DECISION, allow_drift=True)
         if len(rows) < len(y):
             X, y, sample_weight, sensitive_features = (
                 _at(part, rows) for part in (X, y, sample_weight, sensitive_features)
             )
+        self.repair_: DecisionRepair | ClassRepair
+        self.cutoff_: float | None = None
+        if len(self.classes_) > 2:
+            self.repair_ = ClassRepair.fit(
+                repair, self._table(X, outputs), outputs, self.classes_, y, sample_weight, sensitive_features
+            )
+            return self
         is_good = y == self.classes_[self._good]
         table = self._table(X, outputs).assign(**{_LABEL: is_good})
         if is_reversed(auc_estimate(is_good, table[_SCORE].to_numpy(), np.ones(len(y))), 1.0 * is_good):
@@ -191,11 +186,36 @@ class FairClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
                 "The estimator gives its higher scores to the wrong class. Check that it was trained on the same "
                 "outcome as `y`."
             )
-        # The estimator has already accepted the rows, and a classifier is not expected to refuse unusual ones.
-        self.repair_ = DecisionRepair(**shared | roles, allow_drift=True)
-        self.repair_.fit(table, sample_weight=sample_weight, sensitive_features=sensitive_features)
-        self.cutoff_ = self.repair_.cutoff_
+        repair.set_params(label=_LABEL, favourable=True)
+        self.repair_ = repair.fit(table, sample_weight=sample_weight, sensitive_features=sensitive_features)
+        self.cutoff_ = repair.cutoff_
         return self
+
+    def _check_classes(self) -> None:
+        """Raise `FairmapError` if the keywords do not suit `classes_`."""
+        classes = self.classes_.tolist()
+        if len(classes) < 2:
+            raise FairmapError("A classifier needs at least two classes, and y has 1 class.")
+        one_sided = [
+            name for name in ("min_ratio", "approve", "cutoff", "monotone") if getattr(self, name) is not None
+        ]
+        if len(classes) > 2:
+            binary = [name for name in ("favourable", "max_adjustment") if getattr(self, name) is not None]
+            if binary := one_sided + binary + ["randomise"] * bool(self.randomise):
+                raise FairmapError(
+                    f"{listed(binary)} can be used only with two classes, and y has {len(classes)}. Leave that out, or "
+                    "merge the classes into a good outcome and a bad one."
+                )
+        elif self.favourable is not None and self.favourable not in classes:
+            raise FairmapError(f"`favourable` {quoted(self.favourable)} is not one of {listed(classes)}.")
+        elif (
+            self.favourable is None
+            and classes != [0, 1]
+            and (one_sided or CRITERION_NAMES.get(self.criterion) == "opportunity")
+        ):
+            raise FairmapError(
+                f"Say which of the classes {listed(classes)} is the good outcome, with `favourable`."
+            )
 
     def _fit_estimator(
         self, features: Any, y: Any, weights: Any, groups: Any, sensitive: Any
@@ -207,7 +227,7 @@ class FairClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             if np.asarray(known).tolist() != self.classes_.tolist():
                 raise FairmapError(
                     f"The fitted estimator has the classes {listed(known)}, but y has {listed(self.classes_)}. Pass "
-                    "the outcomes in the coding that it was trained on, which must have two classes."
+                    "the outcomes in the coding that it was trained on."
                 )
             self.estimator_ = self.estimator
             return everyone, self._outputs(self.estimator_, features, sensitive)
@@ -249,19 +269,39 @@ class FairClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
 
     def _outputs(self, estimator: Any, features: Any, sensitive: Any) -> Any:
         with _routing(estimator, sensitive) as routed:
-            return np.asarray(getattr(estimator, self._method)(features, **routed))
+            outputs = np.asarray(getattr(estimator, self._method)(features, **routed))
+        if len(self.classes_) == 2:
+            return outputs
+        known = np.asarray(getattr(estimator, "classes_", self.classes_))
+        if outputs.shape[1:] != known.shape:
+            raise FairmapError(
+                "The estimator must give one score for each class, and not for each pair of classes."
+            )
+        # A fold may lack a rare class. Its model then gives that class no probability.
+        probabilities = np.zeros((len(outputs), len(self.classes_)))
+        probabilities[:, np.searchsorted(self.classes_, known)] = (
+            outputs if self._method == "predict_proba" else softmax(outputs, axis=1)
+        )
+        return probabilities
 
     def predict(self, X: Any, *, sensitive_features: Any = None) -> Any:
         """Return each row's class. Unless the classifier is blind, it needs the groups, given as they were to `fit`."""
-        table = self._scored(X, sensitive_features)
+        table, outputs = self._scored(X, sensitive_features)
+        if isinstance(self.repair_, ClassRepair):
+            return self.classes_[self.repair_.scores(table, outputs, sensitive_features).argmax(axis=1)]
         approved = self.repair_.predict(table, sensitive_features=sensitive_features) == 1
         return self.classes_[np.where(approved, self._good, 1 - self._good)]
 
     def decision_function(self, X: Any, *, sensitive_features: Any = None) -> Any:
-        """Return each row's distance from the cut-off. It is positive where `predict` gives ``classes_[1]``."""
-        table = self._scored(X, sensitive_features)
+        """Return each row's distance from the cut-off. It is positive where `predict` gives ``classes_[1]``.
+
+        With more than two classes, return the corrected scores, of shape (n_rows, n_classes). The highest wins.
+        """
+        table, outputs = self._scored(X, sensitive_features)
+        if isinstance(self.repair_, ClassRepair):
+            return self.repair_.scores(table, outputs, sensitive_features)
         mapped = self.repair_.mapper().map_frame(self.repair_.with_groups(table, sensitive_features))
-        margins = mapped[_SCORE].to_numpy(float) - self.cutoff_
+        margins = mapped[_SCORE].to_numpy(float) - self.repair_.cutoff_
         # A score that is exactly at the cut-off is approved.
         return np.where(margins == 0, np.finfo(float).tiny, margins) * (1 if self._good else -1)
 
@@ -275,12 +315,15 @@ class FairClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
 
     def explain(self, X: Any, *, sensitive_features: Any = None) -> Explanation:
         """Return the terms of the corrected score, for an `X` of one row."""
-        table = self._scored(X, sensitive_features)
+        table = self._scored(X, sensitive_features)[0]
+        if isinstance(self.repair_, ClassRepair):
+            raise FairmapError(
+                "`explain` needs two classes. `decision_function` gives each class's corrected score."
+            )
         return self.repair_.explain(table, sensitive_features=sensitive_features)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
         tags.classifier_tags.poor_score = True  # Fairness costs accuracy where the classes follow the groups.
         tags.input_tags.allow_nan = get_tags(self.estimator).input_tags.allow_nan
         return tags
@@ -303,12 +346,16 @@ class FairClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         names = filter(None, map(header.find, as_list(self.sensitive)))
         return rebuild(frame.drop(columns=[header.labels[name] for name in names]))
 
-    def _scored(self, X: Any, sensitive_features: Any) -> pd.DataFrame:
+    def _scored(self, X: Any, sensitive_features: Any) -> tuple[pd.DataFrame, Any]:
         check_is_fitted(self)
-        return self._table(X, self._outputs(self.estimator_, self._features(X), sensitive_features))
+        outputs = self._outputs(self.estimator_, self._features(X), sensitive_features)
+        return self._table(X, outputs), outputs
 
     def _table(self, X: Any, outputs: Any) -> pd.DataFrame:
-        """Return the repair's input: the score for the favourable class, and `X` if the repair reads any of it."""
+        """Return the repair's input: the score for the favourable class, and `X` if the repair reads any of it.
+
+        With more than two classes, the score is that of the second class, and serves only to order the rows.
+        """
         scores = outputs[:, self._good] if outputs.ndim == 2 else outputs * (1 if self._good else -1)
         if not (self.blind or self.randomise) and self.sensitive is None:
             return pd.DataFrame({_SCORE: scores})

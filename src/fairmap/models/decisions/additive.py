@@ -17,7 +17,7 @@ from scipy.special import expit
 
 from fairmap.arrays import Floats, Ints, Mask, rounded
 from fairmap.encoding.column_bins import ColumnBins
-from fairmap.models.decisions.multipliers import best_multipliers, width_holding
+from fairmap.models.decisions.multipliers import best_multipliers, leads, width_holding
 from fairmap.models.decisions.problem import Problem
 from fairmap.transport.decisions import StepFunction
 
@@ -93,23 +93,20 @@ class Steps:
         return functions, constant
 
 
-def best_heights(problem: Problem, features: Floats, signs: Floats) -> tuple[Floats, float]:
-    """Return the height of each feature and a constant, in units of the score. Together they are the correction.
+def best_heights(problem: Problem, features: Floats, signs: Floats) -> tuple[Floats, Floats]:
+    """Return the features' heights and a constant, which together correct each of the problem's margins.
 
-    `features` has shape (n_rows, n_features). `signs` has the sign that each height must have, or 0.
+    `features` has shape (n_rows, n_features), and the heights (n_features, n_margins). `signs` has the sign that each
+    feature's height must have, or 0.
     """
-    spread = float(problem.scores.std() or 1)
-    margins = corrected = (problem.scores - problem.cutoff) / spread
+    spread, targets = problem.spread, problem.memberships
+    margins = corrected = problem.margins / spread
     # The features are centred, so that the predictions of different half-samples have the same mean.
     means = features.mean(axis=0)
     features = features - means
     inputs = np.column_stack([np.ones(len(margins)), margins, features]).astype(np.float32)
-    targets = (
-        np.hstack(list(map(problem.rate_terms, problem.rate_weights)))
-        / (problem.weights / problem.weights.sum())[:, None]
-    )
 
-    def solved(slopes: Floats) -> tuple[Floats, Floats, float]:
+    def solved(slopes: Floats) -> tuple[Floats, Floats, Floats]:
         """Return the multipliers, the corrected margins and the constant, given each half-sample's slopes."""
         # A row is predicted by the half-samples that lack it, as a new person would be. A constraint that these
         # predictions meet therefore holds for new people too.
@@ -122,8 +119,11 @@ def best_heights(problem: Problem, features: Floats, signs: Floats) -> tuple[Flo
 
     def regressions() -> list[_Regression]:
         is_open = problem.may_change(problem.scores)
-        nearness = expit(corrected / width_holding(corrected[is_open], _WEIGHTED_SHARE))
-        return _Regression.of_halves(inputs, targets, problem.weights * is_open * nearness * (1 - nearness))
+        nearness = expit(
+            leads(corrected) / width_holding(corrected[is_open], problem.weights[is_open], _WEIGHTED_SHARE)
+        )
+        weights = problem.weights * is_open * nearness * (1 - nearness)
+        return _Regression.of_halves(inputs, margins.shape[1] + 1, targets, weights)
 
     # The first round uses every step. It finds the rows that end near the cut-off, and the mix of the targets by which
     # the steps are then judged.
@@ -137,63 +137,69 @@ def best_heights(problem: Problem, features: Floats, signs: Floats) -> tuple[Flo
         multipliers, corrected, constant = solved(slopes)
         heights = slopes.mean(axis=0) @ multipliers
         # New multipliers can give a step the wrong sign. The round is then repeated without that step.
-        if not (is_wrong := signs * heights < 0).any():
-            return spread * heights, spread * float(constant - means @ heights)
+        if not (is_wrong := signs * heights[:, 0] < 0).any():
+            return spread * heights, spread * (constant - means @ heights)
         is_used &= ~is_wrong
 
 
 @dataclass(frozen=True)
 class _Regression:
-    """A weighted ridge regression of several targets on a constant, the score and the features."""
+    """A weighted ridge regression of several targets on the features, with a constant and the margins as controls."""
 
+    controls: int  # Their number. They are the first inputs, and are neither penalised nor dropped.
     gram: Floats  # Shape (n_inputs, n_inputs), with the penalty added.
     products: Floats  # Shape (n_inputs, n_targets).
     target_covariance: Floats
 
     @classmethod
-    def of_halves(cls, inputs: Floats, targets: Floats, weights: Floats) -> list["_Regression"]:
+    def of_halves(
+        cls, inputs: Floats, controls: int, targets: Floats, weights: Floats
+    ) -> list["_Regression"]:
         """Return the regression of each half-sample. Its rows count twice, as in a bootstrap sample of full size."""
         # The weights are scaled to add up to the effective number of rows, which makes the standard errors right.
         weights = weights * weights.sum() / (weights @ weights)
         table = np.hstack([inputs, targets], dtype=np.float32) * np.sqrt(weights, dtype=np.float32)[:, None]
         blocks = (np.ascontiguousarray(table[k::_BLOCKS]) for k in range(_BLOCKS))
         by_block, width = np.array([block.T @ block for block in blocks], float), inputs.shape[1]
-        penalties = np.diag(np.r_[1e-6, 1e-6, np.full(width - 2, _PENALTY_ROWS)])
+        penalties = np.diag(np.where(np.arange(width) < controls, 1e-6, _PENALTY_ROWS))
         covariance = np.atleast_2d(np.cov(targets.T, aweights=weights, ddof=0))
         return [
-            cls(sums[:width, :width] + penalties, sums[:width, width:], covariance)
+            cls(controls, sums[:width, :width] + penalties, sums[:width, width:], covariance)
             for sums in np.tensordot(2.0 * _HALVES, by_block, 1)
         ]
 
     def _system(self, is_used: Mask) -> tuple[Floats, Floats]:
-        """The normal equations for the constant, the score and the used features."""
-        inputs = np.r_[True, True, is_used]
+        """The normal equations for the controls and the used features."""
+        inputs = np.r_[np.full(self.controls, True), is_used]
         return self.gram[np.ix_(inputs, inputs)], self.products[inputs]
 
     def slopes(self, is_used: Mask) -> Floats:
         """Return the features' slopes, with shape (n_features, n_targets). An unused feature's are zero."""
         slopes = np.zeros((len(is_used), self.products.shape[1]))
-        slopes[is_used] = np.linalg.solve(*self._system(is_used))[2:]
+        slopes[is_used] = np.linalg.solve(*self._system(is_used))[self.controls :]
         return slopes
 
     def pruned(self, is_used: Mask, multipliers: Floats, signs: Floats) -> Mask:
-        """Drop one feature at a time, while some height has the wrong sign or a z-score under `_LEAST_Z`."""
+        """Drop one feature at a time, while some height has the wrong sign or a z-score under `_LEAST_Z`.
+
+        With several margins, a feature's z-score is the root mean square of those of its heights.
+        """
         gram, products = self._system(is_used)
-        inverse, signs = np.linalg.inv(gram), np.r_[0, 0, signs[is_used]]
-        heights, diagonal = inverse @ products @ multipliers, np.diag(inverse).copy()
-        variance = max(multipliers @ self.target_covariance @ multipliers, 1e-100)
-        may_drop, updates = np.arange(len(gram)) >= 2, np.zeros_like(gram)
+        inverse, signs = np.linalg.inv(gram), np.r_[np.zeros(self.controls), signs[is_used]]
+        variances = np.diag(multipliers.T @ self.target_covariance @ multipliers).clip(1e-100)
+        heights, diagonal = inverse @ products @ multipliers / np.sqrt(variances), np.diag(inverse).copy()
+        may_drop, updates = np.arange(len(gram)) >= self.controls, np.zeros_like(gram)
         for count in range(len(gram)):
-            z = heights / np.sqrt(variance * np.maximum(diagonal, 1e-100))
-            merits = np.where(may_drop, np.where(signs, signs * z, np.abs(z)), np.inf)
+            z = np.sqrt((heights**2).mean(axis=1) / np.maximum(diagonal, 1e-100))
+            merits = np.where(may_drop, np.where(signs * heights[:, 0] < 0, -z, z), np.inf)
             if merits[k := merits.argmin()] >= _LEAST_Z:
                 break
             # Removing an input changes the inverse by a term of rank one. The current inverse is therefore
             # inverse - updates.T @ updates, and only its row k and its diagonal are needed.
             row = inverse[k] - updates[:count, k] @ updates[:count]
-            heights -= row * heights[k] / row[k]
+            heights -= np.outer(row, heights[k] / row[k])
             updates[count], may_drop[k] = row / np.sqrt(abs(row[k])), False
             diagonal -= updates[count] ** 2
         is_kept = is_used.copy()
-        is_kept[is_used] = may_drop[2:]
+        is_kept[is_used] = may_drop[self.controls :]
         return is_kept

@@ -1,6 +1,6 @@
 """Fit the correction of a score by the method that suits the user's settings, and try it on held-out rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import floor, log10
 
@@ -14,7 +14,7 @@ from fairmap.models.decisions.problem import Problem, cutoff_for
 from fairmap.models.decisions.thresholds import best_thresholds
 from fairmap.randomness import RowGenerator
 from fairmap.table.columns import CategoryColumn, Column
-from fairmap.transport.decisions import CorrectedScore, GroupShifts, sides_of
+from fairmap.transport.decisions import CorrectedScore, GroupShifts, StepFunction, sides_of
 
 # The quantiles near which a step function of a number may step. They are closer together in the tails.
 _STEP_LEVELS = np.r_[0.02, 0.05, np.arange(1, 10) / 10, 0.95, 0.98]
@@ -24,7 +24,7 @@ _MOST_CATEGORIES = 24
 _MOST_COLUMNS = 30
 # A blind correction counts as meeting the constraint if it misses it by no more than this on the training rows. It is
 # fitted to smoothed decisions, so it does not meet it exactly. The second limit is a part of the share approved.
-_BLIND_SLACK, _BLIND_RELATIVE_SLACK = 0.03, 0.2
+BLIND_SLACK, _BLIND_RELATIVE_SLACK = 0.03, 0.2
 # Cross-validation stops once this many rows have been held out, since they estimate a gap in rates to about 0.01.
 _ENOUGH_HELD_OUT = 20_000
 # A bin's rate of the favourable label is drawn towards the overall rate by this many rows, so that a small bin's rate
@@ -56,8 +56,8 @@ class Correcting:
     # Column -> 1 if the correction may only rise with it, or -1 if it may only fall.
     monotone: Mapping[int, int]
 
-    def __getitem__(self, rows: Mask) -> "Correcting":
-        kept = np.flatnonzero(rows)
+    def __getitem__(self, rows: Mask | Ints) -> "Correcting":
+        kept = np.arange(len(self.folds))[rows]
         return replace(
             self, problem=self.problem[kept], values=self.values.take(kept, 0), folds=self.folds[kept]
         )
@@ -84,7 +84,7 @@ class Correcting:
             correction, approved = unchanged, before
         if is_met is None:
             is_met = problem.shortfall(approved) <= min(
-                _BLIND_SLACK, _BLIND_RELATIVE_SLACK * problem.approved_share
+                BLIND_SLACK, _BLIND_RELATIVE_SLACK * problem.approved_share
             )
         # Random draws meet a ratio only on average, so one sample of them cannot refute it.
         misses_ratio = not self.randomise and problem.misses_ratio(approved)
@@ -120,18 +120,25 @@ class Correcting:
         )
         return correction if is_enough else exact, is_met
 
+    def splits(self) -> Iterator[tuple["Correcting", Ints]]:
+        """Yield the task on all the folds but one, and the indices of that fold's rows, until enough are held out."""
+        count = 0
+        for fold in np.flatnonzero(np.bincount(self.folds)):
+            if count < _ENOUGH_HELD_OUT and not (is_held := self.folds == fold).all():
+                count += is_held.sum()
+                yield self[~is_held], np.flatnonzero(is_held)
+
     def held_out_decisions(self) -> tuple[Ints, Mask, Mask]:
         """Decide each fold by a correction that is fitted on the others.
 
         Returns the indices of the rows that were held out, and their decisions without and with the correction.
         """
         is_held, before, after = np.zeros((3, len(self.folds)), bool)
-        for fold in np.flatnonzero(np.bincount(self.folds)):
-            if is_held.sum() < _ENOUGH_HELD_OUT and not (rows := self.folds == fold).all():
-                fitted, held = self[~rows].fit(), self[rows]
-                before[rows] = held.problem.scores >= fitted.cutoff
-                after[rows] = held.approved(fitted.correction, fitted.cutoff)
-                is_held |= rows
+        for training, rows in self.splits():
+            fitted, held = training.fit(), self[rows]
+            before[rows] = held.problem.scores >= fitted.cutoff
+            after[rows] = held.approved(fitted.correction, fitted.cutoff)
+            is_held[rows] = True
         return np.flatnonzero(is_held), before[is_held], after[is_held]
 
     def approved(self, correction: CorrectedScore, cutoff: float) -> Mask:
@@ -139,19 +146,30 @@ class Correcting:
         return correction.scores(self.values, self.problem.groups, row_rng) >= cutoff
 
     def _additive(self, plain: CorrectedScore) -> CorrectedScore:
-        """Fit the blind correction, with heights that are rounded to about a thousandth of the scores' deviation."""
-        bins = self._telling_bins()
+        """Fit the blind correction of the score."""
+        if not self.problem.may_change(self.problem.scores).any():
+            return plain
+        ((constant, functions),) = self.additive_terms()
+        functions = [replace(function, outcomes=self._outcomes(function.bins)) for function in functions]
+        return replace(plain, constant=constant, functions=functions, limit=self.problem.limit)
+
+    def additive_terms(self) -> list[tuple[float, list[StepFunction]]]:
+        """Return the blind correction of each of the problem's margins, as a constant and step functions.
+
+        Their values are rounded to about a thousandth of the margins' standard deviation.
+        """
+        bins, margins = self._telling_bins(), self.problem.margins
         codes = np.array([column_bins.codes(self.values) for column_bins in bins], int)
         codes = codes.reshape(len(bins), len(self.values)).T
         steps = Steps.of(bins, codes, self.monotone)
-        if not steps.loadings or not self.problem.may_change(self.problem.scores).any():
-            return plain
-        heights, constant = best_heights(self.problem, steps.features(codes), steps.signs)
-        places = 3 - floor(log10(self.problem.scores.std() or 1))
-        functions, means = steps.functions(heights, codes, places)
-        functions = [replace(function, outcomes=self._outcomes(function.bins)) for function in functions]
-        constant = round(float(constant + means), places)
-        return replace(plain, constant=constant, functions=functions, limit=self.problem.limit)
+        if not steps.loadings:
+            return [(0.0, [])] * margins.shape[1]
+        heights, constants = best_heights(self.problem, steps.features(codes), steps.signs)
+        places, terms = 3 - floor(log10(self.problem.spread)), []
+        for own_heights, constant in zip(heights.T, constants, strict=True):
+            functions, means = steps.functions(own_heights, codes, places)
+            terms.append((round(float(constant + means), places), functions))
+        return terms
 
     def _outcomes(self, bins: ColumnBins) -> Floats:
         """Return each bin's rate of the favourable label. A row without a label counts by its calibrated score."""

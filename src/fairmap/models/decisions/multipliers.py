@@ -1,7 +1,10 @@
-"""Choose how much of each of a few given corrections to add to a score, so that the decisions meet the constraint.
+"""Choose how much of each of a few given corrections to add to the scores, so that the decisions meet the constraint.
 
-A decision is a step in the corrected score, which has no gradient. It is replaced by a narrow logistic curve, and the
-smooth problem is solved by sequential quadratic programming.
+A decision is one of two or more classes. *Margins* have shape (n_rows, n_classes - 1), and hold each other class's
+score minus that of class 0. With two classes, class 0 is a decline, and the margin is the distance from the cut-off.
+
+The class with the highest score is a step function of the scores, and has no gradient. It is replaced by a narrow
+softmax, which for two classes is a logistic curve. The smooth problem is solved by sequential quadratic programming.
 """
 
 from functools import lru_cache
@@ -9,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit
 
 from fairmap.arrays import Floats, Ints
 from fairmap.models.decisions.problem import Problem
@@ -30,48 +32,63 @@ _LEAST_TOLERANCE = 5e-4
 
 
 class _Totals(NamedTuple):
-    """The gain, the share approved and each rate in each group, as `settled + decisions @ terms`."""
+    """The sums that the solver follows. The arrays of rows hold only those whose decision may change.
 
-    terms: Floats  # Shape (n_rows, n_totals), for the rows whose decision may change.
+    Total t is settled[t] plus the sum of terms[:, t] over the rows that get the class classes[t]. The totals are the
+    share approved, each rate in each group, and then the gain from each class after the first.
+    """
+
+    terms: Floats  # Shape (n_rows, n_totals).
+    classes: Ints
     settled: Floats  # What the other rows add.
     rated: Ints  # The indices of the rates that are constrained.
 
+    @classmethod
+    def of(cls, problem: Problem) -> "_Totals":
+        shares, is_open = problem.weights / problem.weights.sum(), problem.may_change(problem.scores)
+        gains, rates = shares[:, None] * problem.gains, np.hstack(problem.criterion_terms)
+        terms = np.column_stack([shares, rates, gains / (np.abs(gains).max(axis=1).sum() or 1)])
+        classes = np.r_[1, np.repeat(problem.rate_classes, problem.group_count), 1 : gains.shape[1] + 1]
+        settled = np.dot(~is_open & (problem.margins[:, 0] >= 0), terms)
+        return cls(terms[is_open], classes, settled, 1 + np.flatnonzero(rates.any(axis=0)))
 
-def width_holding(margins: Floats, share: float) -> float:
-    """Return the scale of a logistic curve whose steep part covers the `share` of `margins` that are nearest to 0."""
-    return max(float(np.quantile(np.abs(margins[:: len(margins) // 5000 + 1]), share)) / 2, 1e-3)
+
+def leads(margins: Floats) -> Floats:
+    """Return how far each row's best class is ahead of its second best."""
+    ordered = np.sort(np.column_stack([np.zeros(len(margins)), margins]))
+    return np.asarray(ordered[:, -1] - ordered[:, -2])
+
+
+def width_holding(margins: Floats, weights: Floats, share: float) -> float:
+    """Return the scale of a softmax whose steep part covers the `share` of the rows whose decision is the closest."""
+    rows = slice(None, None, len(margins) // 5000 + 1)
+    lead = np.quantile(leads(margins[rows]), share, weights=weights[rows], method="inverted_cdf")
+    return max(float(lead) / 2, 1e-3)
 
 
 def best_multipliers(
     problem: Problem, margins: Floats, corrections: Floats, start: Floats
-) -> tuple[Floats, float]:
-    """Return multipliers and a constant, for approving where margins + corrections @ multipliers + constant >= 0.
+) -> tuple[Floats, Floats]:
+    """Return the multipliers and the constants for deciding by margins + corrections @ multipliers + constants.
 
-    `corrections` has shape (n_rows, n_corrections). The search begins near the corrected margins `start`.
+    `corrections` has shape (n_rows, n_corrections), and the multipliers (n_corrections, n_classes - 1). The search
+    begins near the corrected margins `start`.
     """
-    shares = problem.weights / problem.weights.sum()
-    gains = shares * (problem.calibration(problem.scores) - problem.break_even)
-    # The decisions times these columns give the gain, the share approved, and each rate in each group.
-    terms = np.column_stack(
-        [gains / (np.abs(gains).sum() or 1), shares, *map(problem.rate_terms, problem.rate_weights)]
-    )
-    # The rows whose decision may not change add only a constant to each total, so they are left out from here on.
-    is_open = problem.may_change(problem.scores)
-    settled, is_rated = np.dot(~is_open & (problem.scores >= problem.cutoff), terms), terms[:, 2:].any(axis=0)
-    totals = _Totals(terms[is_open], settled, 2 + np.flatnonzero(is_rated))
+    totals, is_open = _Totals.of(problem), problem.may_change(problem.scores)
     margins, corrections, start = margins[is_open], corrections[is_open], start[is_open]
     # The corrections are whitened, since those of different groups are strongly correlated.
-    means = corrections.mean(axis=0)
-    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(corrections.T, ddof=0)))
+    weights = problem.weights[is_open] / problem.weights[is_open].sum()
+    means = weights @ corrections
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(corrections.T, aweights=weights, ddof=0)))
     is_real = variances > 1e-6 * variances.max()
     whitening = axes[:, is_real] / np.sqrt(variances[is_real])
     directions = np.column_stack([(corrections - means) @ whitening, np.ones(len(margins))])
-    point: Floats = (start - margins) @ directions / len(margins)
+    point: Floats = directions.T * weights @ (start - margins)
     # Where few are approved, or few declined, a curve as wide as usual would blur all of those people.
     narrowing = np.clip(5 * min(problem.approved_share, 1 - problem.approved_share), 0.05, 1)
     for share in _SMOOTHED_SHARES:
         point[-1] += _constant_for_share(problem, totals, margins + directions @ point)
-        width = width_holding(margins + directions @ point, share * narrowing)
+        width = width_holding(margins + directions @ point, weights, share * narrowing)
         for _ in range(_MOST_SOLVES):
             step = _solved(
                 problem, (margins + directions @ point) / width, directions / width, totals, _REACH * width
@@ -81,12 +98,12 @@ def best_multipliers(
                 break
     point[-1] += _constant_for_share(problem, totals, margins + directions @ point)
     multipliers = whitening @ point[:-1]
-    return multipliers, float(point[-1] - means @ multipliers)
+    return multipliers, point[-1] - means @ multipliers
 
 
 def _constant_for_share(problem: Problem, totals: _Totals, margins: Floats) -> float:
     """Return what must be added to these margins from the cut-off, so that the share approved is within its bounds."""
-    settled, shares = totals.settled[1], totals.terms[:, 1]
+    margins, settled, shares = margins[:, 0], totals.settled[0], totals.terms[:, 0]
     approved = settled + shares @ (margins >= 0)
     wanted = problem.goal.approve or np.clip(approved, *problem.share_bounds)
     if wanted == approved:
@@ -97,46 +114,55 @@ def _constant_for_share(problem: Problem, totals: _Totals, margins: Floats) -> f
 
 
 def _solved(problem: Problem, margins: Floats, directions: Floats, totals: _Totals, reach: float) -> Floats:
-    """Maximise the smooth gain over x, where each row is approved with probability expit(margins + directions @ x).
+    """Maximise the smooth gain over x, where a row's classes have the probabilities softmax(margins + directions @ x).
 
-    Each entry of x stays within `reach` of 0.
+    x has shape (n_directions, n_classes - 1), and each entry stays within `reach` of 0.
 
     The solver's variables are x, the top value of each rate, and the amount by which the tolerance is missed.
     """
-    start, size = np.zeros(directions.shape[1]), directions.shape[1]
-    rate_count, goal = len(problem.rate_weights), problem.goal
+    terms, classes, settled, rated = totals
+    shape, size = (directions.shape[1], margins.shape[1]), directions.shape[1] * margins.shape[1]
+    rate_count, goal = len(problem.rate_classes), problem.goal
     # The constraints are on_totals @ totals + on_others @ (tops, miss) + offsets >= 0.
-    terms, settled, rated = totals
-    on_rates, on_tops = (
-        np.eye(len(settled))[rated],
-        np.eye(rate_count + 1)[(rated - 2) // problem.group_count],
-    )
-    ratios, on_share = problem.least_ratios[(rated - 2) % problem.group_count], np.eye(len(settled))[1]
+    rates, groups = np.divmod(rated - 1, problem.group_count)
+    on_share, on_rates = np.eye(len(settled))[0], np.eye(len(settled))[rated]
+    on_gain = np.eye(len(settled))[-shape[1] :].sum(axis=0)
+    on_miss, on_tops = np.eye(rate_count + 1)[-1], np.eye(rate_count + 1)[rates]
     least, most = problem.share_bounds if goal.approve is None else (goal.approve - 1e-4, goal.approve + 1e-4)
     on_totals = np.vstack([-on_rates, on_rates, on_share, -on_share])
-    on_miss = np.eye(rate_count + 1)[-1]
-    on_others = np.vstack([on_tops, on_miss - ratios[:, None] * on_tops, 0 * on_miss, 0 * on_miss])
+    on_others = np.vstack(
+        [on_tops, on_miss - problem.least_ratios[groups, None] * on_tops, 0 * on_miss, 0 * on_miss]
+    )
     tolerances = np.full(len(rated), max(goal.tolerance, _LEAST_TOLERANCE))
     offsets = np.r_[0 * tolerances, tolerances, -least, most]
 
     @lru_cache(1)
-    def approved(x: bytes) -> Floats:
-        return expit(margins + directions @ np.frombuffer(x))
+    def chances(x: bytes) -> Floats:
+        """Each class's probability in each row, with shape (n_classes, n_rows)."""
+        scores = np.zeros((shape[1] + 1, len(margins)))
+        scores[1:] = (margins + directions @ np.frombuffer(x).reshape(shape)).T
+        # The floor avoids slow subnormal numbers.
+        powers = np.exp(np.maximum(scores - scores.max(axis=0), -100))
+        return np.asarray(powers / powers.sum(axis=0))
 
     @lru_cache(1)
     def slopes(x: bytes) -> Floats:
-        steepness = approved(x) * (1 - approved(x))
-        near = steepness > 1e-4
-        return terms[near].T * steepness[near] @ directions[near]
+        """The derivatives of the totals, with shape (n_totals, size)."""
+        near = chances(x).max(axis=0) < 1 - 1e-4
+        p, near_directions = chances(x)[:, near], directions[near]
+        expected = terms[near].T * p[classes]
+        by_class = [expected * ((classes == k)[:, None] - p[k]) @ near_directions for k in range(1, len(p))]
+        return np.stack(by_class, axis=-1).reshape(len(settled), size)
 
     def values(v: Floats) -> Floats:
-        return settled + approved(v[:size].tobytes()) @ terms
+        return settled + (chances(v[:size].tobytes()) @ terms)[classes, np.arange(len(classes))]
 
-    first_rates = values(start)[2:].reshape(rate_count, -1)
+    start = np.zeros(size)
+    first_rates = values(start)[1 : -shape[1]].reshape(rate_count, -1)
     result = minimize(
-        lambda v: _MISS_COST * v[-1] - values(v)[0],
+        lambda v: _MISS_COST * v[-1] - on_gain @ values(v),
         np.r_[start, first_rates.max(axis=1), np.ptp(first_rates, axis=1).max()],
-        jac=lambda v: np.r_[-slopes(v[:size].tobytes())[0], _MISS_COST * on_miss],
+        jac=lambda v: np.r_[-on_gain @ slopes(v[:size].tobytes()), _MISS_COST * on_miss],
         bounds=[(-reach, reach)] * size + [(0, 1)] * (rate_count + 1),
         constraints={
             "type": "ineq",
@@ -146,4 +172,4 @@ def _solved(problem: Problem, margins: Floats, directions: Floats, totals: _Tota
         method="SLSQP",
         options={"maxiter": 60, "ftol": 1e-5},
     )
-    return result.x[:size]
+    return np.asarray(result.x[:size].reshape(shape))

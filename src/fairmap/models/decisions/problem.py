@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy.special import ndtri
@@ -68,7 +69,7 @@ class Problem:
     # The groups that are too small for their rates to be measured, and whose rates are therefore not constrained.
     unmeasured: tuple[int, ...] = ()
 
-    def __getitem__(self, rows: Ints) -> "Problem":
+    def __getitem__(self, rows: Ints) -> Self:
         return replace(
             self,
             scores=self.scores[rows],
@@ -102,6 +103,37 @@ class Problem:
         """For each of the criterion's rates, each row's weight in it."""
         labels = CRITERIA[self.goal.criterion]
         return [self.weights if label is None else self.weights * (self.labels == label) for label in labels]
+
+    @property
+    def rate_classes(self) -> list[int]:
+        """For each of the criterion's rates, the decision whose rate it is. Here that is always an approval."""
+        return [1] * len(self.rate_weights)
+
+    @cached_property
+    def criterion_terms(self) -> list[Floats]:
+        """The `rate_terms` of each of the criterion's rates."""
+        return list(map(self.rate_terms, self.rate_weights))
+
+    @property
+    def memberships(self) -> Floats:
+        """What a blind correction predicts for each row, and adds multiples of: its part in each group's rates."""
+        return np.hstack(self.criterion_terms) / (self.weights / self.weights.sum())[:, None]
+
+    @cached_property
+    def margins(self) -> Floats:
+        """Each row's distance from the cut-off, with shape (n_rows, 1)."""
+        return (self.scores - self.cutoff)[:, None]
+
+    @cached_property
+    def spread(self) -> float:
+        """The standard deviation of the margins, which is the unit in which the smooth solver works."""
+        deviations = self.margins - np.average(self.margins, axis=0, weights=self.weights)
+        return float(np.average((deviations**2).mean(axis=1), weights=self.weights) ** 0.5 or 1)
+
+    @cached_property
+    def gains(self) -> Floats:
+        """How much better it is to approve each row than to decline it, with shape (n_rows, 1)."""
+        return (self.calibration(self.scores) - self.break_even)[:, None]
 
     @cached_property
     def cutoff(self) -> float:
