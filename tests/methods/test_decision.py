@@ -324,3 +324,15 @@ def test_the_extreme_limits_change_no_decision_or_forbid_none(limit, how, past):
     fitted = DecisionRepair(**settings, max_adjustment=limit).fit(table)
     free = DecisionRepair(**settings).fit(table).predict(table)
     assert (fitted.predict(table) == (free if limit == 1 else table["score"] >= fitted.cutoff_)).all()
+
+
+def test_randomised_odds_spend_the_tolerance_on_the_rate_that_is_better_measured(past):
+    """Few people of the second group repay here, so its true-positive rate is the noisier one."""
+    table = past[(past["group"] == "g0") | ~past["repaid"] | (past.index % 12 == 0)]
+    settings = {"cutoff": 0.5, "criterion": "odds", "tolerance": 0.02, "randomise": True}
+    shifts = DecisionRepair(**SCORED, **settings).fit(table).fitted_map_.decider.scorer.shifts
+    groups = (table["group"] == "g1").to_numpy(int)
+    is_approved = table[["score"]].to_numpy() + shifts.amounts[groups] >= 0.5
+    chances = pd.Series((is_approved * shifts.shares[groups]).sum(axis=1), table.index)
+    gaps = chances.groupby([table["repaid"], groups]).mean().unstack().diff(axis=1)[1].abs()
+    assert gaps[True] < 0.005 < gaps[False] <= 0.02 + 1e-9

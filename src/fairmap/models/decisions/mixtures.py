@@ -17,10 +17,29 @@ _MISS_COST = 1e3
 def best_mixtures(problem: Problem) -> tuple[Floats, Floats, bool]:
     """Return each group's cut-offs and their probabilities, both with shape (n_groups, n_choices).
 
-    The third result says whether they meet the constraint. If none can, they miss it by as little as possible. The
-    programme's variables are the probability of each cut-off in each group, each rate's top value, and that miss.
+    The third result says whether they meet the constraint. If none can, they miss it by as little as possible.
     """
-    curves, rate_count = curves_of(problem), len(problem.rate_weights)
+    # With two rates, the one that is measured on fewer people is likelier to exceed the tolerance among new people. So
+    # it aims lower, by the difference of their largest standard errors.
+    sizes = (problem.effective_sizes(weights)[~problem.is_small].min() for weights in problem.rate_weights)
+    errors = np.array([0.5 / np.sqrt(max(size, 1)) for size in sizes])
+    margins = np.minimum(errors - errors.min(), problem.goal.tolerance)
+    result = _solved(problem, problem.goal.tolerance - margins)
+    return (
+        result if result[2] or not margins.any() else _solved(problem, problem.goal.tolerance + 0 * margins)
+    )
+
+
+def _solved(problem: Problem, tolerances: Floats) -> tuple[Floats, Floats, bool]:
+    """Return the result of `best_mixtures`, for a tolerance on each rate.
+
+    The programme's variables are the probability of each cut-off in each group, each rate's top value, and the amount
+    by which the tolerances are missed.
+    """
+    rate_count = len(problem.rate_weights)
+    # The two error rates determine the true gain. If it were estimated otherwise, the programme would choose the
+    # cut-offs at which sampling noise makes the two estimates disagree, and their rates would not hold for new people.
+    curves = curves_of(problem, by_labels=rate_count > 1)
     offered = {
         group: np.unique(np.linspace(curve.fewest, curve.most, _MOST_CUTOFFS).round().astype(int))
         for group, curve in curves.items()
@@ -42,7 +61,7 @@ def best_mixtures(problem: Problem) -> tuple[Floats, Floats, bool]:
             by_group(rows, np.tile(-top, (len(rows), 1))),
             by_group([-r for r in rows], np.outer(ratios, top) - miss),
         ]
-        bounds += [0.0] * len(rows) + [problem.goal.tolerance] * len(rows)
+        bounds += [0.0] * len(rows) + [tolerances[m]] * len(rows)
     gains, approved = (
         np.concatenate([*(getattr(curves[g], name)[offered[g]] for g in curves), 0 * miss])
         for name in ("gains", "approved")

@@ -43,16 +43,17 @@ class Curve:
     most: int
 
 
-def curves_of(problem: Problem) -> dict[int, Curve]:
-    """Return the curve of each group that has rows."""
+def curves_of(problem: Problem, *, by_labels: bool = False) -> dict[int, Curve]:
+    """Return the curve of each group that has rows. With `by_labels`, its gains count the true labels where known."""
     expected = by_group(problem.calibration(problem.scores), problem.labels, problem.weights, problem.groups)
+    merits = np.where(by_labels & ~np.isnan(problem.labels), problem.labels, expected)
     shares, curves = problem.weights / problem.weights.sum(), {}
     errors = [0.5 / np.sqrt(problem.effective_sizes(weights).clip(1)) for weights in problem.rate_weights]
     is_large = ~problem.is_small
     for group in np.flatnonzero(np.bincount(problem.groups)).tolist():
         rows = np.flatnonzero(problem.groups == group)
         ends = np.flatnonzero(np.diff(problem.scores[rows], append=-np.inf))
-        columns = shares[rows], shares[rows] * (expected[rows] - problem.break_even)
+        columns = shares[rows], shares[rows] * (merits[rows] - problem.break_even)
         approved, gains, *hits = (
             np.r_[0, np.cumsum(column)[ends]]
             for column in (*columns, *(weights[rows] for weights in problem.rate_weights))
