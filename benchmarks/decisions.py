@@ -1,11 +1,14 @@
-"""Fair decisions at one cut-off, beside other libraries': accuracy at an equal gap, a least ratio, and speed."""
+"""Fair decisions at one cut-off, beside other libraries': accuracy at an equal gap, a least ratio, and speed.
+
+Also the bad rate and the steadiness of a blind repair, and fair decisions among several classes.
+"""
 
 import logging
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import islice
+from itertools import combinations, islice, product
 
 import numpy as np
 import pandas as pd
@@ -15,8 +18,8 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import KFold, cross_val_predict
 
 from benchmarks.measuring import print_row, seconds
-from benchmarks.tables import Task, tasks
-from fairmap import DecisionRepair
+from benchmarks.tables import Task, graded_tasks, lending_by_race, tasks
+from fairmap import DecisionRepair, FairClassifier
 
 CRITERIA = {"parity": [None], "opportunity": [True], "odds": [True, False]}
 # The names that Fairlearn's ThresholdOptimizer and error-parity give to the criteria.
@@ -28,6 +31,8 @@ CONSTRAINTS = {
 SPLITS = 3
 # The peers are asked for this gap. fairmap is fitted at several, and its accuracy is read off at each peer's true gap.
 ASKED, TOLERANCES = 0.01, (0, 0.01, 0.02, 0.035, 0.05, 0.08)
+# A group's rate for a class is compared only if it is measured on this many people.
+FEWEST_PEOPLE = 30
 
 
 class Given(ClassifierMixin, BaseEstimator):
@@ -72,15 +77,20 @@ class Split:
         return self.predicted(self.table["group"].to_numpy())
 
 
-def split_of(task: Task, number: int) -> Split:
-    features, good = task.features.reset_index(drop=True), task.good.to_numpy()
+def numbers_and_model(features: pd.DataFrame) -> tuple[np.ndarray, BaseEstimator]:
     is_category = [dtype.kind not in "if" for dtype in features.dtypes]
     numbers = features.apply(lambda column: column if column.dtype.kind in "if" else pd.factorize(column)[0])
+    return numbers.to_numpy(float), HistGradientBoostingClassifier(
+        categorical_features=is_category, random_state=0
+    )
+
+
+def split_of(task: Task, number: int) -> Split:
+    features, good = task.features.reset_index(drop=True), task.good.to_numpy()
     split = Split(
         features.assign(group=1 * task.protected.to_numpy(), good=good),
         np.random.default_rng(0).permutation(len(good)) % SPLITS == number,
-        numbers.to_numpy(float),
-        HistGradientBoostingClassifier(categorical_features=is_category, random_state=0),
+        *numbers_and_model(features),
     )
     split.table["score"] = split.predicted(good)
     return split
@@ -217,6 +227,81 @@ def least_ratio() -> None:
             )
 
 
+def steadiness() -> None:
+    """Approve 80% of HMDA's loans at an impact ratio of 0.85 by race. Each figure is a mean over three samples."""
+    if (task := lending_by_race()) is None:
+        return
+    print_row(
+        "Rows fitted", "Repair", "Impact ratio", "Bad rate", "Declines that turn on refitting", header=True
+    )
+    roles = {"sensitive": "group", "score": "score", "label": "good", "favourable": True, "approve": 0.8}
+    repairs = {
+        "none": {"tolerance": 1},
+        "told": {"min_ratio": 0.85},
+        "blind": {"min_ratio": 0.85, "blind": True},
+        "blind, `max_adjustment=0.3`": {"min_ratio": 0.85, "blind": True, "max_adjustment": 0.3},
+    }
+    table = task.features.assign(group=task.protected, good=task.good)
+    for size in (len(table) * 2 // 3, 6000):
+        figures = {name: [] for name in repairs}
+        for seed in range(SPLITS):
+            held = np.random.default_rng(seed).permutation(len(table)) >= size
+            split = Split(table, held, *numbers_and_model(task.features))
+            scored = table.assign(score=split.predicted(task.good.to_numpy()))
+            past, new = scored[~held], scored[held]
+            # As in an audit, a group with under 2% of the people does not set the ratio.
+            is_large = new["group"].value_counts(normalize=True) >= 0.02
+            for name, settings in repairs.items():
+                first, *refits = (
+                    DecisionRepair(**roles, **settings, allow_drift=True).fit(rows).predict(new) == 1
+                    for rows in (past, *(past[np.arange(size) % 10 != k] for k in range(3)))
+                )
+                rates = pd.Series(first, new.index).groupby(new["group"]).mean()[is_large]
+                turned = np.mean([refit[~first] for refit in refits])
+                figures[name].append((rates.min() / rates.max(), 1 - new["good"][first].mean(), turned))
+        for name, samples in figures.items():
+            ratio, bad, turned = np.mean(samples, axis=0)
+            print_row(f"{size:,}", name, f"{ratio:.3f}", f"{bad:.1%}", f"{turned:.1%}")
+
+
+def widest_class_gap(predicted: np.ndarray, task: Task, criterion: str) -> tuple[float, float]:
+    """Return the widest gap between two groups in any class's rate, and the most by which a gap exceeds its noise."""
+    labels, gaps = task.good.to_numpy(), []
+    for label in np.unique(labels):
+        among = (labels == label) | (criterion == "parity")
+        groups = pd.Series(predicted == label)[among].groupby(task.protected.to_numpy()[among])
+        rates = groups.agg(["mean", "sem", "size"]).query(f"size >= {FEWEST_PEOPLE}").to_numpy()
+        for a, b in combinations(rates, 2):
+            gaps.append((abs(a[0] - b[0]), abs(a[0] - b[0]) - 1.96 * np.hypot(a[1], b[1])))
+    return tuple(np.max(gaps, axis=0).clip(0))
+
+
+def several_classes() -> None:
+    """Ask `FairClassifier` for a gap of 0.01 in every class, with each third held out in turn."""
+    print_row("Table", "Criterion", "Repair", "Widest gap", "Beyond noise", "Accuracy", header=True)
+    for task in graded_tasks():
+        (X, model), y, groups = (
+            numbers_and_model(task.features),
+            task.good.to_numpy(),
+            task.protected.to_numpy(),
+        )
+        predicted = {
+            key: np.empty_like(y) for key in product(("parity", "opportunity"), ("none", "told", "blind"))
+        }
+        for rest, held in KFold(SPLITS, shuffle=True, random_state=0).split(X):
+            # One model serves every repair. It is trained on one half of the other rows, and they on the other half.
+            training, repairing = rest[::2], rest[1::2]
+            fitted = clone(model).fit(X[training], y[training])
+            for (criterion, way), classes in predicted.items():
+                settings = {"criterion": criterion, "tolerance": 1 if way == "none" else ASKED}
+                fair = FairClassifier(fitted, prefit=True, blind=way == "blind", **settings)
+                fair.fit(X[repairing], y[repairing], sensitive_features=groups[repairing])
+                classes[held] = fair.predict(X[held], sensitive_features=None if fair.blind else groups[held])
+        for (criterion, way), classes in predicted.items():
+            figures = *widest_class_gap(classes, task, criterion), np.mean(classes == y)
+            print_row(task.name, criterion, way, *(f"{figure:.3f}" for figure in figures))
+
+
 def speed() -> None:
     """Fit on 300,000 scored rows in five groups, and decide 100,000 more."""
     rng = np.random.default_rng(0)
@@ -237,6 +322,6 @@ def speed() -> None:
 
 def main() -> None:
     quiet()
-    for part in (accuracy, least_ratio, speed):
+    for part in (accuracy, least_ratio, steadiness, several_classes, speed):
         part()
         print()
