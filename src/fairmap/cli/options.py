@@ -26,7 +26,9 @@ def _in_panel(panel: str) -> Callable[..., Any]:
     )
 
 
-role, mapping, reading, auditing = map(_in_panel, ("Roles of columns", "Method", "Reading files", "Audit"))
+role, mapping, file_option, auditing = map(
+    _in_panel, ("Roles of columns", "Method", "Reading files", "Audit")
+)
 Words = list[str] | None
 TableFile = Annotated[
     Path,
@@ -173,19 +175,21 @@ class RoleOptions:
 class FileOptions:
     """The options that say how to read a file, where its content leaves that ambiguous."""
 
-    names: Annotated[str | None, reading("A,B,C", "The column names, for a file with no header.")] = None
-    header_line: Annotated[int | None, reading("N", "The number of the line with the column names.")] = None
-    sheet: Annotated[str | None, reading("NAME", "The sheet to read from a workbook.")] = None
-    separator: Annotated[str | None, reading("CHAR", "The character between fields, or 'tab'.")] = None
+    names: Annotated[str | None, file_option("A,B,C", "The column names, for a file with no header.")] = None
+    header_line: Annotated[int | None, file_option("N", "The number of the line with the column names.")] = (
+        None
+    )
+    sheet: Annotated[str | None, file_option("NAME", "The sheet to read from a workbook.")] = None
+    separator: Annotated[str | None, file_option("CHAR", "The character between fields, or 'tab'.")] = None
     encoding: Annotated[
-        str | None, reading("NAME", "The text encoding, such as cp1252, if the file is not Unicode.")
+        str | None, file_option("NAME", "The text encoding, such as cp1252, if the file is not Unicode.")
     ] = None
     decimal: Annotated[
-        str | None, reading("MARK", "The decimal mark, where numbers such as 1,234 are ambiguous.")
+        str | None, file_option("MARK", "The decimal mark, where numbers such as 1,234 are ambiguous.")
     ] = None
     date_order: Annotated[
         str | None,
-        reading("ORDER", "day-first or month-first, where dates such as 01/02/2024 are ambiguous."),
+        file_option("ORDER", "day-first or month-first, where dates such as 01/02/2024 are ambiguous."),
     ] = None
 
     def reading(self) -> "ReadOptions":
