@@ -22,7 +22,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        python: ["3.11", "3.13"] # the lowest supported version, and the newest
+        python: ["3.11", "3.14"] # the lowest supported version, and the newest
     steps:
       - uses: actions/checkout@v4
       - run: .ci/run
