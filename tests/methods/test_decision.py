@@ -336,3 +336,12 @@ def test_randomised_odds_spend_the_tolerance_on_the_rate_that_is_better_measured
     chances = pd.Series((is_approved * shifts.shares[groups]).sum(axis=1), table.index)
     gaps = chances.groupby([table["repaid"], groups]).mean().unstack().diff(axis=1)[1].abs()
     assert gaps[True] < 0.005 < gaps[False] <= 0.02 + 1e-9
+
+
+def test_a_map_fitted_on_one_column_of_percentages_refuses_a_single_fraction(past):
+    chances = np.random.default_rng(0).normal(np.where(past["group"] == "g1", 65, 35), 12).clip(2, 98)
+    table = past[["score"]].assign(p=chances.round())[:3000]
+    fitted = DecisionRepair(score="score", approve=0.5, group_probabilities={"g1": "p"}).fit(table)
+    assert fitted.transform({"score": 0.5, "p": 70})["decision"] in (0, 1)
+    with pytest.raises(FairmapError, match="Multiply them by 100"):
+        fitted.transform({"score": 0.5, "p": 0.7})

@@ -8,6 +8,7 @@ from sklearn.pipeline import make_pipeline
 from support import fairmap, read_text
 
 from fairmap import FairmapError, ScoreRepair, load
+from fairmap.methods.registry import describe
 
 ROLES = {"sensitive": "group", "privileged": "A", "score": "p", "random_state": 0}
 MEANS, SHARES = np.array([1.0, 0.0, -1.5]), [0.5, 0.3, 0.2]
@@ -156,3 +157,22 @@ def test_it_saves_streams_and_works_in_a_pipeline(blind, in_folder):
 def test_a_bad_score_is_refused(settings, message):
     with pytest.raises(FairmapError, match=message):
         ScoreRepair(**ROLES | settings).fit(scored(0, 100))
+
+
+def test_it_states_how_many_decisions_at_the_median_change_on_refitting(in_folder):
+    table = scored(0, 600)
+    fitted = ScoreRepair(**ROLES).fit(table)
+    fitted.save("s.fairmap")
+    scores = fitted.transform(table)["p"]
+    refits = [ScoreRepair(**ROLES).fit(table[table.index % 10 != k]).transform(table)["p"] for k in range(10)]
+    changed = np.mean([(refit >= scores.median()) != (scores >= scores.median()) for refit in refits])
+    assert changed / 3 < describe(load("s.fairmap"))["changed_on_refit"] < 3 * changed
+
+
+def test_a_blind_repair_says_when_it_leaves_the_groups_apart(caplog):
+    ScoreRepair(**ROLES, blind=True, label="good").fit(scored(0))
+    assert "does not make the groups alike" not in caplog.text
+    past, new = (scored(seed).assign(p=lambda rows: 1 / (1 + np.exp(20 - 40 * rows["p"]))) for seed in (0, 1))
+    mapped = ScoreRepair(**ROLES, blind=True, label="good", allow_drift=True).fit(past).transform(new)
+    assert widest_gap(mapped["p"], new["group"]) > 0.1
+    assert "does not make the groups alike" in caplog.text

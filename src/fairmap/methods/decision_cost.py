@@ -17,7 +17,7 @@ from fairmap.auditing.metrics.estimates import (
 )
 from fairmap.auditing.metrics.known_groups import FEWEST_KNOWN
 from fairmap.models.decisions.correction import Correcting, Fitted
-from fairmap.table.folds import stratified_group_folds
+from fairmap.table.folds import rows_to_fit_on, stratified_group_folds
 
 # For each criterion, the figures that say whether it is met, with their names in a sentence.
 _FIGURES = {
@@ -89,16 +89,21 @@ def refit_figures(correcting: Correcting, fitted: Fitted, people: Ints) -> dict[
     `fitted` is the fit on all the rows. The shares are means over a few refits, which each leave out another tenth.
     """
     problem = correcting.problem
-    tenths = stratified_group_folds(problem.groups, np.random.default_rng(1), people, 10)
-    count = min(_MOST_REFITS, ceil(_ENOUGH_REFIT_ROWS / len(tenths)))
-    refits = [correcting[tenths != k].fit() for k in range(count) if (tenths != k).any()]
+    refits = [correcting[rows].fit() for rows in nine_tenths(problem.groups, people)]
     first, *others = (correcting.approved(fit.correction, fit.cutoff) for fit in (fitted, *refits))
     return changes_on_refit(first, others, problem.weights)
 
 
+def nine_tenths(strata: Ints, people: Ints) -> list[Mask]:
+    """Return the rows of each refit. Each has about nine tenths of every stratum's people, and never none of them."""
+    tenths = stratified_group_folds(strata, np.random.default_rng(1), people, 10)
+    count = min(_MOST_REFITS, ceil(_ENOUGH_REFIT_ROWS / len(tenths)))
+    return [rows_to_fit_on(tenths == k, strata) for k in range(count)]
+
+
 def changes_on_refit(approved: Mask, refitted: Sequence[Mask], weights: Floats) -> dict[str, float]:
     """Return the `REFIT_FIGURES`, from the decisions of one fit and those of its refits on the same rows."""
-    if not refitted or approved.all():
+    if approved.all():
         return {}
     changes = np.mean(np.not_equal(approved, refitted), axis=0)
     shares = (float(np.average(changes, weights=among)) for among in (weights, weights * ~approved))

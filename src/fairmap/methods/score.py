@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from itertools import combinations
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import kolmogi
+from scipy.stats import ks_2samp
 from sklearn.metrics import roc_auc_score
 
-from fairmap.arrays import Floats, Ints
+from fairmap.arrays import Floats, Ints, Mask
 from fairmap.auditing.metrics.estimates import auc_estimate
 from fairmap.encoding.binning import FEW_VALUES, hides_rare_numbers, rare_numbers
 from fairmap.encoding.dataset import Dataset
@@ -18,6 +21,7 @@ from fairmap.encoding.strata import FEWEST_ROWS, Strata
 from fairmap.encoding.variables import encode
 from fairmap.messages import FairmapError, listed, notice, quoted
 from fairmap.methods.base import TARGETS, BaseMap
+from fairmap.methods.decision_cost import REFIT_FIGURES, changes_on_refit, nine_tenths
 from fairmap.methods.decision_rows import score_column
 from fairmap.methods.estimator import Name
 from fairmap.methods.scoring import ScoreKeywordMixin, outcomes
@@ -28,16 +32,17 @@ from fairmap.models.quantiles import fit_quantiles
 from fairmap.models.schema import learn_schema
 from fairmap.models.settings import FitSettings
 from fairmap.models.trees import inputs_of, is_binary
-from fairmap.randomness import value_keys
+from fairmap.randomness import RowGenerator, value_keys
 from fairmap.table.learning import notice_telling_carried
 from fairmap.table.people import RARE_BELOW, share_in_crowds
 from fairmap.table.roles import Roles, as_list
 from fairmap.table.table import Table
 from fairmap.table.weights import numbers_in
+from fairmap.transport.fitted_map import FittedMap, Provenance
 from fairmap.transport.keying import FEW_EQUALS, CellKeys
 from fairmap.transport.schema import Schema
 from fairmap.transport.scores import LevelScores, MatchScores
-from fairmap.transport.step import Step
+from fairmap.transport.step import Batch, Step
 
 # Equal scores stay equal if they are at most this share of a group, since that shifts its rate at any cut-off by under
 # half a percentage point. A larger block of equal scores is spread over its ranks at random.
@@ -48,6 +53,10 @@ _BLIND_LEVELS = 64
 # The temperature for choosing a level, as a fraction of the scores' variance. It blurs a score by about 3% of a
 # standard deviation.
 _BLIND_TEMPERATURE = 0.002
+# The user is told if a blind repair surely leaves a wider gap than this between two groups' rates at some cut-off.
+_NOTABLE_GAP = 0.05
+# The most rows on which the decisions of a fit are compared with those of its refits.
+_COMPARED_ROWS = 20_000
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -207,34 +216,60 @@ class ScoreRepair(ScoreKeywordMixin, BaseMap):
             )
         assigned = strata.assign(data.variables, data.values)
         if self.blind:
+            self._refit_figures: dict[str, float] = {}
             return [_blind_step(data, j, strata, assigned)]
-        samples = [
-            [scores[(assigned == s) & (data.groups == g)] for g in range(len(data.shares))]
-            for s in range(len(strata))
-        ]
         is_coarse = len(np.unique(scores)) <= min(FEW_VALUES, sizes.sum() / RARE_BELOW)
         weights = np.eye(len(data.shares))[0] if self.target == "privileged" else data.shares
-        if is_coarse and self.target == "barycenter":
-            # A score with few values, such as 0 or 1, cannot be averaged, because the values in between do not exist.
-            # The target is therefore the pooled distribution of all groups, which gets all the weight.
-            samples, weights = (
-                [[*by_group, np.concatenate(by_group)] for by_group in samples],
-                np.r_[0 * weights, 1],
-            )
+        # A score with few values, such as 0 or 1, cannot be averaged, because the values in between do not exist.
+        # The target is then the pooled distribution of all groups, which gets all the weight.
+        is_pooled = is_coarse and self.target == "barycenter"
+        weights = np.r_[0 * weights, 1] if is_pooled else weights
         rare = (
             rare_numbers(scores, data.people)
             if hides_rare_numbers(data.people, store_rows=self.store_rows)
             else None
         )
-        quantiles = [[fit_quantiles(sample, rare) for sample in by_group] for by_group in samples]
-        return [
-            MatchScores(
-                j, strata, quantiles, weights, group_places, 1.0 if self.keep_ties else _LARGEST_KEPT_TIE
-            )
-        ]
+
+        def fitted_on(rows: Mask) -> MatchScores:
+            quantiles = []
+            for s in range(len(strata)):
+                samples = [
+                    scores[rows & (assigned == s) & (data.groups == g)] for g in range(len(data.shares))
+                ]
+                samples += [np.concatenate(samples)] if is_pooled else []
+                quantiles.append([fit_quantiles(sample, rare) for sample in samples])
+            largest_kept_tie = 1.0 if self.keep_ties else _LARGEST_KEPT_TIE
+            return MatchScores(j, strata, quantiles, weights, group_places, largest_kept_tie)
+
+        step = fitted_on(np.full(len(data), True))
+        refits = map(fitted_on, nine_tenths(assigned * len(data.shares) + data.groups, data.people))
+        self._refit_figures = _changes_at_the_median([step, *refits], data)
+        return [step]
+
+    def facts(self) -> dict[str, Any]:
+        return super().facts() | self._refit_figures
+
+    def _provenance(self, added_columns: list[str]) -> Provenance:
+        provenance = super()._provenance(added_columns)
+        return replace(provenance, attributes=provenance.attributes | self._refit_figures)
+
+    def _set_fitted_map(self, fitted: FittedMap) -> Self:
+        # A blind repair does not have these figures, and neither does an older file.
+        saved = fitted.provenance.attributes
+        self._refit_figures = {name: saved[name] for name in REFIT_FIGURES if name in saved}
+        return super()._set_fitted_map(fitted)
 
 
 ScoreRepair.expose_score(ScoreRepair._auc)
+
+
+def _changes_at_the_median(steps: list[MatchScores], data: Dataset) -> dict[str, float]:
+    """Return the `REFIT_FIGURES` of the decisions at the median repaired score, from a fit and then its refits."""
+    batch = _batch_of(data.at_most(_COMPARED_ROWS, np.random.default_rng(0)))
+    # These rows' groups are already numbered as the quantiles are.
+    versions = [replace(step, group_places=[]).apply(batch)[:, step.variable] for step in steps]
+    first, *others = (scores >= np.median(versions[0]) for scores in versions)
+    return changes_on_refit(first, others, np.ones(len(first)))
 
 
 def _blind_step(data: Dataset, j: int, strata: Strata, assigned: Ints) -> LevelScores:
@@ -252,7 +287,36 @@ def _blind_step(data: Dataset, j: int, strata: Strata, assigned: Ints) -> LevelS
     notice(
         f"A blind repair costs accuracy. In cross-validation, {_cost_in_words(scores, repaired, data.label)}."
     )
-    return LevelScores(j, strata, levels)
+    # The levels were chosen to make the cross-validated scores look fair, so the finished step is checked instead.
+    step = LevelScores(j, strata, levels)
+    if (gap := _sure_gap(step.apply(_batch_of(data))[:, j], data.groups, assigned)) > _NOTABLE_GAP:
+        notice(
+            "The blind repair does not make the groups alike: at some cut-off, two groups' approval rates still differ "
+            f"by at least {gap:.2f}. If most scores are close to 0 or 1, pass them as log odds. Otherwise add columns "
+            "that say more about the group, or leave out `blind=True`."
+        )
+    return step
+
+
+def _batch_of(data: Dataset) -> Batch:
+    return Batch(data.variables, data.values, data.values, data.groups, RowGenerator.numbered(0, len(data)))
+
+
+def _sure_gap(scores: Floats, groups: Ints, strata: Ints) -> float:
+    """Return the widest Kolmogorov-Smirnov distance between two groups of one stratum, less its sampling noise."""
+    by_stratum = pd.Series(scores).groupby(strata)
+    pairs = [
+        pair
+        for _, rows in by_stratum
+        for pair in combinations([sample for _, sample in rows.groupby(groups[rows.index])], 2)
+    ]
+    # The noise is the test's critical value at a level of 5%, over all the pairs together.
+    critical = kolmogi(0.05 / max(len(pairs), 1))
+    gaps = (
+        ks_2samp(a, b, method="asymp").statistic - critical * (1 / len(a) + 1 / len(b)) ** 0.5
+        for a, b in pairs
+    )
+    return float(max(gaps, default=0))
 
 
 def _cost_in_words(scores: Floats, repaired: Floats, label: Floats | None) -> str:

@@ -66,14 +66,16 @@ def check_scale(table: Table, fitted: Sequence[Column]) -> None:
     names = [column.name for column in fitted]
     values = np.column_stack([numbers_in(table, name, "a group's probability") for name in names])
     filled = values[~np.isnan(values).any(axis=1)]
-    # A percentage may be under 1, so in a lone column it takes several small values to show that they are fractions.
     were_percent = any(isinstance(column, RangedColumn) and column.high > 2 for column in fitted)
     if were_percent and not _have_percent_signs(table, names):
-        is_wrong = (
-            (filled.sum(axis=1) < 2).any()
-            if len(names) > 1
-            else len(np.unique(filled)) >= _FEWEST_FRACTIONS and filled.max() <= 1
-        )
+        if len(names) > 1:
+            is_wrong = (filled.sum(axis=1) < 2).any()
+        else:
+            # A percentage may be under 1. If some were, it takes several small values to show that these are fractions.
+            fewest = 1 if getattr(fitted[0], "low", 0) >= 1 else _FEWEST_FRACTIONS
+            is_wrong = (
+                ((filled > 0) & (filled < 1)).any() and filled.max() <= 1 and len(np.unique(filled)) >= fewest
+            )
     else:
         is_wrong = not were_percent and (filled.sum(axis=1) > 2).any()
     if is_wrong:
