@@ -155,3 +155,16 @@ def test_every_gap_equals_fairlearns_on_the_same_categories(seed):
             rows["good"], rows["approved"], sensitive_features=rows["group"], sample_weight=rows["weight"]
         )
         assert report.headline[name] == pytest.approx(expected), name
+
+
+@pytest.mark.parametrize("how", [{}, {"blind": True}, {"randomise": True}])
+@pytest.mark.parametrize(("seed", "shape"), list(enumerate(SHAPES)))
+def test_a_limit_keeps_every_decision_that_is_far_from_the_cut_off(seed, shape, how):
+    table = scored(seed, shape)
+    table["hint"] = np.random.default_rng(0).normal(table["group"].str[1:].astype(int))
+    settings = {"label": "good", "favourable": True, "approve": 0.6, "max_adjustment": 0.05}
+    fitted = DecisionRepair(**ROLES, **settings, **how).fit(table)
+    scores, shares = table["score"].to_numpy(), table["weight"] / table["weight"].sum()
+    ranks = np.heaviside(scores[:, None] - scores, 0.5) @ shares
+    is_far = np.abs(ranks - shares @ (scores < fitted.cutoff_)) > 0.05 + 1e-9
+    assert (fitted.predict(table) == (scores >= fitted.cutoff_))[is_far].all()
