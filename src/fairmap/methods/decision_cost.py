@@ -17,7 +17,7 @@ from fairmap.auditing.metrics.estimates import (
 )
 from fairmap.auditing.metrics.known_groups import FEWEST_KNOWN
 from fairmap.models.decisions.correction import Correcting, Fitted
-from fairmap.table.folds import rows_to_fit_on, stratified_group_folds
+from fairmap.table.folds import rows_to_fit_on
 
 # For each criterion, the figures that say whether it is met, with their names in a sentence.
 _FIGURES = {
@@ -95,8 +95,8 @@ def refit_figures(correcting: Correcting, fitted: Fitted, people: Ints) -> dict[
 
 
 def nine_tenths(strata: Ints, people: Ints) -> list[Mask]:
-    """Return the rows of each refit. Each has about nine tenths of every stratum's people, and never none of them."""
-    tenths = stratified_group_folds(strata, np.random.default_rng(1), people, 10)
+    """Return the rows of each refit. Each has nine tenths of the people, and some of every stratum."""
+    tenths = np.random.default_rng(1).permutation(people.max() + 1)[people] % 10
     count = min(_MOST_REFITS, ceil(_ENOUGH_REFIT_ROWS / len(tenths)))
     return [rows_to_fit_on(tenths == k, strata) for k in range(count)]
 
