@@ -27,6 +27,11 @@ _PAGES = {
 _PUBLIC = {name: getattr(fairmap, name) for name in fairmap.__all__} | {"Outcome": Outcome, "Report": Report}
 _REFERENCE = [*sorted(_PUBLIC, key=lambda name: (name[0].isupper(), name.lower())), "datasets"]
 _SCIKIT_LEARN_METHODS = {"fit_transform", "predict_proba", "decision_function"}
+# In a table, a name is never split, and a column of numbers may be narrow.
+_STYLE = """\
+.md-typeset table code { word-break: normal; }
+.md-typeset table:not([class]) :is(th, td) { min-width: 0; padding: 0.6em 0.8em; }
+"""
 _SEARCH_SCRIPT = "assets/javascripts/local-search.js"
 
 
@@ -46,7 +51,7 @@ def on_files(files: Files, config: MkDocsConfig) -> None:
     contents["examples.md"] = _examples()
     contents |= {f"reference/{name}.md": _reference(name) for name in _REFERENCE}
     contents[_SEARCH_SCRIPT] = _search_script(files)
-    contents["site.css"] = ".md-typeset table code { word-break: normal; }\n"  # never split a name
+    contents["site.css"] = _STYLE
     for path, content in contents.items():
         files.append(File.generated(config, path, content=content))
 
