@@ -64,9 +64,9 @@ class Audit:
     )
     estimator: object = "trees"  # the model of the label: a key of `MODELS`, or a scikit-learn classifier
     known: Sequence[str] = ()  # the columns that the look-up attacker knows; if empty, it tries several sets
-    with_og: bool = (
-        True  # whether to measure the "og" view too, in which the privileged rows are left unmapped
-    )
+    # Whether to measure how well mapped rows pass for privileged ones: Pc, and the "og" view, in which the privileged
+    # rows are left unmapped.
+    as_onto_privileged: bool = True
     with_trade_off: bool = False
     fitted: FittedMap | None = None  # the map that made the mapped table or the decisions, if it is known
     shifts: list[Shift] | None = None  # what has shifted since that map was fitted
@@ -215,7 +215,7 @@ class Audit:
     def attack_og(self) -> Attack | None:
         return (
             attack(self.data, self.data.after_og, self.attackers)[0]
-            if self.data.paired and self.with_og
+            if self.data.paired and self.as_onto_privileged
             else None
         )
 
@@ -262,7 +262,7 @@ class Audit:
 
     @cached_property
     def transformation(self) -> Transformation | None:
-        return measure_transformation(self.data) if self.data.paired else None
+        return measure_transformation(self.data) if self.data.paired and self.as_onto_privileged else None
 
     @cached_property
     def compared_statistics(self) -> list[Statistic]:
@@ -319,7 +319,7 @@ class Audit:
     @cached_property
     def fairness(self) -> Fairness | None:
         return (
-            measure_fairness(self._classifier, self._redrawn, with_og=self.with_og)
+            measure_fairness(self._classifier, self._redrawn, with_og=self.as_onto_privileged)
             if self._classifier
             else None
         )

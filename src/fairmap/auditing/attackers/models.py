@@ -65,11 +65,11 @@ def _boosted(kind: type, categorical: Mask, counts: Ints) -> Any:
     return kind(
         categorical_features=categorical,
         early_stopping=stops_early,
-        learning_rate=0.3,
+        learning_rate=0.3 if stops_early else 0.4,
         n_iter_no_change=3,
         max_leaf_nodes=int(np.clip(counts.mean() // _ROWS_A_LEAF, _FEWEST_LEAVES, _MOST_LEAVES)),
         max_depth=None if stops_early else 3,
-        max_iter=40 if stops_early else 20,
+        max_iter=40 if stops_early else 14,
         random_state=0,
     )
 

@@ -59,7 +59,9 @@ def measure_protection(
     `file` has the rows of the whole written file, and is `data` itself unless that has only held-out rows. `exposure`
     has the gate's attack on the file, and `og` the attack on that view, if they were made.
     """
-    before, guesses = attack(data, data.before, attackers)
+    # "traces" already trains trees on the values, so only the main attack has a separate figure for plain trees.
+    shorter_panel = [name for name in attackers if name != "trees" or "traces" not in attackers]
+    before, guesses = attack(data, data.before, shorter_panel if data.after else attackers)
     after, gain = None, None
     if data.after is not None:
         after, guesses_after = attack(data, data.after, attackers)
@@ -101,7 +103,7 @@ def measure_protection(
         after,
         og,
         gain,
-        _attack_file(file, attackers, (after or before) if file is data else None, exposure),
+        _attack_file(file, attackers, shorter_panel, (after or before) if file is data else None, exposure),
         columns,
         carried,
         _twins(data),
@@ -111,7 +113,11 @@ def measure_protection(
 
 
 def _attack_file(
-    file: AuditData, attackers: Sequence[str], on_columns: Attack | None, exposure: Exposure | None
+    file: AuditData,
+    attackers: Sequence[str],
+    shorter_panel: Sequence[str],
+    on_columns: Attack | None,
+    exposure: Exposure | None,
 ) -> Attack:
     """Return the strongest attack on the whole file.
 
@@ -125,9 +131,7 @@ def _attack_file(
     if exposure:
         attacks, covered = [*attacks, exposure.attack], exposure.columns
     if covered is None or set(covered) != set(whole.names):
-        # "traces" already trains trees on the values, so a separate "trees" attacker would only repeat that.
-        panel = [name for name in attackers if name != "trees" or "traces" not in attackers]
-        attacks.append(attack(file, whole, panel)[0])
+        attacks.append(attack(file, whole, shorter_panel)[0])
         if file.carried.names:
             # Among many uninformative columns, a model can miss what the few carried ones reveal.
             panel = [name for name in attackers if name != "traces"]

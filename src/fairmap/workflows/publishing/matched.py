@@ -118,9 +118,15 @@ def _attempt(
             method={"method": POPULATION if are_new else "certified", "keep_rank": file.kept_ranks},
             publication=replace(file.publication, is_estimated=len(original) < job.sample.table_rows),
         )
-        # New rows are not meant to stand beside the original privileged rows, so that view is measured only on request.
-        with_og = not are_new or any(name.endswith("_og") for name in names_in(as_list(job.options.require)))
-        return job.options.audit_of(data, None, file=data, gate=gate, proof=proof, with_og=with_og), context
+        # New rows are not meant to pass for privileged ones, so that is measured only if a requirement asks for it.
+        required = names_in(as_list(job.options.require))
+        onto_privileged = not are_new or any(
+            name.endswith("_og") or name.startswith("pc_") for name in required
+        )
+        audit = job.options.audit_of(
+            data, None, file=data, gate=gate, proof=proof, as_onto_privileged=onto_privileged
+        )
+        return audit, context
 
     return Attempt(None, gate, frames, begin)
 
