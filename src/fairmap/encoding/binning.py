@@ -31,6 +31,10 @@ _SPIKE_SHARE = 0.01
 _MOST_SPIKES = 16
 # The spacing of the bins, from equal shares of the rows (0) to Chebyshev spacing (1), which is finer in the tails.
 _TAIL_FINENESS = 0.6
+# A bin is divided if it holds more than this share of a group, and more than this many of its rows.
+_MOST_OF_A_GROUP, _FEWEST_TO_DIVIDE = 0.08, 30
+# A gap separates two clusters if it is over twice as wide as the span of this many values on either side of it.
+_CLUSTER_VALUES = 10
 # Values are sorted into frequency tiers by their counts: rare below the first count, frequent from the second, and
 # recurring in between. Mapping tries to keep a value in its tier.
 _TIER_COUNTS = (6, 25)
@@ -107,7 +111,8 @@ def learn_discretiser(
     rows = int(counts.sum())
     spikes = np.full(len(support), True) if is_scale else _spikes(counts)
     sentinel_gaps = _sentinel_gaps(support, counts)
-    empty_gaps = sentinel_gaps | (is_scale and not continuous) | is_list
+    wide_gaps = _wide_gaps(support)
+    empty_gaps = sentinel_gaps | wide_gaps | (is_scale and not continuous) | is_list
 
     # Estimate the rows that a new sample would have at each known value, and in each gap. `room` is the number of
     # unused values in each gap. A spike keeps its own count, as does a value that would be left with no mass near it.
@@ -119,7 +124,7 @@ def learn_discretiser(
 
     # Turn the estimates into ranks. Each value owns half of the gap on either side. The masses are rescaled within
     # each bin, so that smoothing does not change any bin's share of the rows.
-    bins = _bins(counts, spikes, most=int(np.clip(rows**0.5 / 1.5, 2, _MOST_BINS)))
+    bins = _bins(counts, spikes, wide_gaps, most=int(np.clip(rows**0.5 / 1.5, 2, _MOST_BINS)))
     is_hidden = (counts < RARE_BELOW) & hides_rare
     at_values = _onto_shared_values(at_values, is_hidden, room, bins)
     gap_below, gap_above = np.r_[0, in_gaps] / 2, np.r_[in_gaps, 0] / 2
@@ -179,6 +184,35 @@ def learn_discretiser(
         grain=grain,
         tier_count=len(_TIER_COUNTS) + 1,
     )
+
+
+def resolving_groups(discretiser: Discretiser, values: Floats, groups: Ints) -> Discretiser:
+    """Return the discretiser with its bins divided wherever one holds a large part of some group.
+
+    The bins are cut for all rows together, so a small group that lies apart from the others gets only a few. A map
+    moves bins, and could then not keep that group's order.
+    """
+    for own in (values[(groups == group) & ~np.isnan(values)] for group in np.unique(groups)):
+        own, most = np.sort(own), max(int(_MOST_OF_A_GROUP * len(own)), _FEWEST_TO_DIVIDE)
+        codes = discretiser.code(own)
+        counts = np.bincount(codes, minlength=discretiser.bins)
+        starts, cuts = np.cumsum(counts) - counts, []
+        for code in np.flatnonzero((counts > most) & ~discretiser.spikes):
+            cuts += np.linspace(starts[code], starts[code] + counts[code], -(-counts[code] // most) + 1)[1:-1].tolist()
+        # A bound lies at a support point, so that it discloses no further value.
+        points = np.searchsorted(discretiser.support, own[np.array(cuts, int)], "right").clip(1) - 1
+        discretiser = discretiser.cut_at(discretiser.rank_above[points]) if cuts else discretiser
+    return discretiser
+
+
+def _wide_gaps(support: Floats) -> Mask:
+    """Return a mask of the gaps that lie between clusters of values, where a new value would stand alone."""
+    gaps = np.diff(support)
+    if len(gaps) <= 2 * _CLUSTER_VALUES:
+        return np.zeros(len(gaps), bool)
+    spans = support[_CLUSTER_VALUES:] - support[:-_CLUSTER_VALUES]
+    beside = np.maximum(spans[: -_CLUSTER_VALUES - 1], spans[_CLUSTER_VALUES + 1 :])
+    return gaps > 2 * np.pad(beside, _CLUSTER_VALUES, constant_values=np.inf)
 
 
 def _onto_shared_values(at_values: Floats, is_hidden: Mask, room: Floats, bins: Ints) -> Floats:
@@ -272,10 +306,13 @@ def _grain(support: Floats, places: int) -> int:
     )
 
 
-def _bins(counts: Ints, spikes: Mask, most: int) -> Ints:
-    """Return each value's bin. A spike has its own. The other values are cut at quantiles, more finely in the tails."""
+def _bins(counts: Ints, spikes: Mask, breaks: Mask, most: int) -> Ints:
+    """Return each value's bin. A spike has its own, and no bin spans one of the gaps `breaks`.
+
+    The other values are cut at quantiles, more finely in the tails.
+    """
     rest = np.where(spikes, 0, counts)
     even = np.linspace(0, 1, max(round(most * (rest.sum() / counts.sum()) ** 0.5), 1) + 1)[1:-1]
     cuts = ((1 - _TAIL_FINENESS) * even + _TAIL_FINENESS * np.sin(np.pi * even / 2) ** 2) * rest.sum()
     intervals = np.searchsorted(cuts, np.cumsum(rest) - rest / 2)
-    return np.r_[0, np.cumsum((np.diff(intervals) > 0) | spikes[1:] | spikes[:-1])]
+    return np.r_[0, np.cumsum((np.diff(intervals) > 0) | spikes[1:] | spikes[:-1] | breaks)]

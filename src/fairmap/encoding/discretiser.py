@@ -61,7 +61,11 @@ class Discretiser:
     def isolating(self, values: Floats) -> "Discretiser":
         """Return the same distribution, with a bin of its own for each of these recurring values."""
         points = np.searchsorted(self.support, values)
-        edges = np.unique(np.r_[self.edges, self.rank_below[points], self.rank_above[points]])
+        return self.cut_at(np.r_[self.rank_below[points], self.rank_above[points]])
+
+    def cut_at(self, ranks: Floats) -> "Discretiser":
+        """Return the same distribution, with these ranks as further bounds of bins."""
+        edges = np.unique(np.r_[self.edges, ranks])
         edges = edges[np.r_[True, np.diff(edges) > 1e-12]]
         old_bins = np.searchsorted(self.edges[1:-1], (edges[:-1] + edges[1:]) / 2)
         return replace(self, edges=edges, roundness=self.roundness[old_bins])

@@ -4,6 +4,7 @@ import numpy as np
 
 from fairmap.arrays import Floats, Ints
 from fairmap.encoding.association import associations, revealing_values
+from fairmap.encoding.binning import resolving_groups
 from fairmap.encoding.categories import CategoryEncoder
 from fairmap.encoding.discretiser import Discretiser
 from fairmap.encoding.mixer_learning import learn_mixer
@@ -35,6 +36,9 @@ def learn_variables(
     # and would be stored together with that person's group.
     counted = {j: once_per_person(search.people, folded[:, j]) for j in columns}
     encoders = {j: _encoder(search, j, folded[:, j]) for j in columns}
+    for j, rows in counted.items():
+        if isinstance(encoder := encoders[j], Discretiser):
+            encoders[j] = resolving_groups(encoder, folded[rows, j], groups[rows])
     codes = {j: encoder.code(folded[:, j]) for j, encoder in encoders.items()}
     isolated = {}
     for j, rows in counted.items():

@@ -61,11 +61,10 @@ def fit_conditional(
 
     intercepts, offsets = Intercepts(rows, j), np.tile(overall, (rows.group_count, 1))
     weights, evidence = intercepts.fit(logits)
-    if evidence.max(initial=0) > _SURE_NATS:
-        # When the groups differ greatly, the smoothing prior can leave probability on codes that one group never has.
-        # Fitting the intercepts a second time, on top of the first fit, removes it.
-        weights += intercepts.fit(logits + intercepts.logits(weights))[0]
     offsets, logits = offsets + weights[:, 0], logits + intercepts.logits(weights)
+    if evidence.max(initial=0) > _SURE_NATS:
+        weights = intercepts.fit_each_group(logits)
+        offsets, logits = offsets + weights[:, 0], logits + intercepts.logits(weights)
 
     joint = interactions(rows, j, earlier, logits, settings.interactions)
     tables = [fitted.table for fitted in sparse + joint]

@@ -30,6 +30,8 @@ _INFORMATION_ROWS = 3000
 # small group can neither show nor rule out a difference, and scores near 0. A large group that does not differ scores
 # about -1.
 _LEAST_LOG_BAYES_FACTOR = -0.4
+# Where the groups surely differ, this is added to the logits of the bins that lie beyond all of a group's values.
+_BEYOND_RANGE = -4.0
 
 
 @dataclass(frozen=True)
@@ -153,9 +155,28 @@ class Intercepts(Term):
     def __init__(self, rows: CodedRows, j: int) -> None:
         super().__init__(rows, j)
         self.shapes = shift_bases(rows.variables[j].encoder)
+        self.is_ordered = isinstance(rows.variables[j].encoder, Discretiser)
 
     def logits(self, weights: Floats) -> Floats:
         return weights[:, 0].astype(np.float32)[self.groups]
+
+    def fit_each_group(self, logits: Floats) -> Floats:
+        """Return further weights, which fit what `logits` miss in each group by itself.
+
+        `fit` learns a group's difference from the privileged group, and only codes that both have say anything about
+        that. So it leaves a group that lies far away poorly fitted, with much probability on codes that it never has.
+        """
+        weights = np.zeros((len(self.members), 1, logits.shape[1]))
+        for group, members in enumerate(self.members if self.is_ordered else ()):
+            if len(bins := self.codes[members][self.codes[members] < logits.shape[1] - 1]):
+                weights[group, 0, : bins.min()] = weights[group, 0, bins.max() + 1 : -1] = _BEYOND_RANGE
+        logits = logits + self.logits(weights)
+
+        def best(current: _Likelihood) -> Floats:
+            pairs = zip(current.scores, current.informations, strict=True)
+            return np.array([Posterior.of(score, information, self.shapes).mean() for score, information in pairs])
+
+        return weights + self._newton(logits, self._likelihood(logits, 0), best)
 
     def derivatives(self, group: int, probabilities: Floats) -> tuple[Floats, Floats]:
         counts = np.bincount(self.codes[self.members[group]], minlength=probabilities.shape[1])
