@@ -47,11 +47,11 @@ def sample(seed, shape, n_groups, shift, spread, correlation=None):
     return table.round(places).assign(group=groups), groups, (unit * pd.DataFrame(ideal)).round(places)
 
 
-def mapped(method, *case):
+def mapped(method, *case, trial=0):
     settings = {"target": "privileged"} if method == "barycenter" else {}
     fitted = quick_map(method, sensitive="group", privileged=0, store_rows=method != "sequential", **settings)
-    new, groups, ideal = sample(1, *case)
-    return fitted.fit(sample(0, *case)[0]).transform(new), groups, ideal, new
+    new, groups, ideal = sample(2 * trial + 1, *case)
+    return fitted.fit(sample(2 * trial, *case)[0]).transform(new), groups, ideal, new
 
 
 def noise(groups, group):
@@ -73,7 +73,9 @@ def test_one_column_gets_the_quantile_map(method, case):
         assert stats.ks_2samp(values, target).statistic < noise(groups, group)
         assert abs(values.mean() - wanted.mean()) < 0.15 * target.std()
         assert values.std() == pytest.approx(wanted.std(), rel=0.15)
-        assert (values > target.quantile(0.9)).mean() == pytest.approx((wanted > target.quantile(0.9)).mean(), abs=0.05)
+        assert (values > target.quantile(0.9)).mean() == pytest.approx(
+            (wanted > target.quantile(0.9)).mean(), abs=0.05
+        )
         ranks = (stats.ecdf(target).cdf.evaluate(side) for side in (values, wanted))
         assert np.abs(np.subtract(*ranks)).mean() < 0.04
 
@@ -81,9 +83,13 @@ def test_one_column_gets_the_quantile_map(method, case):
 @pytest.mark.parametrize("case", [(2, 1, 1, 0.9), (3, 5, 1, 0.8), (2, 20, 2, -0.6), (6, 2, 1, 0.5)], ids=str)
 @pytest.mark.parametrize("method", METHODS)
 def test_a_correlated_pair_gets_the_targets_joint_distribution(method, case):
-    after, groups, ideal, _ = mapped(method, "normal", *case)
+    trials = [mapped(method, "normal", *case, trial=trial) for trial in range(3)]
+    after, groups, ideal, _ = trials[0]
     for group in range(1, groups.max() + 1):
         for direction in ([1, 0], [0, 1], [1, 1], [1, -1]):
             values, target = after[groups == group] @ direction, ideal[groups == 0] @ direction
             assert stats.ks_2samp(values, target).statistic < noise(groups, group)
-        assert after[groups == group].corr().iloc[0, 1] == pytest.approx(case[-1], abs=1.3 * (1 - case[-1] ** 2) * noise(groups, group))
+        # A small group's correlation is noisy, so its mean over independent tables is held to a narrower margin.
+        correlations = [rows[own == group].corr().iloc[0, 1] for rows, own, *_ in trials]
+        margin = 1.3 * (1 - case[-1] ** 2) * noise(groups, group) / np.sqrt(len(trials))
+        assert np.mean(correlations) == pytest.approx(case[-1], abs=margin)
