@@ -138,7 +138,7 @@ def test_one_row_of_an_unseen_group_does_not_stop_a_table(loan_map, new_loans, c
     pd.testing.assert_frame_equal(loan_map.transform(table), as_protected)
     assert "smallest protected group, 'female'" in caplog.text
     with pytest.raises(FairmapError, match="not fitted on the group 'other'"):
-        loan_map.transform(table[:10])
+        loan_map.transform(table.iloc[[4, 5, 5, 6]])
 
 
 def test_case_is_merged_only_where_it_is_a_slip_and_then_counts_as_changed():

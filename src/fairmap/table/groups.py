@@ -367,8 +367,9 @@ class Groups:
         # because any group can dominate a short batch. A larger group is probably a misspelling of a known one.
         max_unknown_rows = max(_SMALL_ROWS, self.counts[-1], len(index) * (_SMALL_SHARE + self.shares[-1]))
         if not has_pool:
-            # Every fitted group is known by name, so accept only a group that is tiny even within this batch.
-            max_unknown_rows = min(_SMALL_ROWS, _STRAY_SHARE * len(index))
+            # Every fitted group is known by name, so accept only a group that is tiny even within this batch. One
+            # stray row is always accepted, so that a record gets the same result alone as in a batch.
+            max_unknown_rows = np.clip(_STRAY_SHARE * len(index), 1, _SMALL_ROWS)
         if too_large := [_name(keys[k]) for k in unknown if counts[k] > max_unknown_rows]:
             raise FairmapError(
                 f"The map was not fitted on the group {listed(too_large)}. "
