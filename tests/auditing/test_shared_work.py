@@ -35,8 +35,7 @@ def trainings(monkeypatch):
 def test_no_model_is_trained_twice(loan_map, new_loans, trainings):
     rows = new_loans[:900]
     audit(rows, loan_map.transform(rows), fitted_map=loan_map)
-    # The attacker of the original columns and the classifier behind Pc differ only in how they weigh the groups.
-    assert sorted(trainings.values())[-2:] == [1, 2]
+    assert set(trainings.values()) == {1}
 
 
 def test_decisions_are_audited_without_any_model(new_loans, trainings):
