@@ -1,5 +1,8 @@
 """Tables and measures that several tests share. The attacker here owes nothing to the package."""
 
+import html
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
@@ -9,6 +12,7 @@ from typer.testing import CliRunner
 
 from fairmap.cli import app
 from fairmap.methods.registry import METHODS, make_map
+from fairmap.transport.chain_steps import RedrawValues
 
 ADVERSARIAL = ["fm", "wgan", "attgan", "gansan", "gansan-om"]
 CLASSICAL = [name for name in METHODS if name not in [*ADVERSARIAL, "score", "decision"]]
@@ -59,6 +63,10 @@ def fairmap(*words, status=0, stdin=None):
     return result
 
 
+def page_text(path="out/report.html"):
+    return " ".join(html.unescape(Path(path).read_text("utf-8")).split())
+
+
 def read_text(path, **options):
     return pd.read_csv(path, dtype=str, keep_default_na=False, **options)
 
@@ -91,9 +99,18 @@ def mapped_a(build, method="sequential", **settings):
     table = pd.DataFrame(build(rng, a)).assign(group=np.where(a, "A", "B"))
     fitted = quick_map(method, **ONTO_B, **settings).fit(table[:3000])
     mapped, a = fitted.transform(table[3000:]), a[3000:]
-    assert not changed(table[3000:], mapped)[~a].any(axis=None)
-    assert changed(table[3000:], mapped)[a].any(axis=1).mean() > 0.1
     schema = fitted.schema_
+    assert changed(table[3000:], mapped)[a].any(axis=1).mean() > 0.1
+    if any(isinstance(step, RedrawValues) for step in fitted.fitted_map_.steps):
+        # A redraw changes privileged values on purpose. Without it, they must stay as they are.
+        unmoved = (
+            quick_map(method, **ONTO_B, **settings, redraw_values=False)
+            .fit(table[:3000])
+            .transform(table[3000:])
+        )
+    else:
+        unmoved = mapped
+    assert not changed(table[3000:], unmoved)[~a].any(axis=None)
     return mapped[a], mapped[~a], " ".join(schema.rules.describe([c.name for c in schema.columns]))
 
 

@@ -137,25 +137,24 @@ def test_scores_stay_on_their_lattice():
     assert np.mean([attack(mapped, new["group"], recurrence=True) for mapped in versions]) > 0.475
 
 
-def test_values_that_recur_within_one_group_are_shared_out():
+def test_values_that_recur_within_one_group_are_redrawn():
     """Like survey weights: the groups' values have one law, but no value is shared, and B's recur more."""
     rng = np.random.default_rng(0)
     own = rng.permutation(900_000)[:12_000].reshape(2, -1)
     table, new = (two_groups(rng.choice(own[0], 4000), rng.choice(own[1], 10_000)) for _ in range(2))
-    fitted = SequentialMap(**ONTO_B, store_rows=True).fit(table)
     assert attack(new[["x"]], new["group"], recurrence=True) < 0.42
+    fitted = SequentialMap(**ONTO_B, store_rows=True).fit(table)
+    for rows in (table, new):
+        assert attack(fitted.transform(rows), rows["group"], recurrence=True) > 0.45
+    has_a_value_of_a = fitted.transform(new)["x"].isin(table["x"][:4000])
+    assert np.ptp(has_a_value_of_a.groupby(new["group"]).mean().to_numpy()) < 0.02
+
+    # A map that stores none of the values invents them. Equal rows get equal results, so they need another column.
+    table, new = (rows.assign(y=rng.integers(500, size=len(rows))) for rows in (table, new))
+    fitted = SequentialMap(**ONTO_B).fit(table)
     for rows in (table, new):
         assert attack(fitted.transform(rows), rows["group"], recurrence=True) > 0.45
     assert fitted.transform(new)["x"][:4000].isin(table["x"][:4000]).mean() < 0.02
-
-    # A map that stores none of the values cannot share them out. It still replaces them, and narrows the gap in
-    # how often they recur.
-    mapped = SequentialMap(**ONTO_B).fit(table).transform(new)["x"]
-    assert mapped[:4000].isin(table["x"][:4000]).mean() < 0.02
-    gaps = [
-        np.ptp(x.map(x.value_counts()).groupby(new["group"]).mean().to_numpy()) for x in (new["x"], mapped)
-    ]
-    assert gaps[1] < 0.8 * gaps[0]
 
 
 def test_stray_spellings_do_not_survive_in_unmoved_rows(loans):

@@ -48,7 +48,7 @@ def test_every_stored_type_is_in_some_stored_file():
 
 
 def test_applying_imports_no_jax_and_no_plotting():
-    assert len(KEPT_MAPS) == 35
+    assert len(KEPT_MAPS) == 37
     script = (
         "import pathlib, sys, pandas, fairmap, fairmap.workflows.apply\n"
         "for path in map(pathlib.Path, sys.argv[1:]):\n"

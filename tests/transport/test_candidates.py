@@ -6,6 +6,7 @@ import pytest
 
 from fairmap.models.selection import acceptance_chances
 from fairmap.transport import candidates
+from fairmap.transport.chain_steps import RankKeepingChain
 
 
 def test_the_chances_of_acceptance_are_those_of_a_simulation():
@@ -25,9 +26,11 @@ def test_drawing_several_candidates_in_one_pass_changes_no_row(loan_map, new_loa
 
 
 def test_most_rows_stop_at_an_early_candidate(loan_map, new_loans, monkeypatch):
-    drawn, draw = [], candidates._candidates
+    drawn, draw = [], RankKeepingChain.along_chain
     monkeypatch.setattr(candidates, "_ROWS_A_PASS", 1)
-    monkeypatch.setattr(candidates, "_candidates", lambda *args: drawn.append(len(args[2])) or draw(*args))
+    monkeypatch.setattr(
+        RankKeepingChain, "along_chain", lambda *args: drawn.append(len(args[2])) or draw(*args)
+    )
     women = new_loans.query("sex == 'female'")[:500]
     loan_map.transform(women)
     assert 1.2 < sum(drawn) / len(women) < loan_map.fitted_map_.attempts / 2

@@ -11,7 +11,7 @@ from support import fairmap, payroll, read_text
 
 from fairmap import SequentialMap, run
 from fairmap.files.atomic import claiming
-from fairmap.transport.chain_steps import ChainToPrivileged
+from fairmap.transport.chain_steps import RankKeepingChain
 
 pytestmark = pytest.mark.slow
 
@@ -71,9 +71,9 @@ def test_the_label_is_mapped_unless_it_is_kept(staff):
 
 
 def test_ranks_are_given_up_where_keeping_them_would_show(staff, monkeypatch):
-    walk = ChainToPrivileged.apply
+    walk = RankKeepingChain.apply
     monkeypatch.setattr(
-        ChainToPrivileged,
+        RankKeepingChain,
         "apply",
         lambda step, batch: batch.values.copy() if step.rank else walk(step, batch),
     )

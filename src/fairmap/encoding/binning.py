@@ -198,7 +198,9 @@ def resolving_groups(discretiser: Discretiser, values: Floats, groups: Ints) -> 
         counts = np.bincount(codes, minlength=discretiser.bins)
         starts, cuts = np.cumsum(counts) - counts, []
         for code in np.flatnonzero((counts > most) & ~discretiser.spikes):
-            cuts += np.linspace(starts[code], starts[code] + counts[code], -(-counts[code] // most) + 1)[1:-1].tolist()
+            cuts += np.linspace(starts[code], starts[code] + counts[code], -(-counts[code] // most) + 1)[
+                1:-1
+            ].tolist()
         # A bound lies at a support point, so that it discloses no further value.
         points = np.searchsorted(discretiser.support, own[np.array(cuts, int)], "right").clip(1) - 1
         discretiser = discretiser.cut_at(discretiser.rank_above[points]) if cuts else discretiser

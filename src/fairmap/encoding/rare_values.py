@@ -1,8 +1,7 @@
-"""Hide the group in a column whose rare values recur within a group but not across groups, as survey weights do.
+"""The rare-value mixer, which only map files from release 0.3.0 and earlier have. It is applied, and never fitted.
 
-Such a value reveals its group to anyone who has seen it before, and how often it recurs reveals the group's size. So
-each such value in a protected row is replaced, either by a nearby value of the privileged group (a *donor*) or by a new
-value. The proportions are chosen so that the protected rows' values recur as often as the privileged rows' do.
+It replaces each rare value of a protected row, either by a nearby value of the privileged group (a *donor*) or by a new
+value.
 """
 
 from dataclasses import replace
@@ -17,7 +16,7 @@ from fairmap.stored import stored
 
 @stored("rare_value_mixer", added={"lifts": {"pairs": []}, "own_equals": 0.0})
 class RareValueMixer:
-    """Replaces the rare values of protected rows. `encoding.mixer_learning` fits it.
+    """Replaces the rare values of protected rows.
 
     A row's *equals* are the other rows with the same value. Equal values normally share their random numbers, and so
     stay equal. A row that *parts* from its equals uses its own random numbers instead.
@@ -37,10 +36,10 @@ class RareValueMixer:
     lifts: dict[int, Floats]
     # The expected number of other rows that share a row's value is modelled as proportional to `joining + own_equals`.
     # `joining` accounts for the privileged rows with that value, and `own_equals` for the rows of the row's own group.
-    own_equals: float = 0.4
+    own_equals: float
     # A value's replacement is drawn from this many privileged values (donors) on either side of it. With fewer, the
     # donors beside a wide gap would be overused.
-    reach: int = 12
+    reach: int
 
     def mixed(
         self,
@@ -49,12 +48,12 @@ class RareValueMixer:
         values: Floats,
         groups: Ints,
         row_rng: RowGenerator,
-        codes: Ints | None = None,
+        codes: Ints,
     ) -> Floats:
         """Return `values` with the rare values of protected rows replaced.
 
         `originals` and `values` hold the variable before and after mapping, with shape (n_rows,). `codes` holds the
-        mapped codes of all variables, with shape (n_rows, n_variables). Without it, `lifts` is ignored.
+        mapped codes of all variables, with shape (n_rows, n_variables).
         """
         rows = np.flatnonzero((groups > 0) & discretiser.is_amount(values) & ~np.isin(values, self.frequent))
         rare, is_known = values[rows], np.isin(values[rows], self.known)
@@ -65,7 +64,7 @@ class RareValueMixer:
         joining[moved] = np.where(
             np.isin(originals[rows][moved], self.known), joining[moved] + self.own_equals / 2, 1
         )
-        for lift in [] if codes is None else [lifts[codes[rows, j]] for j, lifts in self.lifts.items()]:
+        for lift in (lifts[codes[rows, j]] for j, lifts in self.lifts.items()):
             joining += (joining + self.own_equals).clip(0) * (lift - 1)
         row_rng = row_rng[rows]
         parts = row_rng.uniform("part") < np.maximum(-joining, self.parting)

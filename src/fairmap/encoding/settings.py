@@ -4,9 +4,6 @@ from dataclasses import dataclass
 
 from fairmap.encoding.binning import FEWEST_OWN_BIN_ROWS
 
-# A variable's partners are the other variables on which its exact values depend. Each adds a table to the map.
-_MOST_PARTNERS = 3
-
 
 @dataclass(frozen=True)
 class Mechanism:
@@ -47,7 +44,7 @@ class ValueSamplerSettings(Mechanism):
     #: regions. A rare category is then replaced by one that suits that variable's mapped value.
     least_nesting_gain: float = 0.3
     #: The most other variables (partners) on which one variable's exact values may depend.
-    most_partners: int = _MOST_PARTNERS
+    most_partners: int = 3
     #: A number that at least this many people have gets its own probability, instead of being pooled into an interval.
     fewest_people: int = 3
     #: The less common numbers of a bin are pooled into intervals of about this many rows.
@@ -57,32 +54,3 @@ class ValueSamplerSettings(Mechanism):
     #: The extra evidence, in nats, that a bin or category needs to use a different prior strength from the rest of its
     #: column.
     least_strength_evidence: float = 3.0
-
-
-@dataclass(frozen=True)
-class RareValueMixerSettings(Mechanism):
-    """When a column's rare values are mixed between the groups. `encoding.rare_values` describes the mixing."""
-
-    #: A value counts as rare if at most this many rows have it. Only rare values enter the test of whether a column's
-    #: repeated values reveal the group.
-    most_rare_rows: int = 8
-    #: The test of whether rare values reveal the group compares pairs of rows with equal values and pairs with
-    #: neighbouring values. It runs only with this many pairs of each kind, and this many privileged rows with a rare
-    #: value.
-    fewest_pairs: int = 50
-    #: A column is mixed only if equal values share a group more often than neighbouring values do, by this z-score. It
-    #: is high because mixing changes nearly every protected value. Its square is the excess chi-squared that another
-    #: variable needs to be used as a predictor of how often values repeat.
-    least_z: float = 5
-    #: A column is mixed only if the excess of same-group pairs among equal values is over this share of the rows. A
-    #: smaller excess would hardly change the balanced error of a classifier that predicts the group.
-    least_share: float = 0.03
-    #: The most other variables (partners) that are used to predict how often a row's value repeats.
-    most_partners: int = _MOST_PARTNERS
-    #: The pseudo-count that shrinks toward 1 the factors by which other variables scale how often a value repeats.
-    prior_equals: float = 20
-
-    @property
-    def most_mixed_rows(self) -> int:
-        """A value with more rows than this counts as frequent, and the mixer leaves it alone."""
-        return 3 * self.most_rare_rows

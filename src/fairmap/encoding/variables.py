@@ -30,7 +30,7 @@ class Variable:
     column: int
     encoder: Discretiser | CategoryEncoder
     within_bin: ValueSampler | None
-    mixer: RareValueMixer | None
+    mixer: RareValueMixer | None  # Only older map files have one.
     blank_share: float  # The share of the training rows in which the variable was blank.
     # If True, the variable is never changed, but other variables are mapped conditionally on it.
     fixed: bool
@@ -70,16 +70,19 @@ def decode(
     row_rng: RowGenerator,
     groups: Ints | None = None,
     target: Floats | None = None,
+    old: Ints | None = None,
 ) -> Floats:
     """Return the mapped values of rows that had these `values` and have been moved to the `new` codes.
 
     If `groups` is given, differences between the groups' exact values within a code are removed too. `target` then
-    holds each group's weight in the distribution to aim for. By default that is group 0's distribution.
+    holds each group's weight in the distribution to aim for. By default that is group 0's distribution. `old` has
+    the codes of `values`, if the caller knows them.
     """
-    old, mapped = encode(variables, values), values.copy()
+    old, mapped = encode(variables, values) if old is None else old, values.copy()
     for j, variable in enumerate(variables):
         value_rng = variable_rng(variables, j, old, row_rng).fork("value", j)
-        mapped[:, j] = variable.encoder.recode(values[:, j], new[:, j], value_rng)
+        rows = np.flatnonzero(new[:, j] != old[:, j])
+        mapped[rows, j] = variable.encoder.recode(values[rows, j], new[rows, j], value_rng[rows])
         if variable.within_bin:
             mapped[:, j] = variable.within_bin.resample(
                 variable.encoder, mapped[:, j], old, new, j, value_rng, groups, target

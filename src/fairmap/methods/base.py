@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from fairmap.cores import one_thread
 from fairmap.encoding.dataset import Dataset
-from fairmap.messages import FairmapError, notice, quoted
+from fairmap.messages import FairmapError, listed, notice, quietly, quoted
 from fairmap.methods.estimator import Names
 from fairmap.methods.inputs import FitInput
 from fairmap.methods.map_estimator import APPLYING_OPTIONS, MapEstimator
+from fairmap.methods.self_check import attack_training_rows
 from fairmap.methods.settings import SHARE, Constraints, one_of, seed_from
 from fairmap.models.density import fit_density
 from fairmap.models.plans import transport_cost
@@ -24,11 +25,11 @@ from fairmap.table.people import person_column, share_in_crowds
 from fairmap.table.roles import Roles
 from fairmap.table.table import Table
 from fairmap.transport.drift import Profile
-from fairmap.transport.fitted_map import FittedMap
+from fairmap.transport.fitted_map import FittedMap, Provenance
 from fairmap.transport.keying import Keying, PersonKeys
 from fairmap.transport.outliers import KeepOutliers
 from fairmap.transport.partial import PARTIALS, PartialRepair
-from fairmap.transport.schema import Schema
+from fairmap.transport.schema import Parsed, Schema
 from fairmap.transport.step import Step
 
 TARGETS = ("privileged", "barycenter")
@@ -60,6 +61,10 @@ class BaseMap(MapEstimator):
     risk_term_ : float
         The square root of `transport_cost_`. If the label's probability is K-Lipschitz in that distance, the repair
         adds at most ``2 * sqrt(2) * K * risk_term_`` to the Bayes risk (Gordaliza et al., 2019).
+    training_ber_ : float or None
+        The balanced error of quick attackers who tell privileged from protected rows, in a sample of the fully mapped
+        training rows. Chance is 0.5. New rows are usually hidden less well, so audit those too. It is None for a table
+        that is too short, and for a map that was saved by release 0.3.0 or earlier.
     """
 
     amount: float = 1.0
@@ -68,7 +73,9 @@ class BaseMap(MapEstimator):
 
     parameter_constraints: ClassVar[Constraints] = {"amount": SHARE, "partial": one_of(*PARTIALS)}
     adjustable: ClassVar[tuple[str, ...]] = ("amount", "partial", *APPLYING_OPTIONS)
-    saved_attributes: ClassVar[tuple[str, ...]] = ("transport_cost_",)
+    saved_attributes: ClassVar[tuple[str, ...]] = ("transport_cost_", "training_ber_")
+    #: Whether the map is meant to hide the group, so that `fit` attacks its mapped training rows.
+    hides_groups: ClassVar[bool] = True
     #: The thresholds of fitting. An ablation subclasses a method in order to change them.
     fit_settings: ClassVar[FitSettings] = FitSettings()
     #: Whether `_fit` uses the dataset's weights. If it does not, `fit` refuses weights.
@@ -153,7 +160,7 @@ def fit_maps(
     given = FitInput.of(X, y, sensitive_features, first.get_params())
     seed = seed_from(first.random_state)
     # The matrices are small, so more BLAS threads would only add waiting, and make the rounding vary by machine.
-    with threadpool_limits(1, "blas"):
+    with one_thread("blas"):
         table, schema, data = _read_training_rows(first, given, sample_weight)
         steps_of_each = fit_steps(data, np.random.default_rng(seed))
         costs = [transport_cost(steps, data, seed) for steps in steps_of_each]
@@ -162,12 +169,28 @@ def fit_maps(
     keying = first._keying(table, schema, data)
     outliers = [KeepOutliers.around(schema.variables)] if first.keeps_outliers else []
     for estimator, steps, cost in zip(estimators, steps_of_each, costs, strict=True):
-        estimator.transport_cost_ = cost
         all_steps = [*steps, *outliers, PartialRepair(estimator.amount, estimator.partial)]
-        fitted = FittedMap(schema, all_steps, str(seed), keying, estimator._provenance(given.added), profile)
+        fitted = FittedMap(schema, all_steps, str(seed), keying, Provenance([], {}, {}), profile)
+        estimator.transport_cost_ = cost
+        estimator.training_ber_ = _checked(fitted, parsed, data) if first.hides_groups else None
+        fitted = replace(fitted, provenance=estimator._provenance(given.added))
         keys_without_index = fitted.row_rng(parsed, by_index=False).keys
         crowded_share = share_in_crowds(keys_without_index, data.people, estimator.harmless_crowd)
         estimator._set_fitted_map(replace(fitted, needs_id_alone=crowded_share > _MOST_IN_CROWDS))
+
+
+def _checked(fitted: FittedMap, parsed: Parsed, data: Dataset) -> float | None:
+    """Return the attackers' balanced error on the mapped training rows, with a notice if the group still shows."""
+    with quietly(), one_thread():
+        error, revealing = attack_training_rows(fitted, parsed, data)
+    # Mapped columns share whatever the fixed ones reveal, which the user has accepted.
+    if revealing and not fitted.schema.roles.fixed:
+        notice(
+            f"The group still shows in the mapped training rows: an attacker's balanced error is {error:.2f}, where "
+            f"chance is 0.5. It shows most in {listed(revealing)}. Leave such columns out with `drop`, or try "
+            "another method."
+        )
+    return error
 
 
 def _read_training_rows(

@@ -1,6 +1,6 @@
 """Blind transport: make the groups' distributions equal without knowing any row's group when the map is applied."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -8,10 +8,10 @@ import numpy as np
 from fairmap.encoding.dataset import Dataset
 from fairmap.methods.base import BaseMap
 from fairmap.methods.settings import BOOLEAN, NON_NEGATIVE, Constraints
-from fairmap.models.chain import MOST_ROWS
+from fairmap.models.chain import MOST_ROWS, fit_label_chain
 from fairmap.models.joins import fit_joins
 from fairmap.models.ranks import fit_fair_level, with_rank_column
-from fairmap.transport.chain_steps import BlindJoins
+from fairmap.transport.chain_steps import BlindJoins, MapLabel
 from fairmap.transport.step import Step
 
 
@@ -56,6 +56,14 @@ class BlindMap(BaseMap):
         margin = self.margin * len(data.shares) / 2
         data = data.as_effective_sample().at_most(MOST_ROWS, rng)
         rank = fit_fair_level(data, self.fit_settings.ranks) if self.keep_rank else None
-        return [
-            BlindJoins(fit_joins(with_rank_column(rank, data), margin, self.fit_settings, rng), margin, rank)
-        ]
+        # A row is applied with or without its label, so whether it moves must not depend on that.
+        is_label = [variable.is_label for variable in data.variables]
+        unlabelled = replace(data, values=np.where(is_label, np.nan, data.values))
+        joins = BlindJoins(
+            fit_joins(with_rank_column(rank, unlabelled), margin, self.fit_settings, rng), margin, rank
+        )
+        return (
+            [joins, MapLabel(fit_label_chain(data, self.fit_settings, rng), True)]
+            if any(is_label)
+            else [joins]
+        )

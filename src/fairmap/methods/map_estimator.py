@@ -266,7 +266,7 @@ class MapEstimator(TransformerMixin, TableEstimator, auto_wrap_output_keys=None)
         known, saved = cls().get_params(), asdict(fitted.schema.roles) | fitted.provenance.settings
         estimator = cls(**{name: value for name, value in saved.items() if name in known})
         for name in cls.saved_attributes:
-            setattr(estimator, name, fitted.provenance.attributes[name])
+            setattr(estimator, name, fitted.provenance.attributes.get(name))  # an older file may lack it
         return estimator._set_fitted_map(fitted)
 
     @property

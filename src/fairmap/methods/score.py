@@ -16,7 +16,7 @@ from fairmap.auditing.metrics.estimates import auc_estimate
 from fairmap.encoding.binning import FEW_VALUES, hides_rare_numbers, rare_numbers
 from fairmap.encoding.dataset import Dataset
 from fairmap.encoding.discretiser import Discretiser
-from fairmap.encoding.settings import OwnBinSettings, RareValueMixerSettings, ValueSamplerSettings
+from fairmap.encoding.settings import OwnBinSettings, ValueSamplerSettings
 from fairmap.encoding.strata import FEWEST_ROWS, Strata
 from fairmap.encoding.variables import encode
 from fairmap.messages import FairmapError, listed, notice, quoted
@@ -112,9 +112,9 @@ class ScoreRepair(ScoreKeywordMixin, BaseMap):
     fit_settings: ClassVar[FitSettings] = FitSettings(
         own_bins=OwnBinSettings(enabled=False),
         value_samplers=ValueSamplerSettings(enabled=False),
-        rare_value_mixer=RareValueMixerSettings(enabled=False),
     )
     takes_weights: ClassVar[bool] = True
+    hides_groups: ClassVar[bool] = False
     # People who share one score and one random draw can shift the rate at a cut-off by at most their share of the rows.
     harmless_crowd: ClassVar[float] = 0.02
     parameter_constraints: ClassVar[Constraints] = {

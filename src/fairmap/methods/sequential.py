@@ -13,9 +13,10 @@ from fairmap.encoding.variables import decode, distances, encode
 from fairmap.messages import FairmapError, listed, notice, quietly
 from fairmap.methods.base import TARGETS, BaseMap
 from fairmap.methods.estimator import Name, Names
+from fairmap.methods.self_check import revealing_by_value
 from fairmap.methods.settings import BOOLEAN, Constraints, one_of
 from fairmap.models.causal import causes_of, within_columns
-from fairmap.models.chain import MOST_ROWS, fit_chain
+from fairmap.models.chain import MOST_ROWS, fit_chain, fit_label_chain
 from fairmap.models.copulas import fit_copulas
 from fairmap.models.ranks import fit_rank_in_group, with_rank_column
 from fairmap.models.schema import learn_schema
@@ -26,7 +27,13 @@ from fairmap.table.learning import learn_columns
 from fairmap.table.roles import Roles
 from fairmap.table.table import Table
 from fairmap.transport.chain import Chain
-from fairmap.transport.chain_steps import ChainToBarycenter, ChainToPrivileged
+from fairmap.transport.chain_steps import (
+    ChainToBarycenter,
+    ChainToPrivileged,
+    MapLabel,
+    RankKeepingChain,
+    RedrawValues,
+)
 from fairmap.transport.schema import Schema
 from fairmap.transport.step import Batch, Step
 
@@ -48,7 +55,8 @@ class SequentialMap(BaseMap):
     Parameters
     ----------
     target : {"privileged", "barycenter"}, default="privileged"
-        "privileged" maps the other groups onto the privileged group, whose rows stay unchanged. "barycenter" maps all
+        "privileged" maps the other groups onto the privileged group, whose rows stay unchanged apart from
+        `redraw_values`. "barycenter" maps all
         groups onto a weighted average of their distributions.
     keep_rank : bool, default=True
         If a `label` is named, keep each person's within-group rank: how likely their favourable outcome is, compared
@@ -62,6 +70,10 @@ class SequentialMap(BaseMap):
         Whether to protect small groups by changing more. The distribution of a group with under 20 rows for each column
         cannot be learned well. Up to a tenth of its values are then drawn afresh from the privileged group's
         distribution.
+    redraw_values : bool, default=True
+        Whether to redraw everyone's value within its bin, in a column whose exact values would reveal the group. A
+        mapped row gets invented values, which recur less often than real ones such as a household's income. False
+        never changes a privileged value.
     graph : dict or path, optional
         A causal graph: each column's parents, as in ``{"job": ["sex"], "pay": ["sex", "job"]}``, or a file of
         ``parent -> child`` lines. Each descendant of the group is then mapped given its parents alone, which estimates
@@ -91,6 +103,7 @@ class SequentialMap(BaseMap):
     keep_rank: bool = True
     walk: str = "auto"
     redraw: bool = True
+    redraw_values: bool = True
     graph: Mapping[Name, Names] | str | PathLike[str] | None = None
     resolving: Names = None
 
@@ -100,6 +113,7 @@ class SequentialMap(BaseMap):
         "keep_rank": BOOLEAN,
         "walk": one_of("auto", "direct", "sparing"),
         "redraw": BOOLEAN,
+        "redraw_values": BOOLEAN,
     }
 
     def causal_graph(self) -> CausalGraph | None:
@@ -153,15 +167,23 @@ class SequentialMap(BaseMap):
         return schema, data
 
     def _fit(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
-        """Return a step along the chain. For a short, wide table, a step that matches copulas comes before it."""
-        mixed_names = [variable.name for variable in data.variables if variable.mixer]
-        if mixed_names and not self.store_rows:
-            notice(
-                f"The values of {listed(mixed_names)} recur only within a group, as survey weights do, so they reveal "
-                "the group. The map can hide this only in part unless it stores those values. Leave the column out "
-                "with `drop`, or pass `store_rows=True`."
-            )
-        data = data.as_effective_sample().at_most(MOST_ROWS, rng)
+        """Return the steps that move the rows, and one that redraws exact values if those still reveal the group."""
+        sample = data.as_effective_sample().at_most(MOST_ROWS, rng)
+        steps = self._fit_moves(sample, rng)
+        if not (self.redraw_values and self.fit_settings.redrawn_values.enabled) or self.graph is not None:
+            return steps
+        # Choosing among candidates has no bearing on exact values, and would take most of the time.
+        unselected = [replace(s, selection=None) if isinstance(s, ChainToPrivileged) else s for s in steps]
+        if not (members := revealing_by_value(unselected, data)):
+            return steps
+        notice(
+            f"The exact values of {listed(data.variables[j].name for j in members)} reveal the group, so they are "
+            "redrawn within narrow bins for everyone. To leave privileged rows unchanged, pass `redraw_values=False`."
+        )
+        return [*steps, RedrawValues(members)]
+
+    def _fit_moves(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
+        """Return the steps along the chain. For a short, wide table, a step that matches copulas comes first."""
         if self.graph is not None:
             chain, unused = fit_chain(data, self.fit_settings, rng, self._causes), np.zeros(len(data.shares))
             if self.target == "barycenter":
@@ -174,11 +196,11 @@ class SequentialMap(BaseMap):
             variables = [
                 replace(variable, fixed=j in copulas.members) for j, variable in enumerate(data.variables)
             ]
-            return [copulas, self._fit_chain_step(replace(data, variables=variables, values=values), rng)]
-        return [self._fit_chain_step(data, rng)]
+            return [copulas, *self._fit_chain_steps(replace(data, variables=variables, values=values), rng)]
+        return self._fit_chain_steps(data, rng)
 
-    def _fit_chain_step(self, data: Dataset, rng: np.random.Generator) -> Step:
-        """Fit the chain, and return the step that maps rows along it to the target."""
+    def _fit_chain_steps(self, data: Dataset, rng: np.random.Generator) -> list[Step]:
+        """Fit the chain, and return the steps that map rows along it to the target."""
         settings = self.fit_settings
         onto_privileged = self.target == "privileged"
         rank = (
@@ -187,7 +209,7 @@ class SequentialMap(BaseMap):
         ranked = with_rank_column(rank, data)
         chain = fit_chain(ranked, settings, rng)
         if not onto_privileged:
-            return ChainToBarycenter(chain, data.shares, rank)
+            return [ChainToBarycenter(chain, data.shares, rank)]
         redraw_shares = self._redraw_shares(np.bincount(data.groups), len(chain.conditionals))
         sparing = np.full(len(data.shares), self.walk == "sparing")
         # Under the sparing map, whether a row moves depends on all its values. In a panel it would move some of a
@@ -197,10 +219,15 @@ class SequentialMap(BaseMap):
             sparing[1:] = [
                 not redraw_shares[g] and _sparing_pays(chain, ranked, g, rng) for g in range(1, len(sparing))
             ]
-        step = ChainToPrivileged(chain, sparing, redraw_shares, rank, None)
+        label: list[Step] = []
+        features = [c for c in chain.conditionals if not ranked.variables[c.variable].is_label]
+        if sparing.any() and len(features) < len(chain.conditionals):
+            # A row is applied with or without its label, so whether it moves must not depend on that.
+            chain, label = Chain(features), [MapLabel(fit_label_chain(data, settings, rng), False)]
+        step = RankKeepingChain(chain, sparing, redraw_shares, rank, None)
         if rank and chain.conditionals and settings.selection.enabled:
-            return replace(step, selection=fit_selection(step, rank, data, settings.selection, rng))
-        return step
+            step = replace(step, selection=fit_selection(step, rank, data, settings.selection, rng))
+        return [step, *label]
 
     def _redraw_shares(self, group_sizes: Ints, columns: int) -> Floats:
         """Return, for each group, the share of its values that are drawn afresh from the target."""
@@ -213,7 +240,7 @@ class SequentialMap(BaseMap):
 
 def _sparing_pays(chain: Chain, data: Dataset, group: int, rng: np.random.Generator) -> bool:
     """Return whether the sparing map changes a sample of one group's rows clearly less than the direct map does."""
-    variables = [replace(variable, within_bin=None, mixer=None) for variable in data.variables]
+    variables = [replace(variable, within_bin=None) for variable in data.variables]
     values = data.values[rng.choice(np.flatnonzero(data.groups == group), _TRIAL_ROWS)]
     codes = encode(variables, values)
     groups = np.full(_TRIAL_ROWS, group)

@@ -55,3 +55,11 @@ def fit_chain(
         if conditional.differs.any() or {other.variable for other in needed} & set(conditional.sources):
             needed.append(conditional)
     return Chain(needed)
+
+
+def fit_label_chain(data: Dataset, settings: FitSettings, rng: np.random.Generator) -> Chain:
+    """Fit the conditional model of each variable of a mapped label, given all the others."""
+    rows = CodedRows.of(data, rng)
+    order = chain_order(rows, np.zeros(len(data.variables), bool))
+    labels = (j for j in order if data.variables[j].is_label and np.ptp(rows.codes[:, j]))
+    return Chain([fit_conditional(rows, j, order[: order.index(j)], settings, rng)[0] for j in labels])

@@ -11,8 +11,8 @@ from fairmap.encoding.variables import encode
 from fairmap.models.settings import SelectionSettings
 from fairmap.models.trees import fit_trees, inputs_of
 from fairmap.randomness import RowGenerator
+from fairmap.transport.candidates import ATTEMPTS
 from fairmap.transport.chain_steps import ChainToPrivileged
-from fairmap.transport.fitted_map import ATTEMPTS
 from fairmap.transport.ranks import RankInGroup, RankSelection
 from fairmap.transport.trees import BoostedTrees
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fairmap.encoding.settings import Mechanism, OwnBinSettings, RareValueMixerSettings, ValueSamplerSettings
+from fairmap.encoding.settings import Mechanism, OwnBinSettings, ValueSamplerSettings
 from fairmap.rules.finding.settings import RuleSettings
 
 # A group with fewer rows per column than this is too small for the chain of conditional models to learn well.
@@ -25,7 +25,7 @@ class TrendSettings(Mechanism):
 @dataclass(frozen=True)
 class NetworkSettings(Mechanism):
     #: The width of each network's hidden layer. Applying a map takes time in proportion to it.
-    hidden_units: int = 32
+    hidden_units: int = 16
     #: The learning rate is high because the weights are averaged over steps, and training must end within a few epochs.
     learning_rate: float = 0.015
     #: The precision of a normal prior on each weight.
@@ -95,7 +95,7 @@ class CopulaSettings(Mechanism):
     prior_rows: float = 100
     #: The error of a fitted map grows with sqrt(columns / rows), so part of each normal score is replaced by noise. The
     #: noise's deviation is this factor times that root, kept within `noise_bounds`.
-    noise_factor: float = 1.3
+    noise_factor: float = 3
     noise_bounds: tuple[float, float] = (0.3, 0.9)
 
 
@@ -147,7 +147,7 @@ class FitSettings(RuleSettings):
 
     own_bins: OwnBinSettings = OwnBinSettings()
     value_samplers: ValueSamplerSettings = ValueSamplerSettings()
-    rare_value_mixer: RareValueMixerSettings = RareValueMixerSettings()
+    redrawn_values: Mechanism = Mechanism()
     trend: TrendSettings = TrendSettings()
     network: NetworkSettings = NetworkSettings()
     sparse_tables: CountTableSettings = CountTableSettings()

@@ -7,7 +7,6 @@ from fairmap.encoding.association import associations, revealing_values
 from fairmap.encoding.binning import resolving_groups
 from fairmap.encoding.categories import CategoryEncoder
 from fairmap.encoding.discretiser import Discretiser
-from fairmap.encoding.mixer_learning import learn_mixer
 from fairmap.encoding.sampler_learning import learn_sampler
 from fairmap.encoding.variables import Variable
 from fairmap.models.settings import FitSettings
@@ -50,11 +49,7 @@ def learn_variables(
     codes |= {j: encoder.code(folded[:, j]) for j, encoder in isolated.items()}
 
     labels = {j for j in columns if search.columns[search.owners.get(j, j)].name == label}
-    ending_rules = [rule for rule in search.rules if isinstance(rule, Ending) and rule.part]
-    endings = {rule.part for rule in ending_rules}
-    # Round values also recur mostly within one group, the one that rounds most. Mapping the column's ending already
-    # removes that difference, so such a column gets no mixer.
-    may_mix = set(columns) - search.fixed - {rule.column for rule in ending_rules}
+    endings = {rule.part for rule in search.rules if isinstance(rule, Ending) and rule.part}
     strengths = associations([codes[j] for j in columns])
     most_tried = max(_MOST_PAIRS // len(columns), settings.value_samplers.most_partners)
     variables = []
@@ -64,21 +59,9 @@ def learn_variables(
         closest = np.argsort(-strengths[columns.index(j)], kind="stable").tolist()
         tried = [k for k in closest if columns[k] not in {j} | labels | endings][:most_tried]
         partners = {k: (codes[columns[k]][rows], encoders[columns[k]].size) for k in sorted(tried)}
-        mixer = (
-            learn_mixer(
-                encoder,
-                values,
-                groups[rows],
-                partners,
-                settings.rare_value_mixer,
-                hides_rare=search.hides_rare,
-            )
-            if isinstance(encoder, Discretiser) and j in may_mix and settings.rare_value_mixer.enabled
-            else None
-        )
         sampler = (
             None
-            if fixed or mixer or not settings.value_samplers.enabled
+            if fixed or not settings.value_samplers.enabled
             else learn_sampler(encoder, values, groups[rows], partners, settings.value_samplers)
         )
         variables.append(
@@ -87,7 +70,7 @@ def learn_variables(
                 column=j,
                 encoder=encoder,
                 within_bin=sampler,
-                mixer=mixer,
+                mixer=None,
                 blank_share=float(np.isnan(folded[:, j]).mean()),
                 fixed=fixed,
                 is_label=j in labels,

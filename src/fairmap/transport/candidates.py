@@ -2,14 +2,15 @@
 
 A candidate is one pass of the row through the map's steps, with its own random numbers. Its score is the sum of:
 
-- each step's `score`, which may fall with the distance between the candidate's rank and the original row's;
+- each step's `score`, which in older maps falls with the distance between the candidate's rank and the row's;
 - a large penalty if it breaks a rule.
 
 A candidate is accepted with probability min(1, exp(score)). If none is, the row takes the one with the best score.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -19,31 +20,56 @@ from fairmap.transport.partial import PartialRepair
 from fairmap.transport.schema import Schema
 from fairmap.transport.step import Batch, Step, apply_steps
 
+Rows = TypeVar("Rows", Floats, Ints)
+
 # A pass through the steps takes nearly the same time for any number of rows up to this one. So when few rows are left,
 # several candidates are drawn for each in one pass. This affects only the speed, and not the result.
 _ROWS_A_PASS = 1000
+#: The most candidates for a row. Most rows take one of the first few, so a higher limit costs little.
+ATTEMPTS = 12
 
 
 def best_candidates(
     schema: Schema, steps: Sequence[Step], attempts: int, before: Floats, groups: Ints, row_rng: RowGenerator
 ) -> tuple[Floats, Mask]:
     """Map rows of shape (n_rows, n_columns). Also returns a mask of the rows for which every candidate broke a rule."""
-    values, after, broke_rule = schema.fold(before), before.copy(), np.zeros(len(before), bool)
-    best_scores, waiting, drawn = np.full(len(before), -np.inf), np.arange(len(before)), 0
+    values = schema.fold(before)
+
+    def draw(rows: Ints, draws: RowGenerator) -> tuple[Floats, Floats]:
+        batch = Batch(schema.variables, values[rows], values[rows], groups[rows], row_rng[rows])
+        after, broken, scores = _candidates(schema, steps, before[rows], batch, draws)
+        return np.column_stack([after, broken]), scores
+
+    chosen = first_accepted(draw, attempts, row_rng, np.zeros((len(before), before.shape[1] + 1)))
+    return chosen[:, :-1], chosen[:, -1] > 0
+
+
+def first_accepted(
+    draw: Callable[[Ints, RowGenerator], tuple[Rows, Floats]],
+    attempts: int,
+    row_rng: RowGenerator,
+    chosen: Rows,
+) -> Rows:
+    """Fill `chosen`, which has a row for each key of `row_rng`, with each row's first accepted or best candidate.
+
+    `draw` takes some row numbers and their random generator, and returns a candidate and a score for each.
+    """
+    best_scores, waiting, drawn = np.full(len(chosen), -np.inf), np.arange(len(chosen)), 0
     while len(waiting) and drawn < attempts:
         numbers = range(drawn, min(drawn + max(min(_ROWS_A_PASS // len(waiting), 2 * drawn), 1), attempts))
-        rows, drawn = np.tile(waiting, len(numbers)), numbers.stop
-        batch = Batch(schema.variables, values[rows], values[rows], groups[rows], row_rng[rows])
-        draws = candidate_rng(row_rng[waiting], numbers)
-        mapped, broken, scores = _candidates(schema, steps, before[rows], batch, draws)
+        rows, drawn, draws = (
+            np.tile(waiting, len(numbers)),
+            numbers.stop,
+            candidate_rng(row_rng[waiting], numbers),
+        )
+        candidates, scores = draw(rows, draws)
         is_accepted, is_open = scores >= np.log(draws.uniform("accept")), np.full(len(waiting), True)
         for block in np.arange(len(rows)).reshape(len(numbers), -1):
             better = block[is_open & (is_accepted[block] | (scores[block] >= best_scores[waiting]))]
-            after[rows[better]], broke_rule[rows[better]] = mapped[better], broken[better]
-            best_scores[rows[better]] = scores[better]
+            chosen[rows[better]], best_scores[rows[better]] = candidates[better], scores[better]
             is_open &= ~is_accepted[block]
         waiting = waiting[is_open]
-    return after, broke_rule
+    return chosen
 
 
 def candidate_rng(row_rng: RowGenerator, numbers: Sequence[int]) -> RowGenerator:

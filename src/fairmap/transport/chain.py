@@ -35,15 +35,17 @@ class Chain:
         groups: Ints,
         row_rng: RowGenerator,
         redraw_shares: Floats | None = None,
+        so_far: Ints | None = None,
     ) -> Ints:
         """Return the codes under the Knothe-Rosenblatt map from each row's group to group 0.
 
         Each variable in turn is coupled from p, its distribution given the original row and its group, to q, its
         distribution in group 0 given the codes mapped so far. `redraw_shares` holds, for each row, the probability that
-        a code is instead drawn from q independently of its original value.
+        a code is instead drawn from q independently of its original value. `so_far` has the codes as an earlier step
+        left them, if there was one.
         """
-        mapped = codes.copy()
-        moved = np.zeros(codes.shape, bool)
+        mapped = (codes if so_far is None else so_far).copy()
+        moved = mapped != codes
         for conditional in self.conditionals:
             j = conditional.variable
             redrawn = np.zeros(len(codes), bool)

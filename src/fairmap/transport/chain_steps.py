@@ -1,13 +1,16 @@
 """The steps that map rows one variable at a time, along a chain of conditional distributions."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from fairmap.arrays import Floats, Ints, Mask
+from fairmap.encoding.categories import CategoryEncoder
 from fairmap.encoding.variables import Variable, decode, encode
-from fairmap.randomness import RowGenerator
+from fairmap.randomness import RowGenerator, value_keys
 from fairmap.stored import stored
+from fairmap.transport.candidates import ATTEMPTS, first_accepted
 from fairmap.transport.chain import Chain
 from fairmap.transport.ranks import FairLevel, RankInGroup, RankSelection, with_rank
 from fairmap.transport.step import Batch, Step
@@ -28,11 +31,10 @@ class ChainToPrivileged(Step):
         mapped, is_protected = batch.values.copy(), batch.groups > 0
         if is_protected.any():
             batch, target = batch[is_protected], np.eye(len(self.sparing))[0]
-            codes = self.mapped_codes(
-                batch.variables, encode(batch.variables, batch.values), batch.groups, batch.row_rng
-            )
+            old = encode(batch.variables, batch.values)
+            codes = self.mapped_codes(batch.variables, old, batch.groups, batch.row_rng)
             mapped[is_protected] = decode(
-                batch.variables, batch.values, codes, batch.row_rng, batch.groups, target
+                batch.variables, batch.values, codes, batch.row_rng, batch.groups, target, old
             )
         return mapped
 
@@ -65,6 +67,95 @@ class ChainToPrivileged(Step):
                 variables, codes[rows], groups[rows], row_rng[rows], redraws
             )
         return codes
+
+
+@stored("walk_to_privileged", version=2)
+class RankKeepingChain(ChainToPrivileged):
+    """Chooses among candidates by their rank while they are still codes, so that only the chosen one is decoded."""
+
+    attempts: int = ATTEMPTS
+
+    def score(self, batch: Batch, mapped: Floats) -> Floats:
+        return np.zeros(len(mapped))
+
+    def mapped_codes(
+        self, variables: Sequence[Variable], codes: Ints, groups: Ints, row_rng: RowGenerator
+    ) -> Ints:
+        if (rank := self.rank) is None or (selection := self.selection) is None:
+            return super().mapped_codes(variables, codes, groups, row_rng)
+        wanted = rank.ranks(codes, groups, row_rng)
+
+        def draw(rows: Ints, draws: RowGenerator) -> tuple[Ints, Floats]:
+            ranked = np.column_stack(
+                [codes[rows], rank.variable.encoder.code(rank.blurred(wanted[rows], draws))]
+            )
+            mapped = self.along_chain([*variables, rank.variable], ranked, groups[rows], draws)[:, :-1]
+            return mapped, selection.scores(*rank.reached(mapped, wanted[rows], row_rng[rows]), groups[rows])
+
+        return first_accepted(draw, self.attempts, row_rng.fork("select"), codes.copy())
+
+
+@stored("map_label", version=1)
+class MapLabel(Step):
+    """Maps the label after the other variables, for steps whose moves would otherwise depend on the label."""
+
+    chain: Chain  # It has only the label's conditionals.
+    # Without the group, a label that depends on it can be hidden only by drawing every label anew.
+    is_blind: bool
+
+    @property
+    def needs_groups(self) -> bool:
+        return not self.is_blind
+
+    def apply(self, batch: Batch) -> Floats:
+        variables, groups, row_rng = (
+            batch.variables,
+            batch.groups * self.needs_groups,
+            batch.row_rng.fork("label"),
+        )
+        original, mapped = encode(variables, batch.original), encode(variables, batch.values)
+        redraws = self.is_blind and any(conditional.differs.any() for conditional in self.chain.conditionals)
+        codes = self.chain.onto_privileged(
+            variables, original, groups, row_rng, np.full(len(groups), redraws), mapped
+        )
+        values = decode(variables, batch.values, codes, row_rng, old=mapped)
+        return np.where([variable.is_label for variable in variables], values, batch.values)
+
+
+@stored("redraw_values", version=1)
+class RedrawValues(Step):
+    """Draws every row's value anew within its bin, privileged or not, in variables whose exact values reveal the group.
+
+    A map may not store rare values, so those that it invents recur less often than real ones. After this step all the
+    groups' values are invented in the same way.
+    """
+
+    members: list[int]  # The variables that are redrawn.
+
+    @property
+    def needs_groups(self) -> bool:
+        return False
+
+    def apply(self, batch: Batch) -> Floats:
+        mapped, codes = batch.values.copy(), encode(batch.variables, batch.values)
+        for j in self.members:
+            variable, row_rng = batch.variables[j], batch.row_rng.fork("redraw values", j)
+            # A person's equal values stay equal, and their different values stay different.
+            row_rng = replace(row_rng, keys=row_rng.keys ^ value_keys(batch.values[:, [j]]))
+            blanks, old = np.full(len(codes), np.nan), codes.copy()
+            drawn, old[:, j] = (
+                variable.encoder.recode(blanks, codes[:, j], row_rng),
+                variable.encoder.size - 1,
+            )
+            if variable.within_bin:
+                drawn = variable.within_bin.resample(
+                    variable.encoder, drawn, old, codes, j, row_rng, None, None
+                )
+            # The stored categories are not invented, so only those that were too rare to store are replaced.
+            encoder = variable.encoder
+            is_kept = codes[:, j] != encoder.rare if isinstance(encoder, CategoryEncoder) else False
+            mapped[:, j] = np.where(is_kept | np.isnan(drawn), mapped[:, j], drawn)
+        return mapped
 
 
 @stored("walk_to_barycenter", version=1, keys={"rank": "standing"})

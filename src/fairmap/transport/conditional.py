@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 from scipy.special import ndtr, ndtri
 
 from fairmap.arrays import Floats, Ints, Mask, softmax
 from fairmap.stored import stored
 
 # The rows that are evaluated at a time, so that their sums fit in the CPU cache.
-_CACHED_ROWS = 1024
+_CACHED_ROWS = 2048
 
 
 @stored("normal_mixture")
@@ -162,21 +163,22 @@ class ConditionalModel:
         index, distinct = pd.factorize(keys)
         representatives = np.zeros(len(distinct), int)
         representatives[index] = np.arange(len(codes))
-        return self._evaluate(codes[representatives], groups[representatives])[index]
+        return self._evaluate(codes[representatives], groups[representatives]).T.take(index, axis=1).T
 
     def _evaluate(self, codes: Ints, groups: Ints) -> Floats:
         """Compute `distribution` for every row, without looking for duplicates."""
         by_code, starts, by_centre = self._contributions
         size = self.offsets.shape[1]
-        result = np.empty((len(codes), size))
+        # The result is stored by code, because NumPy is much faster along a long axis than along a short one.
+        result = np.empty((len(codes), size), order="F")
         for start in range(0, len(codes), _CACHED_ROWS):
             rows = slice(start, start + _CACHED_ROWS)
             lookups = np.column_stack([groups[rows], codes[rows][:, self._inputs]]) + starts[groups[rows]]
-            # The terms are added one at a time. A matrix product in single precision would round differently for
-            # batches of different sizes.
-            sums = by_code.take(lookups[:, 0], axis=0)
-            for column in lookups.T[1:]:
-                sums += by_code.take(column, axis=0)
+            # A sparse product adds each row's terms in order. A dense one in single precision would round differently
+            # for batches of different sizes.
+            ends = np.arange(len(lookups) + 1) * lookups.shape[1]
+            ones = np.ones(lookups.size, np.float32)
+            sums = csr_array((ones, lookups.ravel(), ends), (len(lookups), len(by_code))) @ by_code
             centres = sums[:, 0]
             logits = sums[:, 1 : 1 + size]
             scale = np.ones(1)
@@ -190,7 +192,7 @@ class ConditionalModel:
                 logits = logits + self.trend.residuals.log_lift(centres) * scale
             for table in self._joint_tables:
                 logits = logits + table.logits[table.contexts(codes[rows], groups[rows])]
-            result[rows] = softmax(logits.astype(float))
+            result[rows] = softmax(logits.astype(float, order="F"))
         return result
 
     @cached_property

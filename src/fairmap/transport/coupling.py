@@ -15,8 +15,18 @@ def pick(weights: Floats, uniform: Floats) -> Ints:
 
     `weights` has shape (n_rows, n_choices) and need not be normalised. `uniform` holds one number in (0, 1) per row.
     """
-    total = np.cumsum(weights, axis=1)
+    total = _running_totals(weights)
     return (total[:, :-1] < (uniform * total[:, -1])[:, None]).sum(axis=1)
+
+
+def _running_totals(weights: Floats) -> Floats:
+    """Return the cumulative sums along each row. For many short rows, this is several times as fast as `np.cumsum`."""
+    if len(weights) < 20 * weights.shape[1]:
+        return np.cumsum(weights, axis=1)
+    totals = np.array(weights, order="F")
+    for code in range(1, totals.shape[1]):
+        totals[:, code] += totals[:, code - 1]
+    return totals
 
 
 def couple_categories(codes: Ints, p: Floats, q: Floats, row_rng: RowGenerator) -> Ints:
@@ -46,7 +56,7 @@ def couple_ordered(codes: Ints, p: Floats, q: Floats, row_rng: RowGenerator) -> 
     ]
     is_blank = couple_categories(was_blank.astype(int), filled_or_blank[0], filled_or_blank[1], row_rng) == 1
     rows, uniform = np.arange(len(codes)), row_rng.uniform("within")
-    mass_below = np.cumsum(p, axis=1)[rows, codes] - uniform * p[rows, codes]
+    mass_below = _running_totals(p)[rows, codes] - uniform * p[rows, codes]
     quantile = np.where(was_blank, uniform, mass_below / np.maximum(filled_or_blank[0][:, 0], 1e-300))
     return np.where(is_blank, blank, pick(q[:, :-1], np.clip(quantile, 1e-12, 1 - 1e-12)))
 

@@ -13,7 +13,7 @@ from fairmap.messages import FairmapError, listed
 from fairmap.randomness import RowGenerator, value_keys
 from fairmap.stored import stored
 from fairmap.table.table import Table
-from fairmap.transport.candidates import best_candidates
+from fairmap.transport.candidates import ATTEMPTS, best_candidates
 from fairmap.transport.decisions import CorrectedScore, Decider
 from fairmap.transport.drift import DriftCheck, Profile
 from fairmap.transport.keying import Keying
@@ -22,8 +22,6 @@ from fairmap.transport.schema import Parsed, Schema
 from fairmap.transport.scores import MatchScores
 from fairmap.transport.step import Step
 
-#: The most candidates for a row. Most rows take one of the first few, so a higher limit costs little.
-ATTEMPTS = 12
 # Rows are mapped in blocks, which threads share. A block with fewer rows than this is not worth a thread.
 _FEWEST_BLOCK_ROWS = 3000
 # The most rows in a block, which bounds the working memory.

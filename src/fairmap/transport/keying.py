@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from fairmap.arrays import Floats, Ints
+from fairmap.encoding.bases import middles
 from fairmap.encoding.categories import CategoryEncoder
+from fairmap.encoding.discretiser import Discretiser
 from fairmap.encoding.variables import Variable, encode
 from fairmap.randomness import Keys, RowGenerator, text_keys, value_keys
 from fairmap.stored import stored
@@ -21,7 +23,7 @@ from fairmap.transport.schema import Parsed, Schema
 FEW_EQUALS = 0.05
 
 
-@stored("row_density", added={"log_floors": {"pairs": []}})
+@stored("row_density", added={"log_floors": {"pairs": []}, "wide_bins": 0})
 class RowDensity:
     """A rough model of how probable a row is, which decides how much of the row goes into its key.
 
@@ -35,11 +37,14 @@ class RowDensity:
     # Numeric variable -> for each code, a lower bound on log P(value | code). The bound is the probability that a value
     # would have if all the possible values in the bin were equally likely.
     log_floors: dict[int, Floats]
+    # A number's bins are merged into about this many for the widest key. It is 0 in older maps, which have no such key.
+    wide_bins: int = 4
 
     def keys(self, schema: Schema, parsed: Parsed, positions: Keys | None) -> Keys:
         """Key each row by the least information that separates it from rows that resemble it by chance.
 
-        - A row whose codes are improbable is keyed by its codes.
+        - A row that is improbable even with its numbers in a few wide bins is keyed by those bins.
+        - Any other row whose codes are improbable is keyed by its codes.
         - A row whose codes are probable, but whose exact values are not, is keyed by its values.
         - A row whose exact values are probable too is keyed by its values and its position.
 
@@ -66,6 +71,18 @@ class RowDensity:
             )
         )
         by_codes = value_keys(codes[:, modelled].astype(float))
+        if self.wide_bins:
+            wide_codes, log_p_wide = codes.copy(), log_p_codes
+            for j in modelled:
+                if isinstance(encoder := variables[j].encoder, Discretiser) and encoder.bins > self.wide_bins:
+                    wide, widths = (middles(encoder) * self.wide_bins).astype(int), np.diff(encoder.edges)
+                    wide_codes[:, j] = np.r_[wide, -1][codes[:, j]]
+                    log_p_wide = (
+                        log_p_wide + np.r_[np.log(np.bincount(wide, widths)[wide] / widths), 0][codes[:, j]]
+                    )
+            by_codes = np.where(
+                log_p_wide > self.log_limit, by_codes, value_keys(wide_codes[:, modelled].astype(float))
+            )
         return np.where(
             log_p_values > self.log_limit,
             by_position,

@@ -103,8 +103,7 @@ def run(
     -------
     Outcome
         ``report`` is the audit's report, and ``written`` lists the files that were written. ``fitted_map`` is the
-        map. It is None after exact matching, and also if the map passed only by storing numbers that fewer than five
-        people share, which ``store_rows`` did not allow. For a withheld table, ``passes_without`` lists columns whose
+        map, or None after exact matching. For a withheld table, ``passes_without`` lists columns whose
         removal lets it pass, or is None if none were found.
 
     Examples
@@ -157,10 +156,9 @@ def run(
             audit, options, attempt.fitted, replace(context, sha256={"original": file_digest(path)})
         )
         remedy = passes_without(job, attempt) if report.verdict.has("leak") else None
-        fitted = attempt.fitted if attempt.keeps_map else None
         report = replace(report, context=replace(report.context, passes_without=remedy))
-        report, written = _write_outputs(job, attempt, fitted, report, outputs)
-    return Outcome(report, fitted, written, remedy)
+        report, written = _write_outputs(job, attempt, report, outputs)
+    return Outcome(report, attempt.fitted, written, remedy)
 
 
 def _rare_text(unfitted: TableEstimator, sample: Table, source: Source | None) -> RareText | None:
@@ -176,7 +174,7 @@ def _rare_text(unfitted: TableEstimator, sample: Table, source: Source | None) -
 
 
 def _write_outputs(
-    job: Job, attempt: Attempt, fitted: MapEstimator | None, report: Report, outputs: list[Path]
+    job: Job, attempt: Attempt, report: Report, outputs: list[Path]
 ) -> tuple[Report, list[Path]]:
     """Write the reports and, if the attempt passed, its table and map. Return the final report and the written paths.
 
@@ -184,7 +182,7 @@ def _write_outputs(
     replace earlier ones only once the table is written.
     """
     table_path, map_path, page_path, json_path, note_path = outputs
-    passes, digests = not report.failures, dict(report.context.sha256)
+    fitted, passes, digests = attempt.fitted, not report.failures, dict(report.context.sha256)
     with ExitStack() as staged:
         if passes and fitted and may_store(fitted):
             saved = staged.enter_context(replacing(map_path, private=True))

@@ -174,7 +174,9 @@ class Intercepts(Term):
 
         def best(current: _Likelihood) -> Floats:
             pairs = zip(current.scores, current.informations, strict=True)
-            return np.array([Posterior.of(score, information, self.shapes).mean() for score, information in pairs])
+            return np.array(
+                [Posterior.of(score, information, self.shapes).mean() for score, information in pairs]
+            )
 
         return weights + self._newton(logits, self._likelihood(logits, 0), best)
 

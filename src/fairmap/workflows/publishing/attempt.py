@@ -99,7 +99,6 @@ class Attempt:
         [], Iterator[pd.DataFrame]
     ]  # yields the whole table in chunks, in the order to write them
     begin_audit: Callable[[], tuple[Audit, Context]]
-    keeps_map: bool = True  # False if the map holds values that the user did not allow it to store
 
     @cached_property
     def audited(self) -> tuple[Audit, Context]:

@@ -1,8 +1,5 @@
 """Choose how to publish: by the user's map if it hides the group, and otherwise by exact matching."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-
 from sklearn.base import clone
 
 from fairmap.auditing.attackers.models import small_models
@@ -11,7 +8,6 @@ from fairmap.methods.base import BaseMap
 from fairmap.methods.certified import CertifiedMap
 from fairmap.methods.map_estimator import MapEstimator
 from fairmap.methods.population import PopulationMatching
-from fairmap.report.limits import MOST_IDENTIFIED, MOST_LEAK
 from fairmap.table.roles import as_list
 from fairmap.workflows.publishing.attempt import Attempt, Job
 from fairmap.workflows.publishing.mapped import decided_attempt, mapped_attempt, promises_to_hide
@@ -37,11 +33,11 @@ def best_attempt(job: Job, unfitted: MapEstimator | PopulationMatching, *, fallb
     ):
         return matched_attempt(job, unfitted)
     if not (fallback and _has_remedies(unfitted)):
-        return list(_attempts(job, unfitted, may_store_rows=False))[-1]
+        return _best_map(job, unfitted)
     # Hold back the map's notices, because they matter only if its table is the one that gets published.
     with holding_notices() as notices:
         try:
-            attempt = list(_attempts(job, unfitted, may_store_rows=True))[-1]
+            attempt = _best_map(job, unfitted)
             reason = attempt.objection(job.protection_requirements)
         except (ValueError, ArithmeticError) as error:
             # Exact matching does not need this fit. If the input itself is at fault, matching raises the error again.
@@ -58,32 +54,21 @@ def _has_remedies(estimator: BaseMap) -> bool:
     return promises_to_hide(estimator) and getattr(estimator, "graph", None) is None
 
 
-def _attempts(job: Job, unfitted: BaseMap, *, may_store_rows: bool) -> Iterator[Attempt]:
-    """Yield the map's attempts in turn, for as long as they fail the gate and another is likely to help."""
-    yield (attempt := mapped_attempt(job, unfitted))
-    # Keeping ranks changes more values, which gives an attacker more to detect. Hiding the group has priority.
-    if (
-        attempt.breaches
-        and attempt.fitted
-        and getattr(attempt.fitted.fitted_map_.steps[0], "rank", None) is not None
+def _best_map(job: Job, unfitted: BaseMap) -> Attempt:
+    """Fit the map. If it keeps within-group ranks and fails the gate, fit it again without keeping them.
+
+    Keeping ranks changes more values, which gives an attacker more to detect. Hiding the group has priority.
+    """
+    attempt = mapped_attempt(job, unfitted)
+    if not (
+        attempt.fitted and getattr(attempt.fitted.fitted_map_.steps[0], "rank", None) and attempt.breaches
     ):
-        notice(
-            "An attacker can infer the group when the map keeps each person's within-group rank. "
-            "Fitting again with `keep_rank=False`."
-        )
-        unfitted = clone(unfitted).set_params(keep_rank=False)
-        yield (attempt := mapped_attempt(job, unfitted))
-    if not (may_store_rows and attempt.breaches and attempt.gate) or unfitted.store_rows:
-        return
-    # On 24 real tables, storing rare numbers never rescued a map whose leak was above these limits.
-    exposure = attempt.gate.exposure_without([], first_look=True)
-    exposure = exposure if exposure.leak > 2 * MOST_LEAK else attempt.gate.exposure
-    if exposure.leak <= 2 * MOST_LEAK and exposure.identified <= 5 * MOST_IDENTIFIED:
-        notice(
-            "The group is hidden only if mapped rows may take numbers that under five people share. The table is made "
-            "that way, and no map file is written, since it would hold those numbers. `store_rows=True` allows one."
-        )
-        yield replace(mapped_attempt(job, clone(unfitted).set_params(store_rows=True)), keeps_map=False)
+        return attempt
+    notice(
+        "An attacker can infer the group when the map keeps each person's within-group rank. "
+        "Fitting again with `keep_rank=False`."
+    )
+    return mapped_attempt(job, clone(unfitted).set_params(keep_rank=False))
 
 
 def passes_without(job: Job, attempt: Attempt) -> list[str] | None:
