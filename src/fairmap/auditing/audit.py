@@ -37,6 +37,7 @@ from fairmap.auditing.metrics.statistics import (
     compare_statistics,
     count_copies,
 )
+from fairmap.auditing.metrics.steadiness import measure_unsteadiness
 from fairmap.auditing.metrics.swaps import SwapSet, measure_swaps
 from fairmap.auditing.metrics.trade_off import Point, measure_trade_off
 from fairmap.auditing.metrics.transformation import Transformation, measure_transformation
@@ -363,6 +364,11 @@ class Audit:
                 original.weights,
             )
         return measure_amounts(self.label_model) if self.label_model and self.data.label is None else None
+
+    @cached_property
+    def unsteady(self) -> float | None:
+        model, fitted = self.label_model, self.fitted
+        return measure_unsteadiness(model, fitted) if model and fitted and self.data.paired else None
 
     @cached_property
     def _redrawn(self) -> Floats | None:

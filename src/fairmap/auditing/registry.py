@@ -162,6 +162,7 @@ _REGISTERED = [
     *_with_before("auc", HIGHER, "ranking.auc_before", "ranking.auc"),
     Metric("rank_kept", HIGHER, _at("ranking.rank_kept")),
     Metric("flips", LOWER, _at("ranking.flips")),
+    Metric("unsteady", LOWER, _at("unsteady")),
     Metric(
         "certified_gap",
         LOWER,

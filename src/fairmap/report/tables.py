@@ -74,6 +74,8 @@ def summary(findings: Findings) -> Grid:
         rows.append(["Rank correlation of scores within protected groups", "", "rank_kept"])
     if figures["flips"] is not None:
         rows.append(["Share of protected people's decisions that change with the random seed", "", "flips"])
+    if figures["unsteady"] is not None:
+        rows.append(["Share of protected people's predictions that a small edit moves", "", "unsteady"])
 
     attacks = {"ber": findings.protection.after, "ber_file": findings.protection.whole_file}
 
