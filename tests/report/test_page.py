@@ -84,6 +84,6 @@ def test_the_page_opens_in_a_browser(audited, tmp_path):
         (tmp_path / "report.html").as_uri(),
     ]
     page = Page(subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout)
-    assert page.tags.count("svg") == 7
+    assert page.tags.count("svg") == 8
     assert "script" not in page.tags
     assert audited[1].to_dict()["title"] in page.texts["h1"]

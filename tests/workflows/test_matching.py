@@ -12,7 +12,7 @@ from scipy.stats import spearmanr
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_predict
-from support import attack, fairmap, payroll, read_text
+from support import attack, fairmap, page_text, payroll, read_text
 
 from fairmap import CertifiedMap, SequentialMap, audit, run
 from fairmap.files import source
@@ -275,7 +275,7 @@ def test_the_report_gives_the_totals_that_changed_the_largest_first():
     table = staff()
     table.loc[:2, "team"] = "three people"
     table.to_csv("in.csv", index=False)
-    printed = fairmap(*QUICK).stdout
+    fairmap(*QUICK)
     written, changes = pd.read_csv("out/mapped.csv"), report()["distortions"]
     by_name = {(change["column"], change["category"]): change for change in changes}
     care, pay = by_name["team", "care"], by_name["pay", None]
@@ -285,7 +285,7 @@ def test_the_report_gives_the_totals_that_changed_the_largest_first():
     assert [pay["before"], pay["after"]] == pytest.approx([table["pay"].mean(), written["pay"].mean()])
     assert pay["total_after"] == written["pay"].sum()
     assert [change["column"] for change in changes[:3]] == ["team", "team", "pay"]
-    assert "share of care" in printed
+    assert "share of care" in page_text()
     assert "three people" not in Path("out/report.json").read_text()
 
 

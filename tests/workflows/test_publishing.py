@@ -1,12 +1,13 @@
 """`run`'s default, and what every method of `run` must get right for the table's readers."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from support import fairmap, read_text
+from support import fairmap, page_text, read_text
 
 from fairmap import PopulationMatching, run
 from fairmap.files import source
@@ -56,7 +57,8 @@ def test_the_default_tells_a_neighbour_nothing_and_gives_an_analyst_the_statisti
     assert figures["statistics_missed"] == 0
     assert figures["copies_unique"] == pytest.approx(len(written.merge(table)) / len(table))
     assert written.sum().equals(table.drop(columns="sex").sum())
-    assert "If the sensitive column were only deleted" in printed
+    assert "If the sensitive column were only deleted" in page_text()
+    assert len(printed) < 12 * 100
     assert "--method sequential" not in printed
     assert "Standard errors are too small where rows repeat" in Path("out/note.md").read_text("utf-8")
     assert "Each statistic in the original and in the written table" in Path("out/report.html").read_text(
@@ -238,10 +240,14 @@ def test_the_counts_are_the_files_and_not_the_held_out_thirds():
     table = staff(3300).assign(ref=[f"r{k:x}" for k in np.random.default_rng(1).permutation(3300)])
     table["hired"] = np.where(table["pay"] > 26_000, "yes", "no")
     _, printed = publish(table, *SEQUENTIAL, "--keep", "ref", "--label", "hired", "--favourable", "yes")
+    # The options are for the person who ran the command, and the page is for other readers.
+    assert "--method population" in printed
+    assert not re.search(r" --[a-z]", page_text())
     women = table[table["sex"] == "F"]
-    assert f"{(women['hired'] == 'yes').sum():,} of {len(women):,} in the group 'F'" in printed
+    assert f"{(women['hired'] == 'yes').sum():,} of {len(women):,} in the group 'F'" in page_text()
     assert (
-        f"{len(pd.read_csv('out/mapped.csv').merge(table)):,} of 3,300 written rows are unchanged" in printed
+        f"{len(pd.read_csv('out/mapped.csv').merge(table)):,} of 3,300 written rows are unchanged"
+        in page_text()
     )
 
 

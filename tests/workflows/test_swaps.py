@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from support import SCORED, applicants, fairmap
+from support import SCORED, applicants, fairmap, page_text
 
 from fairmap import DecisionRepair, ScoreRepair, audit
 
@@ -81,9 +81,7 @@ def test_a_few_swapped_people_are_only_counted():
 def test_run_reports_the_swap_set_and_refitting(in_folder):
     applicants(1500).to_csv("scored.csv", index=False)
     words = [word for name, value in SCORED.items() for word in (f"--{name}", value)]
-    printed = fairmap(
-        "run", "scored.csv", *words, "--method", "decision", "--approve", 0.6, "-o", "out"
-    ).stdout
-    assert "fitted again" in " ".join(printed.split())
+    fairmap("run", "scored.csv", *words, "--method", "decision", "--approve", 0.6, "-o", "out")
+    assert "fitted again" in page_text()
     swaps = json.loads((in_folder / "out/report.json").read_text())["swaps"]
     assert np.ptp([swaps["everyone"][side]["rows"] for side in ("newly_approved", "newly_declined")]) < 10

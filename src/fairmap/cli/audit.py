@@ -124,7 +124,7 @@ def publishing(
     def publish(result: "Result") -> None:
         result.to_html(paths[0])
         result.to_json(paths[1])
-        conclude(result.to_text(), paths)
+        conclude(result.summary(), paths)
 
     with claiming(paths, inputs, force=force):
         yield publish

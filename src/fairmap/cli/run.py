@@ -129,7 +129,7 @@ def finish(outcome: "Outcome", command: Sequence[str]) -> None:
     `command` holds the words of the command that was run. Where a variant of it could publish the table, the variant
     is printed for the user to copy.
     """
-    conclude(outcome.report.to_text(), outcome.written)
+    conclude(outcome.report.summary(), outcome.written)
     if failures := outcome.report.failures:
         print_message(f"The mapped table is withheld. {' '.join(failures)}")
         if outcome.passes_without:

@@ -84,7 +84,7 @@ def _decisions(record: Record) -> Iterator[str]:
     elif findings.probabilities and not versions:
         yield "The probabilities cannot tell the groups apart: they hardly vary, or one follows from the others."
     elif not versions:
-        yield "Name your model's column with --score or --decision, or an outcome with --label and --favourable."
+        yield "The audit was given no decisions, and no favourable outcome."
     elif findings.probabilities and findings.probabilities.is_fitted_on_them:
         yield "The estimates from the group probabilities show only that the fit worked."
     elif unrated := [name for table in versions[-1] for name in table.unrated]:
@@ -99,7 +99,7 @@ def _worst_ratio(record: Record) -> Iterator[str]:
     """Say which category fares worst under the decisions, and at which cut-off."""
     findings, versions = record.findings, record.findings.decision_tables
     if not (worst := worst_category(versions[-1])) or not (ratio := worst[1].ratio):
-        yield "The model gives nobody the favourable decision. Set its cut-off with --approve."
+        yield "The model gives nobody the favourable decision."
         return
     if findings.probabilities:
         yield "These are linear estimates from group probabilities."
@@ -115,7 +115,7 @@ def _worst_ratio(record: Record) -> Iterator[str]:
     if len(versions) > 1:
         yield f"Before the repair, the worst ratio was {number(findings.headline['impact_ratio_before'], 2)}."
     if not approved:
-        yield "The ratio depends on the cut-off. Pass the share of people that you approve with --approve."
+        yield "The ratio depends on the cut-off."
 
 
 def _cost(record: Record, protection: Protection) -> Iterator[str]:

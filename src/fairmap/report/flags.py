@@ -108,7 +108,7 @@ def _of_protection(
         text = "A group has too few people for the attackers to check the table. Their balanced error is"
         yield (
             "unchecked",
-            f"{text} {with_interval(exposure.attack.ber)}. The default method of `run` needs no such check.",
+            f"{text} {with_interval(exposure.attack.ber)}. The default method needs no such check.",
         )
     if findings.certificate and findings.certificate.is_refuted:
         yield "refuted", findings.certificate.statement
@@ -142,7 +142,7 @@ def _of_usefulness(findings: Findings, protection: Protection, context: Context)
         yield "collapse", f"{text}, so the table's information is lost along with the group."
     elif cost and cost.all.moved.value > _UNRELATED * cost.moved_if_shuffled > 0 and not context.published:
         text = "The mapped rows are no closer to their originals than to random rows."
-        yield "unrelated", f"{text} If the rows were shuffled, name a column that pairs them with --id."
+        yield "unrelated", f"{text} If the rows were shuffled, the audit needs an id column that pairs them."
     if fairness and any(
         rates.all_alike for rates in (fairness.baseline, *(case.rates for case in fairness.use_cases))
     ):

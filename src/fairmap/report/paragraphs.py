@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 
 from fairmap.auditing.data import FEWEST_JUDGED_ROWS
+from fairmap.auditing.metrics.impact import worst_ratio
 from fairmap.auditing.metrics.protection import Protection
 from fairmap.messages import listed, quoted
 from fairmap.methods.registry import POPULATION
 from fairmap.report import readers
+from fairmap.report.advice import Advice
 from fairmap.report.limits import adds_to_fixed, is_revealing, works
 from fairmap.report.numbers import amount, number, of, percent, with_interval
 from fairmap.report.probabilities import what_alternatives_leave_open, what_is_known
@@ -19,8 +21,8 @@ _REMEDIES = {
     "label": "map the label (`run` does by default, and other commands do with --map-label), or leave it out "
     "with --drop",
     "kept": "map the column, or leave it out with --drop",
-    "fixed": "the other columns are mapped conditionally on it and share its leak, so remove it from --fixed if "
-    "it may change",
+    "fixed": "remove it from --fixed if it may change, since the other columns are mapped conditionally on it and "
+    "share its leak",
     "weight": "publish the table without the weights, or round them coarsely",
     "id": "give the rows new random ids, or leave the id out if the number of rows per person differs by group",
     "sensitive": "leave the column out of the file",
@@ -28,20 +30,33 @@ _REMEDIES = {
 }
 
 
-def paragraphs(record: Record) -> list[str]:
+def paragraphs(record: Record, *, with_advice: bool = True) -> list[str]:
     """Return the paragraphs that apply to this audit."""
+    kept = (
+        [text for text in part if with_advice or not isinstance(text, Advice)] for part in _sentences(record)
+    )
+    return [" ".join(sentences) for sentences in kept if sentences]
+
+
+def advice(record: Record) -> str:
+    """Return, as one paragraph, the sentences that say which options to pass."""
+    return " ".join(text for part in _sentences(record) for text in part if isinstance(text, Advice))
+
+
+def _sentences(record: Record) -> list[Iterator[str]]:
     parts = [
         swap_sentences(record),
         _on_a_regression(record),
         best_alternative(record),
         what_is_known(record.findings),
-        _further_audits(record),
+        map(Advice, _missing_options(record)),
+        map(Advice, _further_audits(record)),
         _scope(record),
     ]
     if protection := record.findings.protection:
         of_attackers = (_certificate, _protection, _neighbour, _cost, _decisions, _remaining_leaks)
         parts[:0] = [part(record, protection) for part in of_attackers]
-    return [text for sentences in parts if (text := " ".join(sentences))]
+    return parts
 
 
 def _certificate(record: Record, protection: Protection) -> Iterator[str]:
@@ -96,14 +111,16 @@ def _neighbour(record: Record, protection: Protection) -> Iterator[str]:
     yield from readers.neighbour(record.findings)
     lookup, publication = record.findings.lookup, record.context.publication
     if lookup and publication and publication.way != POPULATION and works(lookup.best.gain):
-        yield "The default of `run`, --method population, is made to stop such a reader."
+        yield Advice("The default of `run`, --method population, is made to stop such a reader.")
     elif lookup and publication and works(lookup.best.gain):
         yield (
             "The search finds a row close to the person's real one. To stop that, drop or coarsen the columns that "
             "single people out."
         )
     elif lookup and publication and works(lookup.gain_linked):
-        yield f"To stop that, leave {quoted(lookup.link)} out, or name the columns that others know with --fixed."
+        yield Advice(
+            f"To stop the look-up, leave {quoted(lookup.link)} out, or name the columns that others know with --fixed."
+        )
 
 
 def _cost(record: Record, protection: Protection) -> Iterator[str]:
@@ -124,7 +141,7 @@ def _decisions(record: Record, protection: Protection) -> Iterator[str]:
     findings, context, figures = record.findings, record.context, record.findings.headline
     if findings.labels is None or findings.classes:
         if context.label and not findings.amounts and not findings.classes:
-            yield "Name the favourable label with --favourable to measure the fairness of decisions."
+            yield Advice("Name the favourable label with --favourable to measure the fairness of decisions.")
         return
     privileged, *others = findings.labels.groups
     others = [group for group in others if group.rows >= FEWEST_JUDGED_ROWS] or others
@@ -188,11 +205,12 @@ def _remaining_leaks(record: Record, protection: Protection) -> Iterator[str]:
         )
     for leak in record.verdict.revealing:
         if not (context.graph and leak.role == "fixed"):
-            yield f"{what_reveals(leak, context)}: {_REMEDIES[leak.role]}."
+            yield f"{what_reveals(leak, context)}."
+            yield Advice(f"To stop the leak through {quoted(leak.column)}, {_REMEDIES[leak.role]}.")
     if context.shuffled and not (context.publication and context.publication.way == POPULATION):
         yield "The order of the rows could have revealed the group, so they were shuffled."
     if record.verdict.has("leak"):
-        yield from _ways_to_publish(record, protection)
+        yield from map(Advice, _ways_to_publish(record, protection))
 
 
 def _ways_to_publish(record: Record, protection: Protection) -> Iterator[str]:
@@ -297,10 +315,29 @@ def _on_a_regression(record: Record) -> Iterator[str]:
             names = (f"{quoted(group.group)} (by {amount(abs(error.value))})" for group, error in sure[:4])
             yield f"On average, the predictions are too {word} for {', '.join(names)}."
     if record.verdict.level == "fail" and not amounts.after and not record.findings.probabilities:
-        yield (
+        yield Advice(
             "ScoreRepair gives every group the same distribution of predictions, with the least change. Where the "
             "groups' labels differ, it makes their mean errors differ instead."
         )
+
+
+def _missing_options(record: Record) -> Iterator[str]:
+    """Say which option would let the audit judge decisions, or judge them at the right cut-off."""
+    findings, versions = record.findings, record.findings.decision_tables
+    if findings.regression or findings.classes:
+        return
+    if not versions:
+        if not record.context.label and not findings.probabilities:
+            yield (
+                "To audit decisions, name your model's column with --score or --decision, or an outcome with --label "
+                "and --favourable."
+            )
+    elif not worst_ratio(versions[-1]) and not any(
+        table.unrated or not table.categories[1:] for table in versions[-1]
+    ):
+        yield "The model gives nobody the favourable decision. Set its cut-off with --approve."
+    elif findings.own_decisions and not findings.own_decisions[-1].approved:
+        yield "Pass the share of people that you approve with --approve."
 
 
 def _further_audits(record: Record) -> Iterator[str]:

@@ -154,6 +154,28 @@ def gaps(figure: Figure, cases: dict[str, Rates]) -> None:
     figure.legend(loc="outside upper center", ncols=3)
 
 
+def favourable_rates(figure: Figure, versions: Sequence[ImpactTable]) -> None:
+    """Draw the largest categories' rates of favourable decisions, before the repair and, if there is one, after it."""
+    axes = figure.subplots()
+    largest = sorted(versions[0].categories, key=lambda category: -category.count)[:MOST_GROUPS]
+    names, thickness = [category.category for category in largest], 0.8 / len(versions)
+    for k, (table, time, shade) in enumerate(
+        zip(versions, _TIMES, (BEFORE, AFTER)[-len(versions) :], strict=False)
+    ):
+        rates = {category.category: category.rate for category in table.categories}
+        positions = np.arange(len(names)) - 0.4 + (k + 0.5) * thickness
+        bars = axes.barh(
+            positions, [rates.get(name, np.nan) for name in names], thickness, color=shade, label=time
+        )
+        axes.bar_label(bars, fmt="{:.0%}", padding=3)
+    axes.set_yticks(range(len(names)), [short(name) for name in names])
+    axes.set(ylim=(len(names) - 0.4, -0.6))
+    axes.margins(x=0.1)
+    axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
+    if versions[1:]:
+        figure.legend(loc="outside upper center", ncols=2)
+
+
 def cut_offs(figure: Figure, table: ImpactTable, approved: float | None) -> None:
     """Draw the impact ratio of the largest categories against the share of people approved.
 

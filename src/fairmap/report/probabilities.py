@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from fairmap.auditing.findings import Alternative, Findings
 from fairmap.auditing.metrics.known_groups import FEWEST_KNOWN
 from fairmap.messages import listed
+from fairmap.report.advice import Advice
 from fairmap.report.grid import Grid
 from fairmap.report.numbers import number, with_interval
 
@@ -42,7 +43,7 @@ def what_is_known(findings: Findings) -> Iterator[str]:
             "probabilities."
         )
     if not checked.checks:
-        yield (
+        yield Advice(
             f"To check the probabilities, name a column with the true group of at least {2 * FEWEST_KNOWN} rows "
             "with --sensitive."
         )

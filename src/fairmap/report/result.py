@@ -15,7 +15,8 @@ from fairmap.report.answers import answers
 from fairmap.report.classes import class_grids
 from fairmap.report.flags import Flag
 from fairmap.report.grid import Grid
-from fairmap.report.paragraphs import paragraphs
+from fairmap.report.key_figures import key_figures
+from fairmap.report.paragraphs import advice, best_alternative, paragraphs
 from fairmap.report.probabilities import check_grids
 from fairmap.report.record import Record
 from fairmap.report.swaps import swap_grids
@@ -38,6 +39,10 @@ class Result(ABC):
 
     @abstractmethod
     def _page(self) -> str: ...
+
+    def summary(self) -> str:
+        """Return what a command prints when it also writes the page."""
+        return self.to_text()
 
     def to_dict(self) -> dict[str, Any]:
         """Return the result as plain Python values, as in the JSON report. An undefined figure is None."""
@@ -87,18 +92,36 @@ class Report(Record, Result):
         return [flag.text for flag in self.verdict.failures]
 
     def to_text(self) -> str:
-        """Return the report as it is printed in a terminal."""
-        opening = publication.way_and_cost(self) if self.findings.protection else answers(self)[0].detail
+        """Return the whole report as plain text."""
         return as_plain_text(
             [
-                *filter(None, [self.verdict.title + ".", opening]),
-                tables.summary(self.findings),
-                *(f"! {flag.text}" for flag in self.flags),
+                *self._opening(tables.summary(self.findings)),
                 *self._decision_grids(),
                 *publication.distortions(self, _PRINTED_DISTORTIONS),
                 *paragraphs(self),
             ]
         )
+
+    def summary(self) -> str:
+        """Return the verdict, the key figures, the warnings and the advice, which fit on one screen."""
+        figures = key_figures(self)
+        header = ["", "Before", "After"] if any(figure.before for figure in figures) else ["", "Value"]
+        rows = [[f.label, f.before, f.value] if header[2:] else [f.label, f.value] for f in figures]
+        closing = [
+            next(best_alternative(self), ""),
+            advice(self),
+            "The HTML page has the other figures, with pictures and explanations.",
+        ]
+        return as_plain_text([*self._opening(Grid("", header, rows)), *filter(None, closing)])
+
+    def _opening(self, figures: Grid) -> list[str | Grid]:
+        """The verdict, a sentence or two on it, the figures if there are any, and the warnings."""
+        detail = publication.way_and_cost(self) if self.findings.protection else answers(self)[0].detail
+        return [
+            *filter(None, [self.verdict.title + ".", detail]),
+            *([figures] if figures.rows else []),
+            *(f"! {flag.text}" for flag in self.flags),
+        ]
 
     def to_csv(self, path: Destination = None) -> str:
         """Return the adverse-impact tables as CSV, a row for each category, and also write them to `path` if given."""

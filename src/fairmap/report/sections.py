@@ -1,9 +1,11 @@
 """The sections of an audit's page. Each is there if the audit had its inputs."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from markupsafe import Markup
 
+from fairmap.auditing.metrics.impact import worst_category
 from fairmap.auditing.metrics.protection import Protection
 from fairmap.messages import printable
 from fairmap.report import impact, pictures, publication, readers, tables
@@ -13,6 +15,7 @@ from fairmap.report.corrections import correction_grids
 from fairmap.report.drawing import colour
 from fairmap.report.graph_picture import causal_graph, layers_of
 from fairmap.report.grid import Grid
+from fairmap.report.key_figures import key_figures
 from fairmap.report.page import Chart, Section, rendered
 from fairmap.report.paragraphs import paragraphs
 from fairmap.report.probabilities import check_grids
@@ -28,7 +31,7 @@ def audit_page(record: Record) -> str:
     sections = [
         Section("", list(impact.shifts(findings))),
         *_for_an_analyst(record),
-        Section("Findings in detail", [tables.summary(findings), *paragraphs(record)]),
+        Section("Findings in detail", [tables.summary(findings), *paragraphs(record, with_advice=False)]),
         *_on_own_outputs(record),
         *_on_decisions(record),
         *(_on_protection(record, protection) if protection else ()),
@@ -40,12 +43,29 @@ def audit_page(record: Record) -> str:
             is_folded=True,
         ),
     ]
+    charts = [part for section in sections for part in section.parts if isinstance(part, Chart)]
+    lead = _lead_chart(record, charts)
+    sections = [replace(s, parts=[part for part in s.parts if part is not lead]) for s in sections]
     top = {
+        "level": record.verdict.level,
+        "figures": key_figures(record),
+        "lead": lead,
         "opening": publication.way_and_cost(record),
         "flags": record.verdict.flags,
         "answers": answers(record),
     }
     return rendered("audit", record.verdict.title, sections, **top)
+
+
+def _lead_chart(record: Record, charts: list[Chart]) -> Chart | None:
+    """Choose the chart that opens the page: the one that best shows what the title is about."""
+    findings = record.findings
+    of_decisions = [pictures.predictions, pictures.classes, pictures.favourable_rates]
+    of_rows = [pictures.leaking_columns, pictures.projection]
+    is_about_rows = findings.protection and (findings.protection.after or not findings.own_decisions)
+    preferred = [*of_rows, *of_decisions] if is_about_rows else [*of_decisions, *of_rows]
+    # Of two charts of one kind, the later shows the state after the repair.
+    return next((chart for draw in preferred for chart in reversed(charts) if chart.draw is draw), None)
 
 
 def _for_an_analyst(record: Record) -> Iterator[Section]:
@@ -122,6 +142,17 @@ def _on_decisions(record: Record) -> Iterator[Section]:
         for table in findings.adverse_impact
         if table.categories[0].ratio_by_share
     ]
+    if findings.decision_tables and (worst := worst_category(findings.decision_tables[0])):
+        versions = [
+            t for version in findings.decision_tables for t in version if t.columns == worst[0].columns
+        ]
+        height = 1 + 0.2 * len(versions) * min(len(versions[0].categories), pictures.MOST_GROUPS)
+        curves.insert(
+            0,
+            Chart(
+                "Each group's share of favourable decisions", pictures.favourable_rates, [versions], height
+            ),
+        )
     yield Section(
         "Adverse impact" + (" of a prediction better than the median" if findings.regression else ""),
         [
