@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from fairmap.workflows.run import run as run
     from fairmap.workflows.search import search as search
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # The module that defines each public name. A module is imported only when its name is first used, so that `fairmap
 # --help` does not have to wait for pandas and scikit-learn.
