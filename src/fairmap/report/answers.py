@@ -8,7 +8,7 @@ from fairmap.auditing.metrics.protection import Protection
 from fairmap.auditing.metrics.regression import strongest_r2
 from fairmap.messages import listed, quoted
 from fairmap.report.classes import widest_gaps
-from fairmap.report.numbers import amount, number, percent, points
+from fairmap.report.numbers import amount, impact_ratio, number, percent, points
 from fairmap.report.paragraphs import best_alternative
 from fairmap.report.record import Record
 
@@ -22,7 +22,7 @@ class Answer:
 
 def answers(record: Record) -> list[Answer]:
     """Return the answers on protection, on fairness and on cost. Without attackers, there is only the second."""
-    fairness = Answer("Are decisions fair?", record.verdict.fairness, " ".join(_decisions(record)))
+    fairness = Answer("Are decisions fair?", record.verdict.fairness, on_decisions(record))
     if not (protection := record.findings.protection):
         return [fairness]
     cost, *detail = _cost(record, protection)
@@ -33,6 +33,10 @@ def answers(record: Record) -> list[Answer]:
         fairness,
         Answer("What did the repair cost?", cost, " ".join(detail)),
     ]
+
+
+def on_decisions(record: Record) -> str:
+    return " ".join(_decisions(record))
 
 
 def _group(record: Record, protection: Protection) -> Iterator[str]:
@@ -106,11 +110,9 @@ def _worst_ratio(record: Record) -> Iterator[str]:
     worst_table, category = worst
     approved = findings.own_decisions[-1].approved if findings.own_decisions else record.context.approved
     cut_off = f" (with {approved:.0%} of people approved)" if approved else ""
-    # A ratio that just fails the four-fifths rule must not be rounded up to 0.80.
-    shown = number(ratio, 4 if 0.795 <= ratio.value < 0.8 else 2)
     yield (
         f"In the decisions by {worst_table.subject}{cut_off}, {quoted(category.category)} gets the "
-        f"favourable decision {shown} times as often as {quoted(worst_table.highest)}."
+        f"favourable decision {impact_ratio(ratio.value)} times as often as {quoted(worst_table.highest)}."
     )
     if len(versions) > 1:
         yield f"Before the repair, the worst ratio was {number(findings.headline['impact_ratio_before'], 2)}."
@@ -129,7 +131,7 @@ def _cost(record: Record, protection: Protection) -> Iterator[str]:
         if figures["score_auc"] is not None:
             yield f"Your score's AUC is {number(figures['score_auc'])}."
         if not protection.after:
-            yield "Pass a mapped table as well, to see what its repair gained and cost."
+            yield "The audit was given no mapped table to compare."
         return
     changed = f"{percent(findings.cost.all.cells_changed)} of the values changed"
     measures = {

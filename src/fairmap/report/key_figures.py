@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from fairmap.report.numbers import amount, number, percent
+from fairmap.messages import quoted
+from fairmap.report.limits import works
+from fairmap.report.numbers import amount, impact_ratio, number, percent
 from fairmap.report.record import Record
-from fairmap.report.verdict import Inference
+from fairmap.report.verdict import Inference, is_about_rows
 
 _MOST_FIGURES = 4
 
@@ -36,13 +38,21 @@ def key_figures(record: Record) -> list[KeyFigure]:
 
     # Each row has a label, a format, and the names of the figure and of what it is compared with.
     rows: list[tuple[str, Callable[[float], str], str, str]] = []
-    if (chance := figures["chance"]) is not None and findings.protection:
+    if (chance := figures["chance"]) is not None and is_about_rows(findings):
+        lookup = "Accuracy added by looking a person up", gain, "lookup", "lookup_deleted"
+        if (
+            (found := findings.lookup)
+            and found.gain_linked
+            and works(found.gain_linked)
+            and not works(found.best.gain)
+        ):
+            lookup = f"Accuracy added by knowing a person's {quoted(found.link)}", gain, "lookup_linked", ""
         # Where a column that was not mapped reveals the group, the title is about the whole file.
         name = "ber" if is_repaired and record.verdict.inference != Inference.FROM_FILE else "ber_file"
         label = f"An attacker guesses the group (chance is {1 - chance:.0%})"
         rows += [
             (label, accuracy, name, "ber_before"),
-            ("Accuracy added by looking a person up", gain, "lookup", "lookup_deleted"),
+            lookup,
             ("Statistics that left their intervals", percent, "statistics_missed", ""),
             ("Values changed", percent, "cells_changed", ""),
         ]
@@ -54,14 +64,13 @@ def key_figures(record: Record) -> list[KeyFigure]:
         ]
     else:
         rows += [
-            # Three decimals keep a ratio that just fails the four-fifths rule from reading as 0.80.
             (
                 "Worst impact ratio (four fifths is the usual limit)",
-                number,
+                impact_ratio,
                 "impact_ratio",
                 "impact_ratio_before",
             ),
-            ("Widest gap in the rate of a decision", percent, "parity_gap", "parity_gap_before"),
+            ("Widest gap in rates, counting small groups too", percent, "parity_gap", "parity_gap_before"),
             ("Bad rate among approvals", percent, "bad_rate", "bad_rate_before"),
             ("Accuracy", percent, "accuracy", "accuracy_before"),
             ("Widest gap in true-positive rates", percent, "tpr_gap", "tpr_gap_before"),

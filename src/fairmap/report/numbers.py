@@ -20,6 +20,11 @@ def percent(figure: Estimate | float | None) -> str:
     return UNDEFINED if value is None else f"{value:.1%}"
 
 
+def impact_ratio(value: float) -> str:
+    """Format an impact ratio with two decimals. One that just fails the four-fifths rule never reads as 0.80."""
+    return number(min(value, 0.7999), 4) if 0.795 <= value < 0.8 else number(value, 2)
+
+
 def with_interval(figure: Estimate | None, places: int = 3) -> str:
     """Format an estimate as "0.512 (0.49 to 0.53)". `places` applies only to the ends of the interval."""
     if figure is None or figure.low is None:

@@ -11,7 +11,7 @@ from typing import Any
 from fairmap.files.atomic import replacing
 from fairmap.messages import FairmapError
 from fairmap.report import impact, publication, tables
-from fairmap.report.answers import answers
+from fairmap.report.answers import answers, on_decisions
 from fairmap.report.classes import class_grids
 from fairmap.report.flags import Flag
 from fairmap.report.grid import Grid
@@ -21,6 +21,7 @@ from fairmap.report.probabilities import check_grids
 from fairmap.report.record import Record
 from fairmap.report.swaps import swap_grids
 from fairmap.report.terminal import as_plain_text
+from fairmap.report.verdict import is_about_rows
 from fairmap.storage.mapfile import write_map
 
 REPORT_VERSION = 1
@@ -116,7 +117,7 @@ class Report(Record, Result):
 
     def _opening(self, figures: Grid) -> list[str | Grid]:
         """The verdict, a sentence or two on it, the figures if there are any, and the warnings."""
-        detail = publication.way_and_cost(self) if self.findings.protection else answers(self)[0].detail
+        detail = publication.way_and_cost(self) if is_about_rows(self.findings) else on_decisions(self)
         return [
             *filter(None, [self.verdict.title + ".", detail]),
             *([figures] if figures.rows else []),

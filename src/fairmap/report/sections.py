@@ -21,6 +21,7 @@ from fairmap.report.paragraphs import paragraphs
 from fairmap.report.probabilities import check_grids
 from fairmap.report.record import Record
 from fairmap.report.swaps import swap_grids
+from fairmap.report.verdict import is_about_rows
 
 _SHOWN_DISTORTIONS = 12  # rows in the page's table of changed statistics; the JSON report has them all
 
@@ -60,10 +61,11 @@ def audit_page(record: Record) -> str:
 def _lead_chart(record: Record, charts: list[Chart]) -> Chart | None:
     """Choose the chart that opens the page: the one that best shows what the title is about."""
     findings = record.findings
-    of_decisions = [pictures.predictions, pictures.classes, pictures.favourable_rates]
+    of_decisions = (
+        [pictures.predictions] if findings.regression else [pictures.classes, pictures.favourable_rates]
+    )
     of_rows = [pictures.leaking_columns, pictures.projection]
-    is_about_rows = findings.protection and (findings.protection.after or not findings.own_decisions)
-    preferred = [*of_rows, *of_decisions] if is_about_rows else [*of_decisions, *of_rows]
+    preferred = [*of_rows, *of_decisions] if is_about_rows(findings) else [*of_decisions, *of_rows]
     # Of two charts of one kind, the later shows the state after the repair.
     return next((chart for draw in preferred for chart in reversed(charts) if chart.draw is draw), None)
 

@@ -73,6 +73,11 @@ class Verdict:
         return any(flag.kind == kind for flag in self.flags)
 
 
+def is_about_rows(findings: Findings) -> bool:
+    """Whether the title says if the rows reveal the group, and not if the user's decisions are fair."""
+    return bool(findings.protection and (findings.protection.after or not findings.own_decisions))
+
+
 def judge(findings: Findings, context: Context) -> Verdict:
     """Draw the conclusion from an audit's findings. This is a pure function."""
     protection, exposure = findings.protection, findings.exposure
@@ -88,7 +93,7 @@ def judge(findings: Findings, context: Context) -> Verdict:
     if protection:
         revealing = _revealing_carried(protection, context)
         inference, conclusion = _inference(findings, protection, context, kinds, breached, gap, revealing)
-        if protection.after or not findings.own_decisions:
+        if is_about_rows(findings):
             level, title = inference.level, conclusion
     if "collapse" in kinds:
         level, title = "fail", "The mapped table has collapsed: its rows are nearly all alike"
