@@ -178,7 +178,7 @@ class SequentialMap(BaseMap):
             return steps
         notice(
             f"The exact values of {listed(data.variables[j].name for j in members)} reveal the group, so they are "
-            "redrawn within narrow bins for everyone. To leave privileged rows unchanged, pass `redraw_values=False`."
+            "redrawn within their bins for everyone. To leave privileged rows unchanged, pass `redraw_values=False`."
         )
         return [*steps, RedrawValues(members)]
 
