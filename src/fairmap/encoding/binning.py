@@ -112,7 +112,9 @@ def learn_discretiser(
     spikes = np.full(len(support), True) if is_scale else _spikes(counts)
     sentinel_gaps = _sentinel_gaps(support, counts)
     wide_gaps = _wide_gaps(support)
-    empty_gaps = sentinel_gaps | wide_gaps | (is_scale and not continuous) | is_list
+    # No value is drawn in a wide gap, but a partial repair or a barycenter may still put one there.
+    forbidden_gaps = sentinel_gaps | (is_scale and not continuous) | is_list
+    empty_gaps = forbidden_gaps | wide_gaps
 
     # Estimate the rows that a new sample would have at each known value, and in each gap. `room` is the number of
     # unused values in each gap. A spike keeps its own count, as does a value that would be left with no mass near it.
@@ -176,7 +178,7 @@ def learn_discretiser(
         rank_below=below[kept],
         rank_above=above[kept],
         tiers=tiers,
-        empty_gaps=empty_gaps[kept[:-1]],
+        empty_gaps=forbidden_gaps[kept[:-1]],
         amount_range=amount_range,
         edges=edges,
         roundness=np.zeros((len(edges) - 1, 0)),
