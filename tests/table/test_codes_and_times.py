@@ -152,7 +152,9 @@ def test_an_amount_that_is_mostly_zero_is_no_code():
 def test_a_salary_that_repeats_with_its_person_is_an_amount():
     rng = np.random.default_rng(0)
     salaries = [rng.lognormal(level, 0.2, ROWS // 3).astype(int).repeat(3) for level in (10.3, 10.6)]
-    assert mapped_column(*salaries)[:ROWS].median() == pytest.approx(np.exp(10.6), rel=0.05)
+    assert mapped_column(*salaries, redraw_values=False)[:ROWS].median() == pytest.approx(
+        np.exp(10.6), rel=0.05
+    )
 
 
 @pytest.mark.parametrize(
