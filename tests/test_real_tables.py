@@ -22,7 +22,9 @@ def test_adult(keep_rank, least_error, real_data):
         .transform(test)
     )
     assert attack(mapped.drop(columns="income"), test["sex"]) > least_error
-    assert not changed(test, mapped)[test["sex"] == "Male"].any(axis=None)
+    # The exact survey weights reveal the group, so they are the only values that change for men.
+    is_changed = changed(test, mapped)[test["sex"] == "Male"].any()
+    assert list(is_changed.index[is_changed]) == ["fnlwgt"]
     assert len(mapped[["education", "education-num"]].drop_duplicates()) == 16
 
 
