@@ -7,6 +7,7 @@ from typing import Any
 
 import matplotlib as mpl
 from markupsafe import Markup
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
 from fairmap.messages import printable
@@ -33,6 +34,7 @@ _STYLE: dict[Any, Any] = {
     "text.usetex": False,
     "font.size": 9,
     "axes.titlesize": 9.5,
+    "axes.titley": 1.0,  # Otherwise Matplotlib measures every tick label to place the title.
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": BEFORE,
@@ -63,9 +65,15 @@ def drawn(name: str, draw: Callable[[Figure], None], height: float = 2.6, width:
     with mpl.rc_context(_STYLE | {"svg.hashsalt": name}), warnings.catch_warnings():
         # The browser renders the text, so it does not matter if Matplotlib's font lacks some of its characters.
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        figure = Figure((width, height), layout="constrained")
+        figure = Figure((width, height), dpi=72, layout="constrained")
+        canvas = FigureCanvasSVG(figure)
         draw(figure)
-        figure.savefig(buffer, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+        for axes in figure.axes:
+            for axis in (axes.xaxis, axes.yaxis):
+                if not axis.get_label_text():
+                    axis.set_label_coords(0, 0)  # Placing even an empty label would measure every tick label.
+        # `savefig` would draw the figure twice, the first time only to lay it out.
+        canvas.print_svg(buffer, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     svg = buffer.getvalue()
     # The markup is safe to embed, because Matplotlib has escaped the user's text inside it.
     return Markup(svg[svg.index("<svg") :])
