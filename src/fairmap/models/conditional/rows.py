@@ -41,7 +41,12 @@ class CodedRows:
         for j, encoder in enumerate(variable.encoder for variable in data.variables):
             bases.append(input_basis(encoder, np.bincount(codes[:, j], minlength=encoder.size) / len(codes)))
             if isinstance(encoder, Discretiser) and encoder.bins > _COARSE_BINS:
-                coarse[:, j] = codes[:, j] * _COARSE_BINS // encoder.bins  # The blank stays last and apart.
+                # The blank stays last and apart. So do the spikes, since having a common value, such as a round amount,
+                # may go with other columns in a way that the value's size does not.
+                merged = np.arange(encoder.size) * _COARSE_BINS // encoder.bins
+                coarse[:, j] = np.unique(2 * merged + np.r_[encoder.spikes, False], return_inverse=True)[1][
+                    codes[:, j]
+                ]
         folds = stratified_group_folds(data.groups, rng, data.people)
         return cls(
             data.variables,
