@@ -125,6 +125,19 @@ def test_price_endings_reach_the_targets_rate():
     assert rates[0] == pytest.approx(rates[1], abs=0.07)
 
 
+def test_people_who_pay_round_amounts_do_so_in_every_column():
+    """If each column decided by itself, about 0.6 ** 3 of either group would have three round amounts."""
+    rng, rows = np.random.default_rng(0), 16_000
+    a = rng.random(rows) < 0.5
+    pays_round, amounts = rng.random(rows) < np.where(a, 0.2, 0.6), rng.lognormal(8 - 0.3 * a, 0.5, (3, rows))
+    table = pd.DataFrame(np.where(pays_round, amounts.round(-2), amounts.round()).T, columns=list("xyz"))
+    table["group"] = np.where(a, "A", "B")
+    mapped = SequentialMap(**ONTO_B).fit(table[:12_000]).transform(table[12_000:])
+    always_round = (mapped[list("xyz")] % 100 == 0).all(axis=1).groupby(table["group"]).mean()
+    assert always_round["B"] == pytest.approx(0.6, abs=0.04)
+    assert always_round["A"] > 0.45
+
+
 def test_converted_units_and_single_precision_are_kept():
     def build(rng, a):
         centimetres = (rng.normal(900 - 200 * a, 250).round() * 2.54).round(1)

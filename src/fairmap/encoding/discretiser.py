@@ -180,6 +180,26 @@ class Discretiser:
         masses = np.diff(knots) * (tiers == np.arange(self.tier_count)[:, None])
         return knots, np.pad(np.cumsum(masses, axis=1), ((0, 0), (1, 0)))
 
+    def with_frequency(self, values: Floats, is_frequent: Mask, row_rng: RowGenerator) -> Floats:
+        """Exchange rare values for frequent ones of the same bin where `is_frequent`, and elsewhere the reverse.
+
+        A value keeps its relative position among the bin's values of its kind. It is left as it is if it is blank, or
+        if its bin lacks either kind.
+        """
+        knots, by_tier = self._cumulative_by_tier
+        cumulative, new = np.array([by_tier[0], by_tier[1:].sum(axis=0)]), is_frequent.astype(int)
+        starts = np.array([np.interp(self.edges, knots, totals) for totals in cumulative])
+        masses, codes = np.diff(starts, append=starts[:, -1:]), self.code(values)
+        rows = np.flatnonzero(masses[:, codes].min(axis=0) > 1e-9)
+        new, codes, ranks = new[rows], codes[rows], self.rank(values[rows], row_rng[rows].uniform("tie"))
+        reached = np.choose(1 - new, [np.interp(ranks, knots, totals) for totals in cumulative])
+        position = ((reached - starts[1 - new, codes]) / masses[1 - new, codes]).clip(1e-6, 1 - 1e-6)
+        reached = starts[new, codes] + position * masses[new, codes]
+        exchanged = values.copy()
+        ranks = np.choose(new, [np.interp(reached, totals, knots) for totals in cumulative])
+        exchanged[rows] = self.value_at(ranks, row_rng[rows])
+        return exchanged
+
     def recode(self, values: Floats, codes: Ints, row_rng: RowGenerator) -> Floats:
         """Return a value for each of the new `codes`. Both arrays have shape (n_rows,).
 

@@ -11,6 +11,8 @@ from fairmap.encoding.strata import Strata
 from fairmap.methods.base import TARGETS, VARIANTS, BaseMap
 from fairmap.methods.settings import Constraints, one_of
 from fairmap.models.quantiles import fit_marginals
+from fairmap.models.settings import FitSettings
+from fairmap.rules.finding.settings import EndingSettings
 from fairmap.table.people import has_repeats
 from fairmap.table.sampling import MOST_ROWS
 from fairmap.transport.quantiles import MatchQuantiles
@@ -50,6 +52,8 @@ class QuantileRepair(BaseMap):
     target: str = "barycenter"
     variant: str = "default"
 
+    # An ending is mapped apart from its amount here, so it cannot say whether the new amount should be a frequent one.
+    fit_settings: ClassVar[FitSettings] = FitSettings(endings=EndingSettings(maps_frequency=False))
     takes_weights: ClassVar[bool] = True
     parameter_constraints: ClassVar[Constraints] = {"target": one_of(*TARGETS), "variant": one_of(*VARIANTS)}
 

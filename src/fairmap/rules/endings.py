@@ -13,7 +13,7 @@ from fairmap.rules.rule import Rule
 from fairmap.stored import stored
 
 
-@stored("ending", added={"shares": None})
+@stored("ending", added={"shares": None, "maps_frequency": False})
 class Ending(Rule):
     """A rule that keeps the endings of a column's values realistic, such as round hundreds or prices ending in .99.
 
@@ -35,6 +35,9 @@ class Ending(Rule):
     # as having no ending, because changing their ending would turn them into rare values. A row that has no ending and
     # is mapped to a rare value then draws an ending with these probabilities.
     shares: Floats | None = None
+    # Whether a row gets a frequent value exactly if it was mapped to having no ending. People who have a frequent value
+    # in one column tend to have one in the next, which is lost if each column decides that by itself.
+    maps_frequency: bool = False
 
     @property
     def columns(self) -> list[int]:
@@ -71,6 +74,12 @@ class Ending(Rule):
         """Move each amount with the wrong ending to a value that has the wanted one, further away at each try."""
         rows = np.flatnonzero(self.changed(before, after))
         aims = np.zeros(len(rows)) if self.part is None else after[rows, self.part]
+        if self.maps_frequency:
+            is_other_kind = np.isnan(aims) != np.isnan(self.endings(after[rows, self.column]))
+            others = rows[is_other_kind]
+            after[others, self.column] = self.discretiser.with_frequency(
+                after[others, self.column], np.isnan(aims[is_other_kind]), row_rng[others].fork("frequency")
+            )
         if self.shares is not None:
             drawn = np.searchsorted(np.cumsum(self.shares)[:-1], row_rng[rows].uniform("ending"))
             aims = np.where(np.isnan(aims), drawn, aims)

@@ -53,7 +53,10 @@ def add_endings(search: RuleSearch) -> None:
             rule = Ending(j, len(search.columns), patterns, discretiser, of_days, shares=np.zeros(0))
             endings = rule.endings(values[search.groups == 0])
             weights = np.bincount(endings[~np.isnan(endings)].astype(int), minlength=len(patterns) + 1) + 1e-9
-            search.add_with_parts(replace(rule, shares=weights / weights.sum()), ordered=False)
+            # The nearest frequent value may be too far away for a column that follows another rule.
+            maps_frequency = settings.endings.maps_frequency and j not in search.defined
+            rule = replace(rule, shares=weights / weights.sum(), maps_frequency=maps_frequency)
+            search.add_with_parts(rule, ordered=False)
 
 
 def _patterns(search: RuleSearch, j: int, values: Floats, groups: Ints, *, of_days: bool) -> list[Pattern]:

@@ -69,6 +69,8 @@ class EndingSettings(Mechanism):
     #: A column's endings, such as .00 and .99, are mapped as a category only if at least this share of rows has a rare
     #: value. With fewer, mapped rows take known values, which already have realistic endings.
     least_rare: float = 0.1
+    #: Whether the mapped ending also decides if a value is a frequent one.
+    maps_frequency: bool = True
     #: A pattern, such as multiples of 100, counts only if its odds are over this many times its odds in a smooth
     #: reference sample. A sloping density alone gives a smaller ratio.
     least_odds_ratio: float = 1.5
