@@ -67,6 +67,16 @@ def test_no_piece_is_passed_on_while_the_table_looks_drifted(fitted, table):
         next(fitted.transform_chunks([table.assign(age=150)] * 2))
 
 
+@pytest.mark.parametrize(("share", "is_unusual"), [(0.03, False), (0.2, True)])
+def test_blanks_are_unusual_only_at_a_higher_rate_than_in_training(share, is_unusual, caplog):
+    def table(share):
+        x = np.where(np.arange(2000) % 100 < 100 * share, np.nan, np.arange(2000) % 7)
+        return two_groups(x[:1000], x[1000:])
+
+    SequentialMap(**ONTO_B).fit(table(0.03)).transform(table(share))
+    assert ("unusually blank" in caplog.text) == is_unusual
+
+
 def test_the_blanks_of_exclusive_tick_boxes_are_not_drift():
     rng = np.random.default_rng(0)
     group, ticked = rng.choice(["a", "b"], 800), rng.integers(4, size=800)

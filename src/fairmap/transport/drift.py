@@ -14,7 +14,7 @@ from itertools import combinations
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, pdtrc
 
 from fairmap.arrays import Floats, Ints, Mask
 from fairmap.encoding.column_bins import bins_of, commonest
@@ -190,6 +190,7 @@ class DriftCount:
     rows: int
     judged: Ints  # The non-blank values, plus the blanks in a column that had hardly any in training.
     outside: Ints  # Of those values: the new categories, the numbers out of range, and the blanks.
+    blanks: Ints  # The blanks among those.
     far_in_tail: Ints  # The values beyond `_FAR`, without the allowance for a long tail.
     far: FarValue | None = None  # The first value that is far even with that allowance.
     likeness: _Likeness | None = None
@@ -197,14 +198,15 @@ class DriftCount:
 
     @classmethod
     def empty(cls, schema: Schema) -> "DriftCount":
-        judged, outside, far_in_tail = np.zeros((3, len(schema.columns)), int)
-        return cls(0, judged, outside, far_in_tail)
+        judged, outside, blanks, far_in_tail = np.zeros((4, len(schema.columns)), int)
+        return cls(0, judged, outside, blanks, far_in_tail)
 
     def __add__(self, later: "DriftCount") -> "DriftCount":
         return DriftCount(
             self.rows + later.rows,
             self.judged + later.judged,
             self.outside + later.outside,
+            self.blanks + later.blanks,
             self.far_in_tail + later.far_in_tail,
             self.far or (later.far and later.far._replace(row=self.rows + later.far.row)),
             self.likeness + later.likeness
@@ -232,11 +234,11 @@ class DriftCheck:
             for v in schema.variables
             if v.blank_share <= _FEW_BLANKS and not v.is_label and v.column not in combined
         }
-        (judged, outside, far_in_tail), far = np.zeros((3, len(schema.columns)), int), []
+        (judged, outside, blanks, far_in_tail), far = np.zeros((4, len(schema.columns)), int), []
         for j, (column, values) in enumerate(zip(schema.columns, parsed.values.T, strict=True)):
-            new_blanks = np.isnan(values).sum() if column.name in complete else 0
-            judged[j] = (~np.isnan(values)).sum() + new_blanks
-            outside[j] = column.outside(values).sum() + new_blanks
+            blanks[j] = np.isnan(values).sum() if column.name in complete else 0
+            judged[j] = (~np.isnan(values)).sum() + blanks[j]
+            outside[j] = column.outside(values).sum() + blanks[j]
             if isinstance(column, RangedColumn) and column.name not in schema.roles.fixed and outside[j]:
                 # How far each value lies below and above the fitted range, in widths of that range.
                 past = np.array([column.low - values, values - column.high]) / (
@@ -250,7 +252,7 @@ class DriftCheck:
         if self.profile and groups is not None and self._features:
             likeness = _Likeness.of(self.profile, self._features, parsed.values, groups)
         first_far = min(far, key=lambda value: value.row, default=None)
-        return DriftCount(len(parsed.values), judged, outside, far_in_tail, first_far, likeness)
+        return DriftCount(len(parsed.values), judged, outside, blanks, far_in_tail, first_far, likeness)
 
     def watch(self, results: Iterable[tuple[Piece, DriftCount]], *, refuse: bool) -> Iterator[Piece]:
         """Yield the mapped chunks of a table, given each with its `DriftCount`.
@@ -353,7 +355,11 @@ class DriftCheck:
         return None
 
     def _give_notices(self, total: DriftCount) -> None:
-        counts = zip(self.schema.columns, total.outside, strict=True)
+        shares = {variable.name: variable.blank_share for variable in self.schema.variables}
+        expected = total.rows * np.array([shares.get(column.name, 0) for column in self.schema.columns])
+        # Blanks are unusual only if there are clearly over twice as many as the fitted table would have.
+        is_usual = pdtrc(total.blanks - 1, 2 * expected) > _FALSE_ALARMS
+        counts = zip(self.schema.columns, total.outside - is_usual * total.blanks, strict=True)
         if named := [f"{count:,} in {quoted(column.name)}" for column, count in counts if count]:
             more = f" and {len(named) - 12} more columns" if len(named) > 12 else ""
             notice(
