@@ -230,7 +230,7 @@ def test_a_stricter_requirement_reaches_the_title():
 DISTANCES = [
     (0.04, 0.009, "pass", "are alike"),
     (0.05, 0.01, "caution", "are alike, as far as these rows can show"),
-    (0.051, 0.01, "fail", "differ, but within the margin of error"),
+    (0.051, 0.01, "fail", "differ, though perhaps only slightly"),
     (0.061, 0.01, "fail", "differ"),
 ]
 

@@ -276,7 +276,7 @@ def _fairness(findings: Findings) -> tuple[Level, str, str]:
 def _alike(subject: str, distance: Estimate, limit: float) -> tuple[Level, str, str]:
     """Return the level, the short answer and the title for groups that are alike if `distance` is within `limit`."""
     is_unsure = distance.low is not None and distance.low <= limit < (distance.high or 0)
-    caveat = ", but within the margin of error" if is_unsure else ""
+    caveat = ", though perhaps only slightly" if is_unsure else ""
     if without_rounding_error(distance.value) > limit:
         return "fail", f"{subject} differ{caveat}", f"{subject} differ{caveat}"
     answer = f"{subject} are alike" + (", as far as these rows can show" if is_unsure else "")
