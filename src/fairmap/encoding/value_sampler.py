@@ -137,6 +137,9 @@ def _exchanged(items: Ints, p: Floats, q: Floats, row_rng: RowGenerator) -> Ints
     """
     p, q, rows = p / p.sum(axis=1, keepdims=True), q / q.sum(axis=1, keepdims=True), np.arange(len(items))
     changes = row_rng.uniform("leave") * p[rows, items] > q[rows, items] * (1 + 1e-6)
-    excess, total_deficit = np.maximum(p - q, 0), np.cumsum(np.maximum(q - p, 0), axis=1)
-    reached = np.cumsum(excess, axis=1)[rows, items] - row_rng.uniform("land") * excess[rows, items]
-    return np.where(changes, (total_deficit[:, :-1] < reached[:, None]).sum(axis=1), items)
+    surplus, leaving = p[changes] - q[changes], (np.arange(changes.sum()), items[changes])
+    excess, total_deficit = np.maximum(surplus, 0), np.cumsum(np.maximum(-surplus, 0), axis=1)
+    reached = np.cumsum(excess, axis=1)[leaving] - row_rng[changes].uniform("land") * excess[leaving]
+    exchanged = items.copy()
+    exchanged[changes] = (total_deficit[:, :-1] < reached[:, None]).sum(axis=1)
+    return exchanged
