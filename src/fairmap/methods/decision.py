@@ -238,7 +238,9 @@ class DecisionRepair(ScoreKeywordMixin, MapEstimator):
         return float(np.average(decisions == labels, weights=weights))
 
     def facts(self) -> dict[str, Any]:
-        figures = {name: self.held_out_[name] for name in ("auc", *REFIT_FIGURES) if name in self.held_out_}
+        figures = {
+            name: round(self.held_out_[name], 4) for name in ("auc", *REFIT_FIGURES) if name in self.held_out_
+        }
         facts = {"cutoff": self.cutoff_, "held_out": cost_in_words(self.held_out_, self._criterion)} | figures
         if limit := getattr(self._fitted.decider and self._fitted.decider.scorer, "limit", None):
             facts["scores_corrected"] = f"from {limit.edges[0]:.10g} to {limit.edges[-1]:.10g}"

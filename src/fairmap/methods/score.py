@@ -247,7 +247,7 @@ class ScoreRepair(ScoreKeywordMixin, BaseMap):
         return [step]
 
     def facts(self) -> dict[str, Any]:
-        return super().facts() | self._refit_figures
+        return super().facts() | {name: round(share, 4) for name, share in self._refit_figures.items()}
 
     def _provenance(self, added_columns: list[str]) -> Provenance:
         provenance = super()._provenance(added_columns)
