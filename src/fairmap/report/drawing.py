@@ -66,7 +66,7 @@ def drawn(name: str, draw: Callable[[Figure], None], height: float = 2.6, width:
         # The browser renders the text, so it does not matter if Matplotlib's font lacks some of its characters.
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         figure = Figure((width, height), dpi=72, layout="constrained")
-        canvas = FigureCanvasSVG(figure)
+        canvas: Any = FigureCanvasSVG(figure)
         draw(figure)
         for axes in figure.axes:
             for axis in (axes.xaxis, axes.yaxis):
