@@ -65,7 +65,9 @@ def test_a_failed_trial_is_recorded_and_the_search_goes_on(tmp_path):
     assert trials["error"].notna().any()
     assert len(report.front) > 1
     assert load(tmp_path / "map.fairmap").amount == report.chosen["amount"]
-    assert "<svg" in (tmp_path / "search.html").read_text()
+    top = (tmp_path / "search.html").read_text().partition("The search optimised")[0]
+    assert "<svg" in top
+    assert f"<b>{len(report.front)} of 10</b>" in top
     with pytest.raises(FairmapError, match="another search: it differs in 'table'"):
         search(QuantileRepair(**ROLES), TABLE[1:], tmp_path, **QUICK)
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 from sklearn.linear_model import LogisticRegression
-from support import fairmap
+from support import fairmap, page_text
 
 from fairmap import FairmapError, SequentialMap, fliptest
 from fairmap.datasets import make_lipton
@@ -25,6 +25,18 @@ def test_a_model_that_uses_hair_length_is_caught(fitted):
     assert (TABLE["gender"][women.disadvantaged.rows] == "woman").all()
     assert women.disadvantaged.by_change[0].column == women.disadvantaged.by_sign[0].column == "hair_length"
     assert women.disadvantaged.by_sign[0].mean_sign == -1
+
+
+def test_the_page_opens_with_the_flips(fitted, tmp_path):
+    report = fliptest(lambda rows: rows["hair_length"] < 12, fitted, TABLE)
+    (women,) = report.groups
+    report.to_html(tmp_path / "page.html")
+    top = page_text(tmp_path / "page.html").partition("Each row is compared")[0]
+    assert (
+        f"<h1>{len(women.disadvantaged.rows) + len(women.advantaged.rows)} of {women.rows:,} decisions" in top
+    )
+    assert f"<b>{len(women.disadvantaged.rows) / women.rows:.1%}</b>" in top
+    assert "<svg" in top
 
 
 def test_mapping_within_the_label_clears_a_model_with_nearly_equal_odds(fitted):

@@ -6,12 +6,11 @@ from typing import Any
 from fairmap.auditing.metrics.flipsets import FEWEST_RANKED_ROWS, GroupFlips
 from fairmap.messages import quoted
 from fairmap.report.grid import Grid
-from fairmap.report.numbers import amount, of
+from fairmap.report.numbers import amount, of, percent
 from fairmap.report.result import Result
 from fairmap.report.terminal import as_plain_text
 
 _SHOWN_COLUMNS = 8  # listed for each flipset; the JSON report has them all
-_TITLE = "Decisions that flip when a row is mapped"
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,15 +62,33 @@ class FlipReport(Result):
         return parts
 
     def to_text(self) -> str:
-        return as_plain_text([_TITLE + ".", *self._parts()])
+        return as_plain_text(["Decisions that flip when a row is mapped.", *self._parts()])
 
     def _content(self) -> dict[str, Any]:
         return asdict(self)
 
     def _page(self) -> str:
-        from fairmap.report.page import Section, rendered
+        from fairmap.report import pictures
+        from fairmap.report.key_figures import KeyFigure
+        from fairmap.report.page import Chart, Section, rendered
 
-        return rendered("FlipTest", _TITLE, [Section("", self._parts())])
+        rows = sum(group.rows for group in self.groups)
+        losing = sum(len(group.disadvantaged.rows) for group in self.groups)
+        gaining = sum(len(group.advantaged.rows) for group in self.groups)
+        figures = [
+            KeyFigure("Disadvantaged: only their counterpart is favoured", percent(losing / (rows or 1))),
+            KeyFigure(
+                "Advantaged: they are favoured, and their counterpart is not", percent(gaining / (rows or 1))
+            ),
+            KeyFigure("Protected rows tested", f"{rows:,}"),
+        ]
+        largest = sorted(self.groups, key=lambda group: -group.rows)[: pictures.MOST_GROUPS]
+        named = {_name(group): group for group in largest if group.rows}
+        lead = Chart(
+            "Each group's share of decisions that flip", pictures.flips, [named], 1.2 + 0.4 * len(named)
+        )
+        title = f"{of(losing + gaining, rows)} decisions flip for a counterpart in {quoted(self.privileged)}"
+        return rendered("FlipTest", title, [Section("", self._parts())], figures=figures, lead=lead)
 
 
 def _name(group: GroupFlips) -> str:

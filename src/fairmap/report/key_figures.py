@@ -17,7 +17,7 @@ _MOST_FIGURES = 4
 class KeyFigure:
     label: str
     value: str
-    before: str  # empty if there is nothing to compare the value with
+    before: str = ""  # empty if there is nothing to compare the value with
 
 
 def key_figures(record: Record) -> list[KeyFigure]:
@@ -83,7 +83,7 @@ def key_figures(record: Record) -> list[KeyFigure]:
     ]
     if len(shown) < _MOST_FIGURES - 1:
         shown += [
-            KeyFigure("Rows audited", f"{sum(findings.rows):,}", ""),
-            KeyFigure("Groups compared", str(len(findings.groups)), ""),
+            KeyFigure("Rows audited", f"{sum(findings.rows):,}"),
+            KeyFigure("Groups compared", str(len(findings.groups))),
         ]
     return shown[:_MOST_FIGURES]

@@ -10,6 +10,7 @@ from matplotlib.ticker import PercentFormatter
 from fairmap.auditing.findings import Alternative
 from fairmap.auditing.metrics.amounts import QUANTILE_LEVELS, AmountGaps
 from fairmap.auditing.metrics.decisions import Rates
+from fairmap.auditing.metrics.flipsets import GroupFlips
 from fairmap.auditing.metrics.impact import APPROVED_SHARES, ImpactTable
 from fairmap.auditing.metrics.protection import Protection
 from fairmap.auditing.metrics.shapes import Distribution, Projection
@@ -305,6 +306,19 @@ def alternatives(figure: Figure, models: Sequence[Alternative]) -> None:
     axes.margins(0.1)
     axes.set(xlabel="Impact ratio of the group that fares worst", ylabel="Accuracy")
     figure.legend(loc="outside upper center", ncols=4, columnspacing=1, handletextpad=0.3)
+
+
+def flips(figure: Figure, groups: dict[str, GroupFlips]) -> None:
+    """Draw the share of each group that is disadvantaged, and the share that is advantaged."""
+    axes = figure.subplots()
+    for offset, kind, shade in ((-0.2, "disadvantaged", ACCENT), (0.2, "advantaged", AFTER)):
+        shares = [len(getattr(group, kind).rows) / group.rows for group in groups.values()]
+        bars = axes.barh(np.arange(len(groups)) + offset, shares, 0.4, color=shade, label=kind)
+        axes.bar_label(bars, fmt="{:.1%}", padding=3)
+    axes.set_yticks(range(len(groups)), [short(name, 26) for name in groups])
+    axes.set(xlim=(0, max(1.1 * axes.get_xlim()[1], 0.1)), ylim=(len(groups) - 0.4, -0.6))
+    axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
+    figure.legend(loc="outside upper center", ncols=2)
 
 
 def correction_term(figure: Figure, term: CorrectionTerm, reach: float) -> None:

@@ -6,13 +6,20 @@ from typing import Any
 import pandas as pd
 
 from fairmap.report.grid import Grid
-from fairmap.report.numbers import number
+from fairmap.report.numbers import number, of
 from fairmap.report.result import Result
 from fairmap.report.terminal import as_plain_text
 from fairmap.tuning.fronts import Trial
 
 # The figures that the tables show in addition to the search's objectives.
 _SHOWN = ("ber", "ber_og", "pc_prot", "fid_priv", "fid_prot", "distance")
+# The chosen settings' figures that open the page.
+_MAP_FIGURES = {
+    "ber": "The best attacker's balanced error (higher hides the group better)",
+    "fid_prot": "Fidelity of the protected rows (1 is unchanged)",
+    "fid_priv": "Fidelity of the privileged rows",
+}
+_SCORE_FIGURES = {"impact_ratio": "Worst impact ratio", "score_auc": "The repaired score's AUC"}
 _MEANINGS = {
     "ber": "the best attacker's balanced error, which is higher when the group is better hidden",
     "ber_og": "the best attacker's balanced error when the privileged rows are left unmapped",
@@ -86,12 +93,15 @@ class SearchReport(Result):
     def _is_of_scores(self) -> bool:
         return "score_auc" in self.objectives
 
+    @property
+    def _keeps_start(self) -> bool:
+        return self.chosen != self.selected_check.settings
+
     def _title(self) -> str:
         return f"{len(self.trials)} trials of {self.method}, {len(self.front)} on the Pareto front"
 
     def _parts(self) -> list[str | Grid]:
         """Return a summary, then tables of the cross-validation, of the front, and of other methods' fronts."""
-        kept_start = self.chosen != self.selected_check.settings
         checks = {f"Trial {self.selected}": self.selected_check, "Starting settings": self.starting_check}
         shown = list(dict.fromkeys([*self.objectives, *(("distance",) if self._is_of_scores else _SHOWN)]))
         summary = (
@@ -99,7 +109,7 @@ class SearchReport(Result):
             "is better on one objective and at least as good on the rest. On the front, trial "
             f"{self.selected} is the nearest to the ideal. "
         )
-        if kept_start:
+        if self._keeps_start:
             summary += (
                 "The starting settings did better than that trial in cross-validation, so they are kept. "
             )
@@ -158,6 +168,7 @@ class SearchReport(Result):
     def _page(self) -> str:
         """Return the HTML page, with a chart of each other figure against fidelity, or against the impact ratio."""
         from fairmap.report import pictures
+        from fairmap.report.key_figures import KeyFigure
         from fairmap.report.page import Chart, Section, rendered
 
         across = next((name for name in self.objectives if name.startswith("fid")), "fid_all")
@@ -166,10 +177,21 @@ class SearchReport(Result):
         further = () if self._is_of_scores else ("ber", "pc_prot")
         y_metrics = dict.fromkeys(name for name in (*self.objectives, *further, "distance") if name != across)
         trials = self.trials, self.fronts[self.method], self.selected
-        charts = [
-            Chart(f"{up} against {across}", pictures.front, [*trials, across, up], 3) for up in y_metrics
+        charts = {
+            up: Chart(f"{up} against {across}", pictures.front, [*trials, across, up], 3) for up in y_metrics
+        }
+        lead = charts.pop("score_auc" if self._is_of_scores else "ber")
+        chosen = self.starting_check if self._keeps_start else self.selected_check
+        figures = [
+            KeyFigure(label, number(chosen.mean[name]))
+            for name, label in (_SCORE_FIGURES if self._is_of_scores else _MAP_FIGURES).items()
         ]
-        return rendered("search", self._title(), [Section("", [*self._parts(), *charts])])
+        figures.append(KeyFigure("Trials on the Pareto front", of(len(self.front), len(self.trials))))
+        title = f"The best {self.method} map has " + (
+            "the starting settings" if self._keeps_start else f"the settings of trial {self.selected}"
+        )
+        sections = [Section("", [*self._parts(), *charts.values()])]
+        return rendered("search", title, sections, figures=figures, lead=lead)
 
 
 def _format_settings(settings: dict[str, Any]) -> str:
