@@ -10,11 +10,13 @@ A candidate is accepted with probability min(1, exp(score)). If none is, the row
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from math import ceil
 from typing import TypeVar
 
 import numpy as np
 
 from fairmap.arrays import Floats, Ints, Mask
+from fairmap.cores import on_all_cores
 from fairmap.randomness import RowGenerator
 from fairmap.transport.partial import PartialRepair
 from fairmap.transport.schema import Schema
@@ -25,6 +27,10 @@ Rows = TypeVar("Rows", Floats, Ints)
 # A pass through the steps takes nearly the same time for any number of rows up to this one. So when few rows are left,
 # several candidates are drawn for each in one pass. This affects only the speed, and not the result.
 _ROWS_A_PASS = 1000
+# Rows are mapped in blocks, which threads share. A block with fewer rows than this is not worth a thread.
+_FEWEST_BLOCK_ROWS = 3000
+# The most rows in a block, which bounds the working memory.
+_MOST_BLOCK_ROWS = 25_000
 #: The most candidates for a row. Most rows take one of the first few, so a higher limit costs little.
 ATTEMPTS = 12
 
@@ -35,10 +41,18 @@ def best_candidates(
     """Map rows of shape (n_rows, n_columns). Also returns a mask of the rows for which every candidate broke a rule."""
     values = schema.fold(before)
 
-    def draw(rows: Ints, draws: RowGenerator) -> tuple[Floats, Floats]:
+    def draw_block(block: tuple[Ints, RowGenerator]) -> tuple[Floats, Floats]:
+        rows, draws = block
         batch = Batch(schema.variables, values[rows], values[rows], groups[rows], row_rng[rows])
         after, broken, scores = _candidates(schema, steps, before[rows], batch, draws)
         return np.column_stack([after, broken]), scores
+
+    # Each pass is split into blocks, and not the table, so that the few rows that need more candidates share passes.
+    def draw(rows: Ints, draws: RowGenerator) -> tuple[Floats, Floats]:
+        count = max(ceil(len(rows) / _MOST_BLOCK_ROWS), min(len(rows) // _FEWEST_BLOCK_ROWS, 4))
+        blocks = [(rows[part], draws[part]) for part in np.array_split(np.arange(len(rows)), count)]
+        candidates, scores = zip(*on_all_cores("Mapping", draw_block, blocks), strict=True)
+        return np.vstack(candidates), np.concatenate(scores)
 
     chosen = first_accepted(draw, attempts, row_rng, np.zeros((len(before), before.shape[1] + 1)))
     return chosen[:, :-1], chosen[:, -1] > 0

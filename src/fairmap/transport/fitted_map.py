@@ -1,14 +1,12 @@
 """`FittedMap` holds everything that is needed to apply a map. It is the object that a map file stores."""
 
 from dataclasses import replace
-from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fairmap.arrays import Floats, Ints, Mask
-from fairmap.cores import on_all_cores
 from fairmap.messages import FairmapError, listed
 from fairmap.randomness import RowGenerator, value_keys
 from fairmap.stored import stored
@@ -21,11 +19,6 @@ from fairmap.transport.partial import PartialRepair
 from fairmap.transport.schema import Parsed, Schema
 from fairmap.transport.scores import MatchScores
 from fairmap.transport.step import Step
-
-# Rows are mapped in blocks, which threads share. A block with fewer rows than this is not worth a thread.
-_FEWEST_BLOCK_ROWS = 3000
-# The most rows in a block, which bounds the working memory.
-_MOST_BLOCK_ROWS = 25_000
 
 
 class Mapped(NamedTuple):
@@ -153,14 +146,4 @@ class FittedMap:
         """Map rows of shape (n_rows, n_columns). Also returns a mask of those whose every candidate broke a rule."""
         if not self.steps:
             return before, np.zeros(len(before), bool)
-
-        def map_block(rows: Ints) -> tuple[Floats, Mask]:
-            return best_candidates(
-                self.schema, self.steps, self.attempts, before[rows], groups[rows], row_rng[rows]
-            )
-
-        blocks_for_memory = ceil(len(before) / _MOST_BLOCK_ROWS)
-        blocks_for_speed = min(len(before) // _FEWEST_BLOCK_ROWS, 4)
-        blocks = np.array_split(np.arange(len(before)), max(blocks_for_memory, blocks_for_speed, 1))
-        results = list(on_all_cores("Mapping", map_block, blocks))
-        return np.vstack([after for after, _ in results]), np.concatenate([broken for _, broken in results])
+        return best_candidates(self.schema, self.steps, self.attempts, before, groups, row_rng)
