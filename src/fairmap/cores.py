@@ -30,6 +30,11 @@ def usable_cores() -> int:
     return int(cpu_count())
 
 
+def free_threads() -> int:
+    """Return the number of threads that `on_all_cores` would use here. Inside one of its workers, that is 1."""
+    return 1 if abandoned.get() else min(usable_cores(), _MOST_THREADS)
+
+
 def one_thread(api: str | None = None) -> AbstractContextManager[object]:
     """Return a context in which BLAS and OpenMP use a single thread. `api` may limit this to "blas" or "openmp"."""
     return _thread_pools(len(sys.modules)).limit(limits=1, user_api=api)
@@ -66,7 +71,7 @@ def on_all_cores(task: str, work: Callable[[T], R], items: Iterable[T]) -> Itera
         progress_listener.set(None)
         return work(item)
 
-    threads = min(usable_cores(), _MOST_THREADS)
+    threads = free_threads()
     pool = ThreadPoolExecutor(threads)
     pending = deque[Future[R]]()
     done = 0

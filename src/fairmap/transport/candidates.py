@@ -16,7 +16,7 @@ from typing import TypeVar
 import numpy as np
 
 from fairmap.arrays import Floats, Ints, Mask
-from fairmap.cores import on_all_cores
+from fairmap.cores import free_threads, on_all_cores
 from fairmap.randomness import RowGenerator
 from fairmap.transport.partial import PartialRepair
 from fairmap.transport.schema import Schema
@@ -29,8 +29,8 @@ Rows = TypeVar("Rows", Floats, Ints)
 _ROWS_A_PASS = 1000
 # Rows are mapped in blocks, which threads share. A block with fewer rows than this is not worth a thread.
 _FEWEST_BLOCK_ROWS = 3000
-# The most rows in a block, which bounds the working memory.
-_MOST_BLOCK_ROWS = 25_000
+# These limits bound a block's working memory. Below them, larger blocks are faster, as they need fewer NumPy calls.
+_MOST_BLOCK_ROWS, _MOST_BLOCK_CELLS = 70_000, 5_000_000
 #: The most candidates for a row. Most rows take one of the first few, so a higher limit costs little.
 ATTEMPTS = 12
 
@@ -49,7 +49,9 @@ def best_candidates(
 
     # Each pass is split into blocks, and not the table, so that the few rows that need more candidates share passes.
     def draw(rows: Ints, draws: RowGenerator) -> tuple[Floats, Floats]:
-        count = max(ceil(len(rows) / _MOST_BLOCK_ROWS), min(len(rows) // _FEWEST_BLOCK_ROWS, 4))
+        count = ceil(len(rows) / min(_MOST_BLOCK_ROWS, _MOST_BLOCK_CELLS / before.shape[1]))
+        if len(rows) >= 2 * _FEWEST_BLOCK_ROWS:
+            count = max(count, min(len(rows) // _FEWEST_BLOCK_ROWS, free_threads()))
         blocks = [(rows[part], draws[part]) for part in np.array_split(np.arange(len(rows)), count)]
         candidates, scores = zip(*on_all_cores("Mapping", draw_block, blocks), strict=True)
         return np.vstack(candidates), np.concatenate(scores)
