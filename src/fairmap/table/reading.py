@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import isnan
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,7 @@ class Reading:
         distinct, index = np.unique(after[moved], return_inverse=True)
         # In a column of dates stored as integers, a filler such as 0 may stand for a blank.
         filler = self.blank if holds_numbers(series) and (self.blank or "").lstrip("-").isdecimal() else None
-        texts = [filler if np.isnan(value) else self.spell(value) for value in distinct.tolist()]
+        texts = [filler if isnan(value) else self.spell(value) for value in distinct.tolist()]
         if not self.cells.is_text:
             return patched(series, moved, _objects(self.cells.typed(texts))[index].tolist())
 
