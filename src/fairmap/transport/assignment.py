@@ -1,7 +1,6 @@
 """Solve an assignment problem exactly, from a warm start."""
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from fairmap.arrays import Floats, Ints
 
@@ -23,6 +22,8 @@ def cheapest_assignment(costs: Floats) -> Ints:
     those numbers are near the optimal dual variables, so they are estimated first. They are subtracted from `costs`
     in place, because copying a large matrix takes a fifth of the time.
     """
+    from scipy.optimize import linear_sum_assignment  # It is slow to import, and no saved map needs it.
+
     if len(costs) >= _FEWEST_TO_WARM:
         costs -= _column_duals(costs)
     return linear_sum_assignment(costs)[1]
