@@ -138,6 +138,16 @@ def test_people_who_pay_round_amounts_do_so_in_every_column():
     assert always_round["A"] > 0.45
 
 
+def test_weeks_that_were_summed_in_single_precision_stay_whole():
+    def build(rng, a):
+        spells = rng.integers(1, np.where(a, 30, 50), (8, ROWS)).astype(np.float32) / np.float32(52)
+        return {"years": spells.sum(axis=0).astype(float)}
+
+    for side in mapped_a(build, store_rows=False)[:2]:
+        weeks = 52 * side["years"]
+        assert (weeks - weeks.round()).abs().max() < 0.001
+
+
 def test_converted_units_and_single_precision_are_kept():
     def build(rng, a):
         centimetres = (rng.normal(900 - 200 * a, 250).round() * 2.54).round(1)

@@ -62,7 +62,9 @@ def add_endings(search: RuleSearch) -> None:
 def _patterns(search: RuleSearch, j: int, values: Floats, groups: Ints, *, of_days: bool) -> list[Pattern]:
     """The patterns of column j, given some of its values and their rows' groups."""
     discretiser, rng, most = search.discretisers[j], np.random.default_rng(0), search.settings.searched_rows
-    if not of_days and (lattice := converted_unit(np.unique(values), discretiser)):
+    precision = precision_of(search, j)
+    is_single = precision is not None and precision.digits is None
+    if not of_days and (lattice := converted_unit(np.unique(values), discretiser, is_single=is_single)):
         return [lattice]
     # A pattern that one group favours may not show in the whole table, so the privileged group is also searched alone.
     step = len(values) // most + 1
@@ -73,7 +75,7 @@ def _patterns(search: RuleSearch, j: int, values: Floats, groups: Ints, *, of_da
     smooth = discretiser.snap(
         smooth[(smooth >= discretiser.support[0]) & (smooth <= discretiser.support[-1])]
     )
-    if precision := precision_of(search, j):
+    if precision:
         smooth = precision.shortened(smooth)
     # A single repeated value is not a pattern, so each distinct value gets a weight of only 1 + log(count).
     samples = [(distinct, 1 + np.log(counts)) for distinct, counts in counted]

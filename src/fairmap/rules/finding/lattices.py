@@ -17,13 +17,17 @@ _PERIODS = sorted(
     | {2, 3, 4, 7, 12, 15, 30, 60, 300, 900, 1800, 3600}
 )
 _MONTH = 0  # Among the periods, this stands for the day of the month.
+_SINGLE_ERROR = 1e-6  # The relative error of a short sum in single precision is less than this.
 
 #: Distinct values, and the weight of each.
 Sample = tuple[Floats, Floats]
 
 
-def converted_unit(distinct: Floats, discretiser: Discretiser) -> Lattice | None:
+def converted_unit(distinct: Floats, discretiser: Discretiser, *, is_single: bool) -> Lattice | None:
     """The lattice of a column that was converted from whole numbers of another unit, as from pounds to kilograms."""
+    # Sums in single precision reach one point with different rounding errors, which would pass for tiny steps.
+    noise = _SINGLE_ERROR * np.abs(distinct) * is_single
+    distinct = distinct[np.diff(distinct, prepend=-np.inf) > noise]
     gaps, unit = np.diff(distinct), 10.0 ** -min(discretiser.places, 30)
     if len(distinct) < 30 or (step := np.quantile(gaps, 0.1)) < 3 * unit * discretiser.grain:
         return None
@@ -39,7 +43,7 @@ def converted_unit(distinct: Floats, discretiser: Discretiser) -> Lattice | None
         step, origin = np.polyfit(counts[kept], distinct[kept], 1)
         errors = np.abs(distinct - origin - np.rint((distinct - origin) / step) * step)
         kept = errors <= np.quantile(errors, 0.97)
-    tolerance = max(1.3 * errors[kept].max(), 0.55 * unit)
+    tolerance = max(1.3 * errors[kept].max(), 0.55 * unit, float(np.median(noise)))
     # If the step is a whole number of the column's smallest unit, no rounding is involved and values must fit it
     # exactly. Values that miss it have several endings, such as .50 and .99, and are not a converted unit.
     is_whole = abs(step / unit - round(step / unit)) * counts[-1] < 1
