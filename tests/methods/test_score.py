@@ -172,7 +172,7 @@ def test_it_states_how_many_decisions_at_the_median_change_on_refitting(in_folde
 def test_a_blind_repair_says_when_it_leaves_the_groups_apart(caplog):
     ScoreRepair(**ROLES, blind=True, label="good").fit(scored(0))
     assert "does not make the groups alike" not in caplog.text
-    past, new = (scored(seed).assign(p=lambda rows: 1 / (1 + np.exp(20 - 40 * rows["p"]))) for seed in (0, 1))
+    past, new = (scored(seed).assign(p=lambda rows: 1 / (1 + np.exp(40 - 80 * rows["p"]))) for seed in (0, 1))
     mapped = ScoreRepair(**ROLES, blind=True, label="good", allow_drift=True).fit(past).transform(new)
     assert widest_gap(mapped["p"], new["group"]) > 0.1
     assert "does not make the groups alike" in caplog.text
