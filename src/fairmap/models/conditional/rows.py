@@ -41,12 +41,7 @@ class CodedRows:
         for j, encoder in enumerate(variable.encoder for variable in data.variables):
             bases.append(input_basis(encoder, np.bincount(codes[:, j], minlength=encoder.size) / len(codes)))
             if isinstance(encoder, Discretiser) and encoder.bins > _COARSE_BINS:
-                # The blank stays last and apart. So do the spikes, since having a common value, such as a round amount,
-                # may go with other columns in a way that the value's size does not.
-                merged = np.arange(encoder.size) * _COARSE_BINS // encoder.bins
-                coarse[:, j] = np.unique(2 * merged + np.r_[encoder.spikes, False], return_inverse=True)[1][
-                    codes[:, j]
-                ]
+                coarse[:, j] = codes[:, j] * _COARSE_BINS // encoder.bins  # The blank stays last and apart.
         folds = stratified_group_folds(data.groups, rng, data.people)
         return cls(
             data.variables,
@@ -62,6 +57,13 @@ class CodedRows:
     def __getitem__(self, rows: Mask) -> "CodedRows":
         codes, coarse = np.asfortranarray(self.codes[rows]), np.asfortranarray(self.coarse[rows])
         return replace(self, codes=codes, coarse=coarse, groups=self.groups[rows], folds=self.folds[rows])
+
+    def in_spike(self, j: int) -> Ints | None:
+        """1 for each row whose value of variable j has a bin to itself. None unless only some of its values do."""
+        encoder = self.variables[j].encoder
+        if not isinstance(encoder, Discretiser) or encoder.spikes.all() or not encoder.spikes.any():
+            return None
+        return np.r_[encoder.spikes, False].astype(int)[self.codes[:, j]]
 
     def closest(self, j: int, others: Sequence[int], most: int) -> list[int]:
         """The `most` variables among `others` that are most closely related to variable j, in their own order."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import xlogy
 
-from fairmap.arrays import Mask, crosstab
+from fairmap.arrays import Ints, Mask, crosstab
 from fairmap.encoding.bases import middles
 from fairmap.encoding.discretiser import Discretiser
 from fairmap.encoding.variables import NO_COLUMN
@@ -52,20 +52,28 @@ def chain_order(rows: CodedRows, is_constant: Mask) -> list[int]:
 
 def choose_parents(rows: CodedRows, j: int, earlier: Sequence[int], most: int) -> list[int]:
     """The earlier variables on which variable j most clearly depends within groups, by the G-test."""
-    codes, excess = rows.coarse[:, j], {}
     # At a z-score of 2.5, about one unrelated variable in a hundred is chosen as a predictor by chance. The threshold
     # therefore rises when there are hundreds of candidates.
     least_z = max(2.5, np.log2(len(earlier) + 1) - 3)
+    excess, own_spikes = {}, rows.in_spike(j)
     for i in rows.closest(j, earlier, 2 * most):
-        shape = rows.group_count, int(rows.coarse[:, i].max()) + 1, int(codes.max()) + 1
-        contexts = rows.groups * shape[1] + rows.coarse[:, i]
-        counts = crosstab(contexts, codes, (shape[0] * shape[1], shape[2])).reshape(shape)
-        by_parent, by_code = counts.sum(axis=2, keepdims=True), counts.sum(axis=1, keepdims=True)
-        expected = by_parent * by_code / by_parent.sum(axis=1, keepdims=True)
-        statistic = 2 * xlogy(counts, counts / np.maximum(expected, 1e-12)).sum()
-        freedom = (((by_parent > 0).sum(axis=1) - 1) * ((by_code > 0).sum(axis=2) - 1)).sum()
-        # In a sparse table, a cell that expects less than one row adds less than one degree of freedom.
-        freedom = min(freedom, np.minimum(expected, 1).sum())
-        if statistic - freedom > least_z * np.sqrt(2 * freedom) + 1:
-            excess[i] = statistic - freedom
-    return sorted(sorted(excess, key=lambda i: -excess[i])[:most])
+        excess[i] = _dependence(rows, rows.coarse[:, i], rows.coarse[:, j], least_z)
+        # Having a common value, such as a round amount, may go with other columns although the value's size does not.
+        # This second test is stricter, so that it adds next to no predictors by chance.
+        if not excess[i] and (spikes := rows.in_spike(i)) is not None:
+            codes = rows.coarse[:, j] if own_spikes is None else own_spikes
+            excess[i] = _dependence(rows, spikes, codes, 3 * least_z)
+    return sorted(sorted(filter(excess.get, excess), key=lambda i: -excess[i])[:most])
+
+
+def _dependence(rows: CodedRows, parent: Ints, codes: Ints, least_z: float) -> float:
+    """The G-statistic within groups, less its degrees of freedom. It is 0 unless its z-score is over `least_z`."""
+    shape = rows.group_count, int(parent.max()) + 1, int(codes.max()) + 1
+    counts = crosstab(rows.groups * shape[1] + parent, codes, (shape[0] * shape[1], shape[2])).reshape(shape)
+    by_parent, by_code = counts.sum(axis=2, keepdims=True), counts.sum(axis=1, keepdims=True)
+    expected = by_parent * by_code / by_parent.sum(axis=1, keepdims=True)
+    statistic = 2 * xlogy(counts, counts / np.maximum(expected, 1e-12)).sum()
+    freedom = (((by_parent > 0).sum(axis=1) - 1) * ((by_code > 0).sum(axis=2) - 1)).sum()
+    # In a sparse table, a cell that expects less than one row adds less than one degree of freedom.
+    freedom = min(freedom, np.minimum(expected, 1).sum())
+    return float(statistic - freedom) if statistic - freedom > least_z * np.sqrt(2 * freedom) + 1 else 0.0
