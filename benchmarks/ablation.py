@@ -43,7 +43,7 @@ def figures(held_out: pd.DataFrame, mapped: pd.DataFrame, whole: SequentialMap) 
     )
     with small_models():
         result = attack(data, data.written, ["linear", "traces"])[0]
-    moved = distances(data.original.variables, data.original.values, data.written.values)
+    moved = distances(data.variables, data.before.values, data.written.values)
     return {
         "leak": result.chance - result.ber.value,
         "picked out": result.identified,

@@ -77,7 +77,7 @@ def judged(
     roles = Roles.resolve(before.header, {"sensitive": "side", "privileged": "privileged"})
     data = AuditData(PairedTables(PreparedTable(before, roles, learn_groups(before, roles)), after))
     result = attack(data, data.after, attackers)[0]
-    moved = distances(data.original.variables, data.original.values, data.after.values)
+    moved = distances(data.variables, data.before.values, data.after.values)
     return {
         "hidden": hides(result),
         "untouched": moved[~data.protected].mean() < 0.001,
