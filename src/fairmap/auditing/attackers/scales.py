@@ -87,7 +87,9 @@ class FeatureScales:
             if is_category:
                 blocks.append(column[:, None] == known)
             else:
-                ranks = np.searchsorted(known, column) + np.searchsorted(known, column, "right") + 1
+                # Searching for the distinct values in order is several times faster than searching for each row's.
+                distinct, index = np.unique(column, return_inverse=True)
+                ranks = np.searchsorted(known, distinct) + np.searchsorted(known, distinct, "right") + 1
                 blank = np.isnan(column)
-                blocks += [np.where(blank, 0, ndtri(ranks / (2 * len(known) + 2))), blank]
+                blocks += [np.where(blank, 0, ndtri(ranks / (2 * len(known) + 2))[index]), blank]
         return np.column_stack(blocks).astype(np.float32)
