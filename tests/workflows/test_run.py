@@ -1,6 +1,7 @@
 """`run` publishes nothing from which the audit can tell the group."""
 
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -88,6 +89,15 @@ def test_the_headline_names_the_leak_of_a_kept_column(staff):
     staff.assign(club=np.where(staff["sex"] == "F", "netball", "darts")).to_csv("in.csv", index=False)
     fairmap(*WORDS, "--keep", "club")
     assert report()["title"].startswith("The kept column 'club' reveals the group")
+
+
+def test_kept_columns_that_leak_share_one_piece_of_advice(staff):
+    women = staff["sex"] == "F"
+    staff = staff.assign(club=np.where(women, "netball", "darts"), title=np.where(women, "Ms", "Mr"))
+    staff.to_csv("in.csv", index=False)
+    fairmap(*WORDS, "--keep", "club", "--keep", "title")
+    (columns,) = re.findall("To stop the leak through each of (.*?), map the column", json.dumps(report()))
+    assert sorted(columns.split(", ")) == ["'club'", "'title'"]
 
 
 def test_a_sorted_file_is_shuffled(staff):

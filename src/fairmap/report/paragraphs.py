@@ -203,10 +203,14 @@ def _remaining_leaks(record: Record, protection: Protection) -> Iterator[str]:
             f"{percent(1 - protection.with_fixed.ber.value)} of the "
             f"time, so those add {'to the leak' if adds_to_fixed(protection) else 'nothing clear'}."
         )
+    columns_by_role: dict[str, list[str]] = {}
     for leak in record.verdict.revealing:
         if not (context.graph and leak.role == "fixed"):
             yield f"{what_reveals(leak, context)}."
-            yield Advice(f"To stop the leak through {quoted(leak.column)}, {_REMEDIES[leak.role]}.")
+            columns_by_role.setdefault(leak.role, []).append(leak.column)
+    for role, leaking in columns_by_role.items():
+        through = listed(leaking) if len(leaking) == 1 else f"each of {listed(leaking)}"
+        yield Advice(f"To stop the leak through {through}, {_REMEDIES[role]}.")
     if context.shuffled and not (context.publication and context.publication.way == POPULATION):
         yield "The order of the rows could have revealed the group, so they were shuffled."
     if record.verdict.has("leak"):
