@@ -46,8 +46,8 @@ def _fairmap(
 
 def main() -> None:
     """Run the command line. This changes settings of the whole process, so a library should not call it."""
-    # Imports allocate many objects, and at Python's default threshold the garbage collector slows them down.
-    gc.set_threshold(100_000)
+    # Imports allocate several hundred thousand objects that live on, so collecting sooner than this only costs time.
+    gc.set_threshold(1_000_000)
     # POT imports every array library that is installed, although fairmap only passes it NumPy arrays.
     for library in ("CUPY", "JAX", "PYTORCH", "TENSORFLOW"):
         os.environ.setdefault(f"POT_BACKEND_DISABLE_{library}", "1")
