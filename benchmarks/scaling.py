@@ -53,7 +53,10 @@ def in_groups(table: pd.DataFrame, groups: int) -> pd.DataFrame:
 
 
 def compare(what: str, ours: float, reference: str, theirs: float, unit: str = "s") -> None:
-    print_row(what, f"{ours:,.3g} {unit}", reference, f"{theirs:,.3g} {unit}", f"{ours / theirs:.2f}")
+    def written(value: float) -> str:
+        return f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}"
+
+    print_row(what, written(ours), reference, written(theirs), f"{ours / theirs:.2f}")
 
 
 def fitting() -> None:
