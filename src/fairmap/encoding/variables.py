@@ -3,7 +3,7 @@
 Arrays of values or codes have shape (n_rows, n_variables). A blank value is NaN.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -45,17 +45,24 @@ class Variable:
     drawn_apart: float = 0.0
 
 
-def variable_rng(variables: Sequence[Variable], j: int, codes: Ints, row_rng: RowGenerator) -> RowGenerator:
-    """Return the random generator for variable j.
+def variable_rngs(
+    variables: Sequence[Variable], codes: Ints, row_rng: RowGenerator
+) -> Callable[[int], RowGenerator]:
+    """Return a function that gives the random generator for variable j.
 
     For a `drawn_apart` share of the people, its keys also depend on the row's codes, so that one person's different
-    rows get different random numbers.
+    rows get different random numbers. The rows are hashed once, because hashing them for each variable would take time
+    in the square of the number of variables.
     """
-    if not variables[j].drawn_apart:
-        return row_rng
-    is_apart = row_rng.uniform("apart", j) < variables[j].drawn_apart
+    if not any(variable.drawn_apart for variable in variables):
+        return lambda _: row_rng
     keys = value_keys(1.0 * codes[:, [k for k, variable in enumerate(variables) if not variable.is_label]])
-    return replace(row_rng, keys=np.where(is_apart, row_rng.keys ^ keys, row_rng.keys))
+
+    def for_variable(j: int) -> RowGenerator:
+        is_apart = row_rng.uniform("apart", j) < variables[j].drawn_apart
+        return replace(row_rng, keys=np.where(is_apart, row_rng.keys ^ keys, row_rng.keys))
+
+    return for_variable
 
 
 def encode(variables: Sequence[Variable], values: Floats) -> Ints:
@@ -79,8 +86,9 @@ def decode(
     the codes of `values`, if the caller knows them.
     """
     old, mapped = encode(variables, values) if old is None else old, values.copy()
+    rng_of = variable_rngs(variables, old, row_rng)
     for j, variable in enumerate(variables):
-        value_rng = variable_rng(variables, j, old, row_rng).fork("value", j)
+        value_rng = rng_of(j).fork("value", j)
         rows = np.flatnonzero(new[:, j] != old[:, j])
         mapped[rows, j] = variable.encoder.recode(values[rows, j], new[rows, j], value_rng[rows])
         if variable.within_bin:

@@ -12,7 +12,7 @@ from fairmap.arrays import Floats, Ints
 from fairmap.encoding.bases import middles
 from fairmap.encoding.categories import CategoryEncoder
 from fairmap.encoding.discretiser import Discretiser
-from fairmap.encoding.variables import Variable, variable_rng
+from fairmap.encoding.variables import Variable, variable_rngs
 from fairmap.randomness import RowGenerator
 from fairmap.stored import stored
 from fairmap.transport.conditional import ConditionalModel
@@ -46,6 +46,7 @@ class Chain:
         """
         mapped = (codes if so_far is None else so_far).copy()
         moved = mapped != codes
+        rng_of = variable_rngs(variables, codes, row_rng)
         for conditional in self.conditionals:
             j = conditional.variable
             redrawn = np.zeros(len(codes), bool)
@@ -60,8 +61,9 @@ class Chain:
                 continue
             p = conditional.distribution(codes[rows], groups[rows])
             q = conditional.distribution(mapped[rows], np.zeros_like(rows))
-            code_rng = variable_rng(variables, j, codes[rows], row_rng[rows])
-            mapped[rows, j] = _couple(conditional, variables[j].encoder, codes[rows, j], p, q, code_rng)
+            mapped[rows, j] = _couple(
+                conditional, variables[j].encoder, codes[rows, j], p, q, rng_of(j)[rows]
+            )
             if redrawn.any():
                 mapped[redrawn, j] = pick(q[redrawn[rows]], row_rng[redrawn].uniform("redraw", j))
             moved[:, j] = mapped[:, j] != codes[:, j]
@@ -77,6 +79,7 @@ class Chain:
         """
         mapped = codes.copy()
         weights = np.repeat(shares[:, None], len(codes), axis=1)  # Shape (n_groups, n_rows).
+        rng_of = variable_rngs(variables, codes, row_rng)
         for conditional in self.conditionals:
             j = conditional.variable
             encoder = variables[j].encoder
@@ -88,8 +91,7 @@ class Chain:
             else:
                 q = np.einsum("gr,grc->rc", weights, distributions)
             p = conditional.distribution(codes, groups)
-            code_rng = variable_rng(variables, j, codes, row_rng)
-            mapped[:, j] = _couple(conditional, encoder, codes[:, j], p, q, code_rng)
+            mapped[:, j] = _couple(conditional, encoder, codes[:, j], p, q, rng_of(j))
             if isinstance(encoder, CategoryEncoder):
                 # Update the weights by Bayes's rule. If only some groups have the mapped category, the later variables
                 # should follow those groups.
