@@ -5,6 +5,7 @@ Arrays of values or codes have shape (n_rows, n_variables). A blank value is NaN
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from fairmap.encoding.categories import CategoryEncoder
 from fairmap.encoding.discretiser import Discretiser
 from fairmap.encoding.rare_values import RareValueMixer
 from fairmap.encoding.value_sampler import ValueSampler
-from fairmap.randomness import RowGenerator, value_keys
+from fairmap.randomness import Keys, RowGenerator, value_keys
 from fairmap.stored import stored
 
 #: The value of `Variable.column` for a variable that has no column in the table, because a step of the map computes it.
@@ -48,19 +49,23 @@ class Variable:
 def variable_rngs(
     variables: Sequence[Variable], codes: Ints, row_rng: RowGenerator
 ) -> Callable[[int], RowGenerator]:
-    """Return a function that gives the random generator for variable j.
+    """Return a function that takes a variable's index and returns the random generator for mapping that variable.
 
-    For a `drawn_apart` share of the people, its keys also depend on the row's codes, so that one person's different
-    rows get different random numbers. The rows are hashed once, because hashing them for each variable would take time
-    in the square of the number of variables.
+    With `row_rng`, all the rows of one person get the same random numbers. For a share of the people, given by the
+    variable's `drawn_apart`, the generator is also seeded with a hash of the row's codes. Such a person's rows then get
+    independent random numbers, unless their codes are equal.
     """
-    if not any(variable.drawn_apart for variable in variables):
-        return lambda _: row_rng
-    keys = value_keys(1.0 * codes[:, [k for k, variable in enumerate(variables) if not variable.is_label]])
+
+    # The hash reads every variable, so computing it again for each one would take quadratic time.
+    @cache
+    def row_hashes() -> Keys:
+        return value_keys(1.0 * codes[:, [not variable.is_label for variable in variables]])
 
     def for_variable(j: int) -> RowGenerator:
+        if not variables[j].drawn_apart:
+            return row_rng
         is_apart = row_rng.uniform("apart", j) < variables[j].drawn_apart
-        return replace(row_rng, keys=np.where(is_apart, row_rng.keys ^ keys, row_rng.keys))
+        return replace(row_rng, keys=np.where(is_apart, row_rng.keys ^ row_hashes(), row_rng.keys))
 
     return for_variable
 
